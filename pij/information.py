@@ -1,0 +1,59 @@
+"""Entropy, exact mutual information, and bounds where it has no closed form.
+
+Everything is in nats. These are the figures that get published, so they are computed in NumPy
+with double precision, where no device's reduced-precision arithmetic can bend them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class Bounds(NamedTuple):
+    """An interval for an amount of information. The ends are equal where it is exact."""
+
+    lower: float
+    upper: float
+
+
+def entropy(weights: ArrayLike) -> np.ndarray:
+    """Entropy of the distributions along the last axis.
+
+    Args:
+        weights: Probabilities or counts, shape [..., outcomes].
+    """
+    p = np.asarray(weights, np.float64)
+    p = p / p.sum(-1, keepdims=True)
+    return 0.0 - np.sum(p * np.log(np.where(p > 0, p, 1.0)), axis=-1)
+
+
+def mutual_information(joint: ArrayLike) -> float:
+    """I(A; B) = H(A) + H(B) - H(A, B).
+
+    Args:
+        joint: Probabilities or counts, shape [values of A, values of B].
+    """
+    table = np.asarray(joint, np.float64)
+    return max(float(entropy(table.sum(0)) + entropy(table.sum(1)) - entropy(table.ravel())), 0.0)
+
+
+def contrastive_bounds(log_density: ArrayLike) -> Bounds:
+    """Bounds on I(input; code), which hold in expectation over the sample.
+
+    The lower one is InfoNCE and cannot exceed log n. The upper one leaves each code's own input
+    out of the estimate of the marginal.
+
+    Args:
+        log_density: log p(code i | input j), where code i was drawn from input i, shape [n, n].
+    """
+    table = np.array(log_density, np.float64)
+    n = len(table)
+    own = table.diagonal().copy()
+    np.fill_diagonal(table, -np.inf)
+    peak = table.max(axis=1)
+    others = peak + np.log(np.exp(table - peak[:, None]).sum(axis=1))
+    return Bounds(
+        lower=float(np.mean(own - np.logaddexp(own, others)) + np.log(n)),
+        upper=float(np.mean(own - others) + np.log(n - 1)),
+    )

@@ -1,0 +1,1 @@
+"""Checks users' arrays, and turns them into what the networks take."""

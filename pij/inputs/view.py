@@ -1,0 +1,74 @@
+"""Fields as a network sees them: standardised, one-hot, side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from flax import struct
+
+from pij.inputs import scaling
+from pij.inputs.fields import Field
+
+_FIT_ROWS = 100_000
+
+
+class View(struct.PyTreeNode):
+    """Some fields, and the scaling of those that are continuous."""
+
+    fields: tuple[Field, ...] = struct.field(pytree_node=False)
+    scalings: tuple[scaling.Scaling | None, ...]
+
+    @classmethod
+    def fit(
+        cls, fields: Sequence[Field], values: Mapping[str, np.ndarray], rows: np.ndarray
+    ) -> "View":
+        rows = spread_over(rows, _FIT_ROWS)
+        return cls(
+            tuple(fields),
+            tuple(
+                None if f.categories else scaling.fit(values[f.name][rows], len(f.shape) > 1)
+                for f in fields
+            ),
+        )
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(field.width for field in self.fields)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one example as a user's network gets it. A lone image keeps its own shape."""
+        lone = len(self.fields) == 1 and self.fields[0].categories is None
+        return self.fields[0].shape if lone and self.fields[0].shape else (sum(self.widths),)
+
+    def standardise(self, values: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+        """Each field as indices [n] or standardised numbers [n, width], ready for `join`."""
+        return tuple(
+            values[field.name] if fitted is None else fitted.apply(values[field.name])
+            for field, fitted in zip(self.fields, self.scalings, strict=True)
+        )
+
+    def restore(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
+        """Undoes `standardise` and `join`, from [..., width] to each field's own form."""
+        parts = np.split(matrix, np.cumsum(self.widths)[:-1], axis=-1)
+        return {
+            field.name: field.write(part if fitted is None else fitted.undo(part))
+            for field, fitted, part in zip(self.fields, self.scalings, parts, strict=True)
+        }
+
+
+def join(widths: Sequence[int], arrays: Sequence[Any], rows: Any) -> Any:
+    """Some rows of standardised fields as one matrix, in NumPy or inside a compiled program."""
+    parts = [array[rows] for array in arrays]
+    parts = [
+        part if part.ndim == 2 else (part[:, None] == np.arange(width)[None]).astype(np.float32)
+        for part, width in zip(parts, widths, strict=True)
+    ]
+    return parts[0].__array_namespace__().concat(parts, axis=1)
+
+
+def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of the rows, the same ones every time, from all over the data."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.RandomState(1).permutation(len(rows))[:most])]

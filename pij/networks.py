@@ -1,0 +1,130 @@
+"""The Flax modules that the steps use by default, and how they call a user's own."""
+
+import inspect
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pij.runs import Tree
+
+_MAX_ONE_HOT = 256
+
+
+class MLP(nn.Module):
+    """Flattens each example and passes it through ReLU layers.
+
+    Attributes:
+        hidden: Width of each layer.
+        outputs: Width of a final linear layer, if there is to be one.
+        dropout: Share of the inputs to each layer that is dropped in training.
+    """
+
+    hidden: tuple[int, ...] = (256, 256)
+    outputs: int | None = None
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        x = x.reshape(len(x), -1)
+        for width in self.hidden:
+            x = nn.Dropout(self.dropout, deterministic=not train)(x)
+            x = nn.relu(nn.Dense(width)(x))
+        return x if self.outputs is None else nn.Dense(self.outputs)(x)
+
+
+class SetHead(nn.Module):
+    """Predicts from a set of objects, whatever their order and padding."""
+
+    outputs: int
+    hidden: int = 64
+
+    @nn.compact
+    def __call__(self, objects: Array, mask: Array) -> Array:
+        """[batch, ..., features] and [batch, ...] -> [batch, outputs]."""
+        each = MLP((self.hidden, self.hidden))(objects.reshape(-1, objects.shape[-1]))
+        each = each.reshape(len(mask), -1, self.hidden) * mask.reshape(len(mask), -1, 1)
+        pooled = jnp.concatenate([each.max(axis=1), each.sum(axis=1) / 8], axis=-1)
+        return MLP((self.hidden,), self.outputs)(pooled)
+
+
+class Modulated(nn.Module):
+    """An MLP beside a linear map, in which a context scales and shifts every layer.
+
+    A network that is merely shown the context is slow to learn to take it out of its code.
+    """
+
+    hidden: tuple[int, ...]
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x: Array, context: Array) -> Array:
+        h = x
+        for width in self.hidden:
+            film = nn.Dense(2 * width, kernel_init=nn.initializers.zeros)(context)
+            h = nn.silu(nn.Dense(width)(h) * (1 + film[:, :width]) + film[:, width:])
+        bend = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(h)
+        return bend + nn.Dense(self.outputs, use_bias=False, name="linear")(x)
+
+
+class Features(nn.Module):
+    """Any feature network, brought to `width` outputs by a linear layer."""
+
+    network: nn.Module
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool = False) -> Array:
+        return nn.Dense(self.width)(call(self.network, x, train=train).reshape(len(x), -1))
+
+
+class Head(nn.Module):
+    """Any task head, whether or not it takes `train`."""
+
+    network: nn.Module
+
+    def __call__(self, *inputs: Array, train: bool = False) -> Array:
+        return call(self.network, *inputs, train=train)
+
+
+class Lookup(nn.Module):
+    """A learned vector for each category."""
+
+    categories: int
+    width: int
+
+    @nn.compact
+    def __call__(self, index: Array, train: bool = False) -> Array:
+        table = self.param("table", nn.initializers.normal(0.3), (self.categories, self.width))
+        return look_up(table, index)
+
+
+def look_up(table: Array, index: Array) -> Array:
+    """`table[index]`. For a small table a product is faster, above all in the gradient."""
+    if len(table) > _MAX_ONE_HOT:
+        return table[index]
+    return jax.nn.one_hot(index, len(table)) @ table
+
+
+def call(network: nn.Module, *inputs: Array, train: bool) -> Array:
+    """Calls a submodule, and tells it whether it is training if it takes `train`."""
+    takes_train = "train" in inspect.signature(network.__call__).parameters
+    return network(*inputs, **({"train": train} if takes_train else {}))
+
+
+def initialise(module: nn.Module, key: Array, *inputs: Any, **options: Any) -> Tree:
+    """The initial weights of a module, which must keep no other state."""
+    variables = module.init({"params": key, "dropout": key}, *inputs, **options)
+    for collection in variables.keys() - {"params"}:
+        raise ValueError(
+            f"A network keeps state in '{collection}', which pij does not train. "
+            "Use LayerNorm or GroupNorm in place of BatchNorm."
+        )
+    return variables.get("params", {})
+
+
+def check_module(name: str, network: Any) -> None:
+    if network is not None and not isinstance(network, nn.Module):
+        raise ValueError(f"{name} must be an instance of a Flax Linen module, not {network!r}.")

@@ -1,0 +1,222 @@
+"""The one training loop: `lax.scan` over steps, `vmap` over runs.
+
+Steps go in spans. After each span the loop validates a running average of the weights, keeps the
+best so far, moves the progress bar and lets Ctrl-C through. A run stops on its own record alone,
+so it gives the same result whatever else is in the batch.
+"""
+
+import dataclasses
+import threading
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from tqdm.auto import tqdm
+
+from pij import runs as run_axis
+from pij.runs import Tree
+
+_SPAN = 100
+_AVERAGE_DECAY = 0.98
+
+
+class Run(NamedTuple):
+    """What differs between runs and is not trained. All of it is traced.
+
+    Attributes:
+        seed: Source of all randomness.
+        gamma: Weight of the rate, once warm-up is over.
+        frozen: Anything else that the objective needs.
+    """
+
+    seed: Tree
+    gamma: Tree
+    frozen: Tree = None
+
+
+class Objective(Protocol):
+    """A pytree that holds the data, with the maths of one run as methods."""
+
+    def loss(
+        self, params: Tree, run: Run, key: Array, rows: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        """The error and the rate on a batch of rows. Training minimises error + γ × rate."""
+
+    def validate(self, params: Tree, run: Run) -> Array:
+        """The figure by which the best weights are kept; lower is better."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """How long and how fast to train. Only `batch` is compiled in.
+
+    Attributes:
+        steps: The most that a run takes. The learning rate falls to zero over them.
+        warm_up: Share of the steps at γ = 0. γ then rises over as many again.
+        patience: A run stops after this many steps without progress, or never if None.
+        min_progress: The least fall in the validation figure that counts as progress.
+        stalled_above: A run whose figure is above this has not begun to learn. XOR-like tasks
+            sit on such a plateau before they fall, so it gets `stalled_patience` instead.
+    """
+
+    steps: int
+    batch: int = 128
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.0
+    warm_up: float = 0.0
+    patience: int | None = None
+    min_progress: float = 1e-3
+    stalled_above: float = np.inf
+    stalled_patience: int = 0
+
+
+class Trained(NamedTuple):
+    """For each run: its best weights, their validation figure, and whether it had levelled off."""
+
+    params: Tree
+    loss: np.ndarray
+    settled: np.ndarray
+
+
+class _Rates(NamedTuple):
+    steps: int
+    learning_rate: float
+    weight_decay: float
+    warm_up: float
+
+
+class _State(NamedTuple):
+    params: Tree
+    average: Tree
+    optimiser: Tree
+
+
+def train(
+    objective: Objective,
+    params: Tree,
+    runs: Run,
+    rows: np.ndarray,
+    schedule: Schedule,
+    label: str,
+) -> Trained:
+    """Trains every run with AdamW.
+
+    Args:
+        objective: The data and the loss, shared by all runs.
+        params: Initial weights, with a leading run axis.
+        runs: Seeds, γ and frozen values, with a leading run axis.
+        rows: Indices of the training rows.
+        schedule: Steps and rates.
+        label: Names the job in the progress bar, which shows on a terminal or in a notebook.
+
+    Raises:
+        FloatingPointError: If a run's loss stops being finite.
+    """
+    rates = _Rates(schedule.steps, schedule.learning_rate, schedule.weight_decay, schedule.warm_up)
+    shared = jax.device_put((objective, rows, np.arange(schedule.batch), rates))
+    spans = -(-schedule.steps // _SPAN)
+
+    def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
+        initial, run = chunk
+        zeros = jax.tree.map(np.zeros_like, initial)
+        moments = optax.ScaleByAdamState(np.zeros(len(run.seed), np.int32), zeros, zeros)
+        state, on_device = jax.device_put((_State(initial, initial, moments), run))
+        record = _Record(initial, schedule)
+        # The span of no steps scores the initial weights, which may already be the best.
+        for span in range(spans + 1):
+            first, last = max(span - 1, 0) * _SPAN, min(span * _SPAN, schedule.steps)
+            state, loss = run_axis.batched(_advance)((*shared, first, last), (state, on_device))
+            loss = np.asarray(loss)
+            _check_finite(loss, record.running, run, last, label)
+            record.update(state.average, loss, last)
+            done = stop.is_set() or not record.running.any()
+            bar.update(real * ((schedule.steps if done else last) - first))
+            if done:
+                break
+        return Trained(record.params, record.loss, record.settled)
+
+    total = len(runs.seed) * schedule.steps
+    with tqdm(total=total, desc=label, unit="step", leave=False, disable=None) as bar:
+        return run_axis.in_chunks(train_chunk, (params, runs))
+
+
+def _advance(shared: Tree, mine: tuple[_State, Run]) -> tuple[_State, Array]:
+    """Takes one run from step `first` to step `last`, and validates it."""
+    objective, rows, batch, rates, first, last = shared
+    state, run = mine
+    row_key, noise_key = jax.random.split(run_axis.key(run.seed, first))
+    batches = rows[jax.random.randint(row_key, (_SPAN, len(batch)), 0, len(rows))]
+    adam = optax.scale_by_adam(b2=0.99)
+
+    def step(state: _State, index: Array, rows: Array, key: Array) -> tuple[_State, Array]:
+        progress = index / rates.steps
+        ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
+
+        def total(params: Tree) -> Array:
+            error, rate = objective.loss(params, run, key, rows, progress)
+            return error + ramp * run.gamma * rate
+
+        loss, gradient = jax.value_and_grad(total)(state.params)
+        direction, optimiser = adam.update(gradient, state.optimiser)
+        speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
+        speed *= (1 + jnp.cos(jnp.pi * progress)) / 2
+        params = jax.tree.map(
+            lambda p, d: p - speed * (d + rates.weight_decay * p * (p.ndim > 1)),
+            state.params,
+            direction,
+        )
+        weight = jnp.maximum(1 - _AVERAGE_DECAY, 4 / (index + 4))
+        average = optax.incremental_update(params, state.average, weight)
+        return _State(params, average, optimiser), loss
+
+    def step_if_due(state: _State, inputs: tuple[Array, Array, Array]) -> tuple[_State, Array]:
+        return jax.lax.cond(inputs[0] < last, step, lambda s, *_: (s, 0.0), state, *inputs)
+
+    inputs = first + jnp.arange(_SPAN), batches, jax.random.split(noise_key, _SPAN)
+    state, losses = jax.lax.scan(step_if_due, state, inputs)
+    loss = objective.validate(state.average, run)
+    return state, jnp.where(jnp.isfinite(losses).all(), loss, jnp.nan)
+
+
+class _Record:
+    """The best weights of each run in a chunk, and which runs are still making progress."""
+
+    def __init__(self, params: Tree, schedule: Schedule) -> None:
+        size = run_axis.count(params)
+        self.schedule = schedule
+        self.params = params
+        self.loss = np.full(size, np.inf)
+        self.running = np.ones(size, bool)
+        self.settled = np.ones(size, bool)
+        self._mark = np.full(size, np.inf)
+        self._mark_step = np.zeros(size, int)
+
+    def update(self, params: Tree, loss: np.ndarray, step: int) -> None:
+        schedule = self.schedule
+        better = self.running & (loss < self.loss)
+        self.loss = np.where(better, loss, self.loss)
+        if better.any():
+            self.params = jax.tree.map(
+                lambda new, old: np.where(better.reshape(-1, *[1] * (old.ndim - 1)), new, old),
+                params,
+                self.params,
+            )
+        moved = self.running & (loss < self._mark - schedule.min_progress)
+        self._mark[moved], self._mark_step[moved] = loss[moved], step
+        if schedule.patience is not None:
+            stalled = self.loss > schedule.stalled_above
+            patience = np.where(stalled, schedule.stalled_patience, schedule.patience)
+            self.running &= step - self._mark_step < patience
+        self.settled = ~self.running | (self._mark_step < 0.8 * schedule.steps)
+
+
+def _check_finite(loss: np.ndarray, running: np.ndarray, run: Run, step: int, label: str) -> None:
+    for index in np.flatnonzero(running & ~np.isfinite(loss)):
+        raise FloatingPointError(
+            f"The loss of '{label}' is not finite by step {step:,} (seed {run.seed[index]}, "
+            f"γ = {run.gamma[index]:g}). Check that your own networks cannot give NaN or "
+            "infinity, or lower γ."
+        )
