@@ -22,6 +22,7 @@ _Result = TypeVar("_Result")
 
 _ACCELERATOR_CHUNK = 64
 _BLOCK_ROWS = 1024
+_COMPILING = threading.Lock()
 
 
 def stack(trees: Sequence[Tree]) -> Tree:
@@ -59,16 +60,34 @@ def chunk_size(runs: int) -> int:
     return min(runs, int(chosen))
 
 
+def compiled(function: Callable[..., Tree]) -> Callable[..., Tree]:
+    """`jax.jit`, once for each function and whichever thread asks first."""
+    with _COMPILING:
+        return _jit(function)
+
+
 @functools.cache
+def _jit(function: Callable[..., Tree]) -> Callable[..., Tree]:
+    # At level 1 a CPU compiles these programs in less time, and runs them as fast.
+    options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=options)
+
+
 def batched(function: Callable[..., Tree], more_shared: int = 0) -> Callable[..., Tree]:
     """Compiles `function(shared, run, *more shared arguments)` for a chunk of runs."""
-    return jax.jit(jax.vmap(function, in_axes=(None, 0, *[None] * more_shared)))
+    with _COMPILING:
+        return _jit(_vmap(function, more_shared))
+
+
+@functools.cache
+def _vmap(function: Callable[..., Tree], more_shared: int) -> Callable[..., Tree]:
+    return jax.vmap(function, in_axes=(None, 0, *[None] * more_shared))
 
 
 def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     """`map` over the CPU's cores. An error or Ctrl-C drops the items that have not begun."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(cores)
+    pool = ThreadPoolExecutor(3 * (cores or 1))  # Spare threads keep the cores busy to the end.
     try:
         return list(pool.map(work, items))
     finally:

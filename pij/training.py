@@ -6,8 +6,9 @@ so it gives the same result whatever else is in the batch.
 """
 
 import dataclasses
+import math
 import threading
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,10 @@ from pij.runs import Tree
 
 _SPAN = 100
 _AVERAGE_DECAY = 0.98
+
+
+class NonFiniteLossError(ValueError, FloatingPointError):
+    """Training diverged. The cause is a network or a setting, so it counts as bad input."""
 
 
 class Run(NamedTuple):
@@ -84,14 +89,32 @@ class Trained(NamedTuple):
 class _Rates(NamedTuple):
     steps: int
     learning_rate: float
-    weight_decay: float
+    weight_decay: np.ndarray
     warm_up: float
 
 
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Layout:
+    structure: Any
+    shapes: tuple[tuple[int, ...], ...]
+
+    def unflatten(self, flat: Any) -> Tree:
+        """A tree of weights from [..., size], in NumPy or inside a compiled program."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        parts = (np if isinstance(flat, np.ndarray) else jnp).split(flat, ends[:-1], axis=-1)
+        return self.structure.unflatten(
+            part.reshape((*flat.shape[:-1], *shape))
+            for part, shape in zip(parts, self.shapes, strict=True)
+        )
+
+
 class _State(NamedTuple):
-    params: Tree
-    average: Tree
-    optimiser: Tree
+    """Each weight tree is one flat vector, which makes the update one kernel to compile."""
+
+    params: Any
+    average: Any
+    optimiser: Any
 
 
 def train(
@@ -113,22 +136,29 @@ def train(
         label: Names the job in the progress bar, which shows on a terminal or in a notebook.
 
     Raises:
-        FloatingPointError: If a run's loss stops being finite.
+        NonFiniteLossError: If a run's loss stops being finite.
     """
-    rates = _Rates(schedule.steps, schedule.learning_rate, schedule.weight_decay, schedule.warm_up)
-    shared = jax.device_put((objective, rows, np.arange(schedule.batch), rates))
-    spans = -(-schedule.steps // _SPAN)
+    leaves, structure = jax.tree.flatten(params)
+    layout = _Layout(structure, tuple(leaf.shape[1:] for leaf in leaves))
+    decay = np.concatenate(  # Biases and other vectors do not decay.
+        [np.full(leaf[0].size, schedule.weight_decay * (leaf.ndim > 2)) for leaf in leaves]
+    )
+    rates = _Rates(schedule.steps, schedule.learning_rate, decay, schedule.warm_up)
+    shared = jax.device_put((objective, layout, rates))
 
     def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
         initial, run = chunk
-        zeros = jax.tree.map(np.zeros_like, initial)
-        moments = optax.ScaleByAdamState(np.zeros(len(run.seed), np.int32), zeros, zeros)
-        state, on_device = jax.device_put((_State(initial, initial, moments), run))
-        record = _Record(initial, schedule)
+        flat = np.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(initial)])
+        moments = optax.ScaleByAdamState(np.zeros(len(flat), np.int32), 0 * flat, 0 * flat)
+        state, on_device = jax.device_put((_State(flat, flat, moments), run))
+        record = _Record(flat, schedule)
         # The span of no steps scores the initial weights, which may already be the best.
-        for span in range(spans + 1):
+        for span in range(-(-schedule.steps // _SPAN) + 1):
             first, last = max(span - 1, 0) * _SPAN, min(span * _SPAN, schedule.steps)
-            state, loss = run_axis.batched(_advance)((*shared, first, last), (state, on_device))
+            draws = run_axis.stack([_draw(seed, first, rows, schedule.batch) for seed in run.seed])
+            state, loss = run_axis.batched(_advance)(
+                (*shared, first, last), (state, on_device, draws)
+            )
             loss = np.asarray(loss)
             _check_finite(loss, record.running, run, last, label)
             record.update(state.average, loss, last)
@@ -136,38 +166,39 @@ def train(
             bar.update(real * ((schedule.steps if done else last) - first))
             if done:
                 break
-        return Trained(record.params, record.loss, record.settled)
+        return Trained(layout.unflatten(record.params), record.loss, record.settled)
 
     total = len(runs.seed) * schedule.steps
     with tqdm(total=total, desc=label, unit="step", leave=False, disable=None) as bar:
         return run_axis.in_chunks(train_chunk, (params, runs))
 
 
-def _advance(shared: Tree, mine: tuple[_State, Run]) -> tuple[_State, Array]:
+def _draw(seed: int, first: int, rows: np.ndarray, batch: int) -> tuple[np.ndarray, np.ndarray]:
+    """The batches and keys of one span. Drawing them here saves compiling a generator."""
+    rng = np.random.default_rng([seed, first])
+    return rng.choice(rows, (_SPAN, batch)), rng.integers(2**32, size=(_SPAN, 2), dtype=np.uint32)
+
+
+def _advance(shared: Tree, mine: Tree) -> tuple[_State, Array]:
     """Takes one run from step `first` to step `last`, and validates it."""
-    objective, rows, batch, rates, first, last = shared
-    state, run = mine
-    row_key, noise_key = jax.random.split(run_axis.key(run.seed, first))
-    batches = rows[jax.random.randint(row_key, (_SPAN, len(batch)), 0, len(rows))]
+    objective, layout, rates, first, last = shared
+    state, run, (batches, keys) = mine
     adam = optax.scale_by_adam(b2=0.99)
 
     def step(state: _State, index: Array, rows: Array, key: Array) -> tuple[_State, Array]:
         progress = index / rates.steps
         ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
+        key = jax.random.wrap_key_data(key, impl="threefry2x32")
 
-        def total(params: Tree) -> Array:
-            error, rate = objective.loss(params, run, key, rows, progress)
-            return error + ramp * run.gamma * rate
+        def total(params: Array) -> Array:
+            error, rate = objective.loss(layout.unflatten(params), run, key, rows, progress)
+            return (error + ramp * run.gamma * rate).astype(jnp.float32)
 
         loss, gradient = jax.value_and_grad(total)(state.params)
         direction, optimiser = adam.update(gradient, state.optimiser)
         speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
         speed *= (1 + jnp.cos(jnp.pi * progress)) / 2
-        params = jax.tree.map(
-            lambda p, d: p - speed * (d + rates.weight_decay * p * (p.ndim > 1)),
-            state.params,
-            direction,
-        )
+        params = state.params - speed * (direction + rates.weight_decay * state.params)
         weight = jnp.maximum(1 - _AVERAGE_DECAY, 4 / (index + 4))
         average = optax.incremental_update(params, state.average, weight)
         return _State(params, average, optimiser), loss
@@ -175,17 +206,16 @@ def _advance(shared: Tree, mine: tuple[_State, Run]) -> tuple[_State, Array]:
     def step_if_due(state: _State, inputs: tuple[Array, Array, Array]) -> tuple[_State, Array]:
         return jax.lax.cond(inputs[0] < last, step, lambda s, *_: (s, 0.0), state, *inputs)
 
-    inputs = first + jnp.arange(_SPAN), batches, jax.random.split(noise_key, _SPAN)
-    state, losses = jax.lax.scan(step_if_due, state, inputs)
-    loss = objective.validate(state.average, run)
+    state, losses = jax.lax.scan(step_if_due, state, (first + jnp.arange(_SPAN), batches, keys))
+    loss = objective.validate(layout.unflatten(state.average), run)
     return state, jnp.where(jnp.isfinite(losses).all(), loss, jnp.nan)
 
 
 class _Record:
     """The best weights of each run in a chunk, and which runs are still making progress."""
 
-    def __init__(self, params: Tree, schedule: Schedule) -> None:
-        size = run_axis.count(params)
+    def __init__(self, params: np.ndarray, schedule: Schedule) -> None:
+        size = len(params)
         self.schedule = schedule
         self.params = params
         self.loss = np.full(size, np.inf)
@@ -194,16 +224,12 @@ class _Record:
         self._mark = np.full(size, np.inf)
         self._mark_step = np.zeros(size, int)
 
-    def update(self, params: Tree, loss: np.ndarray, step: int) -> None:
+    def update(self, params: Array, loss: np.ndarray, step: int) -> None:
         schedule = self.schedule
         better = self.running & (loss < self.loss)
         self.loss = np.where(better, loss, self.loss)
         if better.any():
-            self.params = jax.tree.map(
-                lambda new, old: np.where(better.reshape(-1, *[1] * (old.ndim - 1)), new, old),
-                params,
-                self.params,
-            )
+            self.params = np.where(better[:, None], params, self.params)
         moved = self.running & (loss < self._mark - schedule.min_progress)
         self._mark[moved], self._mark_step[moved] = loss[moved], step
         if schedule.patience is not None:
@@ -215,7 +241,7 @@ class _Record:
 
 def _check_finite(loss: np.ndarray, running: np.ndarray, run: Run, step: int, label: str) -> None:
     for index in np.flatnonzero(running & ~np.isfinite(loss)):
-        raise FloatingPointError(
+        raise NonFiniteLossError(
             f"The loss of '{label}' is not finite by step {step:,} (seed {run.seed[index]}, "
             f"γ = {run.gamma[index]:g}). Check that your own networks cannot give NaN or "
             "infinity, or lower γ."

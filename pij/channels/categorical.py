@@ -17,7 +17,7 @@ def sample(key: Array, logits: Array) -> Array:
     p = jax.nn.softmax(logits)
     # Inverting the distribution function takes one random number a row; Gumbel noise takes one
     # a symbol, which on a CPU costs more than the networks do.
-    cumulative = jnp.cumsum(p, axis=-1)
+    cumulative = jnp.matmul(p, np.tri(p.shape[-1], dtype=np.float32).T, precision="highest")
     level = jax.random.uniform(key, (*p.shape[:-1], 1)) * cumulative[..., -1:]
     symbol = jnp.argmax(jnp.where(p > 0, cumulative, -1.0) >= level, axis=-1)
     return jax.nn.one_hot(symbol, p.shape[-1]) + (p - jax.lax.stop_gradient(p))
@@ -36,7 +36,7 @@ def cross_entropy(logits: Array, prior_logits: Array) -> Array:
 
 def rate(logits: Array, prior_logits: Array) -> Array:
     """KL divergence from the prior in nats, [..., symbols] and [symbols] -> [...]."""
-    noise = jnp.sum(jax.scipy.special.entr(jax.nn.softmax(logits)), axis=-1)
+    noise = -jnp.sum(jax.nn.softmax(logits) * jax.nn.log_softmax(logits), axis=-1)
     return cross_entropy(logits, prior_logits) - noise
 
 

@@ -1,0 +1,1 @@
+"""Accuracy and speed, measured by scripts that are too long for the tests."""

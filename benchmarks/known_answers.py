@@ -1,0 +1,82 @@
+"""Scores `pij.measure`, with its defaults, on problems whose true reading is known."""
+
+import argparse
+import json
+import os
+import platform
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import pij
+from benchmarks import problems
+
+TOLERANCE = 0.03
+GROSS = 0.1
+
+
+def score(problem: problems.Problem) -> dict[str, Any]:
+    jax.clear_caches()  # Every problem pays for its own compilation, as a user's first call does.
+    began = time.perf_counter()
+    reading = pij.measure(problem.concepts, problem.y)
+    errors = np.array([reading.nats[name] - nats for name, nats in problem.truth.items()])
+    result = {
+        "name": problem.name,
+        "seconds": time.perf_counter() - began,
+        "error": float(errors.flat[np.abs(errors).argmax()]),
+        "score": float(reading.score.mean()),
+        "ceiling": float(reading.ceiling.mean()),
+        "warnings": sorted({doubt.code for doubt in reading.warnings}),
+    }
+    print(
+        "{name:58} error {error:+.3f}  score {score:.3f}  ceiling {ceiling:.3f}  {seconds:4.1f} s "
+        "{warnings}".format(**result),
+        flush=True,
+    )
+    return result
+
+
+def summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
+    errors = np.abs([result["error"] for result in results])
+    warned = np.array([bool(result["warnings"]) for result in results])
+    seconds = [result["seconds"] for result in results]
+    return {
+        "problems": len(results),
+        "passed": int(np.sum(errors <= TOLERANCE)),
+        "passed_with_a_warning": int(np.sum(warned & (errors <= TOLERANCE))),
+        "gross_errors_without_a_warning": int(np.sum(~warned & (errors > GROSS))),
+        "worst_error": float(errors.max()),
+        "median_seconds": float(np.median(seconds)),
+        "most_seconds": max(seconds),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True, help="folder for result.json")
+    parser.add_argument("--random", type=int, default=100, help="how many random problems")
+    parser.add_argument("--first", type=int, default=1000, help="seed of the first of them")
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    seeds = range(arguments.first, arguments.first + arguments.random)
+    results = {
+        "known": [score(problem) for problem in problems.known_answers(arguments.first)],
+        "random": [score(problems.random_problem(seed)) for seed in seeds],
+    }
+    summary = {kind: summarise(some) for kind, some in results.items() if some}
+    print(json.dumps(summary, indent=2))
+    machine = {
+        "platform": platform.platform(),
+        "cores": os.cpu_count(),
+        "device": jax.devices()[0].device_kind,
+        "jax": jax.__version__,
+    }
+    report = {"machine": machine, "summary": summary, "results": results}
+    (arguments.out / "result.json").write_text(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Information-theoretic interpretability in JAX."""
+
+from importlib.metadata import version
+
+from pij import channels, information
+from pij.checkpoint import load, save
+from pij.progressive.audit import Audit, audit
+from pij.progressive.coding import decode, encode
+from pij.progressive.give import give
+from pij.progressive.interpret import interpret
+from pij.progressive.knowledge import Knowledge, start
+from pij.progressive.learn import learn
+from pij.progressive.measure import measure
+from pij.progressive.promote import promote
+from pij.progressive.reading import Curve, Doubt, Reading
+from pij.progressive.split import split
+
+__version__ = version("pij")
+
+__all__ = [
+    "Audit",
+    "Curve",
+    "Doubt",
+    "Knowledge",
+    "Reading",
+    "audit",
+    "channels",
+    "decode",
+    "encode",
+    "give",
+    "information",
+    "interpret",
+    "learn",
+    "load",
+    "measure",
+    "promote",
+    "save",
+    "split",
+    "start",
+]

@@ -1,0 +1,5 @@
+"""Data sets."""
+
+from pij.data.digits import digits
+
+__all__ = ["digits"]

@@ -1,0 +1,1 @@
+"""Progressive interpretation (He and Toyoizumi, Secs. 3 and 4)."""

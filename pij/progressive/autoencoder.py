@@ -1,0 +1,175 @@
+"""The conditional auto-encoder that finds "else" (He and Toyoizumi, Eq. 5).
+
+Trained as the paper describes, it leaves most of a known concept in its code after a short run.
+Three changes remove that leak: the linear effect of the known codes is subtracted first; the
+networks work on principal components of what is left; and the known codes scale and shift every
+layer.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from pij import components, networks, runs
+from pij.channels import Channel
+from pij.inputs.view import join
+from pij.runs import Tree
+from pij.training import Run
+
+COMPONENTS = 64
+DECODER_FEATURES = 256
+# More nats keep more of x, and leave the networks more to make independent of the known codes.
+_RATE_BUDGET = 10.0
+_MOST_NATS_A_COLUMN = 2.5
+
+
+class Frame(NamedTuple):
+    """The linear part of the split, which is fitted and not trained.
+
+    Attributes:
+        trend: Regression of x on the known codes, [context, width].
+        basis: Principal directions of the residual, [width, components].
+        unit: The scale of each component as the networks see it.
+        variance: Total variance of x.
+        gamma: The default weight of the rate.
+    """
+
+    trend: Any
+    basis: Any
+    unit: Any
+    variance: Any
+    gamma: Any
+
+
+def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
+    """Fits the frame to rows of x [n, width] and of the known codes [n, context]."""
+    wide = context.astype(np.float64)
+    gram = wide.T @ wide + 1e-3 * np.eye(context.shape[1])
+    trend = np.linalg.solve(gram, wide.T @ x).astype(np.float32)
+    basis, variances = components.principal(x - context @ trend, COMPONENTS)
+    variance = max(float(x.var(axis=0, dtype=np.float64).sum()), 1e-12)
+    budget = min(_RATE_BUDGET, _MOST_NATS_A_COLUMN * x.shape[1])
+    level = max(water_level(variances, budget), 1e-5 * variance)
+    unit = np.sqrt(variances + level).astype(np.float32)
+    return Frame(trend, basis, unit, np.float32(variance), np.float32(2 * level / variance))
+
+
+def water_level(variances: np.ndarray, nats: float) -> float:
+    """The error left in each component when a Gaussian source is coded in so many nats.
+
+    This is reverse water-filling: the level D at which Σ max(0, ½ log(variance / D)) = nats.
+    """
+    logs = np.log(np.maximum(np.sort(variances)[::-1], 1e-300))
+    return float(np.exp(np.max((np.cumsum(logs) - 2 * nats) / np.arange(1, len(logs) + 1))))
+
+
+class Autoencoder(nn.Module):
+    """x and the known codes -> a channel -> x. Users' networks replace the projections."""
+
+    channel: Channel
+    shape: tuple[int, ...]
+    network: nn.Module | None
+    decoder: nn.Module | None
+
+    def setup(self) -> None:
+        width = math.prod(self.shape)
+        hidden = (256, 256) if width > COMPONENTS else (128, 128)
+        outputs = min(width, COMPONENTS) if self.decoder is None else DECODER_FEATURES
+        self.inward = networks.Modulated(hidden, self.channel.inputs)
+        self.outward = networks.Modulated(hidden, outputs)
+        self.prior = self.param("prior", nn.initializers.zeros, (self.channel.width,))
+
+    def stats(self, frame: Frame, x: Array, context: Array, train: bool = False) -> Array:
+        if self.network is None:
+            features = _project(frame, x, context) / frame.unit[None]
+        else:
+            features = networks.call(self.network, x.reshape(len(x), *self.shape), train=train)
+        return self.inward(features.reshape(len(x), -1), context)
+
+    def rebuild(self, frame: Frame, code: Array, context: Array, train: bool = False) -> Array:
+        outputs = self.outward(code, context)
+        if self.decoder is None:
+            return context @ frame.trend + (outputs * frame.unit[None]) @ frame.basis.T
+        x = networks.call(self.decoder, outputs, train=train)
+        if x.size != len(code) * math.prod(self.shape):
+            raise ValueError(
+                f"The decoder gives examples of shape {x.shape[1:]}, but x has {self.shape}."
+            )
+        return x.reshape(len(code), -1)
+
+    def __call__(
+        self, frame: Frame, x: Array, context: Array, key: Array, progress: Array, train: bool
+    ) -> tuple[Array, Array]:
+        """The share of x's variance that is lost, up to a constant, and the channel's penalty."""
+        stats = self.stats(frame, x, context, train)
+        code = self.channel.sample(key, stats, progress)
+        if self.decoder is None:
+            error = self.outward(code, context) * frame.unit[None] - _project(frame, x, context)
+        else:
+            error = self.rebuild(frame, code, context, train) - x
+        lost = jnp.sum(error**2, axis=-1).mean() / frame.variance
+        return lost, self.channel.penalty(stats, self.prior).mean()
+
+
+def _project(frame: Frame, x: Array, context: Array) -> Array:
+    return x @ frame.basis - context @ (frame.trend @ frame.basis)
+
+
+class Side(NamedTuple):
+    """What one seed's auto-encoder is conditioned on."""
+
+    frame: Frame
+    context: tuple[Any, ...]
+
+
+class Splitting(struct.PyTreeNode):
+    """The auto-encoder with its data. A run's frozen part is a `Side`."""
+
+    model: Autoencoder = struct.field(pytree_node=False)
+    widths: tuple[int, ...] = struct.field(pytree_node=False)
+    context_widths: tuple[int, ...] = struct.field(pytree_node=False)
+    x: tuple[Any, ...]
+    stream: Any = 0
+    validation: Any = None
+
+    def _batch(self, side: Side, rows: Array) -> tuple[Frame, Array, Array]:
+        context = join(self.context_widths, side.context, rows)
+        return side.frame, join(self.widths, self.x, rows), context
+
+    def initial(self, run: Run) -> Tree:
+        key = runs.key(run.seed, self.stream)
+        batch = self._batch(run.frozen, self.validation[:1])
+        return networks.initialise(self.model, key, *batch, key, 0.0, False)
+
+    def loss(
+        self, params: Tree, run: Run, key: Array, rows: Array, progress: Any, train: bool = True
+    ) -> tuple[Array, Array]:
+        batch = self._batch(run.frozen, rows)
+        terms: Any = self.model.apply(
+            {"params": params}, *batch, key, progress, train, rngs={"dropout": key}
+        )
+        # In these units the gradient has a usual size, however little of x is left to explain.
+        return terms[0] / run.frozen.frame.gamma, terms[1] / run.frozen.frame.gamma
+
+    def validate(self, params: Tree, run: Run) -> Array:
+        key = runs.key(run.seed, self.stream)
+        lost, rate = self.loss(params, run, key, self.validation, 1.0, train=False)
+        return lost + run.gamma * rate
+
+    def encode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Array:
+        params, side, seed = mine
+        stats: Any = self.model.apply({"params": params}, *self._batch(side, rows), method="stats")
+        return jax.vmap(self.model.channel.emit)(runs.row_keys(seed, self.stream, rows), stats)
+
+    def decode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Any:
+        params, side, code = mine
+        context = join(self.context_widths, side.context, rows)
+        return self.model.apply(
+            {"params": params}, side.frame, code[rows], context, method="rebuild"
+        )

@@ -1,0 +1,74 @@
+"""The loop in one call, for concepts that are already arrays."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+
+from pij.channels import Channel
+from pij.inputs import examples as example_inputs
+from pij.inputs import targets
+from pij.progressive import knowledge
+from pij.progressive.give import Given
+from pij.progressive.interpret import Settings, read
+from pij.progressive.knowledge import ELSE, Knowledge
+from pij.progressive.problem import Problem
+from pij.progressive.reading import Reading
+from pij.progressive.split import Recipe, extend
+
+
+def measure(
+    concepts: Mapping[str, Any],
+    y: Any,
+    *,
+    rest: Any = None,
+    seeds: int | Iterable[int] = 5,
+    gamma: float | Sequence[float] | None = None,
+    tolerance: float | None = None,
+    sharpen: bool = True,
+    steps: int | None = None,
+    channel: Channel | Mapping[str, Channel] | None = None,
+    network: nn.Module | Mapping[str, nn.Module] | None = None,
+    head: nn.Module | None = None,
+    kinds: Mapping[str, str] | None = None,
+    groups: Any = None,
+    test: Any = None,
+    mask: Any = None,
+) -> Reading:
+    """Measures the nats that `y` draws from each concept.
+
+    It is `start`, `give` for each concept, `split` if there is a `rest`, and `interpret`, whose
+    other options it takes. To control the split, make those calls yourself.
+
+    Args:
+        concepts: Name -> array [n, ...]. Each is a partition.
+        y: Classes [n], or numbers [n, ...].
+        rest: An array [n, ...] such as embeddings, or a mapping of named arrays. What the concepts
+            leave of it becomes the partition "else".
+        seeds: A count, or a list of seeds.
+    """
+    known = knowledge.start(seeds)
+    if not hasattr(concepts, "keys") or not len(concepts.keys()):
+        raise ValueError("concepts must map at least one name to an array, like {'colour': colour}.")
+    x = dict(concepts)
+    names = list(x)
+    for name in names:
+        knowledge.check_name(known, name)
+    if rest is not None:
+        for name, values in (dict(rest) if hasattr(rest, "keys") else {ELSE: rest}).items():
+            if name in names:
+                raise ValueError(f"'{name}' is in both concepts and rest. Give it in one only.")
+            x[name] = values
+    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head)
+    settings.check(names if rest is None else [*names, ELSE])
+    examples = example_inputs.read(x, (), kinds, mask)
+    rows = example_inputs.divide(examples, (), groups, test)
+    target = targets.read(y, rows, kinds, beside=f"'{names[0]}'")
+
+    given = tuple(Given(examples.fields[name]) for name in names)
+    known = Knowledge(known.seeds, given, tuple(examples.fields.values()))
+    if rest is not None:
+        known = extend(known, None, examples, rows, Recipe(steps=steps))
+    problem = Problem(examples, rows, target, np.array(known.seeds, np.int32), steps)
+    return read(known, problem, settings)

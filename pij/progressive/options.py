@@ -1,0 +1,25 @@
+"""Checks of the options that several steps share."""
+
+import math
+import numbers
+from typing import Any
+
+from pij.channels import Channel
+
+
+def check_steps(steps: Any) -> None:
+    if steps is not None and not (isinstance(steps, numbers.Integral) and 0 < int(steps) < 2**31):
+        raise ValueError(f"steps must be a whole number above 0, not {steps!r}.")
+
+
+def check_weight(name: str, value: Any) -> None:
+    if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+        raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")
+
+
+def check_channel(channel: Any) -> None:
+    if channel is not None and not isinstance(channel, Channel):
+        raise ValueError(
+            f"channel must be a Categorical, Bernoulli or Gaussian from pij.channels, "
+            f"not {channel!r}."
+        )

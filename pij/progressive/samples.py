@@ -1,0 +1,55 @@
+"""The partitions' codes as training data for the networks that read them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pij.inputs.examples import Examples
+from pij.inputs.fields import Field
+from pij.inputs.view import View
+from pij.progressive import knowledge
+from pij.progressive.knowledge import ELSE, Knowledge
+
+_ENOUGH_EXAMPLES = 40_000
+_MAX_DRAWS = 8
+
+
+def draw(known: Knowledge, examples: Examples, training: np.ndarray) -> dict[str, np.ndarray]:
+    """Each standardised code, [seeds, draws, n, ...], where an axis of one stands for all.
+
+    A small data set gets several draws of each noisy code, so that a network cannot learn the
+    noise by heart. Draw 0 is that of `encode`, and the only one that is scored.
+    """
+    first = knowledge.draw_codes(known._partitions, examples)
+    draws = {name: [code] for name, code in first.items()}
+    for index in range(1, min(_ENOUGH_EXAMPLES // examples.size, _MAX_DRAWS)):
+        codes = dict(first)
+        for name, partition in known.partitions.items():
+            if partition.noisy:
+                codes[name] = partition.encode(examples, codes, index)
+                draws[name].append(codes[name])
+    return {
+        name: _standardise(known.partitions[name].space, np.stack(codes, axis=1), training)
+        for name, codes in draws.items()
+    }
+
+
+def _standardise(space: Field, code: np.ndarray, training: np.ndarray) -> np.ndarray:
+    if space.name == ELSE or space.categories:  # A channel's output has unit scale already.
+        return code
+
+    def one(draws: np.ndarray) -> np.ndarray:
+        view = View.fit([space], {space.name: draws[0]}, training)
+        return view.standardise({space.name: draws})[0]
+
+    return for_each_seed(one, code)
+
+
+def for_each_seed(function: Callable[[np.ndarray], np.ndarray], code: np.ndarray) -> np.ndarray:
+    return np.stack([function(draws) for draws in code])
+
+
+def pick(code: Any, source: Any, draw: Any, examples: Any) -> Any:
+    """Some examples of one seed's code, in NumPy or inside a compiled program."""
+    return code[source % code.shape[0], draw % code.shape[1], examples]

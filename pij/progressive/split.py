@@ -1,0 +1,224 @@
+"""Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+from flax import struct
+
+from pij import components, networks, runs
+from pij.channels import Categorical, Channel, Gaussian
+from pij.inputs import examples as example_inputs
+from pij.inputs.division import TRAIN, VALIDATION
+from pij.inputs.examples import Examples, Rows
+from pij.inputs.fields import Field
+from pij.inputs.view import View, join
+from pij.progressive import knowledge, options
+from pij.progressive.autoencoder import COMPONENTS, Autoencoder, Frame, Side, Splitting, fit_frame
+from pij.progressive.give import Given
+from pij.progressive.knowledge import ELSE, Codes, Knowledge, Partition
+from pij.runs import Tree
+from pij.training import Run, Schedule, train
+
+MAX_CONTEXT = 4096
+_DEFAULT_UNITS = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The user's choices for a split. A later split of the same knowledge follows them."""
+
+    gamma: float | None = None
+    steps: int | None = None
+    channel: Channel | None = None
+    network: nn.Module | None = None
+    decoder: nn.Module | None = None
+
+    def __post_init__(self) -> None:
+        options.check_weight("gamma", self.gamma)
+        options.check_steps(self.steps)
+        options.check_channel(self.channel)
+        networks.check_module("network", self.network)
+        networks.check_module("decoder", self.decoder)
+
+
+class Rest(struct.PyTreeNode):
+    """The code "else", with the decoder that rebuilds x from it and the named codes.
+
+    Attributes:
+        gamma: The weight that its rate had, shape [seeds].
+    """
+
+    recipe: Recipe = struct.field(pytree_node=False)
+    channel: Channel = struct.field(pytree_node=False)
+    seed: np.ndarray
+    gamma: np.ndarray
+    view: View
+    context: View
+    frame: Frame
+    params: Tree
+
+    @property
+    def space(self) -> Field:
+        return code_space(ELSE, self.channel)
+
+    @property
+    def noisy(self) -> bool:
+        return True
+
+    def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
+        x = runs.take(self.view, 0).standardise(examples.values)
+        mine = self.params, self._sides(earlier), self.seed
+        code = runs.map_rows(
+            Splitting.encode, self._splitting(x, draw), mine, np.arange(examples.size)
+        )
+        return code.argmax(axis=-1).astype(np.int32) if self.space.categories else code
+
+    def rebuild(self, codes: Codes) -> np.ndarray:
+        """Standardised x [seeds, n, width] from all the codes."""
+        code = codes[ELSE]
+        if self.space.categories:
+            code = np.eye(self.channel.width)[code]
+        code = np.broadcast_to(code.astype(np.float32), (len(self.seed), *code.shape[1:]))
+        mine = self.params, self._sides(codes), code
+        return runs.map_rows(Splitting.decode, self._splitting(()), mine, np.arange(code.shape[1]))
+
+    def _splitting(self, x: tuple[np.ndarray, ...], purpose: int | str = 0) -> Splitting:
+        model = Autoencoder(self.channel, self.view.shape, self.recipe.network, self.recipe.decoder)
+        stream = knowledge.stream(ELSE, [field.name for field in self.context.fields], purpose)
+        return Splitting(model, self.view.widths, self.context.widths, x, stream)
+
+    def _sides(self, codes: Codes) -> Side:
+        contexts = [
+            runs.take(self.context, index).standardise(knowledge.of_seed(codes, index))
+            for index in range(len(self.seed))
+        ]
+        return Side(self.frame, runs.stack(contexts))
+
+
+def code_space(name: str, channel: Channel) -> Field:
+    """What comes out of a channel."""
+    if isinstance(channel, Categorical):
+        return Field(name, (), tuple(range(channel.width)))
+    return Field(name, (channel.width,))
+
+
+def split(
+    known: Knowledge,
+    x: Any,
+    *,
+    gamma: float | None = None,
+    steps: int | None = None,
+    channel: Channel | None = None,
+    network: nn.Module | None = None,
+    decoder: nn.Module | None = None,
+    kinds: Mapping[str, str] | None = None,
+    groups: Any = None,
+    test: Any = None,
+    mask: Any = None,
+) -> Knowledge:
+    """Adds the partition "else": the least that the others need beside them to rebuild `x`.
+
+    Fields of `x` that are partitions themselves are left out. An earlier "else" is replaced.
+
+    Args:
+        known: At least one named partition.
+        x: An array [n, ...], or a mapping of named arrays.
+        gamma: Weight of the rate against the share of x's variance that is lost. Lower keeps more
+            of x and leaks more. The default is set from the spectrum of x.
+        steps: Training steps.
+        channel: The code. The default is Gaussian, with up to 32 units.
+        network: A Flax module from a batch of standardised x to features.
+        decoder: A Flax module from features [batch, 256] to standardised x.
+        kinds: "categorical" or "continuous" for any field whose kind is not to be guessed.
+        groups: A label for each row. Rows that share one are all trained on or all held out.
+        test: A boolean mask of the test rows.
+        mask: For sets of objects, which slots of [n, objects, ...] are real.
+    """
+    knowledge.check(known, "split")
+    recipe = Recipe(gamma, steps, channel, network, decoder)
+    examples = example_inputs.read(x, known._fields, kinds, mask)
+    for name, field in examples.fields.items():
+        if field.doubt and field not in known._fields:
+            warnings.warn(field.doubt, stacklevel=2)
+    rows = example_inputs.divide(examples, known._history, groups, test)
+    return extend(known, None, examples, rows, recipe)
+
+
+def extend(
+    known: Knowledge,
+    partition: Partition | None,
+    examples: Examples,
+    rows: Rows,
+    recipe: Recipe | None = None,
+) -> Knowledge:
+    """`known` after a step that trained on these rows, with any new partition and a fitting else.
+
+    Given a recipe, or with an "else" already there, it splits.
+    """
+    partitions = knowledge.named(known) + (() if partition is None else (partition,))
+    if recipe is None and ELSE in known.names:
+        recipe = known.partitions[ELSE].recipe
+    if recipe is not None:
+        rest = _train_rest(known.seeds, partitions, examples, rows.per_example(examples), recipe)
+        partitions += (rest,)
+    history = example_inputs.remember(known._history, examples, rows)
+    return Knowledge(known.seeds, partitions, tuple(examples.fields.values()), history)
+
+
+def _train_rest(
+    seeds: tuple[int, ...],
+    partitions: tuple[Partition, ...],
+    examples: Examples,
+    rows: Rows,
+    recipe: Recipe,
+) -> Rest:
+    given = {partition.space.name for partition in partitions if isinstance(partition, Given)}
+    fields = [field for name, field in examples.fields.items() if name not in given]
+    if not fields:
+        raise ValueError("Every field of x is a partition already, so nothing is left to split.")
+    spaces = [partition.space for partition in partitions]
+    context_width = sum(space.width for space in spaces)
+    if context_width > MAX_CONTEXT:
+        raise ValueError(
+            f"The named partitions have {context_width:,} categories and columns between them; "
+            f"a split takes at most {MAX_CONTEXT:,}."
+        )
+
+    training = rows.of(TRAIN)
+    view = View.fit(fields, examples.values, training)
+    x = view.standardise(examples.values)
+    codes = knowledge.draw_codes(partitions, examples)
+    sample = components.rows_to_fit(training, sum(view.widths) + context_width)
+    x_sample = join(view.widths, x, sample)
+    contexts, frames = [], []
+    for index in range(len(seeds)):
+        mine = knowledge.of_seed(codes, index)
+        context = View.fit(spaces, mine, training)
+        contexts.append(context)
+        frames.append(fit_frame(x_sample, join(context.widths, context.standardise(mine), sample)))
+
+    frame = runs.stack(frames)
+    rest = Rest(
+        recipe=recipe,
+        channel=recipe.channel or Gaussian(min(sum(view.widths), _DEFAULT_UNITS)),
+        seed=np.array(seeds, np.int32),
+        gamma=frame.gamma if recipe.gamma is None else np.full_like(frame.gamma, recipe.gamma),
+        view=runs.repeat(view, len(seeds)),
+        context=runs.stack(contexts),
+        frame=frame,
+        params=None,
+    )
+    splitting = jax.device_put(rest._splitting(x, "train").replace(validation=rows.of(VALIDATION)))
+    run = Run(rest.seed, rest.gamma, rest._sides(codes))
+    # The leak is the last thing to go, long after the error has levelled off.
+    least = 10_000 if sum(view.widths) > COMPONENTS else 4000
+    steps = recipe.steps or int(np.clip(len(training) // 2, least, 2 * least))
+    decay = 0.1 * min(5000 / len(training), 1.0)
+    schedule = Schedule(steps, learning_rate=1e-2, weight_decay=decay, warm_up=0.02)
+    initial = runs.map_runs(Splitting.initial, splitting, run)
+    return rest.replace(params=train(splitting, initial, run, training, schedule, "split").params)

@@ -1,0 +1,193 @@
+"""Training the limited reader at each γ, and choosing among the results."""
+
+import dataclasses
+import operator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from pij import runs
+from pij.information import entropy
+from pij.inputs.view import spread_over
+from pij.progressive import ceiling as ceilings
+from pij.progressive.ceiling import Fit
+from pij.progressive.coarsen import coarsen
+from pij.progressive.codebook import insert_bottlenecks
+from pij.progressive.problem import Problem
+from pij.progressive.reader import Limited, Weights
+from pij.training import Run, Schedule, train
+
+# Each is multiplied by what there is to gain, so that a rare class is swept like a common one.
+# Classes give a curve of a few plateaus; numbers give a smooth one, which needs more points.
+_GAMMAS_FOR_CLASSES = np.geomspace(0.002, 0.5, 8)
+_GAMMAS_FOR_NUMBERS = np.geomspace(0.004, 0.5, 14)
+_ROUNDS = 2
+_CURVE_EXAMPLES = 16_384
+_EVIDENCE_NATS = 6.0
+
+
+class Sweep(NamedTuple):
+    """Runs [seeds × points]. Each seed's last point has every port closed: γ is infinite.
+
+    Attributes:
+        gamma: Shape [seeds, points].
+        nats: From each port, shape [seeds, points, ports].
+        predictions: On the validation rows, [seeds, points, rows, width].
+    """
+
+    weights: Weights
+    run: Run
+    gamma: np.ndarray
+    nats: np.ndarray
+    predictions: np.ndarray
+
+
+def sweep(
+    problem: Problem, limited: Limited, ceiling: Fit, gammas: np.ndarray | None, sharpen: bool
+) -> Sweep:
+    """Warms up once for each seed, then branches into a run for each γ."""
+    count = len(problem.seeds)
+    if gammas is None:
+        gain = problem.advantage(ceiling.predictions.validation, problem.guess, problem.validation)
+        relative = _GAMMAS_FOR_CLASSES if problem.target.categorical else _GAMMAS_FOR_NUMBERS
+        gammas = np.maximum(gain.mean, 0.02 * problem.ignorant_loss)[:, None] * relative
+    gammas = np.broadcast_to(gammas, (count, gammas.shape[-1]))
+    ports = limited.reader.ports
+    warm_up, settle = _schedules(problem, all(port.symbolic for port in ports))
+    weights, run = insert_bottlenecks(problem, limited.reader, ceiling)
+    if any(port.direct for port in ports):
+        weights, run = coarsen(problem, limited, weights, run, np.arange(count), gammas[:, 0], False)
+    weights = train(
+        limited, weights, run._replace(gamma=np.zeros(count)), problem.training, warm_up, "warm up"
+    ).params
+    points = gammas.shape[1] + 1
+    weights, run = _branch(problem, limited, weights, run, gammas, settle, sharpen)
+
+    outputs = runs.map_rows(Limited.passed, limited, (weights, run), problem.validation).outputs
+    predictions = problem.calibrate(outputs, outputs).reshape(count, points, *outputs.shape[1:])
+    if problem.examples.mask is None:
+        predictions[:, -1] = problem.guess
+    examples = problem.examples
+    rows = spread_over(np.arange(examples.rows), _CURVE_EXAMPLES * examples.rows // examples.size)
+    nats = np.array(
+        [
+            [np.mean(drawn.bounds) for drawn in draw(problem, limited, weights, run, index, rows)]
+            for index in range(count * points)
+        ]
+    )
+    gamma = np.column_stack([gammas, np.full(count, np.inf)])
+    return Sweep(weights, run, gamma, nats.reshape(count, points, -1), predictions)
+
+
+def _branch(
+    problem: Problem,
+    limited: Limited,
+    weights: Weights,
+    run: Run,
+    gammas: np.ndarray,
+    schedule: Schedule,
+    sharpen: bool,
+) -> tuple[Weights, Run]:
+    """From a run for each seed to one for each γ and one closed, by merging and training in turn."""
+    count, points = len(gammas), gammas.shape[1] + 1
+    parents = np.repeat(np.arange(count), points)
+    gammas = np.column_stack([gammas, gammas[:, -1]]).ravel()
+    is_open = np.arange(count * points) % points < points - 1
+    # A closed head is trained only for sets, where it can still count the objects.
+    trainable = is_open | (problem.examples.mask is not None)
+    gamma_trains = not all(port.direct for port in limited.reader.ports)
+    for index in range(_ROUNDS):
+        before = np.hstack(run.frozen.merged)[parents]
+        weights, run = coarsen(problem, limited, weights, run, parents, gammas, sharpen)
+        run = run._replace(frozen=run.frozen._replace(open=run.frozen.open * is_open[:, None]))
+        after = np.hstack(run.frozen.merged)
+        # Runs that would train alike are trained once.
+        recipes = np.column_stack([parents, is_open, gammas * gamma_trains, after])
+        _, distinct, twin = np.unique(recipes, axis=0, return_index=True, return_inverse=True)
+        changed = (index == 0) | (before != after).any(axis=1)
+        due = distinct[(trainable & changed)[distinct]]
+        if len(due):
+            initial, some = runs.take((weights, run), due)
+            trained = train(limited, initial, some, problem.training, schedule, "sweep γ").params
+            jax.tree.map(lambda old, new, at=due: operator.setitem(old, at, new), weights, trained)
+        parents = distinct[twin.ravel()]
+    return runs.take(weights, parents), run
+
+
+def _schedules(problem: Problem, symbolic: bool) -> tuple[Schedule, Schedule]:
+    """For the warm-up, and for each round of the sweep."""
+    warm_up = dataclasses.replace(
+        ceilings.schedule(problem),
+        steps=problem.steps or 3000,
+        batch=128,
+        learning_rate=2e-3,
+        weight_decay=0.0,
+        patience=400,
+        stalled_patience=400,
+    )
+    if symbolic:  # Merging has done the compressing, and training only has to tidy up.
+        steps = min(problem.steps or 800, 800)
+        return warm_up, dataclasses.replace(
+            warm_up, steps=steps, patience=200, stalled_patience=200
+        )
+    return warm_up, dataclasses.replace(warm_up, learning_rate=5e-3, warm_up=0.1, patience=None)
+
+
+class Drawn(NamedTuple):
+    """One run's code for the examples of some rows, and the information in it."""
+
+    code: np.ndarray
+    bounds: tuple[float, float]
+
+
+def draw(
+    problem: Problem, limited: Limited, weights: Weights, run: Run, index: int, rows: np.ndarray
+) -> list[Drawn]:
+    """What one of the runs draws through each port."""
+    mine = runs.take((weights, run), slice(index, index + 1))
+    passed = runs.take(runs.map_rows(Limited.passed, limited, mine, rows), 0)
+    mask = problem.examples.mask
+    real = slice(None) if mask is None else mask[rows]
+    drawn = []
+    for i, port in enumerate(limited.reader.ports):
+        code = passed.codes[i][real]
+        if not run.frozen.open[index, i]:
+            drawn.append(Drawn(np.zeros_like(code), (0.0, 0.0)))
+        elif port.symbolic:
+            nats = float(entropy(np.bincount(code)))
+            drawn.append(Drawn(code, (nats, nats)))
+        else:
+            drawn.append(Drawn(code, port.channel.carried(passed.stats[i][real], code)))
+    return drawn
+
+
+def choose(problem: Problem, swept: Sweep, ceiling: Fit, tolerance: float) -> np.ndarray:
+    """For each seed, the cheapest point that validates as well as any, within the tolerance.
+
+    The margin is `tolerance` times what the ceiling gains over chance (at most one nat), plus one
+    standard error. Where nothing beats chance, it is the closed point.
+    """
+    rows, target = problem.validation, problem.target
+    chosen = []
+    for predictions, nats, top in zip(
+        swept.predictions, swept.nats, ceiling.predictions.validation, strict=True
+    ):
+        best = predictions[target.losses(predictions[:-1], rows).mean(axis=-1).argmin()]
+        gain = problem.advantage(np.stack([top, best]), predictions[-1], rows)
+        if not (gain.exceeds(0.0).any() or _is_evident(problem, top, predictions[-1])):
+            chosen.append(len(predictions) - 1)
+            continue
+        behind = problem.advantage(best, predictions[:-1], rows)
+        close = behind.mean <= tolerance * min(gain.mean.max(), 1.0) + behind.error
+        cost = nats[:-1].sum(axis=-1).round(9)
+        chosen.append(np.lexsort([behind.mean, np.where(close, cost, np.inf)])[0])
+    return np.array(chosen)
+
+
+def _is_evident(problem: Problem, better: np.ndarray, worse: np.ndarray) -> bool:
+    """A likelihood-ratio test, which a few rows of a rare class can pass where a mean cannot."""
+    rows = problem.validation
+    gains = problem.target.losses(worse, rows) - problem.target.losses(better, rows)
+    independent = len(np.unique(problem.rows.groups[rows]))
+    return bool(gains.mean() * independent > _EVIDENCE_NATS)

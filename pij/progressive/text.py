@@ -1,0 +1,42 @@
+"""Results as a text table and as plain JSON."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_MAX_SEEDS_SHOWN = 8
+
+
+def table(seeds: Sequence[int], lines: Sequence[tuple[str, np.ndarray]]) -> str:
+    """A line for each quantity: its mean and deviation, then each seed or else their range."""
+    few = len(seeds) <= _MAX_SEEDS_SHOWN
+    cells = [["", "mean ± sd", *([f"seed {seed}" for seed in seeds] if few else ["min", "max"])]]
+    for label, values in lines:
+        shown = values if few else [values.min(), values.max()]
+        cells.append([label, summary(values), *(f"{value:.3f}" for value in shown)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
+    )
+
+
+def summary(values: np.ndarray) -> str:
+    """The mean over seeds, with the sample deviation if there are several."""
+    spread = f" ± {values.std(ddof=1):.3f}" if len(values) > 1 else ""
+    return f"{values.mean():.3f}{spread}"
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses, arrays and tuples as dicts and lists. JSON has no infinity, so that is None."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""Figures and pages. They are not yet public API."""
