@@ -47,7 +47,9 @@ def from_table(
     y = (table[tuple(values)] + (rng.random(rows) < noise) * rng.integers(1, labels, rows)) % labels
     names = "abcde"[: table.ndim]
     truth = [_entropy(np.bincount(_classes(table, i), p)) + 0.0 for i, p in enumerate(shares)]
-    return Problem(name, dict(zip(names, values, strict=True)), y, dict(zip(names, truth, strict=True)))
+    return Problem(
+        name, dict(zip(names, values, strict=True)), y, dict(zip(names, truth, strict=True))
+    )
 
 
 def _grid(function: Callable[..., np.ndarray], *sizes: int) -> np.ndarray:
@@ -63,7 +65,9 @@ def known_answers(seed: int = 0, rows: int = ROWS) -> list[Problem]:
         from_table("parity", _grid(lambda a, b: a % 2, 10, 6), rng, rows=rows),
         from_table("xor", _grid(np.logical_xor, 2, 2), rng, rows=rows),
         from_table("noisy xor", _grid(np.logical_xor, 2, 2), rng, noise=0.1, rows=rows),
-        from_table("green and metal", _grid(lambda a, b: (a == 3) & (b == 1), 8, 2), rng, rows=rows),
+        from_table(
+            "green and metal", _grid(lambda a, b: (a == 3) & (b == 1), 8, 2), rng, rows=rows
+        ),
         from_table("mod 5 by 3", _grid(lambda a, b: a % 5 * 3 + b, 10, 3), rng, rows=rows),
         Problem(
             "quartile",

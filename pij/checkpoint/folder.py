@@ -93,7 +93,9 @@ def load(path: str | os.PathLike[str], networks: Any = ()) -> Knowledge:
 
 def _check_free(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
-        raise FileExistsError(f"{folder} is a file, and a checkpoint is a folder. Choose another path.")
+        raise FileExistsError(
+            f"{folder} is a file, and a checkpoint is a folder. Choose another path."
+        )
     if (folder / MANIFEST).exists():
         _read_manifest(folder)
     elif folder.exists() and not all(_OURS.fullmatch(entry.name) for entry in folder.iterdir()):
@@ -117,13 +119,17 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
                 f"The checkpoint at {folder} has format {number}, newer than this version of pij "
                 f"reads ({FORMAT}). Upgrade pij."
             )
-        case {"format": 1, "arrays": str(name), "sha256": _, "knowledge": _} if _OURS.fullmatch(name):
+        case {"format": 1, "arrays": str(name), "sha256": _, "knowledge": _} if _OURS.fullmatch(
+            name
+        ):
             return manifest
     raise _damaged(folder, f"{MANIFEST} lacks entries")
 
 
 def _damaged(folder: Path, why: str) -> OSError:
-    return OSError(f"The checkpoint at {folder} is damaged: {why}. Restore it, or use another path.")
+    return OSError(
+        f"The checkpoint at {folder} is damaged: {why}. Restore it, or use another path."
+    )
 
 
 def _digest(described: Any, arrays: Mapping[str, np.ndarray]) -> str:

@@ -59,7 +59,7 @@ def audit(
     knowledge.check(known, "audit")
     examples = example_inputs.read(x, known._fields, mask=mask)
     rows = example_inputs.divide(examples, known._history, groups, test).per_example(examples)
-    found = probes.dependence(known, samples.draw(known, examples, rows.of(TRAIN)), rows)
+    found = probes.dependence(known, samples.standardised(known, examples, rows.of(TRAIN)), rows)
     return Audit(
         known.seeds,
         {name: nats.mean for name, nats in found.leak.items()},

@@ -122,10 +122,10 @@ def _project(frame: Frame, x: Array, context: Array) -> Array:
 
 
 class Side(NamedTuple):
-    """What one seed's auto-encoder is conditioned on."""
+    """What one seed's auto-encoder is conditioned on. Each known code is [draws, n, ...]."""
 
     frame: Frame
-    context: tuple[Any, ...]
+    codes: tuple[Any, ...]
 
 
 class Splitting(struct.PyTreeNode):
@@ -138,9 +138,12 @@ class Splitting(struct.PyTreeNode):
     stream: Any = 0
     validation: Any = None
 
-    def _batch(self, side: Side, rows: Array) -> tuple[Frame, Array, Array]:
-        context = join(self.context_widths, side.context, rows)
-        return side.frame, join(self.widths, self.x, rows), context
+    def _context(self, side: Side, rows: Array, draw: Any = 0) -> Array:
+        codes = [code[draw % len(code), rows] for code in side.codes]
+        return join(self.context_widths, codes, slice(None))
+
+    def _batch(self, side: Side, rows: Array, draw: Any = 0) -> tuple[Frame, Array, Array]:
+        return side.frame, join(self.widths, self.x, rows), self._context(side, rows, draw)
 
     def initial(self, run: Run) -> Tree:
         key = runs.key(run.seed, self.stream)
@@ -150,7 +153,7 @@ class Splitting(struct.PyTreeNode):
     def loss(
         self, params: Tree, run: Run, key: Array, rows: Array, progress: Any, train: bool = True
     ) -> tuple[Array, Array]:
-        batch = self._batch(run.frozen, rows)
+        batch = self._batch(run.frozen, rows, jax.random.key_data(key)[0] if train else 0)
         terms: Any = self.model.apply(
             {"params": params}, *batch, key, progress, train, rngs={"dropout": key}
         )
@@ -169,7 +172,7 @@ class Splitting(struct.PyTreeNode):
 
     def decode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Any:
         params, side, code = mine
-        context = join(self.context_widths, side.context, rows)
+        context = self._context(side, rows)
         return self.model.apply(
             {"params": params}, side.frame, code[rows], context, method="rebuild"
         )

@@ -27,12 +27,11 @@ class Fit(NamedTuple):
 
 
 def schedule(problem: Problem) -> Schedule:
-    import os
     return Schedule(
         problem.steps or 8000,
-        batch=int(os.environ.get("CB", 256)),
-        learning_rate=float(os.environ.get("CLR", 5e-3)),
-        weight_decay=float(os.environ.get("CWD", 0.2)),
+        batch=256,
+        learning_rate=5e-3,
+        weight_decay=0.2,
         patience=600,
         min_progress=2e-3 * problem.ignorant_loss,
         stalled_above=0.95 * problem.ignorant_loss,

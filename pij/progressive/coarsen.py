@@ -54,7 +54,10 @@ def coarsen(
         for child, ports in zip(mine, zip(*by_port, strict=True), strict=True):
             bottlenecks, merged = zip(*ports, strict=True)
             wiring = my_run.frozen._replace(merged=merged)
-            made[child] = my_weights._replace(ports=bottlenecks), Run(my_run.seed, gammas[child], wiring)
+            made[child] = (
+                my_weights._replace(ports=bottlenecks),
+                Run(my_run.seed, gammas[child], wiring),
+            )
         return made
 
     made = collections.ChainMap(*runs.in_parallel(children, np.unique(parents).tolist()))
@@ -101,7 +104,9 @@ class _Trial:
 
     def _evidence(self, port: int, used: np.ndarray, symbols: np.ndarray) -> merging.Evidence:
         where = self._where(port)
-        outputs = np.stack([self._outputs(where, f) for f in self.weights.ports[port].table[used]], 1)
+        outputs = np.stack(
+            [self._outputs(where, f) for f in self.weights.ports[port].table[used]], 1
+        )
         predictions = self.target.predictions(self.confidence * outputs[self.occupied])
         y = self.target.values[self.rows[self.occupied]]
         y = y[:, None] == np.arange(self.reader.outputs) if self.target.categorical else y

@@ -42,7 +42,9 @@ def decode(known: Knowledge, codes: Mapping[str, Any]) -> Any:
     """
     knowledge.check(known, "decode")
     if ELSE not in known.names:
-        raise ValueError("pij.decode needs the decoder that comes with 'else'. Call pij.split first.")
+        raise ValueError(
+            "pij.decode needs the decoder that comes with 'else'. Call pij.split first."
+        )
     if not isinstance(codes, Mapping) or set(codes) != set(known.names):
         raise ValueError(f"codes must map exactly these names to arrays: {list(known.names)}.")
     checked = {name: _check_code(known, name, codes[name]) for name in known.names}

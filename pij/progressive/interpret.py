@@ -117,7 +117,7 @@ def read(known: Knowledge, problem: Problem, settings: Settings) -> Reading:
     """`interpret`, on inputs that have been checked."""
     target, names = problem.target, known.names
     each = problem.rows.per_example(problem.examples)
-    codes = samples.draw(known, problem.examples, each.of(TRAIN))
+    codes = samples.standardised(known, problem.examples, each.of(TRAIN))
     ports = [
         Port.of(partition.space, network, channel, target.field.width * target.categorical)
         for partition, network, channel in zip(

@@ -58,7 +58,9 @@ class _Task(struct.PyTreeNode):
             {"params": params}, self._batch(rows), train=True, rngs={"dropout": key}
         )
         # A number is the mean of a Gaussian channel, whose best variance has a closed form.
-        rate = outputs**2 / 2 if self.y.ndim == 2 else categorical.rate(outputs, jnp.log(self.guess))
+        rate = (
+            outputs**2 / 2 if self.y.ndim == 2 else categorical.rate(outputs, jnp.log(self.guess))
+        )
         return targets.loss(outputs, self.y[rows]).mean(), rate.mean()
 
     def validate(self, params: Tree, run: Run) -> Array:
@@ -94,7 +96,9 @@ class Learned(struct.PyTreeNode):
             return outputs.argmax(axis=-1).astype(np.int32)
         if self.noisy:
             stream = int(knowledge.stream("code", self.space.name, draw))
-            noise = [np.random.RandomState([s, stream]).randn(*outputs.shape[1:]) for s in self.seed]
+            noise = [
+                np.random.RandomState([s, stream]).randn(*outputs.shape[1:]) for s in self.seed
+            ]
             outputs = outputs + np.sqrt(self.gamma / (1 + self.gamma)) * np.stack(noise)
         return runs.take(self.scaling, 0).undo(outputs)
 

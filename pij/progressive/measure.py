@@ -50,7 +50,9 @@ def measure(
     """
     known = knowledge.start(seeds)
     if not hasattr(concepts, "keys") or not len(concepts.keys()):
-        raise ValueError("concepts must map at least one name to an array, like {'colour': colour}.")
+        raise ValueError(
+            "concepts must map at least one name to an array, like {'colour': colour}."
+        )
     x = dict(concepts)
     names = list(x)
     for name in names:

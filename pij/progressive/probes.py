@@ -104,7 +104,7 @@ class _Probing(struct.PyTreeNode):
 
 
 def dependence(known: Knowledge, codes: dict[str, np.ndarray], rows: Rows) -> Dependence:
-    """Probes for every named partition, given `samples.draw` and the role of each example."""
+    """Probes for every named partition, given `samples.standardised` and the role of each example."""
     names = [name for name in known.names if name != ELSE]
     is_else = np.array([name == ELSE for name in known.names])
     wanted = {}
@@ -120,7 +120,9 @@ def dependence(known: Knowledge, codes: dict[str, np.ndarray], rows: Rows) -> De
     training, tested = rows.of(TRAIN), spread_over(rows.of(TEST), _MAX_SCORED)
     reduced = [_reduce(code, training) for code in codes.values()]
     widths = [min(p.space.width, _MAX_CATEGORIES) for p in known._partitions]
-    widths = [code.shape[3] if code.ndim == 4 else w for code, w in zip(reduced, widths, strict=True)]
+    widths = [
+        code.shape[3] if code.ndim == 4 else w for code, w in zip(reduced, widths, strict=True)
+    ]
     validation = spread_over(rows.of(VALIDATION), 4096)
     probing = jax.device_put(_Probing(tuple(widths), len(names), tuple(reduced), validation))
     # Partitions that are all given are the same for every seed, and one probe serves.
@@ -139,7 +141,9 @@ def dependence(known: Knowledge, codes: dict[str, np.ndarray], rows: Rows) -> De
     gains = np.stack(
         [
             _gains(samples.pick(reduced[sought], source, 0, slice(None)), miss, tested)
-            for miss, source, sought in zip(misses, run.frozen.source, run.frozen.sought, strict=True)
+            for miss, source, sought in zip(
+                misses, run.frozen.source, run.frozen.sought, strict=True
+            )
         ]
     )
     for (kind, name), gain in zip(wanted, np.split(gains, len(wanted)), strict=True):

@@ -120,7 +120,9 @@ def promote(
     # The concept was trained on the reading's rows, so their roles bind later steps too.
     history = reading._history
     rows = example_inputs.divide(examples, history, groups, test)
-    empty = [seed for seed, nats in zip(reading.seeds, reading.nats[ELSE], strict=True) if nats < 1e-3]
+    empty = [
+        seed for seed, nats in zip(reading.seeds, reading.nats[ELSE], strict=True) if nats < 1e-3
+    ]
     if empty:
         warnings.warn(
             f"The task drew nothing from 'else' in seeds {empty}, so '{name}' is empty there.",

@@ -1,6 +1,6 @@
 """The partitions' codes as training data for the networks that read them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,29 +9,37 @@ from pij.inputs.examples import Examples
 from pij.inputs.fields import Field
 from pij.inputs.view import View
 from pij.progressive import knowledge
-from pij.progressive.knowledge import ELSE, Knowledge
+from pij.progressive.knowledge import ELSE, Knowledge, Partition
 
 _ENOUGH_EXAMPLES = 40_000
 _MAX_DRAWS = 8
 
 
-def draw(known: Knowledge, examples: Examples, training: np.ndarray) -> dict[str, np.ndarray]:
-    """Each standardised code, [seeds, draws, n, ...], where an axis of one stands for all.
+def draw(partitions: Sequence[Partition], examples: Examples) -> dict[str, np.ndarray]:
+    """Each code as [seeds, draws, n, ...], where an axis of one stands for all.
 
     A small data set gets several draws of each noisy code, so that a network cannot learn the
     noise by heart. Draw 0 is that of `encode`, and the only one that is scored.
     """
-    first = knowledge.draw_codes(known._partitions, examples)
+    first = knowledge.draw_codes(partitions, examples)
     draws = {name: [code] for name, code in first.items()}
     for index in range(1, min(_ENOUGH_EXAMPLES // examples.size, _MAX_DRAWS)):
         codes = dict(first)
-        for name, partition in known.partitions.items():
+        for partition in partitions:
             if partition.noisy:
+                name = partition.space.name
                 codes[name] = partition.encode(examples, codes, index)
                 draws[name].append(codes[name])
+    return {name: np.stack(codes, axis=1) for name, codes in draws.items()}
+
+
+def standardised(
+    known: Knowledge, examples: Examples, training: np.ndarray
+) -> dict[str, np.ndarray]:
+    """`draw`, with each continuous code standardised on the training examples."""
     return {
-        name: _standardise(known.partitions[name].space, np.stack(codes, axis=1), training)
-        for name, codes in draws.items()
+        name: _standardise(known.partitions[name].space, code, training)
+        for name, code in draw(known._partitions, examples).items()
     }
 
 

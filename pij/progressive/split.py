@@ -17,7 +17,7 @@ from pij.inputs.division import TRAIN, VALIDATION
 from pij.inputs.examples import Examples, Rows
 from pij.inputs.fields import Field
 from pij.inputs.view import View, join
-from pij.progressive import knowledge, options
+from pij.progressive import knowledge, options, samples
 from pij.progressive.autoencoder import COMPONENTS, Autoencoder, Frame, Side, Splitting, fit_frame
 from pij.progressive.give import Given
 from pij.progressive.knowledge import ELSE, Codes, Knowledge, Partition
@@ -92,7 +92,9 @@ class Rest(struct.PyTreeNode):
         stream = knowledge.stream(ELSE, [field.name for field in self.context.fields], purpose)
         return Splitting(model, self.view.widths, self.context.widths, x, stream)
 
-    def _sides(self, codes: Codes) -> Side:
+    def _sides(self, codes: Codes, with_draws: bool = False) -> Side:
+        if not with_draws:
+            codes = {name: code[:, None] for name, code in codes.items()}
         contexts = [
             runs.take(self.context, index).standardise(knowledge.of_seed(codes, index))
             for index in range(len(self.seed))
@@ -192,12 +194,12 @@ def _train_rest(
     training = rows.of(TRAIN)
     view = View.fit(fields, examples.values, training)
     x = view.standardise(examples.values)
-    codes = knowledge.draw_codes(partitions, examples)
+    codes = samples.draw(partitions, examples)
     sample = components.rows_to_fit(training, sum(view.widths) + context_width)
     x_sample = join(view.widths, x, sample)
     contexts, frames = [], []
     for index in range(len(seeds)):
-        mine = knowledge.of_seed(codes, index)
+        mine = runs.take(knowledge.of_seed(codes, index), 0)
         context = View.fit(spaces, mine, training)
         contexts.append(context)
         frames.append(fit_frame(x_sample, join(context.widths, context.standardise(mine), sample)))
@@ -214,7 +216,7 @@ def _train_rest(
         params=None,
     )
     splitting = jax.device_put(rest._splitting(x, "train").replace(validation=rows.of(VALIDATION)))
-    run = Run(rest.seed, rest.gamma, rest._sides(codes))
+    run = Run(rest.seed, rest.gamma, rest._sides(codes, with_draws=True))
     # The leak is the last thing to go, long after the error has levelled off.
     least = 10_000 if sum(view.widths) > COMPONENTS else 4000
     steps = recipe.steps or int(np.clip(len(training) // 2, least, 2 * least))

@@ -25,6 +25,7 @@ _GAMMAS_FOR_NUMBERS = np.geomspace(0.004, 0.5, 14)
 _ROUNDS = 2
 _CURVE_EXAMPLES = 16_384
 _EVIDENCE_NATS = 6.0
+_LUCK_NATS = 6.0
 
 
 class Sweep(NamedTuple):
@@ -57,7 +58,9 @@ def sweep(
     warm_up, settle = _schedules(problem, all(port.symbolic for port in ports))
     weights, run = insert_bottlenecks(problem, limited.reader, ceiling)
     if any(port.direct for port in ports):
-        weights, run = coarsen(problem, limited, weights, run, np.arange(count), gammas[:, 0], False)
+        weights, run = coarsen(
+            problem, limited, weights, run, np.arange(count), gammas[:, 0], False
+        )
     weights = train(
         limited, weights, run._replace(gamma=np.zeros(count)), problem.training, warm_up, "warm up"
     ).params
@@ -169,18 +172,22 @@ def choose(problem: Problem, swept: Sweep, ceiling: Fit, tolerance: float) -> np
     standard error. Where nothing beats chance, it is the closed point.
     """
     rows, target = problem.validation, problem.target
+    # Merging consulted these rows' labels, so each nat that it kept flatters a point a little.
+    # For numbers the tolerance is wide enough to cover that.
+    luck = _LUCK_NATS / (len(rows) + 500) * target.categorical
     chosen = []
     for predictions, nats, top in zip(
         swept.predictions, swept.nats, ceiling.predictions.validation, strict=True
     ):
-        best = predictions[target.losses(predictions[:-1], rows).mean(axis=-1).argmin()]
-        gain = problem.advantage(np.stack([top, best]), predictions[-1], rows)
+        cost = nats[:-1].sum(axis=-1).round(9)
+        best = np.argmin(target.losses(predictions[:-1], rows).mean(axis=-1) + luck * cost)
+        gain = problem.advantage(np.stack([top, predictions[best]]), predictions[-1], rows)
         if not (gain.exceeds(0.0).any() or _is_evident(problem, top, predictions[-1])):
             chosen.append(len(predictions) - 1)
             continue
-        behind = problem.advantage(best, predictions[:-1], rows)
-        close = behind.mean <= tolerance * min(gain.mean.max(), 1.0) + behind.error
-        cost = nats[:-1].sum(axis=-1).round(9)
+        behind = problem.advantage(predictions[best], predictions[:-1], rows)
+        margin = tolerance * min(gain.mean.max(), 1.0) + behind.error + luck * (cost[best] - cost)
+        close = behind.mean <= margin
         chosen.append(np.lexsort([behind.mean, np.where(close, cost, np.inf)])[0])
     return np.array(chosen)
 

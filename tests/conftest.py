@@ -1,0 +1,65 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import pij
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@dataclasses.dataclass
+class World:
+    """Small noisy images that mix three independent factors."""
+
+    x: np.ndarray
+    shape: np.ndarray
+    bright: np.ndarray
+    tall: np.ndarray
+
+
+@pytest.fixture(scope="session")
+def world():
+    rng = np.random.default_rng(7)
+    factors = [rng.integers(values, size=3000) for values in (4, 2, 2)]
+    x = sum(rng.normal(size=(4, 4, 5))[factor] for factor in factors)
+    return World(x + 0.1 * rng.normal(size=x.shape), *factors)
+
+
+@pytest.fixture(scope="session")
+def learned(world):
+    return pij.learn(pij.start([0, 3]), "shape", world.x, world.shape, steps=300)
+
+
+@pytest.fixture(scope="session")
+def known(learned, world):
+    return pij.split(learned, world.x, steps=1500)
+
+
+@pytest.fixture(scope="session")
+def reading(known, world):
+    """Of a task that needs one bit of the shape, and the brightness, which has no name yet."""
+    return pij.interpret(known, world.x, (world.shape % 2) ^ world.bright)
+
+
+@pytest.fixture(scope="session")
+def promoted(known, reading, world):
+    return pij.promote(known, reading, "bright", world.x)
+
+
+@pytest.fixture
+def compilations():
+    """The name of each program that is compiled during a test."""
+    names = []
+
+    def listen(event, duration, fun_name="", **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)

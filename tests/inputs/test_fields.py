@@ -1,0 +1,89 @@
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pij.inputs import examples, scaling
+from pij.inputs.view import View, join
+
+
+def field(values, kind=None):
+    return examples.read({"a": values}, kinds=kind and {"a": kind}).fields["a"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "doubted"),
+    [
+        ([3, 1, 3], "categorical", False),
+        ([True, False], "categorical", False),
+        (["red", "blue"], "categorical", False),
+        (np.array([b"red", b"blue"]), "categorical", False),
+        (pd.Series(["red", "blue"], dtype="category"), "categorical", False),
+        (np.array([["red"], ["blue"]]), "categorical", False),
+        (np.arange(300), "categorical", True),
+        ([0.1, 0.2, 0.3], "continuous", False),
+        (jnp.array([0.1, 0.2, 0.3], jnp.bfloat16), "continuous", False),
+        (np.eye(3, dtype=int), "continuous", False),
+        ([0.0, 1.0, 1.0], "continuous", True),
+        ([1.0, 2.0, 3.0], "continuous", True),
+        (np.array([[0], [1], [2]]), "continuous", True),
+    ],
+)
+def test_kinds_are_guessed_and_a_doubtful_guess_is_marked(values, kind, doubted):
+    assert (field(values).kind, field(values).doubt is not None) == (kind, doubted)
+
+
+def test_a_stated_kind_wins_and_leaves_no_doubt():
+    stated = [field([0.0, 1.0], "categorical"), field(np.arange(300), "continuous")]
+    assert [(f.kind, f.doubt) for f in stated] == [("categorical", None), ("continuous", None)]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["red", float("nan")], "missing value.*row 1"),
+        (np.array(["red", None]), "missing value.*row 1"),
+        (pd.Series([1, None], dtype="Int64"), "NaN.*row 1"),
+        (np.ma.array([1, 2], mask=[0, 1]), "masked"),
+        (["1", 1], "mixes text with numbers"),
+        ([[1, 2], [3]], "differ in shape"),
+        (np.array([1j, 2j]), "complex"),
+        (np.array(["2020-01-01"], "datetime64[D]"), "datetime"),
+        (np.zeros((3, 0)), "empty"),
+        (np.arange(10_001), "10,001 categories; the limit"),
+        (np.broadcast_to(0.0, (10**6, 10**4)), "the limit"),
+        (5, "one row per example"),
+    ],
+)
+def test_unusable_arrays_are_refused(values, message):
+    with pytest.raises(ValueError, match=message):
+        field(values)
+
+
+def test_categories_keep_their_numbers_in_a_later_step():
+    first = field(["a", "b", "c"])
+    assert examples.read({"a": ["c", "b"]}, [first]).values["a"].tolist() == [2, 1]
+    with pytest.raises(ValueError, match="'d', a category that earlier steps never saw"):
+        examples.read({"a": ["d"]}, [first])
+
+
+@given(st.integers(0, 99), st.floats(-1e9, 1e9), st.floats(1e-3, 1e6))
+def test_a_view_standardises_and_restores(seed, shift, scale):
+    rng = np.random.default_rng(seed)
+    x = {"n": shift + scale * rng.normal(size=(30, 2)), "c": rng.choice(["p", "q"], 30)}
+    read = examples.read(x)
+    view = View.fit(list(read.fields.values()), read.values, np.arange(30))
+    matrix = join(view.widths, view.standardise(read.values), slice(None))
+    np.testing.assert_allclose(matrix[:, :2].std(axis=0), 1, rtol=1e-3)
+    restored = view.restore(matrix)
+    np.testing.assert_allclose(restored["n"], x["n"], atol=1e-3 * scale)
+    assert restored["c"].tolist() == x["c"].tolist()
+
+
+def test_flat_pixels_share_a_scale_and_table_columns_do_not():
+    lit = np.random.default_rng(0).random((500, 20)) < np.linspace(0.01, 0.5, 20)
+    assert np.ptp(scaling.fit(255 * lit).scale) == 0
+    table = np.column_stack([lit, np.arange(500) * 100.0])
+    np.testing.assert_allclose(scaling.fit(table).scale, table.std(axis=0))

@@ -1,0 +1,126 @@
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pij
+from pij.channels import Bernoulli, Gaussian
+
+BIT = np.log(2)
+rng = np.random.default_rng(4)
+DIGIT, OTHER = rng.integers(10, size=(2, 3000))
+
+
+class Convolution(nn.Module):
+    widths: list[int]  # A list, which Flax cannot hash.
+
+    @nn.compact
+    def __call__(self, images, train):
+        h = images[..., None]
+        for width in self.widths:
+            h = nn.relu(nn.Conv(width, (2, 2))(h))
+        return nn.Dropout(0.1, deterministic=not train)(h)
+
+
+class Picture(nn.Module):
+    @nn.compact
+    def __call__(self, features):
+        return nn.DenseGeneral((4, 5))(features)
+
+
+class Choice(nn.Module):
+    """Scores each of several pictures by its best object."""
+
+    @nn.compact
+    def __call__(self, objects, mask):
+        scores = nn.Dense(1)(nn.relu(nn.Dense(16)(objects)))[..., 0]
+        return nn.logsumexp(jnp.where(mask, scores, -30), axis=-1)
+
+
+def test_own_networks_go_through_the_loop_and_a_checkpoint(world, tmp_path):
+    network = Convolution([3])
+    known = pij.learn(pij.start(1), "shape", world.x, world.shape, network=network, steps=300)
+    known = pij.split(known, world.x, network=network, decoder=Picture(), steps=600, gamma=0.01)
+    assert known.partitions["shape"].score > 0.99
+    assert pij.audit(known, world.x).retention > 0.9
+    pij.save(known, tmp_path)
+    with pytest.raises(ValueError, match=r"your own network Convolution\(widths=\[3\]\)"):
+        pij.load(tmp_path, networks=[Convolution([4]), Picture()])
+    loaded = pij.load(tmp_path, networks={"shape": Convolution([3]), "decoder": Picture()})
+    rebuilt = [pij.decode(k, pij.encode(k, world.x)) for k in (known, loaded)]
+    np.testing.assert_array_equal(*rebuilt)
+
+
+def test_sets_are_read_per_real_object_with_a_users_head():
+    # Three pictures of up to three objects. Exactly one picture has an object of colour 0.
+    colour, size = rng.integers(1, 4, size=(3000, 3, 3)), rng.normal(size=(3000, 3, 3))
+    y = rng.integers(3, size=3000)
+    colour[np.arange(3000), y, 0] = 0
+    mask = rng.random(colour.shape) < [1, 0.7, 0.4]
+    size[~mask], colour[~mask] = np.nan, 0
+    reading = pij.measure({"colour": colour, "size": size}, y, mask=mask, head=Choice(), seeds=1)
+    share = np.mean(colour[mask] == 0)
+    assert reading.nats["colour"] == pytest.approx(pij.information.entropy([share, 1 - share]))
+    assert reading.nats["size"] == 0 and reading.score == 1 and reading.warnings == []
+    assert reading.codes["colour"].shape == (1, *mask.shape)
+
+
+def test_chance_for_sets_includes_what_counting_the_objects_gives():
+    mask = rng.random((3000, 4)) < 0.5
+    reading = pij.measure(
+        {"a": rng.integers(3, size=mask.shape)}, mask.sum(1) > 1, mask=mask, seeds=1
+    )
+    assert reading.chance == 1 and reading.nats["a"] == 0
+
+
+@pytest.mark.parametrize(("channel", "excess"), [(Bernoulli(4), 0.1), (Gaussian(2), 0.2)], ids=str)
+def test_the_papers_channels_read_parity(channel, excess):
+    reading = pij.measure({"digit": DIGIT, "other": OTHER}, DIGIT % 2, seeds=1, channel=channel)
+    assert BIT - 0.03 < reading.nats["digit"] < BIT + excess
+    assert reading.nats["other"] < 0.03 and reading.score > 0.99
+
+
+def test_a_continuous_target_is_a_point_on_a_rate_distortion_curve():
+    a, b = rng.normal(size=(2, 3000))
+    reading = pij.measure({"a": a, "b": b}, 1000 + 50 * a, seeds=1)
+    assert reading.metric == "r2" and reading.chance == 0 and reading.warnings == []
+    assert reading.nats["b"] == 0 and reading.score > 0.93
+    # No code beats Shannon's bound, and a good scalar quantiser is within 0.18 nats of it.
+    excess = reading.nats["a"] + np.log(1 - reading.score) / 2
+    assert -0.05 < excess < 0.4
+    assert reading.target_entropy == pytest.approx(np.log(50 * np.sqrt(2 * np.pi * np.e)), abs=0.05)
+    assert np.corrcoef(reading.codes["a"][0], a)[0, 1] > 0.9
+
+
+def test_learning_a_number_gives_its_units_and_gamma_adds_noise(world):
+    y = 100.0 + 10 * world.x[:, 0, 0]
+    errors = []
+    for gamma in (0.0, 0.25):
+        known = pij.learn(pij.start(1), "corner", world.x, y, gamma=gamma, steps=400)
+        errors.append(np.mean((pij.encode(known, world.x)["corner"][0, :, 0] - y) ** 2) / y.var())
+    # Shrinkage loses (γ / (1 + γ))² of the variance, and the noise adds γ / (1 + γ).
+    np.testing.assert_allclose(errors, [0, 0.24], atol=0.03)
+
+
+def test_given_and_learned_partitions_share_a_mapping(world):
+    x = {"image": world.x, "shape": np.array(list("abcd"))[world.shape]}
+    known = pij.give(pij.start(1), "shape", x)
+    known = pij.learn(known, "tall", x, world.tall, fields=["image"], steps=300)
+    known = pij.split(known, x, channel=Bernoulli(4), gamma=0.01, steps=800)
+    codes = pij.encode(known, x)
+    assert set(np.unique(codes["else"])) == {0, 1}
+    rebuilt = pij.decode(known, codes)
+    assert rebuilt["shape"][0].tolist() == x["shape"].tolist()
+    assert np.mean((rebuilt["image"] - world.x) ** 2) < 0.03 * world.x.var()
+
+
+def test_only_the_users_test_rows_are_scored_and_they_steer_nothing():
+    test = np.arange(3000) % 3 == 0
+    reading = pij.measure({"digit": DIGIT}, (DIGIT % 2) ^ test, test=test, seeds=1)
+    assert reading.test_size == 1000 and reading.score == 0
+    assert reading.nats["digit"] == pytest.approx(BIT, abs=0.01)
+
+
+def test_a_learned_partition_that_failed_says_so(world):
+    with pytest.warns(UserWarning, match="no better than chance"):
+        pij.learn(pij.start(1), "noise", np.zeros_like(world.x), world.shape, steps=100)

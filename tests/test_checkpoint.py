@@ -1,0 +1,125 @@
+import json
+import pathlib
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from orbax.checkpoint import v1 as orbax
+
+import pij
+
+
+@pytest.fixture
+def saved(learned, tmp_path):
+    pij.save(learned, tmp_path / "known")
+    return tmp_path / "known"
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((folder / "pij.json").read_text())
+    change(manifest)
+    (folder / "pij.json").write_text(json.dumps(manifest))
+
+
+def test_everything_comes_back_from_the_path_alone(promoted, world, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pij.save(promoted, "a/relative path")
+    shutil.move("a/relative path", "moved")
+    loaded = pij.load("moved")
+    assert jax.tree.structure(loaded) == jax.tree.structure(promoted)
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), loaded, promoted)
+    rebuilt = [pij.decode(known, pij.encode(known, world.x)) for known in (loaded, promoted)]
+    np.testing.assert_array_equal(*rebuilt)
+
+
+def test_partitions_with_no_weights_come_back(tmp_path):
+    given = pij.give(pij.start([4, 2]), "é/../<b>", {"é/../<b>": ["x", "y"]})
+    for known in (pij.start(1), given):
+        pij.save(known, tmp_path)
+        assert pij.load(tmp_path) == known
+
+
+def test_saving_again_replaces_the_checkpoint_and_nothing_else(saved, known):
+    (saved / "notes.txt").write_text("mine")
+    pij.save(known, saved)
+    assert pij.load(saved).names == known.names
+    assert (saved / "notes.txt").read_text() == "mine"
+    assert len(list(saved.glob("arrays-*"))) == 1
+
+
+@pytest.mark.parametrize("moment", ["arrays", "manifest"])
+@pytest.mark.parametrize("first", [False, True])
+def test_an_interrupted_save_leaves_what_was_there(moment, first, saved, known, monkeypatch):
+    real_save = orbax.save
+
+    def half_save(path, arrays):
+        real_save(path, arrays)
+        shutil.rmtree(path / "state")
+        raise KeyboardInterrupt
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    folder = saved.with_name("new") if first else saved
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        if moment == "arrays":
+            patch.setattr(orbax, "save", half_save)
+        else:
+            patch.setattr(pathlib.Path, "replace", interrupt)
+        pij.save(known, folder)
+    assert pij.load(saved).names == ("shape",)
+    pij.save(known, folder)
+    assert pij.load(folder).names == known.names
+    assert len(list(folder.iterdir())) == 2
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "pij.json", "arrays-old"])
+def test_saving_never_touches_what_is_not_a_checkpoint(name, learned, tmp_path):
+    (tmp_path / name).write_text("{}")
+    for path in (tmp_path, tmp_path / name):
+        with pytest.raises(OSError, match="another path|new or empty folder"):
+            pij.save(learned, path)
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_a_missing_checkpoint(tmp_path):
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        pij.load(tmp_path / "nothing")
+    with pytest.raises(FileNotFoundError, match="not a pij checkpoint"):
+        pij.load(tmp_path)
+
+
+def test_a_newer_checkpoint_is_neither_read_nor_replaced(saved, known):
+    edit_manifest(saved, lambda manifest: manifest.update(format=2))
+    for act in (pij.load, lambda path: pij.save(known, path)):
+        with pytest.raises(OSError, match="format 2, newer.*Upgrade"):
+            act(saved)
+
+
+def largest_file(folder):
+    return max((p for p in folder.rglob("*") if p.is_file()), key=lambda p: p.stat().st_size)
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: (folder / "pij.json").write_text('{"format": 1, "arr'),
+        lambda folder: edit_manifest(folder, lambda m: m.pop("knowledge")),
+        lambda folder: edit_manifest(folder, lambda m: m.update(arrays="../elsewhere")),
+        lambda folder: edit_manifest(folder, lambda m: m["knowledge"]["fields"].update(seeds=[9])),
+        lambda folder: shutil.rmtree(next(folder.glob("arrays-*"))),
+        lambda folder: largest_file(folder).write_bytes(b"cut"),
+        lambda folder: flip_a_bit(largest_file(folder)),
+    ],
+)
+def test_a_damaged_checkpoint(damage, saved):
+    damage(saved)
+    with pytest.raises(OSError, match="is damaged"):
+        pij.load(saved)

@@ -1,0 +1,69 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import struct
+
+from pij.training import Run, Schedule, train
+
+
+class Shrinkage(struct.PyTreeNode):
+    """Estimates a mean under a quadratic rate, so the optimum is mean / (1 + γ)."""
+
+    data: np.ndarray
+
+    def loss(self, params, run, key, rows, progress):
+        noisy = self.data[rows] + 0.1 * jax.random.normal(key, rows.shape)
+        return jnp.mean((noisy - params["w"]) ** 2), params["w"] ** 2
+
+    def validate(self, params, run):
+        return jnp.mean((self.data - params["w"]) ** 2) + run.gamma * params["w"] ** 2
+
+
+def fit(seeds, gammas, rows=50, schedule=None, data=None):
+    data = np.linspace(1, 3, rows) if data is None else data
+    runs = Run(np.array(seeds), np.array(gammas, float))
+    schedule = schedule or Schedule(650, learning_rate=0.05, warm_up=0.1)
+    initial = {"w": np.zeros(len(seeds), np.float32)}
+    return train(Shrinkage(data), initial, runs, np.arange(len(data)), schedule, "toy")
+
+
+def test_each_gamma_reaches_its_own_optimum():
+    np.testing.assert_allclose(fit([0, 0, 0], [0, 1, 3]).params["w"], [2, 1, 0.5], atol=0.01)
+
+
+@pytest.mark.parametrize("chunk", ["1", "2", "8"])
+def test_a_run_is_the_same_alone_as_in_any_batch(chunk, monkeypatch):
+    schedule = Schedule(900, learning_rate=0.02, patience=200)
+    alone = fit([3], [0.5], schedule=schedule).params["w"][0]
+    monkeypatch.setenv("PIJ_RUNS_PER_CHUNK", chunk)
+    together = fit([1, 2, 3], [9, 0.5, 0.5], schedule=schedule).params["w"]
+    assert together[2] == pytest.approx(alone, abs=1e-6)
+    assert together[1] != together[2]
+
+
+def test_a_sweep_compiles_once(compilations):
+    fit([0, 1, 2, 3], [0, 0.1, 1, 2], rows=51)
+    fit([5, 6], [3, 4], rows=51, schedule=Schedule(130, learning_rate=0.3, weight_decay=0.1))
+    assert compilations == ["jit(_advance)"]
+
+
+def test_gamma_is_zero_during_warm_up():
+    class Unchecked(Shrinkage):
+        def validate(self, params, run):
+            return -params["w"]
+
+    run, schedule = Run(np.array([0]), np.array([9.0])), Schedule(1000, 8, 0.05, warm_up=0.4)
+    initial = {"w": np.zeros(1, np.float32)}
+    highest = train(Unchecked(np.full(4, 2.0)), initial, run, np.arange(4), schedule, "toy")
+    assert highest.params["w"] == pytest.approx(2, abs=0.05)  # At γ = 9 it would stay near 0.2.
+
+
+def test_a_run_that_is_still_improving_is_not_settled():
+    assert not fit([0], [0], schedule=Schedule(200, patience=400)).settled
+    assert fit([0], [0], schedule=Schedule(5000, learning_rate=0.1, patience=400)).settled
+
+
+def test_a_loss_that_is_not_finite_names_the_run():
+    with pytest.raises(ValueError, match=r"'toy' is not finite.*seed 4, γ = 0\.5"):
+        fit([4], [0.5], data=np.r_[np.ones(49), np.inf])
