@@ -23,7 +23,7 @@ def score(problem: problems.Problem) -> dict[str, Any]:
     began = time.perf_counter()
     reading = pij.measure(problem.concepts, problem.y)
     errors = np.array([reading.nats[name] - nats for name, nats in problem.truth.items()])
-    result = {
+    result: dict[str, Any] = {
         "name": problem.name,
         "seconds": time.perf_counter() - began,
         "error": float(errors.flat[np.abs(errors).argmax()]),

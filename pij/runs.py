@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 Tree = Any
 _Item = TypeVar("_Item")
@@ -45,7 +46,7 @@ def count(tree: Tree) -> int:
     return len(jax.tree.leaves(tree)[0])
 
 
-def key(seed: Array, stream: Array | int) -> Array:
+def key(seed: Array, stream: ArrayLike) -> Array:
     """The key for one use of a seed. It does not depend on the other runs in a batch."""
     return jax.random.fold_in(jax.random.key(seed), stream)
 
@@ -144,6 +145,6 @@ def map_rows(function: Callable[..., Tree], shared: Tree, runs: Tree, rows: np.n
     return in_chunks(work, runs)
 
 
-def row_keys(seed: Array, stream: Array | int, rows: Array) -> Array:
+def row_keys(seed: Array, stream: ArrayLike, rows: Array) -> Array:
     """A key for each row, so that a row's noise does not depend on how rows are batched."""
     return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key(seed, stream), rows)

@@ -78,7 +78,7 @@ def test_an_interrupted_save_leaves_what_was_there(moment, first, saved, known, 
 def test_saving_never_touches_what_is_not_a_checkpoint(name, learned, tmp_path):
     (tmp_path / name).write_text("{}")
     for path in (tmp_path, tmp_path / name):
-        with pytest.raises(OSError, match="another path|new or empty folder"):
+        with pytest.raises(OSError, match=r"another path|new or empty folder"):
             pij.save(learned, path)
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [(name, "{}")]
 
@@ -93,7 +93,7 @@ def test_a_missing_checkpoint(tmp_path):
 def test_a_newer_checkpoint_is_neither_read_nor_replaced(saved, known):
     edit_manifest(saved, lambda manifest: manifest.update(format=2))
     for act in (pij.load, lambda path: pij.save(known, path)):
-        with pytest.raises(OSError, match="format 2, newer.*Upgrade"):
+        with pytest.raises(OSError, match=r"format 2, newer.*Upgrade"):
             act(saved)
 
 

@@ -38,10 +38,12 @@ _TYPES: dict[str, type] = {
 
 def describe(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """`value` as JSON. Its arrays are added to `arrays` and referred to by key."""
-    if isinstance(value, np.ndarray | jax.Array | bytes):
-        key, is_bytes = str(len(arrays)), isinstance(value, bytes)
-        arrays[key] = np.frombuffer(value, np.uint8) if is_bytes else np.ascontiguousarray(value)
-        return {"bytes" if is_bytes else "array": key}
+    if isinstance(value, bytes):
+        return {"bytes": describe(np.frombuffer(value, np.uint8), arrays)["array"]}
+    if isinstance(value, np.ndarray | jax.Array):
+        key = str(len(arrays))
+        arrays[key] = np.ascontiguousarray(value)
+        return {"array": key}
     if type(value) in _TYPES.values():
         fields = {name: describe(item, arrays) for name, item in _fields(value).items()}
         return {"type": type(value).__name__, "fields": fields}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _BLOCK_VALUES = 4_000_000
+_FOREIGN = 30
 
 
 class Scaling(NamedTuple):
@@ -24,6 +25,18 @@ class Scaling(NamedTuple):
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         return values * self.scale + self.mean
+
+    def is_foreign(self, values: np.ndarray) -> bool:
+        """Whether most of [n, columns] lies far outside the fitted range, or all has shrunk.
+
+        This catches pixels of 0 to 255 given for 0 to 1, and the reverse.
+        """
+        distances = np.sqrt(np.mean(((values - self.mean) / self.scale) ** 2, axis=1))
+        # A column that was constant has a stand-in scale of one, which says nothing of its size.
+        size = np.sqrt(np.mean(self.mean**2 + self.scale**2 * (self.scale != 1)))
+        # The rows of a narrow field can all be small by chance.
+        shrunk = values.shape[1] >= 16 and 0 < np.abs(values).max() < size / _FOREIGN
+        return bool(np.median(distances) > _FOREIGN or shrunk)
 
 
 def fit(values: np.ndarray, shared: bool = False) -> Scaling:

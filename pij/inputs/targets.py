@@ -78,8 +78,9 @@ class Target:
             predictions, (*predictions.shape[:-2], len(y), self.field.width)
         )
         if self.categorical:
-            return -np.log(predictions[..., np.arange(len(y)), y].astype(np.float64) + _FLOOR)
-        return np.mean((predictions - y) ** 2, axis=-1, dtype=np.float64) / 2
+            right = predictions[..., np.arange(len(y)), y].astype(np.float64)
+            return 0.0 - np.log(np.maximum(right, _FLOOR))
+        return ((predictions - y) ** 2).mean(axis=-1, dtype=np.float64) / 2
 
     def credits(self, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each row's part in the score, shape [..., rows]. Their mean is the accuracy or R²."""

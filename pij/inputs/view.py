@@ -10,6 +10,7 @@ from pij.inputs import scaling
 from pij.inputs.fields import Field
 
 _FIT_ROWS = 100_000
+_CHECKED_ROWS = 500
 
 
 class View(struct.PyTreeNode):
@@ -47,6 +48,20 @@ class View(struct.PyTreeNode):
             values[field.name] if fitted is None else fitted.apply(values[field.name])
             for field, fitted in zip(self.fields, self.scalings, strict=True)
         )
+
+    def check_units(self, values: Mapping[str, np.ndarray]) -> None:
+        """Refuses numbers so unlike those that were fitted that a frozen network means nothing."""
+        for field, fitted in zip(self.fields, self.scalings, strict=True):
+            if fitted is None:
+                continue
+            array = values[field.name]
+            sample = array[spread_over(np.arange(len(array)), _CHECKED_ROWS)]
+            if fitted.is_foreign(sample):
+                raise ValueError(
+                    f"'{field.name}' seems to be in other units: it runs from {sample.min():.3g} "
+                    f"to {sample.max():.3g}, and earlier steps saw {fitted.mean.mean():.3g} ± "
+                    f"{fitted.scale.mean():.3g}. Scale it as it was scaled then."
+                )
 
     def restore(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
         """Undoes `standardise` and `join`, from [..., width] to each field's own form."""

@@ -51,7 +51,7 @@ def coarsen(
         mine = np.flatnonzero(parents == parent)
         by_port = [trial.merge(i, gammas[mine], sharpen) for i in range(len(reader.ports))]
         made = {}
-        for child, ports in zip(mine, zip(*by_port, strict=True), strict=True):
+        for child, ports in zip(mine.tolist(), zip(*by_port, strict=True), strict=True):
             bottlenecks, merged = zip(*ports, strict=True)
             wiring = my_run.frozen._replace(merged=merged)
             made[child] = (

@@ -79,8 +79,8 @@ def _below_ceiling(f: Findings) -> Iterator[Doubt]:
     if short.any():
         yield Doubt(
             "below_ceiling",
-            f"In {f.seeds(short)} the codes predict worse than the partitions do with no bottleneck "
-            f"({reading.metric} {reading.score[short].mean():.3f} against "
+            f"In {f.seeds(short)} the codes predict worse than the partitions do with no "
+            f"bottleneck ({reading.metric} {reading.score[short].mean():.3f} against "
             f"{reading.ceiling[short].mean():.3f}), so the nats may be too low. Try a lower gamma "
             "or tolerance, more steps, or a wider channel.",
         )

@@ -90,7 +90,9 @@ class Learned(struct.PyTreeNode):
         return self.scaling is not None and self.gamma > 0
 
     def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
-        task = _task(self.network, self.space, runs.take(self.view, 0), examples)
+        view = runs.take(self.view, 0)
+        view.check_units(examples.values)
+        task = _task(self.network, self.space, view, examples)
         outputs = runs.map_rows(_Task.outputs, task, self.params, np.arange(examples.size))
         if self.scaling is None:
             return outputs.argmax(axis=-1).astype(np.int32)

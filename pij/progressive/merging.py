@@ -117,8 +117,8 @@ def loss(evidence: Evidence, predictions: np.ndarray, rows: np.ndarray) -> np.nd
     """The loss of predictions [rows, options, width] -> [rows, options]."""
     truth = evidence.truth[rows, None]
     if evidence.categorical:
-        return -np.sum(truth * np.log(predictions + _FLOOR), axis=-1, dtype=np.float64)
-    return np.mean((predictions - truth) ** 2, axis=-1, dtype=np.float64) / 2
+        return -(truth * np.log(predictions + _FLOOR)).sum(axis=-1, dtype=np.float64)
+    return ((predictions - truth) ** 2).mean(axis=-1, dtype=np.float64) / 2
 
 
 def path(evidence: Evidence) -> list[Stage]:

@@ -96,7 +96,8 @@ def promote(
     knowledge.check(known, "promote")
     if ELSE not in known.names:
         raise ValueError(
-            "pij.promote names part of 'else', and there is none. Call pij.split, then pij.interpret."
+            "pij.promote names part of 'else', and there is none. "
+            "Call pij.split, then pij.interpret."
         )
     if not isinstance(reading, Reading):
         raise ValueError(f"pij.promote takes a Reading from pij.interpret, not {type(reading)}.")

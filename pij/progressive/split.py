@@ -71,7 +71,9 @@ class Rest(struct.PyTreeNode):
         return True
 
     def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
-        x = runs.take(self.view, 0).standardise(examples.values)
+        view = runs.take(self.view, 0)
+        view.check_units(examples.values)
+        x = view.standardise(examples.values)
         mine = self.params, self._sides(earlier), self.seed
         code = runs.map_rows(
             Splitting.encode, self._splitting(x, draw), mine, np.arange(examples.size)
@@ -144,7 +146,7 @@ def split(
     knowledge.check(known, "split")
     recipe = Recipe(gamma, steps, channel, network, decoder)
     examples = example_inputs.read(x, known._fields, kinds, mask)
-    for name, field in examples.fields.items():
+    for field in examples.fields.values():
         if field.doubt and field not in known._fields:
             warnings.warn(field.doubt, stacklevel=2)
     rows = example_inputs.divide(examples, known._history, groups, test)

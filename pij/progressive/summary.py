@@ -142,7 +142,7 @@ def _log_loss(problem: Problem, predictions: np.ndarray) -> np.ndarray:
     target = problem.target
     if target.scaling is None:
         return target.losses(predictions, problem.test).mean(axis=-1)
-    errors = np.mean((predictions - target.values[problem.test]) ** 2, axis=1, dtype=np.float64)
+    errors = ((predictions - target.values[problem.test]) ** 2).mean(axis=1, dtype=np.float64)
     return _gaussian_entropy(errors, target.scaling.scale)
 
 

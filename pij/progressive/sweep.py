@@ -92,7 +92,7 @@ def _branch(
     schedule: Schedule,
     sharpen: bool,
 ) -> tuple[Weights, Run]:
-    """From a run for each seed to one for each γ and one closed, by merging and training in turn."""
+    """From a run for each seed to one for each γ and one closed: merge and train, in turn."""
     count, points = len(gammas), gammas.shape[1] + 1
     parents = np.repeat(np.arange(count), points)
     gammas = np.column_stack([gammas, gammas[:, -1]]).ravel()

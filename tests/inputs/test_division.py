@@ -19,7 +19,7 @@ def step(x, history=(), groups=None, test=None, mask=None):
 @given(st.integers(10, 400))
 def test_every_role_gets_its_share(n):
     np.testing.assert_allclose(
-        np.bincount(step(X[:n])[0].roles), n * np.array([0.72, 0.13, 0.15]), atol=2 + n / 100
+        np.bincount(step(X[:n])[0].roles), n * np.array([0.7, 0.15, 0.15]), atol=1.01
     )
 
 

@@ -88,8 +88,9 @@ def test_x_must_be_like_what_was_learned(known, world):
         pij.encode(known, world.x.reshape(-1, 20))
     with pytest.raises(ValueError, match="were given a plain array"):
         pij.split(known, {"image": world.x})
-    with pytest.raises(ValueError, match="other units"):
-        pij.interpret(known, 255 * world.x, world.tall)
+    for factor in (255, 1 / 255):
+        with pytest.raises(ValueError, match="other units"):
+            pij.interpret(known, factor * world.x, world.tall)
 
 
 def test_a_reading_of_other_partitions_cannot_be_promoted(known, promoted, reading, world):

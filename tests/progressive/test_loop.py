@@ -71,7 +71,8 @@ def test_a_seed_gives_the_same_alone_as_in_a_batch(known, reading, world):
 
 def test_one_set_of_partitions_can_be_read_and_promoted_with_several_seeds(known, world):
     one = jax.tree.map(lambda leaf: leaf[:1], known).replace(seeds=(0,))
-    reading = pij.interpret(one, world.x, world.bright, seeds=[5, 6])
+    noisy = world.bright ^ (np.arange(3000) % 10 == 0)
+    reading = pij.interpret(one, world.x, noisy, seeds=[5, 6])
     assert reading.seeds == (5, 6)
     assert reading.curve.loss[0, 0] != reading.curve.loss[1, 0]
     code = pij.encode(pij.promote(one, reading, "bright", world.x, steps=100), world.x)["bright"]
