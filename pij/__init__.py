@@ -7,7 +7,7 @@ from pij.checkpoint import load, save
 from pij.progressive.audit import Audit, audit
 from pij.progressive.coding import decode, encode
 from pij.progressive.give import give
-from pij.progressive.interpret import interpret
+from pij.progressive.interpret import interpret, interpret_each
 from pij.progressive.knowledge import Knowledge, start
 from pij.progressive.learn import learn
 from pij.progressive.measure import measure
@@ -30,6 +30,7 @@ __all__ = [
     "give",
     "information",
     "interpret",
+    "interpret_each",
     "learn",
     "load",
     "measure",

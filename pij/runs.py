@@ -31,6 +31,11 @@ def stack(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
+def concatenate(trees: Sequence[Tree]) -> Tree:
+    """Joins trees of one structure along their leading axis, on the host."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
+
+
 def take(tree: Tree, index: Any) -> Tree:
     """Indexes the leading axis of every leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
@@ -116,7 +121,7 @@ def in_chunks(work: Callable[[Tree, int, threading.Event], Tree], runs: Tree) ->
         parts = in_parallel(one, firsts) if on_cpu else [one(first) for first in firsts]
     finally:
         stop.set()
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    return concatenate(parts)
 
 
 def map_runs(function: Callable[..., Tree], shared: Tree, runs: Tree) -> Tree:

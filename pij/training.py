@@ -124,6 +124,7 @@ def train(
     rows: np.ndarray,
     schedule: Schedule,
     label: str,
+    scale: np.ndarray | float = 1.0,
 ) -> Trained:
     """Trains every run with AdamW.
 
@@ -134,6 +135,7 @@ def train(
         rows: Indices of the training rows.
         schedule: Steps and rates.
         label: Names the job in the progress bar, which shows on a terminal or in a notebook.
+        scale: For each run, the unit of the schedule's `min_progress` and `stalled_above`.
 
     Raises:
         NonFiniteLossError: If a run's loss stops being finite.
@@ -147,11 +149,11 @@ def train(
     shared = jax.device_put((objective, layout, rates))
 
     def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
-        initial, run = chunk
+        initial, run, unit = chunk
         flat = np.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(initial)])
         moments = optax.ScaleByAdamState(np.zeros(len(flat), np.int32), 0 * flat, 0 * flat)
         state, on_device = jax.device_put((_State(flat, flat, moments), run))
-        record = _Record(flat, schedule)
+        record = _Record(flat, schedule, unit)
         # The span of no steps scores the initial weights, which may already be the best.
         for span in range(-(-schedule.steps // _SPAN) + 1):
             first, last = max(span - 1, 0) * _SPAN, min(span * _SPAN, schedule.steps)
@@ -170,7 +172,7 @@ def train(
 
     total = len(runs.seed) * schedule.steps
     with tqdm(total=total, desc=label, unit="step", leave=False, disable=None) as bar:
-        return run_axis.in_chunks(train_chunk, (params, runs))
+        return run_axis.in_chunks(train_chunk, (params, runs, np.full(len(runs.seed), scale)))
 
 
 def _draw(seed: int, first: int, rows: np.ndarray, batch: int) -> tuple[np.ndarray, np.ndarray]:
@@ -214,9 +216,10 @@ def _advance(shared: Tree, mine: Tree) -> tuple[_State, Array]:
 class _Record:
     """The best weights of each run in a chunk, and which runs are still making progress."""
 
-    def __init__(self, params: np.ndarray, schedule: Schedule) -> None:
+    def __init__(self, params: np.ndarray, schedule: Schedule, unit: np.ndarray) -> None:
         size = len(params)
         self.schedule = schedule
+        self.unit = unit
         self.params = params
         self.loss = np.full(size, np.inf)
         self.running = np.ones(size, bool)
@@ -230,10 +233,10 @@ class _Record:
         self.loss = np.where(better, loss, self.loss)
         if better.any():
             self.params = np.where(better[:, None], params, self.params)
-        moved = self.running & (loss < self._mark - schedule.min_progress)
+        moved = self.running & (loss < self._mark - schedule.min_progress * self.unit)
         self._mark[moved], self._mark_step[moved] = loss[moved], step
         if schedule.patience is not None:
-            stalled = self.loss > schedule.stalled_above
+            stalled = self.loss > schedule.stalled_above * self.unit
             patience = np.where(stalled, schedule.stalled_patience, schedule.patience)
             self.running &= step - self._mark_step < patience
         self.settled = ~self.running | (self._mark_step < 0.8 * schedule.steps)

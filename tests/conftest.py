@@ -1,4 +1,8 @@
 import dataclasses
+import gzip
+import os
+import struct
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -49,6 +53,30 @@ def reading(known, world):
 @pytest.fixture(scope="session")
 def promoted(known, reading, world):
     return pij.promote(known, reading, "bright", world.x)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("PIJ_DATA"):
+        pytest.skip("PIJ_DATA does not name a folder of real data")
+    return Path(os.environ["PIJ_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def write_idx():
+    """Writes images of bytes and their labels as MNIST's four files, the last fifth as its test."""
+
+    def write(folder, images, labels):
+        folder.mkdir(parents=True, exist_ok=True)
+        for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
+            parts = np.split(array.astype(np.uint8), [len(array) * 4 // 5])
+            for name, part in zip(("train", "t10k"), parts, strict=True):
+                header = struct.pack(f">{part.ndim + 1}I", 0x800 + part.ndim, *part.shape)
+                path = folder / f"{name}-{kind}-ubyte.gz"
+                path.write_bytes(gzip.compress(header + part.tobytes(), 1))
+        return folder
+
+    return write
 
 
 @pytest.fixture

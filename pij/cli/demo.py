@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij.report import figures, page  # Matplotlib would slow `pij --help`.
+    from pij.report import page, scans  # Matplotlib would slow `pij --help`.
 
     out, steps = options.out, options.steps
     check_steps(steps)
@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> None:
         "demo.html",
         readings=readings,
         audits={stage: pij.audit(known, x) for stage, known in stages.items()},
-        scans={stage: figures.scans(known, x) for stage, known in stages.items()},
+        scans={stage: scans.figure(known, x) for stage, known in stages.items()},
         version=pij.__version__,
     )
     content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}

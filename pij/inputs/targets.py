@@ -54,9 +54,13 @@ class Target:
         return float(np.bincount(self.values[rows]).max() / len(rows))
 
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
-        """A network's outputs [..., width] as class probabilities, or as they are."""
+        """A network's outputs [..., width] as class probabilities, or as they are.
+
+        A network that is shared with tasks of more classes has outputs to spare, which are dropped.
+        """
         if not self.categorical:
             return outputs
+        outputs = outputs[..., : self.field.width]
         odds = np.exp(outputs - outputs.max(axis=-1, keepdims=True))
         return odds / odds.sum(axis=-1, keepdims=True)
 

@@ -38,6 +38,8 @@ class Frame(NamedTuple):
         unit: The scale of each component as the networks see it.
         variance: Total variance of x.
         gamma: The default weight of the rate.
+        recovery: After auxiliary auto-encoding, two maps whose product takes x to a correction of
+            the components. It lets in what is too faint to be among them.
     """
 
     trend: Any
@@ -45,6 +47,7 @@ class Frame(NamedTuple):
     unit: Any
     variance: Any
     gamma: Any
+    recovery: tuple[Any, Any] | None = None
 
 
 def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
@@ -69,6 +72,15 @@ def water_level(variances: np.ndarray, nats: float) -> float:
     return float(np.exp(np.max((np.cumsum(logs) - 2 * nats) / np.arange(1, len(logs) + 1))))
 
 
+class Terms(NamedTuple):
+    """For each example: the share of x's variance that is lost (up to a constant), the channel's
+    penalty, both over the default γ, and the code."""
+
+    lost: Array
+    rate: Array
+    code: Array
+
+
 class Autoencoder(nn.Module):
     """x and the known codes -> a channel -> x. Users' networks replace the projections."""
 
@@ -88,6 +100,8 @@ class Autoencoder(nn.Module):
     def stats(self, frame: Frame, x: Array, context: Array, train: bool = False) -> Array:
         if self.network is None:
             features = _project(frame, x, context) / frame.unit[None]
+            if frame.recovery is not None:
+                features += x @ frame.recovery[0] @ frame.recovery[1]
         else:
             features = networks.call(self.network, x.reshape(len(x), *self.shape), train=train)
         return self.inward(features.reshape(len(x), -1), context)
@@ -105,16 +119,17 @@ class Autoencoder(nn.Module):
 
     def __call__(
         self, frame: Frame, x: Array, context: Array, key: Array, progress: Array, train: bool
-    ) -> tuple[Array, Array]:
-        """The share of x's variance that is lost, up to a constant, and the channel's penalty."""
+    ) -> Terms:
         stats = self.stats(frame, x, context, train)
         code = self.channel.sample(key, stats, progress)
         if self.decoder is None:
             error = self.outward(code, context) * frame.unit[None] - _project(frame, x, context)
         else:
             error = self.rebuild(frame, code, context, train) - x
-        lost = jnp.sum(error**2, axis=-1).mean() / frame.variance
-        return lost, self.channel.penalty(stats, self.prior).mean()
+        lost = jnp.sum(error**2, axis=-1) / frame.variance
+        # In these units the gradient has a usual size, however little of x is left to explain.
+        rate = self.channel.penalty(stats, self.prior)
+        return Terms(lost / frame.gamma, rate / frame.gamma, code)
 
 
 def _project(frame: Frame, x: Array, context: Array) -> Array:
@@ -150,15 +165,19 @@ class Splitting(struct.PyTreeNode):
         batch = self._batch(run.frozen, self.validation[:1])
         return networks.initialise(self.model, key, *batch, key, 0.0, False)
 
+    def terms(
+        self, params: Tree, side: Side, key: Array, rows: Array, progress: Any, train: bool
+    ) -> Any:
+        batch = self._batch(side, rows, jax.random.key_data(key)[0] if train else 0)
+        return self.model.apply(
+            {"params": params}, *batch, key, progress, train, rngs={"dropout": key}
+        )
+
     def loss(
         self, params: Tree, run: Run, key: Array, rows: Array, progress: Any, train: bool = True
     ) -> tuple[Array, Array]:
-        batch = self._batch(run.frozen, rows, jax.random.key_data(key)[0] if train else 0)
-        terms: Any = self.model.apply(
-            {"params": params}, *batch, key, progress, train, rngs={"dropout": key}
-        )
-        # In these units the gradient has a usual size, however little of x is left to explain.
-        return terms[0] / run.frozen.frame.gamma, terms[1] / run.frozen.frame.gamma
+        terms = self.terms(params, run.frozen, key, rows, progress, train)
+        return terms.lost.mean(), terms.rate.mean()
 
     def validate(self, params: Tree, run: Run) -> Array:
         key = runs.key(run.seed, self.stream)

@@ -1,5 +1,6 @@
 """Solving the task with no bottleneck: the ceiling, and the controls that share its method."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -8,11 +9,11 @@ import numpy as np
 from pij import components, runs
 from pij.inputs.fields import Field
 from pij.inputs.view import join
-from pij.progressive.knowledge import ELSE, Knowledge
 from pij.progressive.port import Port
-from pij.progressive.problem import Predictions, Problem
+from pij.progressive.problem import Predictions, Problem, train_together
 from pij.progressive.reader import Reader, Unlimited, Weights, Wiring
-from pij.training import Run, Schedule, train
+from pij.progressive.split import Rest
+from pij.training import Run, Schedule
 
 _RAW_COMPONENTS = 128
 
@@ -26,44 +27,53 @@ class Fit(NamedTuple):
     settled: np.ndarray
 
 
-def schedule(problem: Problem) -> Schedule:
+def schedule(steps: int | None) -> Schedule:
     return Schedule(
-        problem.steps or 8000,
+        steps or 8000,
         batch=256,
         learning_rate=5e-3,
         weight_decay=0.2,
         patience=600,
-        min_progress=2e-3 * problem.ignorant_loss,
-        stalled_above=0.95 * problem.ignorant_loss,
+        min_progress=2e-3,
+        stalled_above=0.95,
         stalled_patience=3000,
     )
 
 
-def fit(problem: Problem, reader: Reader, label: str, closed: int | None = None) -> Fit:
+def start(problem: Problem, unlimited: Unlimited, closed: int | None = None) -> tuple[Weights, Run]:
+    """Initial weights and a run for each seed, with every port open but the one `closed`."""
+    wiring = Wiring.of(problem, np.arange(len(unlimited.reader.ports)) != closed)
+    run = Run(problem.seeds, np.zeros(len(problem.seeds)), wiring)
+    return runs.map_runs(Unlimited.initial, unlimited, run), run
+
+
+def fit(
+    problems: Sequence[Problem], reader: Reader, label: str, closed: int | None = None
+) -> list[Fit]:
     """Trains on every port, or on all but the one that is `closed`."""
-    count = len(problem.seeds)
-    is_open = (np.arange(len(reader.ports)) != closed).astype(np.float32)
-    run = Run(problem.seeds, np.zeros(count), Wiring(np.arange(count), runs.repeat(is_open, count)))
     unlimited = Unlimited(reader)
-    initial = runs.map_runs(Unlimited.initial, unlimited, run)
-    trained = train(unlimited, initial, run, problem.training, schedule(problem), label)
-    outputs = [
-        runs.map_rows(Unlimited.outputs, unlimited, (trained.params, run), rows)
-        for rows in (problem.validation, problem.test)
-    ]
-    return Fit(trained.params, run, problem.predictions(*outputs), trained.settled)
+    starts = [start(problem, unlimited, closed) for problem in problems]
+    results = train_together(unlimited, problems, starts, schedule(problems[0].steps), label)
+    fits = []
+    for problem, (_, run), trained in zip(problems, starts, results, strict=True):
+        outputs = [
+            runs.map_rows(Unlimited.outputs, unlimited, (trained.params, run), rows)
+            for rows in (problem.validation, problem.test)
+        ]
+        fits.append(Fit(trained.params, run, problem.predictions(*outputs), trained.settled))
+    return fits
 
 
-def fit_on_raw(problem: Problem, reader: Reader, known: Knowledge, head: nn.Module | None) -> Fit:
+def fit_on_raw(
+    problems: Sequence[Problem], reader: Reader, rest: Rest, head: nn.Module | None
+) -> list[Fit]:
     """The ceiling with x itself in place of "else", which shows what the split has lost.
 
     The network gets x twice: as it is, and whitened so that a faint factor is as plain as any.
     """
-    rest = known.partitions[ELSE]
     view = runs.take(rest.view, 0)
-    x = join(view.widths, view.standardise(problem.examples.values), slice(None))
-    training = np.flatnonzero(np.isin(problem.examples.owner, problem.training))
-    sample = x[components.rows_to_fit(training, x.shape[1])]
+    x = join(view.widths, view.standardise(problems[0].examples.values), slice(None))
+    sample = x[components.rows_to_fit(problems[0].training_examples, x.shape[1])]
     mean = sample.mean(axis=0)
     transform = components.whitener(sample - mean, _RAW_COMPONENTS)
     whitened = x @ transform - mean @ transform
@@ -73,4 +83,4 @@ def fit_on_raw(problem: Problem, reader: Reader, known: Knowledge, head: nn.Modu
         Port.of(Field("whitened", whitened.shape[1:]), None, None),
     ]
     codes = [*reader.codes[:-1], x[None, None], whitened[None, None]]
-    return fit(problem, Reader.of(problem, ports, codes, head), "raw x")
+    return fit(problems, Reader.of(problems, ports, codes, head), "raw x")

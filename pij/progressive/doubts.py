@@ -102,7 +102,13 @@ def _split_lost(f: Findings) -> Iterator[Doubt]:
             f"In {f.seeds(lost)} raw x predicts the target better than the partitions do "
             f"({f.reading.metric} {f.reading.raw_score[lost].mean():.3f} against "
             f"{f.reading.ceiling[lost].mean():.3f}). The split lost something that the task needs, "
-            "so 'else' and `missing` read too low. Split again with a lower gamma.",
+            "so 'else' and `missing` read too low. "
+            + (
+                "Give more steps, or split"
+                if f.reading.auxiliary
+                else "Pass auxiliary=True, or split"
+            )
+            + " again with a lower gamma.",
         )
 
 

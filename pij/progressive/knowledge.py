@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from flax import struct
 
+from pij import runs
 from pij.inputs.division import Past
 from pij.inputs.examples import BARE, TARGET, Examples
 from pij.inputs.fields import Field
@@ -113,6 +114,11 @@ def check_name(known: Knowledge, name: Any) -> None:
 def named(known: Knowledge) -> tuple[Partition, ...]:
     """All the partitions but "else"."""
     return tuple(partition for name, partition in known.partitions.items() if name != ELSE)
+
+
+def for_seeds(known: Knowledge, seeds: tuple[int, ...]) -> Knowledge:
+    """`known` with an entry for each of a reading's seeds: its own, or copies of its only one."""
+    return runs.take(known, np.arange(len(seeds)) % len(known.seeds)).replace(seeds=seeds)
 
 
 def is_bare(known: Knowledge) -> bool:

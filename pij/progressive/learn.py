@@ -118,6 +118,7 @@ def learn(
     *,
     gamma: float = 0.0,
     steps: int | None = None,
+    learning_rate: float | None = None,
     network: nn.Module | None = None,
     fields: Sequence[str] | None = None,
     kinds: Mapping[str, str] | None = None,
@@ -138,6 +139,7 @@ def learn(
         gamma: Weight of the code's rate. For numbers it adds Gaussian noise, with γ / (1 + γ) of
             the target's variance.
         steps: Training steps. The default is about 25 passes over the rows.
+        learning_rate: Its peak. The default is 0.002.
         network: A Flax module from a batch of standardised x to features.
         fields: The fields of a mapping to learn from. The default is all of them.
         kinds: "categorical" or "continuous" for any field, or for "target".
@@ -149,6 +151,7 @@ def learn(
     knowledge.check_name(known, name)
     options.check_weight("gamma", gamma)
     options.check_steps(steps)
+    options.check_learning_rate(learning_rate)
     networks.check_module("network", network)
     examples = example_inputs.read(x, known._fields, kinds, mask)
     used = _choose_fields(examples, fields)
@@ -173,7 +176,7 @@ def learn(
     count, seed, gamma = len(known.seeds), np.array(known.seeds, np.int32), float(gamma or 0)
     run = Run(seed, np.full(count, gamma), np.full(count, knowledge.stream("learn", name)))
     steps = steps or int(np.clip(25 * len(training) // 128, 1500, 12_000))
-    schedule = Schedule(steps, learning_rate=2e-3, weight_decay=0.05, warm_up=0.05)
+    schedule = Schedule(steps, learning_rate=learning_rate or 2e-3, weight_decay=0.05, warm_up=0.05)
     initial = runs.map_runs(_Task.initial, task, run)
     params = train(task, initial, run, training, schedule, f"learn {name}").params
 

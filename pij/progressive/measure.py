@@ -11,10 +11,11 @@ from pij.inputs import examples as example_inputs
 from pij.inputs import targets
 from pij.progressive import knowledge
 from pij.progressive.give import Given
-from pij.progressive.interpret import Settings, read
 from pij.progressive.knowledge import ELSE, Knowledge
+from pij.progressive.pipeline import read
 from pij.progressive.problem import Problem
 from pij.progressive.reading import Reading
+from pij.progressive.settings import Settings
 from pij.progressive.split import Recipe, extend
 
 
@@ -31,6 +32,7 @@ def measure(
     channel: Channel | Mapping[str, Channel] | None = None,
     network: nn.Module | Mapping[str, nn.Module] | None = None,
     head: nn.Module | None = None,
+    auxiliary: bool = False,
     kinds: Mapping[str, str] | None = None,
     groups: Any = None,
     test: Any = None,
@@ -62,7 +64,7 @@ def measure(
             if name in names:
                 raise ValueError(f"'{name}' is in both concepts and rest. Give it in one only.")
             x[name] = values
-    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head)
+    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head, auxiliary)
     settings.check(names if rest is None else [*names, ELSE])
     examples = example_inputs.read(x, (), kinds, mask)
     rows = example_inputs.divide(examples, (), groups, test)
@@ -73,4 +75,4 @@ def measure(
     if rest is not None:
         known = extend(known, None, examples, rows, Recipe(steps=steps))
     problem = Problem(examples, rows, target, np.array(known.seeds, np.int32), steps)
-    return read(known, problem, settings)
+    return read(known, [problem], settings)[0]

@@ -17,6 +17,11 @@ def check_weight(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")
 
 
+def check_learning_rate(rate: Any) -> None:
+    if rate is not None and not (isinstance(rate, numbers.Real) and 0 < float(rate) < math.inf):
+        raise ValueError(f"learning_rate must be a finite number above 0, not {rate!r}.")
+
+
 def check_channel(channel: Any) -> None:
     if channel is not None and not isinstance(channel, Channel):
         raise ValueError(

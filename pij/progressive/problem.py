@@ -2,15 +2,19 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pij import runs
 from pij.inputs.division import TEST, TRAIN, VALIDATION
 from pij.inputs.examples import Examples, Rows
 from pij.inputs.targets import Target
 from pij.inputs.view import spread_over
 from pij.progressive.uncertainty import Estimate, estimate
+from pij.runs import Tree
+from pij.training import Objective, Run, Schedule, Trained, train
 
 _MAX_VALIDATION_ROWS = 8192
 
@@ -29,6 +33,8 @@ class Problem:
     Attributes:
         seeds: The seed of each reading, shape [seeds].
         steps: The user's limit on the steps of each stage of training.
+        task: Its place among the tasks that are read together, which differ only in their targets.
+        most_outputs: What the widest of those tasks needs from the head that they share.
     """
 
     examples: Examples
@@ -36,10 +42,20 @@ class Problem:
     target: Target
     seeds: np.ndarray
     steps: int | None
+    task: int = 0
+    most_outputs: int = 0
+
+    @property
+    def outputs(self) -> int:
+        return max(self.most_outputs, self.target.field.width)
 
     @functools.cached_property
     def training(self) -> np.ndarray:
         return self.rows.of(TRAIN)
+
+    @functools.cached_property
+    def training_examples(self) -> np.ndarray:
+        return self.rows.per_example(self.examples).of(TRAIN)
 
     @functools.cached_property
     def validation(self) -> np.ndarray:
@@ -72,3 +88,22 @@ class Problem:
         """By how much one set of predictions has a lower loss than another on the same rows."""
         gains = self.target.losses(worse, rows) - self.target.losses(better, rows)
         return estimate(gains, self.rows.groups[rows])
+
+
+def train_together(
+    objective: Objective,
+    problems: Sequence[Problem],
+    starts: Sequence[tuple[Tree, Run]],
+    schedule: Schedule,
+    label: str,
+) -> list[Trained]:
+    """Trains each problem's weights and runs, all on one run axis.
+
+    The schedule's thresholds are shares of a problem's `ignorant_loss`.
+    """
+    sizes = [len(run.seed) for _, run in starts]
+    scale = np.repeat([problem.ignorant_loss for problem in problems], sizes)
+    params, run = runs.concatenate(starts)
+    trained = train(objective, params, run, problems[0].training, schedule, label, scale)
+    ends = np.cumsum(sizes)
+    return [runs.take(trained, slice(end - n, end)) for n, end in zip(sizes, ends, strict=True)]

@@ -75,6 +75,7 @@ def promote(
     *,
     gamma: float | None = None,
     steps: int | None = None,
+    learning_rate: float | None = None,
     channel: Channel | None = None,
     network: nn.Module | None = None,
     decoder: nn.Module | None = None,
@@ -110,6 +111,7 @@ def promote(
     changes: dict[str, Any] = {
         "gamma": gamma,
         "steps": steps,
+        "learning_rate": learning_rate,
         "channel": channel,
         "network": network,
         "decoder": decoder,
@@ -130,7 +132,6 @@ def promote(
             stacklevel=2,
         )
 
-    known = runs.take(known, np.arange(len(reading.seeds)) % len(known.seeds))
-    known = known.replace(seeds=reading.seeds, _history=history)
-    promoted = Promoted(name, known.partitions[ELSE], reading._concept)
+    known = knowledge.for_seeds(known, reading.seeds).replace(_history=history)
+    promoted = Promoted(name, reading._retrained or known.partitions[ELSE], reading._concept)
     return extend(known, promoted, examples, rows, recipe)

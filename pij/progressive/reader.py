@@ -3,6 +3,7 @@
 Both forms share their feature networks and their head, so the second can start from the first.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -30,14 +31,23 @@ class Wiring(NamedTuple):
     """The frozen part of a run.
 
     Attributes:
-        source: Which seed of the partitions it reads.
+        task: Which target it predicts.
+        source: Which seed of the partitions it reads, counted on through the tasks.
         open: For each port, 1 if the head sees it and 0 if not.
         merged: For each port, the table of merged symbols.
     """
 
+    task: Any
     source: Any
     open: Any
     merged: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, problem: Problem, is_open: np.ndarray) -> "Wiring":
+        """For each of a problem's seeds."""
+        count = len(problem.seeds)
+        source = problem.task * count + np.arange(count)
+        return cls(np.full(count, problem.task), source, runs.repeat(np.float32(is_open), count))
 
 
 class Reader(struct.PyTreeNode):
@@ -45,6 +55,7 @@ class Reader(struct.PyTreeNode):
 
     Attributes:
         codes: For each port, [seeds, draws, examples, ...].
+        y: The targets, [tasks, rows] or [tasks, rows, width].
         slots: Index of the example in each slot: [rows], or [rows, objects, ...] for sets.
         mask: For sets, which slots are real.
     """
@@ -60,14 +71,19 @@ class Reader(struct.PyTreeNode):
 
     @classmethod
     def of(
-        cls, problem: Problem, ports: list[Port], codes: list[np.ndarray], head: nn.Module | None
+        cls,
+        problems: Sequence[Problem],
+        ports: list[Port],
+        codes: list[np.ndarray],
+        head: nn.Module | None,
     ) -> "Reader":
-        examples, width = problem.examples, problem.target.field.width
+        examples, width = problems[0].examples, problems[0].outputs
+        y = np.stack([problem.target.values for problem in problems])
         if head is None:
             flat = examples.mask is None
             head = networks.MLP((128, 128), width) if flat else networks.SetHead(width)
         slots = examples.pad(np.arange(examples.size, dtype=np.int32)[None])[0]
-        arrays = tuple(codes), problem.target.values, slots, examples.mask, problem.validation
+        arrays = tuple(codes), y, slots, examples.mask, problems[0].validation
         return cls(tuple(ports), head, width, *jax.device_put(arrays))
 
     def inputs(self, wiring: Wiring, rows: Array, key: Array | None = None) -> list[Array]:
@@ -75,6 +91,9 @@ class Reader(struct.PyTreeNode):
         draw = 0 if key is None else jax.random.key_data(key)[0]
         slots = self.slots[rows].ravel()
         return [samples.pick(code, wiring.source, draw, slots) for code in self.codes]
+
+    def truth(self, wiring: Wiring, rows: Array) -> Array:
+        return self.y[wiring.task, rows]
 
     def gather(self, features: list[Array], wiring: Wiring, rows: Array) -> Array:
         """The ports' features as [rows, ..., ports, FEATURES], zero where closed or padded."""
@@ -124,8 +143,18 @@ class Unlimited(struct.PyTreeNode):
         encoders = map(Port.initial, reader.ports, keys, inputs)
         return Weights(tuple(encoders), reader.initial_head(keys[-1]))
 
-    def _gathered(self, weights: Weights, run: Run, rows: Array, key: Array | None = None) -> Array:
+    def gathered(
+        self,
+        weights: Weights,
+        run: Run,
+        rows: Array,
+        key: Array | None = None,
+        last: Array | None = None,
+    ) -> Array:
+        """The head's input, with `last` in place of the last port's code if it is given."""
         inputs = self.reader.inputs(run.frozen, rows, key)
+        if last is not None:
+            inputs[-1] = last
         features = [
             port.features(encoder, code, key)
             for port, encoder, code in zip(self.reader.ports, weights.ports, inputs, strict=True)
@@ -135,15 +164,16 @@ class Unlimited(struct.PyTreeNode):
     def loss(
         self, params: Weights, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
-        outputs = self.reader.answer(params.head, self._gathered(params, run, rows, key), rows, key)
-        return targets.loss(outputs, self.reader.y[rows]).mean(), jnp.zeros(())
+        outputs = self.reader.answer(params.head, self.gathered(params, run, rows, key), rows, key)
+        return targets.loss(outputs, self.reader.truth(run.frozen, rows)).mean(), jnp.zeros(())
 
     def outputs(self, mine: tuple[Weights, Run], rows: Array) -> Array:
-        return self.reader.answer(mine[0].head, self._gathered(*mine, rows), rows)
+        return self.reader.answer(mine[0].head, self.gathered(*mine, rows), rows)
 
     def validate(self, params: Weights, run: Run) -> Array:
         rows = self.reader.validation
-        return targets.calibrated_loss(self.outputs((params, run), rows), self.reader.y[rows])
+        outputs = self.outputs((params, run), rows)
+        return targets.calibrated_loss(outputs, self.reader.truth(run.frozen, rows))
 
     def sensitivity(self, mine: tuple[Weights, Run], rows: Array) -> tuple[Array, Array]:
         """The features, and the gradient in them of a random projection of the prediction."""
@@ -153,10 +183,10 @@ class Unlimited(struct.PyTreeNode):
 
         def projected(gathered: Array) -> Array:
             outputs = self.reader.answer(weights.head, gathered, rows)
-            predictions = outputs if self.reader.y.ndim == 2 else jax.nn.softmax(outputs)
+            predictions = outputs if self.reader.y.ndim == 3 else jax.nn.softmax(outputs)
             return jnp.sum(projection * predictions)
 
-        gathered = self._gathered(weights, run, rows)
+        gathered = self.gathered(weights, run, rows)
         return gathered, jax.grad(projected)(gathered)
 
 
@@ -193,7 +223,7 @@ class Limited(struct.PyTreeNode):
         )
         outputs = reader.answer(params.head, reader.gather(list(features), wiring, rows), rows, key)
         rate = reader.per_example(jnp.stack(penalties).sum(axis=0), rows)
-        return targets.loss(outputs, reader.y[rows]).mean(), rate
+        return targets.loss(outputs, reader.truth(wiring, rows)).mean(), rate
 
     def emit(self, weights: Weights, run: Run, rows: Array) -> tuple[Array, Any, Any]:
         """The finished codes: their gathered features, then each port's codes and stats."""
@@ -212,7 +242,8 @@ class Limited(struct.PyTreeNode):
     def validate(self, params: Weights, run: Run) -> Array:
         reader, rows = self.reader, self.reader.validation
         gathered, codes, stats = self.emit(params, run, rows)
-        loss = targets.calibrated_loss(reader.answer(params.head, gathered, rows), reader.y[rows])
+        outputs = reader.answer(params.head, gathered, rows)
+        loss = targets.calibrated_loss(outputs, reader.truth(run.frozen, rows))
         for i, port in enumerate(reader.ports):
             if not port.symbolic:
                 penalty = port.channel.penalty(stats[i], params.ports[i].prior)

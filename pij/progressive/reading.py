@@ -9,7 +9,7 @@ from pij.progressive import text
 from pij.progressive.knowledge import Knowledge
 
 FORMAT = 1
-_NOT_JSON = ("codes", "known", "_concept", "_history")
+_NOT_JSON = ("codes", "known", "_concept", "_retrained", "_history")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Reading:
         leak: Name -> nats about that partition that a probe finds in "else".
         overlap: Name -> nats about it that a probe finds in the other named partitions.
         kinds: How each field and the target were read.
+        auxiliary: Whether "else" was read through a copy that trained beside the task.
         codes: Name -> what each example sent: symbols [seeds, n], numbered in the order of the
             target's mean, or a Gaussian or Bernoulli code [seeds, n, width].
         known: The partitions that were read.
@@ -93,9 +94,11 @@ class Reading:
     leak: dict[str, np.ndarray]
     overlap: dict[str, np.ndarray]
     kinds: dict[str, str]
+    auxiliary: bool
     codes: dict[str, np.ndarray]
     known: Knowledge
     _concept: Any
+    _retrained: Any
     _history: Any
 
     def to_dict(self) -> dict[str, Any]:

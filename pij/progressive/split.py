@@ -37,10 +37,12 @@ class Recipe:
     channel: Channel | None = None
     network: nn.Module | None = None
     decoder: nn.Module | None = None
+    learning_rate: float | None = None
 
     def __post_init__(self) -> None:
         options.check_weight("gamma", self.gamma)
         options.check_steps(self.steps)
+        options.check_learning_rate(self.learning_rate)
         options.check_channel(self.channel)
         networks.check_module("network", self.network)
         networks.check_module("decoder", self.decoder)
@@ -74,9 +76,9 @@ class Rest(struct.PyTreeNode):
         view = runs.take(self.view, 0)
         view.check_units(examples.values)
         x = view.standardise(examples.values)
-        mine = self.params, self._sides(earlier), self.seed
+        mine = self.params, self.sides(earlier), self.seed
         code = runs.map_rows(
-            Splitting.encode, self._splitting(x, draw), mine, np.arange(examples.size)
+            Splitting.encode, self.splitting(x, draw), mine, np.arange(examples.size)
         )
         return code.argmax(axis=-1).astype(np.int32) if self.space.categories else code
 
@@ -86,15 +88,15 @@ class Rest(struct.PyTreeNode):
         if self.space.categories:
             code = np.eye(self.channel.width)[code]
         code = np.broadcast_to(code.astype(np.float32), (len(self.seed), *code.shape[1:]))
-        mine = self.params, self._sides(codes), code
-        return runs.map_rows(Splitting.decode, self._splitting(()), mine, np.arange(code.shape[1]))
+        mine = self.params, self.sides(codes), code
+        return runs.map_rows(Splitting.decode, self.splitting(()), mine, np.arange(code.shape[1]))
 
-    def _splitting(self, x: tuple[np.ndarray, ...], purpose: int | str = 0) -> Splitting:
+    def splitting(self, x: tuple[np.ndarray, ...], purpose: int | str = 0) -> Splitting:
         model = Autoencoder(self.channel, self.view.shape, self.recipe.network, self.recipe.decoder)
         stream = knowledge.stream(ELSE, [field.name for field in self.context.fields], purpose)
         return Splitting(model, self.view.widths, self.context.widths, x, stream)
 
-    def _sides(self, codes: Codes, with_draws: bool = False) -> Side:
+    def sides(self, codes: Codes, with_draws: bool = False) -> Side:
         if not with_draws:
             codes = {name: code[:, None] for name, code in codes.items()}
         contexts = [
@@ -117,6 +119,7 @@ def split(
     *,
     gamma: float | None = None,
     steps: int | None = None,
+    learning_rate: float | None = None,
     channel: Channel | None = None,
     network: nn.Module | None = None,
     decoder: nn.Module | None = None,
@@ -135,6 +138,7 @@ def split(
         gamma: Weight of the rate against the share of x's variance that is lost. Lower keeps more
             of x and leaks more. The default is set from the spectrum of x.
         steps: Training steps.
+        learning_rate: Its peak. The default, 0.01, is too high for deep networks of your own.
         channel: The code. The default is Gaussian, with up to 32 units.
         network: A Flax module from a batch of standardised x to features.
         decoder: A Flax module from features [batch, 256] to standardised x.
@@ -144,7 +148,7 @@ def split(
         mask: For sets of objects, which slots of [n, objects, ...] are real.
     """
     knowledge.check(known, "split")
-    recipe = Recipe(gamma, steps, channel, network, decoder)
+    recipe = Recipe(gamma, steps, channel, network, decoder, learning_rate)
     examples = example_inputs.read(x, known._fields, kinds, mask)
     for field in examples.fields.values():
         if field.doubt and field not in known._fields:
@@ -217,12 +221,13 @@ def _train_rest(
         frame=frame,
         params=None,
     )
-    splitting = jax.device_put(rest._splitting(x, "train").replace(validation=rows.of(VALIDATION)))
-    run = Run(rest.seed, rest.gamma, rest._sides(codes, with_draws=True))
+    splitting = jax.device_put(rest.splitting(x, "train").replace(validation=rows.of(VALIDATION)))
+    run = Run(rest.seed, rest.gamma, rest.sides(codes, with_draws=True))
     # The leak is the last thing to go, long after the error has levelled off.
     least = 10_000 if sum(view.widths) > COMPONENTS else 4000
     steps = recipe.steps or int(np.clip(len(training) // 2, least, 2 * least))
     decay = 0.1 * min(5000 / len(training), 1.0)
-    schedule = Schedule(steps, learning_rate=1e-2, weight_decay=decay, warm_up=0.02)
+    rate = recipe.learning_rate or 1e-2
+    schedule = Schedule(steps, learning_rate=rate, weight_decay=decay, warm_up=0.02)
     initial = runs.map_runs(Splitting.initial, splitting, run)
     return rest.replace(params=train(splitting, initial, run, training, schedule, "split").params)

@@ -16,6 +16,7 @@ from pij.progressive.problem import Predictions, Problem
 from pij.progressive.promote import Concept
 from pij.progressive.reader import Limited
 from pij.progressive.reading import Curve, Reading
+from pij.progressive.split import Rest
 from pij.progressive.sweep import Drawn, Sweep
 from pij.progressive.uncertainty import estimate
 
@@ -31,6 +32,7 @@ def summarise(
     without_else: Fit | None,
     raw: Fit | None,
     dependence: Dependence,
+    retrained: Rest | None,
 ) -> Reading:
     """Scores each seed's chosen point on the test rows, which played no part in choosing it."""
     target, examples, tested = problem.target, problem.examples, problem.test
@@ -93,9 +95,11 @@ def summarise(
         leak={name: found.mean for name, found in dependence.leak.items()},
         overlap={name: found.mean for name, found in dependence.overlap.items()},
         kinds={name: f.kind for name, f in examples.fields.items()} | {TARGET: target.field.kind},
+        auxiliary=retrained is not None,
         codes={name: examples.pad(code) for name, code in codes.items()},
         known=known,
         _concept=concept,
+        _retrained=retrained,
         _history=concept and remember(known._history, examples, problem.rows),
     )
     findings = Findings(reading, problem, chosen, closed, ceiling, raw, dependence)
@@ -126,7 +130,7 @@ def _port_figures(problem: Problem, width: int, drawn: tuple[Drawn, ...]) -> tup
     owner = problem.examples.owner
     y = problem.target.values.reshape(problem.examples.rows, -1)[owner, 0]
     # Training rows alone order the symbols, since a promoted concept keeps the order.
-    taught = np.isin(owner, problem.training)
+    taught = problem.training_examples
     surprises, labels = [], []
     for code in codes:
         surprises.append(-np.log(np.bincount(code)[code] / len(code)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -10,13 +11,13 @@ import numpy as np
 from pij import runs
 from pij.information import entropy
 from pij.inputs.view import spread_over
-from pij.progressive import ceiling as ceilings
+from pij.progressive import ceiling
 from pij.progressive.ceiling import Fit
 from pij.progressive.coarsen import coarsen
 from pij.progressive.codebook import insert_bottlenecks
-from pij.progressive.problem import Problem
+from pij.progressive.problem import Problem, train_together
 from pij.progressive.reader import Limited, Weights
-from pij.training import Run, Schedule, train
+from pij.training import Run, Schedule
 
 # Each is multiplied by what there is to gain, so that a rare class is swept like a common one.
 # Classes give a curve of a few plateaus; numbers give a smooth one, which needs more points.
@@ -45,84 +46,107 @@ class Sweep(NamedTuple):
 
 
 def sweep(
-    problem: Problem, limited: Limited, ceiling: Fit, gammas: np.ndarray | None, sharpen: bool
-) -> Sweep:
-    """Warms up once for each seed, then branches into a run for each γ."""
-    count = len(problem.seeds)
-    if gammas is None:
-        gain = problem.advantage(ceiling.predictions.validation, problem.guess, problem.validation)
-        relative = _GAMMAS_FOR_CLASSES if problem.target.categorical else _GAMMAS_FOR_NUMBERS
-        gammas = np.maximum(gain.mean, 0.02 * problem.ignorant_loss)[:, None] * relative
-    gammas = np.broadcast_to(gammas, (count, gammas.shape[-1]))
-    ports = limited.reader.ports
-    warm_up, settle = _schedules(problem, all(port.symbolic for port in ports))
-    weights, run = insert_bottlenecks(problem, limited.reader, ceiling)
-    if any(port.direct for port in ports):
-        weights, run = coarsen(
-            problem, limited, weights, run, np.arange(count), gammas[:, 0], False
-        )
-    weights = train(
-        limited, weights, run._replace(gamma=np.zeros(count)), problem.training, warm_up, "warm up"
-    ).params
-    points = gammas.shape[1] + 1
-    weights, run = _branch(problem, limited, weights, run, gammas, settle, sharpen)
-
-    outputs = runs.map_rows(Limited.passed, limited, (weights, run), problem.validation).outputs
-    predictions = problem.calibrate(outputs, outputs).reshape(count, points, *outputs.shape[1:])
-    if problem.examples.mask is None:
-        predictions[:, -1] = problem.guess
-    examples = problem.examples
-    rows = spread_over(np.arange(examples.rows), _CURVE_EXAMPLES * examples.rows // examples.size)
-    nats = np.array(
-        [
-            [np.mean(drawn.bounds) for drawn in draw(problem, limited, weights, run, index, rows)]
-            for index in range(count * points)
-        ]
-    )
-    gamma = np.column_stack([gammas, np.full(count, np.inf)])
-    return Sweep(weights, run, gamma, nats.reshape(count, points, -1), predictions)
-
-
-def _branch(
-    problem: Problem,
+    problems: Sequence[Problem],
     limited: Limited,
-    weights: Weights,
-    run: Run,
-    gammas: np.ndarray,
-    schedule: Schedule,
+    tops: Sequence[Fit],
+    gammas: np.ndarray | None,
     sharpen: bool,
-) -> tuple[Weights, Run]:
-    """From a run for each seed to one for each γ and one closed: merge and train, in turn."""
-    count, points = len(gammas), gammas.shape[1] + 1
-    parents = np.repeat(np.arange(count), points)
-    gammas = np.column_stack([gammas, gammas[:, -1]]).ravel()
-    is_open = np.arange(count * points) % points < points - 1
-    # A closed head is trained only for sets, where it can still count the objects.
-    trainable = is_open | (problem.examples.mask is not None)
-    gamma_trains = not all(port.direct for port in limited.reader.ports)
+) -> list[Sweep]:
+    """Warms up once for each task and seed, then branches into a run for each γ."""
+    symbolic = all(port.symbolic for port in limited.reader.ports)
+    warm_up, settle = _schedules(problems[0].steps, symbolic)
+    tasks = [_Runs(p, limited, top, gammas) for p, top in zip(problems, tops, strict=True)]
+
+    def train_due(schedule: Schedule, label: str) -> None:
+        due = [task for task in tasks if len(task.due)]
+        starts = [runs.take((task.weights, task.run), task.due) for task in due]
+        if due:
+            results = train_together(limited, [t.problem for t in due], starts, schedule, label)
+            for task, trained in zip(due, results, strict=True):
+                task.keep(trained.params)
+
+    train_due(warm_up, "warm up")
     for index in range(_ROUNDS):
-        before = np.hstack(run.frozen.merged)[parents]
-        weights, run = coarsen(problem, limited, weights, run, parents, gammas, sharpen)
-        run = run._replace(frozen=run.frozen._replace(open=run.frozen.open * is_open[:, None]))
+        for task in tasks:
+            task.branch(sharpen, first=index == 0)
+        train_due(settle, "sweep γ")
+    return [task.finish() for task in tasks]
+
+
+class _Runs:
+    """One task's runs: at first one for each seed, and then one for each γ and one closed.
+
+    Attributes:
+        due: The runs that need training.
+        parents: For each point of the sweep, the run whose weights it has.
+    """
+
+    def __init__(
+        self, problem: Problem, limited: Limited, top: Fit, gammas: np.ndarray | None
+    ) -> None:
+        self.problem, self.limited = problem, limited
+        count = len(problem.seeds)
+        if gammas is None:
+            gain = problem.advantage(top.predictions.validation, problem.guess, problem.validation)
+            relative = _GAMMAS_FOR_CLASSES if problem.target.categorical else _GAMMAS_FOR_NUMBERS
+            gammas = np.maximum(gain.mean, 0.02 * problem.ignorant_loss)[:, None] * relative
+        self.gammas = np.broadcast_to(gammas, (count, gammas.shape[-1]))
+        self.points = self.gammas.shape[1] + 1
+        self.due = np.arange(count)
+        self.parents = np.repeat(self.due, self.points)
+        weights, run = insert_bottlenecks(problem, limited.reader, top)
+        if any(port.direct for port in limited.reader.ports):
+            least = self.gammas[:, 0]
+            weights, run = coarsen(problem, limited, weights, run, self.due, least, False)
+        self.weights, self.run = weights, run._replace(gamma=np.zeros(count))
+
+    def branch(self, sharpen: bool, first: bool) -> None:
+        """Merges each point's symbols to suit its γ."""
+        gammas = np.column_stack([self.gammas, self.gammas[:, -1]]).ravel()
+        is_open = np.arange(len(gammas)) % self.points < self.points - 1
+        before = np.hstack(self.run.frozen.merged)[self.parents]
+        self.weights, run = coarsen(
+            self.problem, self.limited, self.weights, self.run, self.parents, gammas, sharpen
+        )
+        self.run = run._replace(frozen=run.frozen._replace(open=run.frozen.open * is_open[:, None]))
         after = np.hstack(run.frozen.merged)
         # Runs that would train alike are trained once.
-        recipes = np.column_stack([parents, is_open, gammas * gamma_trains, after])
+        gamma_trains = not all(port.direct for port in self.limited.reader.ports)
+        recipes = np.column_stack([self.parents, is_open, gammas * gamma_trains, after])
         _, distinct, twin = np.unique(recipes, axis=0, return_index=True, return_inverse=True)
-        changed = (index == 0) | (before != after).any(axis=1)
-        due = distinct[(trainable & changed)[distinct]]
-        if len(due):
-            initial, some = runs.take((weights, run), due)
-            trained = train(limited, initial, some, problem.training, schedule, "sweep γ").params
-            jax.tree.map(lambda old, new, at=due: operator.setitem(old, at, new), weights, trained)
-        parents = distinct[twin.ravel()]
-    return runs.take(weights, parents), run
+        # A closed head is trained only for sets, where it can still count the objects.
+        trainable = is_open | (self.problem.examples.mask is not None)
+        changed = first | (before != after).any(axis=1)
+        self.due = distinct[(trainable & changed)[distinct]]
+        self.parents = distinct[twin.ravel()]
+
+    def keep(self, trained: Weights) -> None:
+        jax.tree.map(lambda old, new: operator.setitem(old, self.due, new), self.weights, trained)
+
+    def finish(self) -> Sweep:
+        problem, limited, examples = self.problem, self.limited, self.problem.examples
+        mine = runs.take(self.weights, self.parents), self.run
+        shape = len(problem.seeds), self.points
+        outputs = runs.map_rows(Limited.passed, limited, mine, problem.validation).outputs
+        predictions = problem.calibrate(outputs, outputs).reshape(*shape, outputs.shape[1], -1)
+        if examples.mask is None:
+            predictions[:, -1] = problem.guess
+        most = _CURVE_EXAMPLES * examples.rows // examples.size
+        rows = spread_over(np.arange(examples.rows), most)
+
+        def carried(index: int) -> list[float]:
+            return [float(np.mean(d.bounds)) for d in draw(problem, limited, *mine, index, rows)]
+
+        nats = np.reshape(runs.in_parallel(carried, range(len(self.parents))), (*shape, -1))
+        gamma = np.column_stack([self.gammas, np.full(len(self.gammas), np.inf)])
+        return Sweep(*mine, gamma, nats, predictions)
 
 
-def _schedules(problem: Problem, symbolic: bool) -> tuple[Schedule, Schedule]:
+def _schedules(steps: int | None, symbolic: bool) -> tuple[Schedule, Schedule]:
     """For the warm-up, and for each round of the sweep."""
     warm_up = dataclasses.replace(
-        ceilings.schedule(problem),
-        steps=problem.steps or 3000,
+        ceiling.schedule(steps),
+        steps=steps or 3000,
         batch=128,
         learning_rate=2e-3,
         weight_decay=0.0,
@@ -130,7 +154,7 @@ def _schedules(problem: Problem, symbolic: bool) -> tuple[Schedule, Schedule]:
         stalled_patience=400,
     )
     if symbolic:  # Merging has done the compressing, and training only has to tidy up.
-        steps = min(problem.steps or 800, 800)
+        steps = min(steps or 800, 800)
         return warm_up, dataclasses.replace(
             warm_up, steps=steps, patience=200, stalled_patience=200
         )
@@ -165,7 +189,7 @@ def draw(
     return drawn
 
 
-def choose(problem: Problem, swept: Sweep, ceiling: Fit, tolerance: float) -> np.ndarray:
+def choose(problem: Problem, swept: Sweep, best_fit: Fit, tolerance: float) -> np.ndarray:
     """For each seed, the cheapest point that validates as well as any, within the tolerance.
 
     The margin is `tolerance` times what the ceiling gains over chance (at most one nat), plus one
@@ -177,7 +201,7 @@ def choose(problem: Problem, swept: Sweep, ceiling: Fit, tolerance: float) -> np
     luck = _LUCK_NATS / (len(rows) + 500) * target.categorical
     chosen = []
     for predictions, nats, top in zip(
-        swept.predictions, swept.nats, ceiling.predictions.validation, strict=True
+        swept.predictions, swept.nats, best_fit.predictions.validation, strict=True
     ):
         cost = nats[:-1].sum(axis=-1).round(9)
         best = np.argmin(target.losses(predictions[:-1], rows).mean(axis=-1) + luck * cost)

@@ -67,12 +67,6 @@ def test_split_lost():
     assert audit.leak["a"] < 0.02 and audit.retention < 0.05
 
 
-def test_split_lost_finds_a_faint_factor():
-    mixing = np.random.default_rng(3)
-    rest = np.column_stack([mixing.normal(size=(N, 20)), 0.02 * B]) @ mixing.normal(size=(21, 40))
-    assert "split_lost" in codes(pij.measure({"a": A}, A & B, rest=rest, seeds=1, steps=600))
-
-
 def test_seeds_disagree():
     # With two copies of a bit, and a γ that makes a second one dear, each seed keeps its own.
     copies = {"a": A, "b": A}

@@ -1,0 +1,62 @@
+"""The stages of a reading, in order, for tasks whose inputs have been checked."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pij.progressive import auxiliary, ceiling, knowledge, probes, samples, sweep
+from pij.progressive.knowledge import ELSE, Knowledge
+from pij.progressive.problem import Problem
+from pij.progressive.reader import Limited, Reader
+from pij.progressive.reading import Reading
+from pij.progressive.settings import Settings
+from pij.progressive.summary import summarise
+
+
+def read(known: Knowledge, problems: Sequence[Problem], settings: Settings) -> list[Reading]:
+    """A reading for each problem. The targets are all classes, or all numbers of one width."""
+    first, names = problems[0], known.names
+    each = first.rows.per_example(first.examples)
+    ports = settings.ports(known, classes=first.outputs * first.target.categorical)
+    codes = samples.standardised(known, first.examples, first.training_examples)
+    if settings.auxiliary:
+        sources = auxiliary.retrain(known, problems, ports, codes, settings.head)
+        rests = [samples.draw(source._partitions, first.examples)[ELSE] for source in sources]
+        dependence = [
+            probes.dependence(source, codes | {ELSE: rest}, each)
+            for source, rest in zip(sources, rests, strict=True)
+        ]
+        codes[ELSE] = np.concatenate(rests)
+        del rests
+    else:
+        sources = [known] * len(problems)
+        dependence = [probes.dependence(known, codes, each)] * len(problems)
+    reader = Reader.of(problems, ports, list(codes.values()), settings.head)
+    del codes
+    limited = Limited(reader, np.array([knowledge.stream("read", names, name) for name in names]))
+
+    tops = ceiling.fit(problems, reader, "ceiling")
+    without_else = raw = None
+    if ELSE in names:
+        without_else = ceiling.fit(problems, reader, "no else", closed=len(names) - 1)
+        raw = ceiling.fit_on_raw(problems, reader, known.partitions[ELSE], settings.head)
+    gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
+    sweeps = sweep.sweep(problems, limited, tops, gammas, settings.sharpen)
+    tolerance = settings.tolerance
+    if tolerance is None:
+        tolerance = 0.01 if first.target.categorical else 0.04
+    return [
+        summarise(
+            known,
+            problem,
+            limited,
+            sweeps[i],
+            sweep.choose(problem, sweeps[i], tops[i], tolerance),
+            ceiling=tops[i],
+            without_else=without_else[i] if without_else else None,
+            raw=raw[i] if raw else None,
+            dependence=dependence[i],
+            retrained=sources[i].partitions[ELSE] if settings.auxiliary else None,
+        )
+        for i, problem in enumerate(problems)
+    ]

@@ -1,0 +1,75 @@
+"""How a task is to be read."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+
+from pij import networks
+from pij.channels import Bernoulli, bernoulli
+from pij.progressive import options
+from pij.progressive.knowledge import ELSE, Knowledge
+from pij.progressive.port import Port
+
+MAX_PARTITIONS = 128
+MAX_GAMMAS = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The options of `interpret` that say how to read."""
+
+    gamma: Any = None
+    tolerance: float | None = None
+    sharpen: bool = True
+    steps: int | None = None
+    channel: Any = None
+    network: Any = None
+    head: nn.Module | None = None
+    auxiliary: bool = False
+
+    def check(self, names: Sequence[str]) -> None:
+        if len(names) > MAX_PARTITIONS:
+            raise ValueError(f"There are {len(names):,} partitions; the limit is {MAX_PARTITIONS}.")
+        if self.auxiliary and ELSE not in names:
+            raise ValueError(
+                "auxiliary=True trains 'else' again, and there is none. Call pij.split first, "
+                "or give pij.measure a rest."
+            )
+        if self.gamma is not None:
+            if not 0 < np.size(self.gamma) <= MAX_GAMMAS:
+                raise ValueError(f"gamma must be a number, or a list of 1 to {MAX_GAMMAS}.")
+            for gamma in np.ravel(self.gamma).tolist():
+                options.check_weight("gamma", gamma)
+        options.check_weight("tolerance", self.tolerance)
+        options.check_steps(self.steps)
+        networks.check_module("head", self.head)
+        for network in _for_each("network", self.network, names):
+            networks.check_module("network", network)
+        for channel in _for_each("channel", self.channel, names):
+            options.check_channel(channel)
+            if isinstance(channel, Bernoulli):
+                bernoulli.check_enumerable(channel.width)
+
+    def ports(self, known: Knowledge, classes: int) -> list[Port]:
+        """A port for each partition, for a target of so many classes."""
+        return [
+            Port.of(partition.space, network, channel, classes)
+            for partition, network, channel in zip(
+                known._partitions,
+                _for_each("network", self.network, known.names),
+                _for_each("channel", self.channel, known.names),
+                strict=True,
+            )
+        ]
+
+
+def _for_each(option: str, value: Any, names: Sequence[str]) -> list[Any]:
+    """An option's value for each partition, whether it was given once or by name."""
+    if not isinstance(value, Mapping):
+        return [value] * len(names)
+    for name in value.keys() - set(names):
+        raise ValueError(f"{option}= names {name!r}, which is not one of {list(names)}.")
+    return [value.get(name) for name in names]
