@@ -1,0 +1,117 @@
+"""All of MNIST (LeCun, Cortes and Burges), from IDX files or through tensorflow-datasets."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pij.data import idx
+
+_SOURCE = "https://storage.googleapis.com/cvdf-datasets/mnist/"
+_SHAPE = (28, 28)
+
+
+class Mnist(NamedTuple):
+    """The training rows, then the test rows.
+
+    Attributes:
+        images: From 0 to 1, shape [n, 28, 28].
+        digits: Shape [n].
+        test: True for the official test rows, ready for `test=`.
+    """
+
+    images: np.ndarray
+    digits: np.ndarray
+    test: np.ndarray
+
+
+def mnist(folder: str | os.PathLike[str]) -> Mnist:
+    """Reads the four IDX files in a folder, gzipped or unpacked.
+
+    Raises:
+        OSError: If one is missing or damaged. The message says where to get it.
+    """
+    folder = Path(folder).expanduser()
+    return _join(*(_read_part(folder, part) for part in ("train", "t10k")))
+
+
+def mnist_from_tfds(
+    data_dir: str | os.PathLike[str] | None = None,
+    *,
+    manual_dir: str | os.PathLike[str] | None = None,
+) -> Mnist:
+    """Reads MNIST through tensorflow-datasets, which downloads it unless it is prepared already.
+
+    TFDS shuffles each part, so the rows come in another order than `mnist` gives.
+
+    Args:
+        data_dir: The TFDS folder. The default is $TFDS_DATA_DIR, or ~/tensorflow_datasets.
+        manual_dir: A folder with the four original .gz files, to use in place of a download.
+
+    Raises:
+        ImportError: If the `tfds` extra is not installed.
+        OSError: If the data cannot be fetched or read.
+    """
+    try:
+        import tensorflow as tf
+        import tensorflow_datasets as tfds
+    except ImportError as error:
+        raise ImportError(
+            "Reading MNIST through TFDS needs an extra: run pip install '.[tfds]' in pij's "
+            "folder. Or give a folder of IDX files."
+        ) from error
+    try:
+        with tf.device("CPU"):
+            builder = tfds.builder("mnist", data_dir=data_dir)
+            builder.download_and_prepare(
+                download_config=tfds.download.DownloadConfig(manual_dir=manual_dir)
+            )
+            parts = [
+                tfds.as_numpy(builder.as_dataset(split=part, batch_size=-1))
+                for part in ("train", "test")
+            ]
+    except Exception as error:  # TFDS, TensorFlow and requests have many ways to say so.
+        raise OSError(
+            f"TFDS could not fetch or read MNIST ({type(error).__name__}: {error}). If its folder "
+            f"is damaged, delete its 'mnist' subfolder. Without a network, put the four .gz files "
+            f"from {_SOURCE} in a folder and give that."
+        ) from error
+    return _join(*((part["image"][..., 0], part["label"]) for part in parts))
+
+
+def _join(train: tuple[np.ndarray, np.ndarray], test: tuple[np.ndarray, np.ndarray]) -> Mnist:
+    images, digits = map(np.concatenate, zip(train, test, strict=True))
+    is_test = np.arange(len(digits)) >= len(train[1])
+    return Mnist(images / np.float32(255), digits.astype(np.int64), is_test)
+
+
+def _read_part(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
+    images = _read(folder, f"{part}-images-idx3-ubyte", rank=3)
+    digits = _read(folder, f"{part}-labels-idx1-ubyte", rank=1)
+    if images.shape[1:] != _SHAPE or len(images) != len(digits) or not len(digits):
+        found = f"{len(images):,} images of shape {images.shape[1:]} and {len(digits):,} labels"
+    elif digits.max() > 9:
+        found = f"the label {digits.max()}"
+    else:
+        return images, digits
+    raise OSError(
+        f"The {part} files in {folder} hold {found}, so they are not MNIST's. "
+        f"Get them again from {_SOURCE}."
+    )
+
+
+def _read(folder: Path, name: str, rank: int) -> np.ndarray:
+    advice = f"Get {_SOURCE}{name}.gz and put it in {folder}."
+    # Unpacking on Windows restores the name that the archive records, which has ".idx" in it.
+    paths = [
+        path
+        for path in sorted(folder.glob("*"))
+        if path.is_file() and path.name.lower().replace(".idx", "-idx") in (name, f"{name}.gz")
+    ]
+    if not paths:
+        raise FileNotFoundError(f"{folder / name}.gz is missing. {advice}")
+    try:
+        return idx.read(paths[0], rank)
+    except OSError as error:
+        raise OSError(f"{error} {advice.replace('Get', 'Remove it, get', 1)}") from None
