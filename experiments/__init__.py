@@ -1,0 +1,1 @@
+"""The papers' results, through the public API. Run `python -m experiments.NAME`."""
