@@ -57,6 +57,7 @@ PRESETS = {
             "network": MLP(_LARGE),
             "decoder": MLP(_LARGE, 28 * 28),
             "channel": Gaussian(64),
+            "adversary": 0.0,
             "learning_rate": 1e-4,
             "steps": 50_000,
         },

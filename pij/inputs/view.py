@@ -82,6 +82,11 @@ def join(widths: Sequence[int], arrays: Sequence[Any], rows: Any) -> Any:
     return parts[0].__array_namespace__().concat(parts, axis=1)
 
 
+def shuffled(rows: np.ndarray) -> np.ndarray:
+    """The rows in one fixed order that owes nothing to how the data was sorted."""
+    return np.random.RandomState(2).permutation(rows)
+
+
 def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
     """At most `most` of the rows, the same ones every time, from all over the data."""
     if len(rows) <= most:

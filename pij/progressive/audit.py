@@ -14,6 +14,9 @@ from pij.progressive import knowledge, probes, samples, text
 from pij.progressive.knowledge import ELSE, Knowledge
 
 _MAX_VALUES = 20_000_000
+_ENOUGH_EXAMPLES = (
+    300_000  # With a quarter of these, a probe on MNIST missed a quarter of the leak.
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -59,7 +62,8 @@ def audit(
     knowledge.check(known, "audit")
     examples = example_inputs.read(x, known._fields, mask=mask)
     rows = example_inputs.divide(examples, known._history, groups, test).per_example(examples)
-    found = probes.dependence(known, samples.standardised(known, examples, rows.of(TRAIN)), rows)
+    codes = samples.standardised(known, examples, rows.of(TRAIN), _ENOUGH_EXAMPLES)
+    found = probes.dependence(known, codes, rows, probes.THOROUGH)
     return Audit(
         known.seeds,
         {name: nats.mean for name, nats in found.leak.items()},

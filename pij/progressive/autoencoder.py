@@ -1,9 +1,9 @@
 """The conditional auto-encoder that finds "else" (He and Toyoizumi, Eq. 5).
 
 Trained as the paper describes, it leaves most of a known concept in its code after a short run.
-Three changes remove that leak: the linear effect of the known codes is subtracted first; the
-networks work on principal components of what is left; and the known codes scale and shift every
-layer.
+Four changes remove that leak: the linear effect of the known codes is subtracted first; the
+networks work on principal components of what is left; the known codes scale and shift every
+layer; and an adversary looks for them in the code.
 """
 
 import math
@@ -19,13 +19,14 @@ from jax import Array
 from pij import components, networks, runs
 from pij.channels import Channel
 from pij.inputs.view import join
+from pij.progressive.adversary import Critic, opposed
 from pij.runs import Tree
 from pij.training import Run
 
 COMPONENTS = 64
 DECODER_FEATURES = 256
 # More nats keep more of x, and leave the networks more to make independent of the known codes.
-_RATE_BUDGET = 10.0
+_RATE_BUDGET = 11.0
 _MOST_NATS_A_COLUMN = 2.5
 
 
@@ -38,6 +39,7 @@ class Frame(NamedTuple):
         unit: The scale of each component as the networks see it.
         variance: Total variance of x.
         gamma: The default weight of the rate.
+        low, high: The range of each column of x, to which a rebuilt x is clipped.
         recovery: After auxiliary auto-encoding, two maps whose product takes x to a correction of
             the components. It lets in what is too faint to be among them.
     """
@@ -47,6 +49,8 @@ class Frame(NamedTuple):
     unit: Any
     variance: Any
     gamma: Any
+    low: Any
+    high: Any
     recovery: tuple[Any, Any] | None = None
 
 
@@ -60,7 +64,8 @@ def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
     budget = min(_RATE_BUDGET, _MOST_NATS_A_COLUMN * x.shape[1])
     level = max(water_level(variances, budget), 1e-5 * variance)
     unit = np.sqrt(variances + level).astype(np.float32)
-    return Frame(trend, basis, unit, np.float32(variance), np.float32(2 * level / variance))
+    gamma = np.float32(2 * level / variance)
+    return Frame(trend, basis, unit, np.float32(variance), gamma, x.min(axis=0), x.max(axis=0))
 
 
 def water_level(variances: np.ndarray, nats: float) -> float:
@@ -73,12 +78,26 @@ def water_level(variances: np.ndarray, nats: float) -> float:
 
 
 class Terms(NamedTuple):
-    """For each example: the share of x's variance that is lost (up to a constant), the channel's
-    penalty, both over the default γ, and the code."""
+    """The parts of the loss. Each is over the default γ, which gives the gradient a usual size
+    however little of x is left to explain.
+
+    Attributes:
+        lost: The share of x's variance that is lost, up to a constant.
+        rate: The channel's penalty.
+        leak: What the critic finds. Its gradient reaches the encoder reversed.
+    """
 
     lost: Array
     rate: Array
-    code: Array
+    leak: Array
+
+    def in_training(self) -> tuple[Array, Array]:
+        """From their means: the error, and what γ weighs."""
+        return self.lost, self.rate - self.leak
+
+    def in_validation(self, gamma: Array, adversary: float) -> Array:
+        """From their means: the figure by which the best weights are kept."""
+        return self.lost + gamma * (self.rate + adversary * jnp.maximum(self.leak, 0))
 
 
 class Autoencoder(nn.Module):
@@ -88,6 +107,7 @@ class Autoencoder(nn.Module):
     shape: tuple[int, ...]
     network: nn.Module | None
     decoder: nn.Module | None
+    adversary: float
 
     def setup(self) -> None:
         width = math.prod(self.shape)
@@ -95,6 +115,7 @@ class Autoencoder(nn.Module):
         outputs = min(width, COMPONENTS) if self.decoder is None else DECODER_FEATURES
         self.inward = networks.Modulated(hidden, self.channel.inputs)
         self.outward = networks.Modulated(hidden, outputs)
+        self.critic = Critic()
         self.prior = self.param("prior", nn.initializers.zeros, (self.channel.width,))
 
     def stats(self, frame: Frame, x: Array, context: Array, train: bool = False) -> Array:
@@ -118,8 +139,16 @@ class Autoencoder(nn.Module):
         return x.reshape(len(code), -1)
 
     def __call__(
-        self, frame: Frame, x: Array, context: Array, key: Array, progress: Array, train: bool
-    ) -> Terms:
+        self,
+        frame: Frame,
+        x: Array,
+        context: Array,
+        key: Array,
+        progress: Array,
+        train: bool,
+        real: Array | None = None,
+    ) -> tuple[Terms, Array]:
+        """Each example's terms and code. `real` is false for padding."""
         stats = self.stats(frame, x, context, train)
         code = self.channel.sample(key, stats, progress)
         if self.decoder is None:
@@ -127,9 +156,11 @@ class Autoencoder(nn.Module):
         else:
             error = self.rebuild(frame, code, context, train) - x
         lost = jnp.sum(error**2, axis=-1) / frame.variance
-        # In these units the gradient has a usual size, however little of x is left to explain.
         rate = self.channel.penalty(stats, self.prior)
-        return Terms(lost / frame.gamma, rate / frame.gamma, code)
+        leak = jnp.zeros(len(x))
+        if self.adversary:
+            leak = self.critic(opposed(code, self.adversary, progress), context, real)
+        return Terms(lost / frame.gamma, rate / frame.gamma, leak / frame.gamma), code
 
 
 def _project(frame: Frame, x: Array, context: Array) -> Array:
@@ -166,23 +197,30 @@ class Splitting(struct.PyTreeNode):
         return networks.initialise(self.model, key, *batch, key, 0.0, False)
 
     def terms(
-        self, params: Tree, side: Side, key: Array, rows: Array, progress: Any, train: bool
+        self,
+        params: Tree,
+        side: Side,
+        key: Array,
+        rows: Array,
+        progress: Any,
+        train: bool,
+        real: Array | None = None,
     ) -> Any:
         batch = self._batch(side, rows, jax.random.key_data(key)[0] if train else 0)
         return self.model.apply(
-            {"params": params}, *batch, key, progress, train, rngs={"dropout": key}
+            {"params": params}, *batch, key, progress, train, real, rngs={"dropout": key}
         )
 
     def loss(
-        self, params: Tree, run: Run, key: Array, rows: Array, progress: Any, train: bool = True
+        self, params: Tree, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
-        terms = self.terms(params, run.frozen, key, rows, progress, train)
-        return terms.lost.mean(), terms.rate.mean()
+        terms, _ = self.terms(params, run.frozen, key, rows, progress, True)
+        return Terms(*map(jnp.mean, terms)).in_training()
 
     def validate(self, params: Tree, run: Run) -> Array:
         key = runs.key(run.seed, self.stream)
-        lost, rate = self.loss(params, run, key, self.validation, 1.0, train=False)
-        return lost + run.gamma * rate
+        terms, _ = self.terms(params, run.frozen, key, self.validation, 1.0, False)
+        return Terms(*map(jnp.mean, terms)).in_validation(run.gamma, self.model.adversary)
 
     def encode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Array:
         params, side, seed = mine
@@ -192,6 +230,7 @@ class Splitting(struct.PyTreeNode):
     def decode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Any:
         params, side, code = mine
         context = self._context(side, rows)
-        return self.model.apply(
+        x: Any = self.model.apply(
             {"params": params}, side.frame, code[rows], context, method="rebuild"
         )
+        return jnp.clip(x, side.frame.low[None], side.frame.high[None])

@@ -18,7 +18,7 @@ from jax import Array
 from pij import components, runs
 from pij.inputs import targets
 from pij.inputs.fields import Field
-from pij.inputs.view import join, spread_over
+from pij.inputs.view import join, shuffled, spread_over
 from pij.progressive import ceiling, knowledge, samples
 from pij.progressive.autoencoder import Side, Splitting, Terms
 from pij.progressive.knowledge import ELSE, Knowledge
@@ -59,15 +59,16 @@ class _Joint(struct.PyTreeNode):
         (side, reading, _), reader = run.frozen, self.unlimited.reader
         side = side._replace(frame=side.frame._replace(recovery=(self.whitener, params.correction)))
         examples = reader.slots[rows].ravel()
-        lost, rate, code = self.splitting.terms(
-            params.autoencoder, side, key, examples, progress, train
+        real = None if reader.mask is None else reader.mask[rows].ravel()
+        terms, code = self.splitting.terms(
+            params.autoencoder, side, key, examples, progress, train, real
         )
         # The head first learns what the code already offers, so the code changes only as it must.
         code = jnp.where(progress < _HEAD_START, jax.lax.stop_gradient(code), code)
         maybe_key = key if train else None
         gathered = self.unlimited.gathered(params.reader, reading, rows, maybe_key, last=code)
         return (
-            Terms(reader.per_example(lost, rows), reader.per_example(rate, rows), code),
+            Terms(*(reader.per_example(term, rows) for term in terms)),
             reader.answer(params.reader.head, gathered, rows, maybe_key),
             reader.truth(reading.frozen, rows),
         )
@@ -76,13 +77,14 @@ class _Joint(struct.PyTreeNode):
         self, params: _Params, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
         terms, outputs, y = self._pass(params, run, key, rows, progress, True)
-        return terms.lost + run.frozen.worth * targets.loss(outputs, y).mean(), terms.rate
+        lost, rate = terms.in_training()
+        return lost + run.frozen.worth * targets.loss(outputs, y).mean(), rate
 
     def validate(self, params: _Params, run: Run) -> Array:
         key, rows = runs.key(run.seed, self.splitting.stream), self.splitting.validation
         terms, outputs, y = self._pass(params, run, key, rows, 1.0, False)
         task = run.frozen.worth * targets.calibrated_loss(outputs, y)
-        return terms.lost + run.gamma * terms.rate + task
+        return terms.in_validation(run.gamma, self.splitting.model.adversary) + task
 
 
 def retrain(
@@ -109,7 +111,7 @@ def retrain(
     x = view.standardise(examples.values)
     sample = join(view.widths, x, components.rows_to_fit(first.training_examples, sum(view.widths)))
     whitener = components.whitener(sample - sample.mean(axis=0), _WHITENED)
-    validation = spread_over(first.validation, _VALIDATION_ROWS)
+    validation = shuffled(spread_over(first.validation, _VALIDATION_ROWS))
     splitting = rest.splitting(x, "auxiliary").replace(validation=validation)
     # In training even a categorical code is a vector, which the head reads as numbers.
     ports = [*ports[:-1], Port.of(Field(ELSE, (rest.channel.width,)), ports[-1].network, None)]

@@ -28,7 +28,8 @@ from pij.training import Run, Schedule, train
 _MAX_CATEGORIES = 256
 _MAX_COMPONENTS = 64
 _MAX_SCORED = 20_000
-_SCHEDULE = Schedule(4000, weight_decay=0.05, patience=500, min_progress=2e-3)
+_QUICK = Schedule(4000, 256, learning_rate=5e-3, weight_decay=0.2, patience=500, min_progress=2e-3)
+THOROUGH = Schedule(6000, 256, learning_rate=5e-3, weight_decay=0.2, patience=3000)
 
 
 class Dependence(NamedTuple):
@@ -103,7 +104,9 @@ class _Probing(struct.PyTreeNode):
         return jnp.stack(padded)[mine[1].sought]
 
 
-def dependence(known: Knowledge, codes: dict[str, np.ndarray], rows: Rows) -> Dependence:
+def dependence(
+    known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule = _QUICK
+) -> Dependence:
     """Probes for every named partition, given `samples.standardised` and each example's role."""
     names = [name for name in known.names if name != ELSE]
     is_else = np.array([name == ELSE for name in known.names])
@@ -136,7 +139,7 @@ def dependence(known: Knowledge, codes: dict[str, np.ndarray], rows: Rows) -> De
         ]
     )
     initial = runs.map_runs(_Probing.initial, probing, run)
-    params = train(probing, initial, run, training, _SCHEDULE, "probe").params
+    params = train(probing, initial, run, training, schedule, "probe").params
     misses = runs.map_rows(_Probing.misses, probing, (params, run.frozen), tested)
     gains = np.stack(
         [

@@ -74,6 +74,7 @@ def promote(
     x: Any,
     *,
     gamma: float | None = None,
+    adversary: float | None = None,
     steps: int | None = None,
     learning_rate: float | None = None,
     channel: Channel | None = None,
@@ -110,6 +111,7 @@ def promote(
         )
     changes: dict[str, Any] = {
         "gamma": gamma,
+        "adversary": adversary,
         "steps": steps,
         "learning_rate": learning_rate,
         "channel": channel,

@@ -15,15 +15,17 @@ _ENOUGH_EXAMPLES = 40_000
 _MAX_DRAWS = 8
 
 
-def draw(partitions: Sequence[Partition], examples: Examples) -> dict[str, np.ndarray]:
+def draw(
+    partitions: Sequence[Partition], examples: Examples, enough: int = _ENOUGH_EXAMPLES
+) -> dict[str, np.ndarray]:
     """Each code as [seeds, draws, n, ...], where an axis of one stands for all.
 
-    A small data set gets several draws of each noisy code, so that a network cannot learn the
-    noise by heart. Draw 0 is that of `encode`, and the only one that is scored.
+    Fewer examples than `enough` get several draws of each noisy code, so that a network cannot
+    learn the noise by heart. Draw 0 is that of `encode`, and the only one that is scored.
     """
     first = knowledge.draw_codes(partitions, examples)
     draws = {name: [code] for name, code in first.items()}
-    for index in range(1, min(_ENOUGH_EXAMPLES // examples.size, _MAX_DRAWS)):
+    for index in range(1, min(enough // examples.size, _MAX_DRAWS)):
         codes = dict(first)
         for partition in partitions:
             if partition.noisy:
@@ -34,12 +36,12 @@ def draw(partitions: Sequence[Partition], examples: Examples) -> dict[str, np.nd
 
 
 def standardised(
-    known: Knowledge, examples: Examples, training: np.ndarray
+    known: Knowledge, examples: Examples, training: np.ndarray, enough: int = _ENOUGH_EXAMPLES
 ) -> dict[str, np.ndarray]:
     """`draw`, with each continuous code standardised on the training examples."""
     return {
         name: _standardise(known.partitions[name].space, code, training)
-        for name, code in draw(known._partitions, examples).items()
+        for name, code in draw(known._partitions, examples, enough).items()
     }
 
 

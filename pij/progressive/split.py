@@ -16,8 +16,9 @@ from pij.inputs import examples as example_inputs
 from pij.inputs.division import TRAIN, VALIDATION
 from pij.inputs.examples import Examples, Rows
 from pij.inputs.fields import Field
-from pij.inputs.view import View, join
+from pij.inputs.view import View, join, shuffled, spread_over
 from pij.progressive import knowledge, options, samples
+from pij.progressive.adversary import WEIGHT
 from pij.progressive.autoencoder import COMPONENTS, Autoencoder, Frame, Side, Splitting, fit_frame
 from pij.progressive.give import Given
 from pij.progressive.knowledge import ELSE, Codes, Knowledge, Partition
@@ -26,6 +27,7 @@ from pij.training import Run, Schedule, train
 
 MAX_CONTEXT = 4096
 _DEFAULT_UNITS = 32
+_VALIDATION_ROWS = 2048
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,9 +40,11 @@ class Recipe:
     network: nn.Module | None = None
     decoder: nn.Module | None = None
     learning_rate: float | None = None
+    adversary: float | None = None
 
     def __post_init__(self) -> None:
         options.check_weight("gamma", self.gamma)
+        options.check_weight("adversary", self.adversary)
         options.check_steps(self.steps)
         options.check_learning_rate(self.learning_rate)
         options.check_channel(self.channel)
@@ -92,7 +96,9 @@ class Rest(struct.PyTreeNode):
         return runs.map_rows(Splitting.decode, self.splitting(()), mine, np.arange(code.shape[1]))
 
     def splitting(self, x: tuple[np.ndarray, ...], purpose: int | str = 0) -> Splitting:
-        model = Autoencoder(self.channel, self.view.shape, self.recipe.network, self.recipe.decoder)
+        recipe = self.recipe
+        weight = WEIGHT if recipe.adversary is None else float(recipe.adversary)
+        model = Autoencoder(self.channel, self.view.shape, recipe.network, recipe.decoder, weight)
         stream = knowledge.stream(ELSE, [field.name for field in self.context.fields], purpose)
         return Splitting(model, self.view.widths, self.context.widths, x, stream)
 
@@ -118,6 +124,7 @@ def split(
     x: Any,
     *,
     gamma: float | None = None,
+    adversary: float | None = None,
     steps: int | None = None,
     learning_rate: float | None = None,
     channel: Channel | None = None,
@@ -137,8 +144,10 @@ def split(
         x: An array [n, ...], or a mapping of named arrays.
         gamma: Weight of the rate against the share of x's variance that is lost. Lower keeps more
             of x and leaks more. The default is set from the spectrum of x.
+        adversary: The extra price of a leaked nat, in units of `gamma`. The default is 6, and 0
+            gives the paper's loss.
         steps: Training steps.
-        learning_rate: Its peak. The default, 0.01, is too high for deep networks of your own.
+        learning_rate: Its peak. The default, 0.005, is too high for deep networks of your own.
         channel: The code. The default is Gaussian, with up to 32 units.
         network: A Flax module from a batch of standardised x to features.
         decoder: A Flax module from features [batch, 256] to standardised x.
@@ -148,7 +157,7 @@ def split(
         mask: For sets of objects, which slots of [n, objects, ...] are real.
     """
     knowledge.check(known, "split")
-    recipe = Recipe(gamma, steps, channel, network, decoder, learning_rate)
+    recipe = Recipe(gamma, steps, channel, network, decoder, learning_rate, adversary)
     examples = example_inputs.read(x, known._fields, kinds, mask)
     for field in examples.fields.values():
         if field.doubt and field not in known._fields:
@@ -221,13 +230,13 @@ def _train_rest(
         frame=frame,
         params=None,
     )
-    splitting = jax.device_put(rest.splitting(x, "train").replace(validation=rows.of(VALIDATION)))
+    validation = shuffled(spread_over(rows.of(VALIDATION), _VALIDATION_ROWS))
+    splitting = jax.device_put(rest.splitting(x, "train").replace(validation=validation))
     run = Run(rest.seed, rest.gamma, rest.sides(codes, with_draws=True))
-    # The leak is the last thing to go, long after the error has levelled off.
-    least = 10_000 if sum(view.widths) > COMPONENTS else 4000
-    steps = recipe.steps or int(np.clip(len(training) // 2, least, 2 * least))
+    least = 6000 if sum(view.widths) > COMPONENTS else 3000
+    steps = recipe.steps or int(np.clip(len(training) // 5, least, 2 * least))
     decay = 0.1 * min(5000 / len(training), 1.0)
-    rate = recipe.learning_rate or 1e-2
+    rate = recipe.learning_rate or 5e-3
     schedule = Schedule(steps, learning_rate=rate, weight_decay=decay, warm_up=0.02)
     initial = runs.map_runs(Splitting.initial, splitting, run)
     return rest.replace(params=train(splitting, initial, run, training, schedule, "split").params)
