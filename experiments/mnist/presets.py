@@ -27,7 +27,7 @@ class Preset:
     ink: Options = dataclasses.field(default_factory=dict)
     tasks: Options = dataclasses.field(default_factory=dict)
     split_gamma: float | None = None
-    scanned_gammas: tuple[float, ...] = (2e-4, 5e-4, 1e-3, 2e-3)
+    scanned_gammas: tuple[float, ...] = (2e-4, 5e-4, 2e-3)
     digit_groups: tuple[int, ...] = (1, 2, 5, 10)
     ink_groups: tuple[int, ...] = (1, 2, 3, 4)
 
@@ -50,7 +50,7 @@ _LARGE = (800,) * 5
 
 PRESETS = {
     # At the default tolerance, digits of like ink share a symbol and have no order to compare.
-    "quick": Preset(scan={"steps": 4000}, ink={"tolerance": 0.01}),
+    "quick": Preset(scan={"steps": 2500}, ink={"tolerance": 0.01}),
     "paper": Preset(
         learn={"network": MLP(_LARGE), "learning_rate": 1e-4, "steps": 50_000},
         split={

@@ -14,9 +14,8 @@ from pij.progressive import knowledge, probes, samples, text
 from pij.progressive.knowledge import ELSE, Knowledge
 
 _MAX_VALUES = 20_000_000
-_ENOUGH_EXAMPLES = (
-    300_000  # With a quarter of these, a probe on MNIST missed a quarter of the leak.
-)
+# With a quarter of these, a probe on MNIST misses a quarter of the leak.
+_ENOUGH_EXAMPLES = 300_000
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)

@@ -222,9 +222,13 @@ class Splitting(struct.PyTreeNode):
         terms, _ = self.terms(params, run.frozen, key, self.validation, 1.0, False)
         return Terms(*map(jnp.mean, terms)).in_validation(run.gamma, self.model.adversary)
 
+    def stats(self, mine: tuple[Tree, Side], rows: Array) -> Any:
+        params, side = mine
+        return self.model.apply({"params": params}, *self._batch(side, rows), method="stats")
+
     def encode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Array:
         params, side, seed = mine
-        stats: Any = self.model.apply({"params": params}, *self._batch(side, rows), method="stats")
+        stats = self.stats((params, side), rows)
         return jax.vmap(self.model.channel.emit)(runs.row_keys(seed, self.stream, rows), stats)
 
     def decode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Any:

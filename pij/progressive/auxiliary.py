@@ -3,6 +3,11 @@
 A split keeps what is loud in x, which need not be what a later task wants. Here a copy of its
 auto-encoder goes on training while a head solves the task from its code. The head has the named
 codes for free and the copy pays for each nat, so it has no reason to repeat them.
+
+The head first learns from the code as it is. That fixes how the task combines "else" with the named
+codes, which the copy could otherwise do for it. From then on the head sees only the units that the
+split used least. What the task needs gathers there, and is far sharper for its cost than when it is
+spread over many units.
 """
 
 from collections.abc import Sequence
@@ -16,6 +21,7 @@ from flax import struct
 from jax import Array
 
 from pij import components, runs
+from pij.channels import Categorical
 from pij.inputs import targets
 from pij.inputs.fields import Field
 from pij.inputs.view import join, shuffled, spread_over
@@ -29,10 +35,17 @@ from pij.runs import Tree
 from pij.training import Run, Schedule
 
 _WHITENED = 256
-_STEPS = 2000
-_NATS_FOR_THE_TASK = 30.0  # The rate that solving the task is worth, at most, for each of its nats.
+_STEPS = 1000
+_LEARNING_RATE = 5e-3
+_NATS_FOR_THE_TASK = 70.0  # The rate that solving the task is worth, at most, for each of its nats.
+_ADVERSARY_FACTOR = 3.0  # It now has the task to outweigh too.
 _HEAD_START = 0.1
-_VALIDATION_ROWS = 2048
+_SPARE_UNITS = 4
+# A noisy port with a price on its rate keeps the head from reading other units in each context.
+_PORT_NOISE = 0.3
+_PORT_GAMMA = 0.1
+_PORT_RAMP = 0.3
+_ROWS = 1024
 
 
 class _Params(NamedTuple):
@@ -44,7 +57,8 @@ class _Params(NamedTuple):
 class _Frozen(NamedTuple):
     side: Side
     reading: Run
-    worth: Any
+    spare: Any
+    scale: Any
 
 
 class _Joint(struct.PyTreeNode):
@@ -54,37 +68,60 @@ class _Joint(struct.PyTreeNode):
 
     def _pass(
         self, params: _Params, run: Run, key: Array, rows: Array, progress: Any, train: bool
-    ) -> tuple[Terms, Array, Array]:
-        """The auto-encoder's mean terms, the head's outputs and the truth."""
-        (side, reading, _), reader = run.frozen, self.unlimited.reader
+    ) -> tuple[Terms, Array]:
+        """The auto-encoder's mean terms, and the task's cost in the same units."""
+        side, reader = run.frozen.side, self.unlimited.reader
         side = side._replace(frame=side.frame._replace(recovery=(self.whitener, params.correction)))
-        examples = reader.slots[rows].ravel()
         real = None if reader.mask is None else reader.mask[rows].ravel()
         terms, code = self.splitting.terms(
-            params.autoencoder, side, key, examples, progress, train, real
+            params.autoencoder, side, key, reader.slots[rows].ravel(), 1.0, train, real
         )
-        # The head first learns what the code already offers, so the code changes only as it must.
-        code = jnp.where(progress < _HEAD_START, jax.lax.stop_gradient(code), code)
-        maybe_key = key if train else None
-        gathered = self.unlimited.gathered(params.reader, reading, rows, maybe_key, last=code)
-        return (
-            Terms(*(reader.per_example(term, rows) for term in terms)),
-            reader.answer(params.reader.head, gathered, rows, maybe_key),
-            reader.truth(reading.frozen, rows),
-        )
+        early = progress < _HEAD_START
+        code = jnp.where(early, jax.lax.stop_gradient(code), code * run.frozen.spare[None])
+        error, rate = self._task(params.reader, run.frozen.reading, code, key, rows, train)
+        task = error / run.frozen.scale + _PORT_GAMMA * jnp.minimum(progress / _PORT_RAMP, 1) * rate
+        return Terms(*(reader.per_example(term, rows) for term in terms)), _NATS_FOR_THE_TASK * task
+
+    def _task(
+        self, weights: Weights, reading: Run, code: Array, key: Array, rows: Array, train: bool
+    ) -> tuple[Array, Array]:
+        """The head's error given this code of "else", and a bound on the nats that reach it."""
+        reader, maybe_key = self.unlimited.reader, key if train else None
+        gathered = self.unlimited.gathered(weights, reading, rows, maybe_key, last=code)
+        features = gathered[..., -1, :]
+        noise = _PORT_NOISE * jax.random.normal(jax.random.fold_in(key, 1), features.shape)
+        noise = noise if reader.mask is None else noise * reader.mask[rows][..., None]
+        outputs = reader.answer(weights.head, gathered.at[..., -1, :].add(noise), rows, maybe_key)
+        y = reader.truth(reading.frozen, rows)
+        error = targets.loss(outputs, y).mean() if train else targets.calibrated_loss(outputs, y)
+        return error, _capacity(features.reshape(len(code), -1) / _PORT_NOISE)
 
     def loss(
         self, params: _Params, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
-        terms, outputs, y = self._pass(params, run, key, rows, progress, True)
+        terms, task = self._pass(params, run, key, rows, progress, True)
         lost, rate = terms.in_training()
-        return lost + run.frozen.worth * targets.loss(outputs, y).mean(), rate
+        return lost + task, rate
 
     def validate(self, params: _Params, run: Run) -> Array:
         key, rows = runs.key(run.seed, self.splitting.stream), self.splitting.validation
-        terms, outputs, y = self._pass(params, run, key, rows, 1.0, False)
-        task = run.frozen.worth * targets.calibrated_loss(outputs, y)
+        terms, task = self._pass(params, run, key, rows, 1.0, False)
         return terms.in_validation(run.gamma, self.splitting.model.adversary) + task
+
+
+def _capacity(features: Array) -> Array:
+    """The most nats that rows with the covariance of [n, width] carry through unit noise."""
+    centred = features - features.mean(axis=0, keepdims=True)
+    covariance = centred.T @ centred / len(centred) + jnp.eye(centred.shape[1])
+    return jnp.log(jnp.linalg.cholesky(covariance).diagonal()).sum()
+
+
+def _spare_units(splitting: Splitting, params: Tree, side: Side, rows: np.ndarray) -> np.ndarray:
+    """1 for the units whose means or logits vary least, [seeds, units]. A category is one unit."""
+    channel = splitting.model.channel
+    spread = runs.map_rows(Splitting.stats, splitting, (params, side), rows).var(axis=1)
+    rank = spread[:, : channel.width].argsort().argsort()
+    return ((rank < _SPARE_UNITS) | isinstance(channel, Categorical)).astype(np.float32)
 
 
 def retrain(
@@ -111,8 +148,10 @@ def retrain(
     x = view.standardise(examples.values)
     sample = join(view.widths, x, components.rows_to_fit(first.training_examples, sum(view.widths)))
     whitener = components.whitener(sample - sample.mean(axis=0), _WHITENED)
-    validation = shuffled(spread_over(first.validation, _VALIDATION_ROWS))
-    splitting = rest.splitting(x, "auxiliary").replace(validation=validation)
+    validation = shuffled(spread_over(first.validation, _ROWS))
+    splitting = rest.splitting(x, "auxiliary")
+    model = splitting.model.clone(adversary=_ADVERSARY_FACTOR * splitting.model.adversary)
+    splitting = jax.device_put(splitting.replace(model=model, validation=validation))
     # In training even a categorical code is a vector, which the head reads as numbers.
     ports = [*ports[:-1], Port.of(Field(ELSE, (rest.channel.width,)), ports[-1].network, None)]
     unused = np.zeros((1, 1, examples.size, rest.channel.width), np.float32)
@@ -120,16 +159,17 @@ def retrain(
     unlimited = Unlimited(Reader.of(problems, ports, [*named, unused], head))
     side = rest.sides(samples.draw(knowledge.named(known), examples), with_draws=True)
     correction = np.zeros((count, whitener.shape[1], rest.frame.unit.shape[1]), np.float32)
+    spare = _spare_units(splitting, rest.params, side, spread_over(first.training_examples, _ROWS))
 
     starts = []
     for problem in problems:
         weights, reading = ceiling.start(problem, unlimited)
-        worth = np.full(count, _NATS_FOR_THE_TASK / min(problem.ignorant_loss, 1.0))
-        run = Run(problem.seeds, rest.gamma, _Frozen(side, reading, worth))
+        scale = np.full(count, min(problem.ignorant_loss, 1.0))
+        run = Run(problem.seeds, rest.gamma, _Frozen(side, reading, spare, scale))
         starts.append((_Params(rest.params, correction, weights), run))
     joint = jax.device_put(_Joint(splitting, unlimited, whitener))
-    rate = rest.recipe.learning_rate or 3e-3
-    schedule = Schedule(first.steps or _STEPS, learning_rate=min(rate, 3e-3))
+    rate = min(rest.recipe.learning_rate or _LEARNING_RATE, _LEARNING_RATE)
+    schedule = Schedule(first.steps or _STEPS, learning_rate=rate)
     retrained = []
     for trained in train_together(joint, problems, starts, schedule, "auxiliary"):
         recovery = runs.repeat(whitener, count), trained.params.correction

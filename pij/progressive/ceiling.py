@@ -15,7 +15,9 @@ from pij.progressive.reader import Reader, Unlimited, Weights, Wiring
 from pij.progressive.split import Rest
 from pij.training import Run, Schedule
 
+_PROGRESS = 2e-3
 _RAW_COMPONENTS = 128
+_RAW_PROGRESS = 0.01  # That control is costly, and only a gap of 10% counts.
 
 
 class Fit(NamedTuple):
@@ -27,14 +29,14 @@ class Fit(NamedTuple):
     settled: np.ndarray
 
 
-def schedule(steps: int | None) -> Schedule:
+def schedule(steps: int | None, min_progress: float = _PROGRESS) -> Schedule:
     return Schedule(
         steps or 8000,
         batch=256,
         learning_rate=5e-3,
         weight_decay=0.2,
         patience=600,
-        min_progress=2e-3,
+        min_progress=min_progress,
         stalled_above=0.95,
         stalled_patience=3000,
     )
@@ -48,12 +50,17 @@ def start(problem: Problem, unlimited: Unlimited, closed: int | None = None) -> 
 
 
 def fit(
-    problems: Sequence[Problem], reader: Reader, label: str, closed: int | None = None
+    problems: Sequence[Problem],
+    reader: Reader,
+    label: str,
+    closed: int | None = None,
+    min_progress: float = _PROGRESS,
 ) -> list[Fit]:
     """Trains on every port, or on all but the one that is `closed`."""
     unlimited = Unlimited(reader)
     starts = [start(problem, unlimited, closed) for problem in problems]
-    results = train_together(unlimited, problems, starts, schedule(problems[0].steps), label)
+    plan = schedule(problems[0].steps, min_progress)
+    results = train_together(unlimited, problems, starts, plan, label)
     fits = []
     for problem, (_, run), trained in zip(problems, starts, results, strict=True):
         outputs = [
@@ -83,4 +90,6 @@ def fit_on_raw(
         Port.of(Field("whitened", whitened.shape[1:]), None, None),
     ]
     codes = [*reader.codes[:-1], x[None, None], whitened[None, None]]
-    return fit(problems, Reader.of(problems, ports, codes, head), "raw x")
+    return fit(
+        problems, Reader.of(problems, ports, codes, head), "raw x", min_progress=_RAW_PROGRESS
+    )
