@@ -1,9 +1,10 @@
 """An experiment's folder, which keeps each finished step so that a run can resume."""
 
+import contextlib
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,15 +40,25 @@ class Store:
         """The partitions from a step, as loaded from its checkpoint."""
         path = self.folder / "checkpoints" / name
         if not (path / "pij.json").exists():
-            pij.save(_announce(name, make), path)
+            with self._step(name):
+                pij.save(make(), path)
         return pij.load(path)
 
     def result(self, name: str, make: Callable[[], Any]) -> Any:
         """The plain JSON from a step."""
         path = self.folder / "steps" / f"{name}.json"
         if not path.exists():
-            write_json(path, _announce(name, make))
+            with self._step(name):
+                write_json(path, make())
         return _read(path)
+
+    @contextlib.contextmanager
+    def _step(self, name: str) -> Iterator[None]:
+        print(f"{name}...", file=sys.stderr, flush=True)
+        began = time.perf_counter()
+        with pij.resumable(self.folder / "snapshots"):
+            yield
+        print(f"{name}: {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -63,11 +74,3 @@ def _read(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise OSError(f"{path} is damaged. Restore it, or choose another --out.") from error
-
-
-def _announce(name: str, make: Callable[[], Any]) -> Any:
-    print(f"{name}...", file=sys.stderr, flush=True)
-    began = time.perf_counter()
-    made = make()
-    print(f"{name}: {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
-    return made

@@ -14,6 +14,7 @@ from pij.progressive.measure import measure
 from pij.progressive.promote import promote
 from pij.progressive.reading import Curve, Doubt, Reading
 from pij.progressive.split import split
+from pij.snapshots import resumable
 
 __version__ = version("pij")
 
@@ -35,6 +36,7 @@ __all__ = [
     "load",
     "measure",
     "promote",
+    "resumable",
     "save",
     "split",
     "start",

@@ -1,8 +1,8 @@
 """The one training loop: `lax.scan` over steps, `vmap` over runs.
 
 Steps go in spans. After each span the loop validates a running average of the weights, keeps the
-best so far, moves the progress bar and lets Ctrl-C through. A run stops on its own record alone,
-so it gives the same result whatever else is in the batch.
+best so far, moves the progress bar, lets Ctrl-C through and writes any snapshot that is due. A run
+stops on its own record alone, so it gives the same result whatever else is in the batch.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ from jax import Array
 from tqdm.auto import tqdm
 
 from pij import runs as run_axis
+from pij import snapshots
 from pij.runs import Tree
 
 _SPAN = 100
@@ -117,6 +118,40 @@ class _State(NamedTuple):
     optimiser: Any
 
 
+class _Record(NamedTuple):
+    """The best weights of each run in a chunk, and which runs are still making progress.
+
+    Attributes:
+        step: The last that was validated, or -1.
+        mark, mark_step: The figure at a run's last progress, and when that was.
+    """
+
+    step: Any
+    params: np.ndarray
+    loss: np.ndarray
+    running: np.ndarray
+    mark: np.ndarray
+    mark_step: np.ndarray
+
+    def finished(self, schedule: Schedule) -> bool:
+        return self.step >= schedule.steps or not self.running.any()
+
+    def after(
+        self, params: Array, loss: np.ndarray, step: int, schedule: Schedule, unit: np.ndarray
+    ) -> "_Record":
+        better = self.running & (loss < self.loss)
+        best = np.where(better[:, None], params, self.params) if better.any() else self.params
+        least = np.where(better, loss, self.loss)
+        moved = self.running & (loss < self.mark - schedule.min_progress * unit)
+        mark, mark_step = np.where(moved, loss, self.mark), np.where(moved, step, self.mark_step)
+        running = self.running
+        if schedule.patience is not None:
+            stalled = least > schedule.stalled_above * unit
+            patience = np.where(stalled, schedule.stalled_patience, schedule.patience)
+            running = running & (step - mark_step < patience)
+        return _Record(step, best, least, running, mark, mark_step)
+
+
 def train(
     objective: Objective,
     params: Tree,
@@ -147,32 +182,49 @@ def train(
     )
     rates = _Rates(schedule.steps, schedule.learning_rate, decay, schedule.warm_up)
     shared = jax.device_put((objective, layout, rates))
+    shelf = snapshots.shelf((shared, rows, np.bytes_(repr(schedule))))
 
     def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
         initial, run, unit = chunk
-        flat = np.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(initial)])
-        moments = optax.ScaleByAdamState(np.zeros(len(flat), np.int32), 0 * flat, 0 * flat)
-        state, on_device = jax.device_put((_State(flat, flat, moments), run))
-        record = _Record(flat, schedule, unit)
-        # The span of no steps scores the initial weights, which may already be the best.
-        for span in range(-(-schedule.steps // _SPAN) + 1):
-            first, last = max(span - 1, 0) * _SPAN, min(span * _SPAN, schedule.steps)
+        snapshot = snapshots.Snapshot(shelf, chunk)
+        record, state = _begin(initial, snapshot.read())
+        state, on_device = jax.device_put((state, run))
+        bar.update(real * max(int(record.step), 0))
+        while not (record.finished(schedule) or stop.is_set()):
+            # The first span has no steps. It scores the initial weights, which may be the best.
+            first = max(int(record.step), 0)
+            last = 0 if record.step < 0 else min(first + _SPAN, schedule.steps)
             draws = run_axis.stack([_draw(seed, first, rows, schedule.batch) for seed in run.seed])
             state, loss = run_axis.batched(_advance)(
                 (*shared, first, last), (state, on_device, draws)
             )
             loss = np.asarray(loss)
             _check_finite(loss, record.running, run, last, label)
-            record.update(state.average, loss, last)
-            done = stop.is_set() or not record.running.any()
-            bar.update(real * ((schedule.steps if done else last) - first))
-            if done:
-                break
-        return Trained(layout.unflatten(record.params), record.loss, record.settled)
+            record = record.after(state.average, loss, last, schedule, unit)
+            if record.finished(schedule):
+                snapshot.write(record)
+            elif snapshot.due or stop.is_set():
+                snapshot.write((record, state))
+            bar.update(real * (last - first))
+        bar.update(real * (schedule.steps - max(int(record.step), 0)))
+        settled = ~record.running | (record.mark_step < 0.8 * schedule.steps)
+        return Trained(layout.unflatten(record.params), record.loss, settled)
 
     total = len(runs.seed) * schedule.steps
     with tqdm(total=total, desc=label, unit="step", leave=False, disable=None) as bar:
         return run_axis.in_chunks(train_chunk, (params, runs, np.full(len(runs.seed), scale)))
+
+
+def _begin(initial: Tree, saved: list[np.ndarray]) -> tuple[_Record, _State]:
+    """Where a chunk starts: at its initial weights, or at the leaves of its snapshot."""
+    flat = np.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(initial)])
+    size = len(flat)
+    never, zeros = np.full(size, np.inf), np.zeros(size, np.int32)
+    record = _Record(-1, flat, never, np.ones(size, bool), never, zeros)
+    state = _State(flat, flat, optax.ScaleByAdamState(zeros, 0 * flat, 0 * flat))
+    leaves, structure = jax.tree.flatten((record, state))
+    # A finished chunk keeps its record and no state.
+    return jax.tree.unflatten(structure, saved + leaves[len(saved) :])
 
 
 def _draw(seed: int, first: int, rows: np.ndarray, batch: int) -> tuple[np.ndarray, np.ndarray]:
@@ -211,35 +263,6 @@ def _advance(shared: Tree, mine: Tree) -> tuple[_State, Array]:
     state, losses = jax.lax.scan(step_if_due, state, (first + jnp.arange(_SPAN), batches, keys))
     loss = objective.validate(layout.unflatten(state.average), run)
     return state, jnp.where(jnp.isfinite(losses).all(), loss, jnp.nan)
-
-
-class _Record:
-    """The best weights of each run in a chunk, and which runs are still making progress."""
-
-    def __init__(self, params: np.ndarray, schedule: Schedule, unit: np.ndarray) -> None:
-        size = len(params)
-        self.schedule = schedule
-        self.unit = unit
-        self.params = params
-        self.loss = np.full(size, np.inf)
-        self.running = np.ones(size, bool)
-        self.settled = np.ones(size, bool)
-        self._mark = np.full(size, np.inf)
-        self._mark_step = np.zeros(size, int)
-
-    def update(self, params: Array, loss: np.ndarray, step: int) -> None:
-        schedule = self.schedule
-        better = self.running & (loss < self.loss)
-        self.loss = np.where(better, loss, self.loss)
-        if better.any():
-            self.params = np.where(better[:, None], params, self.params)
-        moved = self.running & (loss < self._mark - schedule.min_progress * self.unit)
-        self._mark[moved], self._mark_step[moved] = loss[moved], step
-        if schedule.patience is not None:
-            stalled = self.loss > schedule.stalled_above * self.unit
-            patience = np.where(stalled, schedule.stalled_patience, schedule.patience)
-            self.running &= step - self._mark_step < patience
-        self.settled = ~self.running | (self._mark_step < 0.8 * schedule.steps)
 
 
 def _check_finite(loss: np.ndarray, running: np.ndarray, run: Run, step: int, label: str) -> None:
