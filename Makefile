@@ -3,19 +3,23 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-demo: .venv/installed
+demo: .venv/has-pij
 	$(BIN)/pij demo --out out/demo --overwrite
 
-test: .venv/installed
+test: .venv/has-tests
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/installed
+lint: .venv/has-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/installed: pyproject.toml
+.venv/has-pij: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "pij needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/has-tests: .venv/has-pij
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
 	touch $@

@@ -23,6 +23,7 @@ class Preset:
     learn: Options = dataclasses.field(default_factory=dict)
     split: Options = dataclasses.field(default_factory=dict)
     scan: Options = dataclasses.field(default_factory=dict)
+    audit: Options = dataclasses.field(default_factory=dict)
     parity: Options = dataclasses.field(default_factory=dict)
     ink: Options = dataclasses.field(default_factory=dict)
     tasks: Options = dataclasses.field(default_factory=dict)
@@ -32,7 +33,7 @@ class Preset:
     ink_groups: tuple[int, ...] = (1, 2, 3, 4)
 
     def limited_to(self, steps: int) -> "Preset":
-        names = ("learn", "split", "scan", "parity", "ink", "tasks")
+        names = ("learn", "split", "scan", "audit", "parity", "ink", "tasks")
         limited: Options = {name: getattr(self, name) | {"steps": steps} for name in names}
         return dataclasses.replace(self, **limited)
 

@@ -24,7 +24,7 @@ def run(store: Store, data: Mnist, preset: Preset, seeds: tuple[int, ...]) -> st
 
     def audit(known: pij.Knowledge) -> dict[str, Any]:
         gamma = known.partitions["else"].gamma * variance
-        return pij.audit(known, x).to_dict() | {"gamma": gamma.tolist()}
+        return pij.audit(known, x, **preset.audit).to_dict() | {"gamma": gamma.tolist()}
 
     def scan(gamma: float) -> dict[str, Any]:
         return store.result(f"gamma-{gamma:g}", lambda: audit(split(gamma, **preset.scan)))

@@ -59,7 +59,7 @@ def run(options: argparse.Namespace) -> None:
     html = page.render(
         "demo.html",
         readings=readings,
-        audits={stage: pij.audit(known, x) for stage, known in stages.items()},
+        audits={stage: pij.audit(known, x, steps=steps) for stage, known in stages.items()},
         scans={stage: scans.figure(known, x) for stage, known in stages.items()},
         version=pij.__version__,
     )

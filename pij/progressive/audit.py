@@ -10,7 +10,7 @@ from pij.inputs import examples as example_inputs
 from pij.inputs.division import TEST, TRAIN
 from pij.inputs.examples import Examples
 from pij.inputs.view import join, spread_over
-from pij.progressive import knowledge, probes, samples, text
+from pij.progressive import knowledge, options, probes, samples, text
 from pij.progressive.knowledge import ELSE, Knowledge
 
 _MAX_VALUES = 20_000_000
@@ -52,17 +52,26 @@ class Audit:
 
 
 def audit(
-    known: Knowledge, x: Any, *, groups: Any = None, test: Any = None, mask: Any = None
+    known: Knowledge,
+    x: Any,
+    *,
+    steps: int | None = None,
+    groups: Any = None,
+    test: Any = None,
+    mask: Any = None,
 ) -> Audit:
     """Measures the leak between partitions, and how much of `x` they keep.
 
+    `steps` limits the training of each probe, which then finds less; the default is 6,000.
     `groups`, `test` and `mask` are as for `split`.
     """
     knowledge.check(known, "audit")
+    options.check_steps(steps)
     examples = example_inputs.read(x, known._fields, mask=mask)
     rows = example_inputs.divide(examples, known._history, groups, test).per_example(examples)
     codes = samples.standardised(known, examples, rows.of(TRAIN), _ENOUGH_EXAMPLES)
-    found = probes.dependence(known, codes, rows, probes.THOROUGH)
+    schedule = dataclasses.replace(probes.THOROUGH, steps=steps or probes.THOROUGH.steps)
+    found = probes.dependence(known, codes, rows, schedule)
     return Audit(
         known.seeds,
         {name: nats.mean for name, nats in found.leak.items()},

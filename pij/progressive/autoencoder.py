@@ -120,9 +120,9 @@ class Autoencoder(nn.Module):
 
     def stats(self, frame: Frame, x: Array, context: Array, train: bool = False) -> Array:
         if self.network is None:
-            features = _project(frame, x, context) / frame.unit[None]
+            features = _project(frame, x, context, frame.basis) / frame.unit[None]
             if frame.recovery is not None:
-                features += x @ frame.recovery[0] @ frame.recovery[1]
+                features += _project(frame, x, context, frame.recovery[0]) @ frame.recovery[1]
         else:
             features = networks.call(self.network, x.reshape(len(x), *self.shape), train=train)
         return self.inward(features.reshape(len(x), -1), context)
@@ -152,7 +152,8 @@ class Autoencoder(nn.Module):
         stats = self.stats(frame, x, context, train)
         code = self.channel.sample(key, stats, progress)
         if self.decoder is None:
-            error = self.outward(code, context) * frame.unit[None] - _project(frame, x, context)
+            error = self.outward(code, context) * frame.unit[None]
+            error -= _project(frame, x, context, frame.basis)
         else:
             error = self.rebuild(frame, code, context, train) - x
         lost = jnp.sum(error**2, axis=-1) / frame.variance
@@ -163,8 +164,8 @@ class Autoencoder(nn.Module):
         return Terms(lost / frame.gamma, rate / frame.gamma, leak / frame.gamma), code
 
 
-def _project(frame: Frame, x: Array, context: Array) -> Array:
-    return x @ frame.basis - context @ (frame.trend @ frame.basis)
+def _project(frame: Frame, x: Array, context: Array, onto: Array) -> Array:
+    return x @ onto - context @ (frame.trend @ onto)
 
 
 class Side(NamedTuple):

@@ -45,6 +45,7 @@ _SPARE_UNITS = 4
 _PORT_NOISE = 0.3
 _PORT_GAMMA = 0.1
 _PORT_RAMP = 0.3
+_FREE_NATS = 1.0  # With none, the port closes before a factor that the split lost can get through.
 _ROWS = 1024
 
 
@@ -79,7 +80,8 @@ class _Joint(struct.PyTreeNode):
         early = progress < _HEAD_START
         code = jnp.where(early, jax.lax.stop_gradient(code), code * run.frozen.spare[None])
         error, rate = self._task(params.reader, run.frozen.reading, code, key, rows, train)
-        task = error / run.frozen.scale + _PORT_GAMMA * jnp.minimum(progress / _PORT_RAMP, 1) * rate
+        price = _PORT_GAMMA * jnp.minimum(progress / _PORT_RAMP, 1)
+        task = error / run.frozen.scale + price * jnp.maximum(rate, _FREE_NATS)
         return Terms(*(reader.per_example(term, rows) for term in terms)), _NATS_FOR_THE_TASK * task
 
     def _task(
