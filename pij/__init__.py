@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from pij import channels, information
 from pij.checkpoint import load, save
+from pij.doubt import Doubt
 from pij.progressive.audit import Audit, audit
 from pij.progressive.coding import decode, encode
 from pij.progressive.give import give
@@ -12,7 +13,7 @@ from pij.progressive.knowledge import Knowledge, start
 from pij.progressive.learn import learn
 from pij.progressive.measure import measure
 from pij.progressive.promote import promote
-from pij.progressive.reading import Curve, Doubt, Reading
+from pij.progressive.reading import Curve, Reading
 from pij.progressive.split import split
 from pij.snapshots import resumable
 

@@ -128,18 +128,13 @@ def divide(examples: Examples, history: Sequence[division.Past], groups: Any, te
         )
     earlier, earlier_groups = division.recall(history, examples.values)
     if groups is not None:
-        groups = _read_column("groups", groups, n)
+        groups = read_column("groups", groups, n)
     else:
         groups = np.arange(n)
         if earlier_groups is not None:
             groups[owner] = -1 - earlier_groups
     groups = np.unique(groups, return_inverse=True)[1]
-    if test is not None:
-        test = _read_column("test", test, n)
-        if test.dtype != bool:
-            raise ValueError(f"test= must be a boolean mask of rows, not of type {test.dtype}.")
-        if test.all() or not test.any():
-            raise ValueError("test= must mark some rows, and not all of them.")
+    test = None if test is None else read_test(test, n)
     return Rows(division.divide(groups, test, owner, earlier), groups)
 
 
@@ -157,9 +152,20 @@ def remember(
     return history if past in history[-1:] else (*history, past)
 
 
-def _read_column(name: str, values: Any, rows: int) -> np.ndarray:
+def read_test(test: Any, rows: int, beside: str = "x") -> np.ndarray:
+    """The option `test`, which must have as many rows as the argument `beside` it."""
+    mask = read_column("test", test, rows, beside)
+    if mask.dtype != bool:
+        raise ValueError(f"test= must be a boolean mask of rows, not of type {mask.dtype}.")
+    if mask.all() or not mask.any():
+        raise ValueError("test= must mark some rows, and not all of them.")
+    return mask
+
+
+def read_column(name: str, values: Any, rows: int, beside: str = "x") -> np.ndarray:
+    """An option with one value for each row."""
     array = as_array(name, values)
-    check_rows(f"'{name}'", len(array), "x", rows)
+    check_rows(f"'{name}'", len(array), beside, rows)
     if array.ndim != 1:
         raise ValueError(f"{name}= must have one value for each row, not shape {array.shape}.")
     check_finite(name, array)

@@ -68,6 +68,8 @@ def as_array(name: str, values: Any) -> np.ndarray:
     """An array of numbers or text with at least one row, whatever container it came in."""
     if np.ma.is_masked(values):
         raise ValueError(f"'{name}' has masked values. Fill them in or drop those rows.")
+    if hasattr(values, "detach"):  # A PyTorch tensor, which NumPy refuses while it has a gradient.
+        values = values.detach().cpu().numpy()
     try:
         array = np.asarray(values)
     except ValueError as error:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pij import runs
+from pij import runs, text
 from pij.inputs import examples as example_inputs
 from pij.inputs.division import TEST, TRAIN
 from pij.inputs.examples import Examples
 from pij.inputs.view import join, spread_over
-from pij.progressive import knowledge, options, probes, samples, text
+from pij.progressive import knowledge, options, probes, samples
 from pij.progressive.knowledge import ELSE, Knowledge
 
 _MAX_VALUES = 20_000_000

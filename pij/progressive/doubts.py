@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pij.doubt import Doubt
 from pij.inputs import division
 from pij.progressive.ceiling import Fit
 from pij.progressive.knowledge import ELSE
 from pij.progressive.probes import Dependence
 from pij.progressive.problem import Predictions, Problem
-from pij.progressive.reading import Doubt, Reading
-from pij.progressive.uncertainty import estimate
+from pij.progressive.reading import Reading
+from pij.uncertainty import estimate
 
 
 @dataclasses.dataclass(frozen=True)

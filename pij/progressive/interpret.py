@@ -10,6 +10,7 @@ import numpy as np
 from pij.channels import Channel
 from pij.inputs import examples as example_inputs
 from pij.inputs import targets
+from pij.inputs.seeds import read_seeds
 from pij.progressive import knowledge
 from pij.progressive.knowledge import Knowledge
 from pij.progressive.pipeline import read
@@ -135,7 +136,7 @@ def interpret_each(
 def _check(known: Knowledge, settings: Settings, seeds: Any) -> np.ndarray:
     """Checks the options, and gives the seeds to read with."""
     settings.check(known.names)
-    chosen = known.seeds if seeds is None else knowledge.read_seeds(seeds)
+    chosen = known.seeds if seeds is None else read_seeds(seeds)
     if len(known.seeds) > 1 and chosen != known.seeds:
         raise ValueError(
             f"seeds= is for partitions of one seed, and these have {len(known.seeds)}. Leave it "

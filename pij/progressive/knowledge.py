@@ -1,7 +1,6 @@
 """The state of the loop: frozen partitions, for several seeds."""
 
 import hashlib
-import numbers
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
@@ -14,9 +13,9 @@ from pij import runs
 from pij.inputs.division import Past
 from pij.inputs.examples import BARE, TARGET, Examples
 from pij.inputs.fields import Field
+from pij.inputs.seeds import read_seeds
 
 ELSE = "else"
-MAX_SEEDS = 1000
 
 Codes = Mapping[str, np.ndarray]
 
@@ -69,22 +68,6 @@ def start(seeds: int | Iterable[int] = 5) -> Knowledge:
         seeds: A count, which means the seeds 0, 1, 2 and so on, or a list of seeds.
     """
     return Knowledge(read_seeds(seeds))
-
-
-def read_seeds(seeds: Any) -> tuple[int, ...]:
-    if isinstance(seeds, numbers.Integral) and not isinstance(seeds, bool):
-        seeds = range(min(int(seeds), MAX_SEEDS + 1))
-    listed = np.asarray(list(seeds) if isinstance(seeds, Iterable) else [None])
-    if not 0 < len(listed) <= MAX_SEEDS:
-        raise ValueError(f"seeds must give from 1 to {MAX_SEEDS:,} seeds.")
-    whole = listed.ndim == 1 and listed.dtype.kind in "iu"
-    if not whole or listed.min() < 0 or listed.max() >= 2**31:
-        raise ValueError(
-            f"seeds must be a count, or a list of whole numbers from 0 to 2**31 - 1, not {seeds!r}."
-        )
-    if len(set(listed.tolist())) < len(listed):
-        raise ValueError(f"seeds repeats a seed: {listed.tolist()}. Each must be different.")
-    return tuple(listed.tolist())
 
 
 def check(known: Any, step: str, needs_partitions: bool = True) -> None:

@@ -21,9 +21,9 @@ from pij.inputs.examples import Rows
 from pij.inputs.view import join, spread_over
 from pij.progressive import knowledge, samples
 from pij.progressive.knowledge import ELSE, Knowledge
-from pij.progressive.uncertainty import Estimate, estimate
 from pij.runs import Tree
 from pij.training import Run, Schedule, train
+from pij.uncertainty import Estimate, estimate
 
 _MAX_CATEGORIES = 256
 _MAX_COMPONENTS = 64

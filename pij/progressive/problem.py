@@ -12,9 +12,9 @@ from pij.inputs.division import TEST, TRAIN, VALIDATION
 from pij.inputs.examples import Examples, Rows
 from pij.inputs.targets import Target
 from pij.inputs.view import spread_over
-from pij.progressive.uncertainty import Estimate, estimate
 from pij.runs import Tree
 from pij.training import Objective, Run, Schedule, Trained, train
+from pij.uncertainty import Estimate, estimate
 
 _MAX_VALIDATION_ROWS = 8192
 

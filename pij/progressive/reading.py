@@ -5,24 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pij.progressive import text
+from pij import text
+from pij.doubt import Doubt
 from pij.progressive.knowledge import Knowledge
 
 FORMAT = 1
 _NOT_JSON = ("codes", "known", "_concept", "_retrained", "_history")
-
-
-@dataclasses.dataclass(frozen=True)
-class Doubt:
-    """A reason to doubt a reading.
-
-    Attributes:
-        code: A stable name for the kind of doubt.
-        message: What was seen, and what to do about it.
-    """
-
-    code: str
-    message: str
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from pij.progressive.reader import Limited
 from pij.progressive.reading import Curve, Reading
 from pij.progressive.split import Rest
 from pij.progressive.sweep import Drawn, Sweep
-from pij.progressive.uncertainty import estimate
+from pij.uncertainty import estimate
 
 
 def summarise(

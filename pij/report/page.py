@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from pij.progressive import text
+from pij import text
 from pij.progressive.reading import Reading
 from pij.report import figures
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from pij.progressive import merging
 from pij.progressive.autoencoder import water_level
-from pij.progressive.uncertainty import estimate
+from pij.uncertainty import estimate
 
 
 def evidence(table, counts, categorical=True):

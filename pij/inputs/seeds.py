@@ -1,0 +1,25 @@
+"""The option `seeds`: a count or a list."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+MAX_SEEDS = 1000
+
+
+def read_seeds(seeds: Any) -> tuple[int, ...]:
+    if isinstance(seeds, numbers.Integral) and not isinstance(seeds, bool):
+        seeds = range(min(int(seeds), MAX_SEEDS + 1))
+    listed = np.asarray(list(seeds) if isinstance(seeds, Iterable) else [None])
+    if not 0 < len(listed) <= MAX_SEEDS:
+        raise ValueError(f"seeds must give from 1 to {MAX_SEEDS:,} seeds.")
+    whole = listed.ndim == 1 and listed.dtype.kind in "iu"
+    if not whole or listed.min() < 0 or listed.max() >= 2**31:
+        raise ValueError(
+            f"seeds must be a count, or a list of whole numbers from 0 to 2**31 - 1, not {seeds!r}."
+        )
+    if len(set(listed.tolist())) < len(listed):
+        raise ValueError(f"seeds repeats a seed: {listed.tolist()}. Each must be different.")
+    return tuple(listed.tolist())
