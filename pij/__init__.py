@@ -1,6 +1,8 @@
 """Information-theoretic interpretability in JAX."""
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from pij import channels, information
 from pij.checkpoint import load, save
@@ -30,6 +32,7 @@ __all__ = [
     "decode",
     "encode",
     "give",
+    "infoexplain",
     "information",
     "interpret",
     "interpret_each",
@@ -42,3 +45,9 @@ __all__ = [
     "split",
     "start",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "infoexplain":  # It loads scikit-learn, which would slow `import pij`.
+        return import_module("pij.infoexplain")
+    raise AttributeError(f"module 'pij' has no attribute {name!r}")

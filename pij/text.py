@@ -17,6 +17,11 @@ def table(seeds: Sequence[int], lines: Sequence[tuple[str, np.ndarray]]) -> str:
     for label, values in lines:
         shown = values if few else [values.min(), values.max()]
         cells.append([label, summary(values), *(f"{value:.3f}" for value in shown)])
+    return aligned(cells)
+
+
+def aligned(cells: Sequence[Sequence[str]]) -> str:
+    """Rows of cells in columns, the first to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells

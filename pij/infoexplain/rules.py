@@ -1,0 +1,84 @@
+"""The one form of every readable decoder: rules that vote, in the explanation's own units.
+
+A decoder predicts through this form, so the rules that it prints are the decoder.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Box = Mapping[int, tuple[float, float]]  # Column -> (low, high), for low < value <= high.
+
+EVERYWHERE = (-np.inf, np.inf)
+
+
+class Rule(NamedTuple):
+    """Where a rule fires, and what it then adds to the score of each class."""
+
+    box: Box
+    votes: np.ndarray
+
+
+def narrowed(box: Box, column: int, threshold: float, above: bool) -> Box:
+    """The part of a box on one side of a threshold."""
+    low, high = box.get(column, EVERYWHERE)
+    return {**box, column: (max(low, threshold), high) if above else (low, min(high, threshold))}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rules:
+    """The class with the most votes wins.
+
+    Attributes:
+        start: The votes before any rule fires.
+        disjoint: Whether exactly one rule fires everywhere, as for the leaves of a tree.
+    """
+
+    rules: Sequence[Rule]
+    start: np.ndarray
+    disjoint: bool = False
+
+    def firing(self, table: np.ndarray) -> np.ndarray:
+        """Which rules fire on each row, [rules, n]."""
+        fires = np.ones((len(self.rules), len(table)), bool)
+        for fire, rule in zip(fires, self.rules, strict=True):
+            for column, (low, high) in rule.box.items():
+                fire &= (low < table[:, column]) & (table[:, column] <= high)
+        return fires
+
+    def votes(self, table: np.ndarray) -> np.ndarray:
+        totals = np.tile(self.start, (len(table), 1))
+        for fire, rule in zip(self.firing(table), self.rules, strict=True):
+            totals[fire] += rule.votes
+        return totals
+
+    def predict(self, table: np.ndarray) -> np.ndarray:
+        blocks = np.array_split(table, -(-len(table) // 10_000))
+        return np.concatenate([self.votes(block).argmax(axis=1) for block in blocks])
+
+    def text(self, names: Sequence[str], one_hot: Sequence[slice], classes: Sequence[Any]) -> str:
+        flags = {column for span in one_hot for column in range(span.start, span.stop)}
+
+        def condition(column: int, low: float, high: float) -> str:
+            name = names[column]
+            if column in flags:
+                return name if low >= 0 else f"not {name}"
+            if high == np.inf:
+                return f"{name} > {low:.6g}"
+            return (
+                f"{name} <= {high:.6g}" if low == -np.inf else f"{low:.6g} < {name} <= {high:.6g}"
+            )
+
+        def tally(votes: np.ndarray) -> str:
+            return ", ".join(f"{votes[c]:+.6g} for {classes[c]}" for c in np.flatnonzero(votes))
+
+        lines = [] if self.disjoint else ["the class with the most votes wins"]
+        if self.start.any():
+            lines.append(f"start with {tally(self.start)}")
+        for box, votes in self.rules:
+            where = " and ".join(condition(column, *ends) for column, ends in box.items())
+            what = classes[votes.argmax()] if self.disjoint else tally(votes)
+            lines.append(f"if {where}: {what}" if where else f"always: {what}")
+        return "\n".join(lines)
