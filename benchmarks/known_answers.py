@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import platform
 import time
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ import jax
 import numpy as np
 
 import pij
-from benchmarks import problems
+from benchmarks import machine, problems
 
 TOLERANCE = 0.03
 GROSS = 0.1
@@ -68,13 +66,7 @@ def main() -> None:
     }
     summary = {kind: summarise(some) for kind, some in results.items() if some}
     print(json.dumps(summary, indent=2))
-    machine = {
-        "platform": platform.platform(),
-        "cores": os.cpu_count(),
-        "device": jax.devices()[0].device_kind,
-        "jax": jax.__version__,
-    }
-    report = {"machine": machine, "summary": summary, "results": results}
+    report = {"machine": machine.describe(), "summary": summary, "results": results}
     (arguments.out / "result.json").write_text(json.dumps(report, indent=2))
 
 

@@ -41,7 +41,9 @@ def _leak(result: dict[str, Any]) -> Figure:
         axes.set_xticks(gammas, [f"{gamma:.2g}" for gamma in gammas])
         axes.minorticks_off()
         axes.set_ylim(bottom=0)
-    axes.legend([lines[0], dots], ["scan, a line for each seed", "the main split"], frameon=False)
+    axes.legend(
+        [lines[0], dots], ["scan, a line for each seed", "the main split, in full"], frameon=False
+    )
     return figure
 
 

@@ -51,7 +51,7 @@ _LARGE = (800,) * 5
 
 PRESETS = {
     # At the default tolerance, digits of like ink share a symbol and have no order to compare.
-    "quick": Preset(scan={"steps": 2500}, ink={"tolerance": 0.01}),
+    "quick": Preset(scan={"steps": 4000}, ink={"tolerance": 0.01}),
     "paper": Preset(
         learn={"network": MLP(_LARGE), "learning_rate": 1e-4, "steps": 50_000},
         split={

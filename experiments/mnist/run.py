@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import jax
 import numpy as np
 
 import pij
@@ -58,6 +59,7 @@ def run(store: Store, data: Mnist, preset: Preset, seeds: tuple[int, ...]) -> st
     }
     after = store.knowledge("promote", lambda: pij.promote(before, read_ink(), "ink", x))
     result["after"] = store.result("after", lambda: inspect(after))
+    jax.clear_caches()  # The programs so far are not needed again, and take memory.
     result["tasks"] = tasks.run(store, before, data, preset)
     result["leak_against_gamma"] = [scan(gamma) for gamma in preset.scanned_gammas]
     return _write(store, result, {"before": before, "after": after}, x[test])

@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from experiments import tables
+from experiments.tables import spread
+
 _Row = tuple[str, str, str, str]
 
 
 def markdown(result: dict[str, Any]) -> str:
-    rows = [("", "ours: mean (least to most)", "paper", "theory"), ("---",) * 4]
-    rows += [*_loop_rows(result), *_task_rows(result["tasks"])]
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([*lines, "", *_warnings(result), ""])
-
-
-def _spread(values: Any, digits: int = 3) -> str:
-    mean, least, most = (f"{f(values):.{digits}f}" for f in (np.mean, np.min, np.max))
-    return mean if least == most else f"{mean} ({least} to {most})"
+    header = "", "ours: mean (least to most)", "paper", "theory"
+    rows = [*_loop_rows(result), *_task_rows(result["tasks"])]
+    return "\n".join([tables.markdown(header, rows), *_warnings(result), ""])
 
 
 def _order(values: Any) -> str:
@@ -31,30 +28,30 @@ def _order(values: Any) -> str:
 
 def _loop_rows(result: dict[str, Any]) -> Iterator[_Row]:
     parity, ink, before, after = (result[key] for key in ("parity", "ink", "before", "after"))
-    yield "digit accuracy", _spread(result["digit_accuracy"], 4), "0.9815", ""
-    yield "digit in else, nats", _spread(before["audit"]["leak"]["digit"]), "under 0.1", "0"
-    yield "pixel MSE", _spread(before["audit"]["mse"], 4), "", ""
-    yield "parity from digit", _spread(parity["nats"]["digit"]), "0.702", "0.693"
-    yield "parity from else", _spread(parity["nats"]["else"]), "0.002", "0"
-    yield "ink from digit", _spread(ink["nats"]["digit"]), "1.498", "above 0"
-    yield "ink from else", _spread(ink["nats"]["else"]), "2.045", "above 0"
-    yield "ink R²", _spread(ink["score"]), "", ""
-    yield "ink R², no bottleneck", _spread(ink["ceiling"]), "", ""
+    yield "digit accuracy", spread(result["digit_accuracy"], 4), "0.9815", ""
+    yield "digit in else, nats", spread(before["audit"]["leak"]["digit"]), "under 0.1", "0"
+    yield "pixel MSE", spread(before["audit"]["mse"], 4), "", ""
+    yield "parity from digit", spread(parity["nats"]["digit"]), "0.702", "0.693"
+    yield "parity from else", spread(parity["nats"]["else"]), "0.002", "0"
+    yield "ink from digit", spread(ink["nats"]["digit"]), "1.498", "above 0"
+    yield "ink from else", spread(ink["nats"]["else"]), "2.045", "above 0"
+    yield "ink R²", spread(ink["score"]), "", ""
+    yield "ink R², no bottleneck", spread(ink["ceiling"]), "", ""
     first = _order(ink["codes_by_digit"]["medians"][0])
     yield "digits by ink code, first seed", first, "0 8 2 3 6 5 9 4 7 1", _order(result["mean_ink"])
-    yield "its rank correlation with mean ink", _spread(ink["rank_correlation"]), "", "1"
+    yield "its rank correlation with mean ink", spread(ink["rank_correlation"]), "", "1"
     for stage, paper, theory in (("before", "0.492", ""), ("after", "0.194", "0")):
         largest = np.max(result[stage]["correlations"], axis=1)
         yield (
             f"ink code and a unit of else, largest correlation, {stage}",
-            _spread(largest),
+            spread(largest),
             paper,
             theory,
         )
-        probe = _spread(result[stage]["probe_r2"])
+        probe = spread(result[stage]["probe_r2"])
         yield f"within-digit ink that a probe finds in else, R², {stage}", probe, "", theory
-    yield "digit in else, nats, after", _spread(after["audit"]["leak"]["digit"]), "", "0"
-    yield "pixel MSE, after", _spread(after["audit"]["mse"], 4), "", ""
+    yield "digit in else, nats, after", spread(after["audit"]["leak"]["digit"]), "", "0"
+    yield "pixel MSE, after", spread(after["audit"]["mse"], 4), "", ""
 
 
 def _task_rows(tasks: dict[str, Any]) -> Iterator[_Row]:
@@ -63,14 +60,14 @@ def _task_rows(tasks: dict[str, Any]) -> Iterator[_Row]:
     for kind, label in (("plain", "tasks"), ("auxiliary", "tasks with auxiliary auto-encoding")):
         for name, paper in (("digit", "on theory"), ("else", "overshoots")):
             excess = [np.array(task[kind]["nats"][name]) - task["theory"][name] for task in read]
-            yield f"{label}: nats from {name}, less theory", _spread(excess), paper, "0"
-        yield f"{label}: accuracy", _spread([task[kind]["score"] for task in read]), "", ""
+            yield f"{label}: nats from {name}, less theory", spread(excess), paper, "0"
+        yield f"{label}: accuracy", spread([task[kind]["score"] for task in read]), "", ""
     lost = [
         np.array(task["plain"]["ceiling"]) - task["ceiling_from_group_alone"]
         for task in read
         if task["ceiling_from_group_alone"]
     ]
-    yield "control: accuracy lost with only the digit's group", _spread(lost), "", "0"
+    yield "control: accuracy lost with only the digit's group", spread(lost), "", "0"
 
 
 def _warnings(result: dict[str, Any]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
 import pij
@@ -30,6 +31,7 @@ def run(store: Store, known: pij.Knowledge, data: Mnist, preset: Preset) -> dict
     results: dict[str, Any] = {}
     for d in preset.digit_groups:
         results |= _row(store, known, data, preset, d)
+        jax.clear_caches()  # The next row has other shapes, and compiled programs take memory.
     return results
 
 

@@ -1,0 +1,51 @@
+"""The command line that the experiments share."""
+
+import argparse
+import hashlib
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from experiments.store import Store
+
+
+def parser(name: str, description: str | None, data: str) -> argparse.ArgumentParser:
+    """With the options of every experiment. `data` says what it needs in that folder."""
+    made = argparse.ArgumentParser(prog=f"python -m experiments.{name}", description=description)
+    made.add_argument("--data", type=Path, metavar="DIR", help=data)
+    made.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder to write to")
+    made.add_argument(
+        "--preset", choices=("quick", "paper"), default="quick", help="default: quick"
+    )
+    made.add_argument("--seeds", type=int, default=5, help="how many seeds (default: 5)")
+    return made
+
+
+def store(options: argparse.Namespace, data: Iterable[np.ndarray]) -> Store:
+    """The folder for a run with these options on these arrays."""
+    digest = hashlib.sha256()
+    for array in data:
+        digest.update(np.ascontiguousarray(array).data)
+    settings = {k: v for k, v in vars(options).items() if k not in ("data", "out", "embeddings")}
+    return Store(options.out, settings | {"data": digest.hexdigest()})
+
+
+def execute(
+    parser: argparse.ArgumentParser,
+    run: Callable[[argparse.Namespace], str],
+    arguments: Sequence[str] | None,
+) -> int:
+    """Prints the table that `run` returns, or one line about bad input. Gives the exit status."""
+    options, name = parser.parse_args(arguments), parser.prog.rpartition(".")[2]
+    try:
+        print(run(options))
+    except (ValueError, OSError, ImportError) as error:
+        print(f"{name}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(f"{name}: interrupted. Run the same command to resume.", file=sys.stderr)
+        return 130
+    print(f"Wrote the results in {options.out}")
+    return 0

@@ -1,0 +1,1 @@
+"""The face experiment of Ganguly and Gupta: clustered regions as the explanation."""
