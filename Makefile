@@ -7,7 +7,7 @@ demo: .venv/has-pij
 	$(BIN)/pij demo --out out/demo --overwrite
 
 test: .venv/has-tests
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/has-tests
 	$(BIN)/ruff check .

@@ -73,16 +73,32 @@ def compiled(function: Callable[..., Tree]) -> Callable[..., Tree]:
 
 
 @functools.cache
-def _jit(function: Callable[..., Tree]) -> Callable[..., Tree]:
-    # At level 1 a CPU compiles these programs in less time, and runs them as fast.
-    options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
-    return jax.jit(function, compiler_options=options)
+def _jit(function: Callable[..., Tree], level: int = 1) -> Callable[..., Tree]:
+    return jax.jit(function, compiler_options=_compiler_options(level))
 
 
-def batched(function: Callable[..., Tree], more_shared: int = 0) -> Callable[..., Tree]:
-    """Compiles `function(shared, run, *more shared arguments)` for a chunk of runs."""
+@functools.cache
+def _compiler_options(level: int) -> dict[str, Any] | None:
+    """With these a CPU compiles our programs in a third of the time, and runs them as fast."""
+    if jax.default_backend() != "cpu":
+        return None
+    options = {"xla_backend_optimization_level": level, "xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:  # XLA does not promise to keep its options.
+        return None
+    return options
+
+
+def batched(
+    function: Callable[..., Tree], more_shared: int = 0, brief: bool = False
+) -> Callable[..., Tree]:
+    """Compiles `function(shared, run, *more shared arguments)` for a chunk of runs.
+
+    A `brief` function runs for less time than it would take to optimise.
+    """
     with _COMPILING:
-        return _jit(_vmap(function, more_shared))
+        return _jit(_vmap(function, more_shared), 0 if brief else 1)
 
 
 @functools.cache
@@ -125,12 +141,12 @@ def in_chunks(work: Callable[[Tree, int, threading.Event], Tree], runs: Tree) ->
 
 
 def map_runs(function: Callable[..., Tree], shared: Tree, runs: Tree) -> Tree:
-    """`function(shared, run)` for each run, stacked in NumPy arrays.
+    """A brief `function(shared, run)` for each run, stacked in NumPy arrays.
 
     `function` must be defined once, at module level, or it is compiled at every call.
     """
     shared = jax.device_put(shared)
-    return in_chunks(lambda chunk, *_: batched(function)(shared, chunk), runs)
+    return in_chunks(lambda chunk, *_: batched(function, brief=True)(shared, chunk), runs)
 
 
 def map_rows(function: Callable[..., Tree], shared: Tree, runs: Tree, rows: np.ndarray) -> Tree:

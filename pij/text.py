@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 _MAX_SEEDS_SHOWN = 8
+_MAX_COLUMNS_SHOWN = 60
 
 
 def table(seeds: Sequence[int], lines: Sequence[tuple[str, np.ndarray]]) -> str:
@@ -26,6 +27,17 @@ def aligned(cells: Sequence[Sequence[str]]) -> str:
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
     )
+
+
+def accounts(columns: Mapping[str, str], notes: Sequence[str]) -> str:
+    """How each column of a table was understood. A run of numbers in a wide table is cut short."""
+    shown = list(columns)
+    if len(shown) > _MAX_COLUMNS_SHOWN:
+        plain = [name for name in shown if columns[name].startswith("numbers")][10:]
+        shown = sorted({*shown} - {*plain}, key=shown.index)
+        notes = [f"{len(plain):,} more columns are numbers.", *notes] if plain else notes
+    width = max(map(len, shown))
+    return "\n".join([*(f"{name:{width}}  {columns[name]}" for name in shown), *notes])
 
 
 def summary(values: np.ndarray) -> str:

@@ -12,8 +12,18 @@ from hypothesis import settings
 import pij
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_include_full_tracebacks_in_locations", False)  # Quicker to compile.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Compiling takes most of the time, so tests that share programs go to one process."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            group = "world" if "learned" in item.fixturenames else item.path.stem
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @dataclasses.dataclass
@@ -41,13 +51,19 @@ def learned(world):
 
 @pytest.fixture(scope="session")
 def known(learned, world):
-    return pij.split(learned, world.x, steps=1500)
+    return pij.split(learned, world.x, steps=700)
 
 
 @pytest.fixture(scope="session")
-def reading(known, world):
+def briefly():
+    """Options for a short reading of an easy task."""
+    return {"steps": 200, "gamma": [0.02, 0.1]}
+
+
+@pytest.fixture(scope="session")
+def reading(known, world, briefly):
     """Of a task that needs one bit of the shape, and the brightness, which has no name yet."""
-    return pij.interpret(known, world.x, (world.shape % 2) ^ world.bright)
+    return pij.interpret(known, world.x, (world.shape % 2) ^ world.bright, **briefly)
 
 
 @pytest.fixture(scope="session")
@@ -64,12 +80,12 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def write_idx():
-    """Writes images of bytes and their labels as MNIST's four files, the last fifth as its test."""
+    """Writes images of bytes and their labels as MNIST's four files, the last 15% as its test."""
 
     def write(folder, images, labels):
         folder.mkdir(parents=True, exist_ok=True)
         for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
-            parts = np.split(array.astype(np.uint8), [len(array) * 4 // 5])
+            parts = np.split(array.astype(np.uint8), [len(array) * 17 // 20])
             for name, part in zip(("train", "t10k"), parts, strict=True):
                 header = struct.pack(f">{part.ndim + 1}I", 0x800 + part.ndim, *part.shape)
                 path = folder / f"{name}-{kind}-ubyte.gz"

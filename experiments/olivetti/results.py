@@ -74,7 +74,7 @@ def curve(results: Results) -> Figure:
 def regions(images: np.ndarray, subject: np.ndarray, seed: int) -> Figure:
     """The regions on the mean face, and the mean of each of the commonest clusters."""
     figure = Figure(figsize=(9, 6), layout="constrained")
-    faces, clusters = figure.subfigures(1, 2, width_ratios=(1, 2))
+    faces, clusters = figure.subfigures(1, 2, squeeze=False, width_ratios=(1, 2))[0]
     for axes, (name, scheme) in zip(faces.subplots(2), concepts.SCHEMES.items(), strict=True):
         axes.imshow(images.mean(axis=0), cmap="gray", vmin=0, vmax=255, extent=(0, 64, 64, 0))
         for label, (top, bottom, left, right) in scheme.regions.items():

@@ -4,6 +4,7 @@ import itertools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -23,7 +24,7 @@ def initial(seed: int) -> Weights:
     return [(draw(m, (m, n)), draw(m, (1, n))) for m, n in itertools.pairwise(_WIDTHS)]
 
 
-def logits(weights: Weights, x: Array) -> Array:
+def logits(weights: Weights, x: Array | np.ndarray) -> Array:
     for w, b in weights[:-1]:
         x = jax.nn.sigmoid(x @ w + b)
     return x @ weights[-1][0] + weights[-1][1]

@@ -1,23 +1,40 @@
 """The `pij` command."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
 import pij
-from pij.cli import demo
+from pij.cli import demo, explain, interpret
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="pij", description=pij.__doc__)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows is not UTF-8.
+    parser = argparse.ArgumentParser(
+        prog="pij", description=pij.__doc__, epilog="pij COMMAND --help gives options and examples."
+    )
     parser.add_argument("--version", action="version", version=f"pij {pij.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    demo.configure(commands.add_parser("demo", help=demo.__doc__, description=demo.__doc__))
+    for name, module in {"interpret": interpret, "explain": explain, "demo": demo}.items():
+        command = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            epilog=module.EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # Or a new option could break a user's script.
+        )
+        module.configure(command)
     options = parser.parse_args(arguments)
     try:
         options.run(options)
     except (ValueError, OSError) as error:
         print(f"pij: {error}", file=sys.stderr)
+        return 2
+    except MemoryError:
+        print("pij: This machine has too little memory for that input.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("pij: interrupted", file=sys.stderr)

@@ -1,38 +1,30 @@
 """Run the whole progressive loop on 5,000 real handwritten digits."""
 
 import argparse
-import json
-import sys
-from pathlib import Path
 
 import pij
+from pij.cli import output
 from pij.data import digits
 from pij.progressive.options import check_steps
 from pij.progressive.reading import FORMAT
 
-_OUTPUTS = ("result.json", "report.html", "checkpoint")
+EXAMPLES = """example:
+  pij demo --out out/demo
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder to write to")
-    parser.add_argument("--seeds", type=int, default=3, help="how many seeds (default: 3)")
-    parser.add_argument("--steps", type=int, help="limit each stage of training, for a quick trial")
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+    output.add_options(parser, seeds=3)
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
     from pij.report import page, scans  # Matplotlib would slow `pij --help`.
 
-    out, steps = options.out, options.steps
+    checkpoint, steps = options.out / "checkpoint", options.steps
     check_steps(steps)
     known = pij.start(options.seeds)
-    result, report, checkpoint = (out / name for name in _OUTPUTS)
-    if not options.overwrite and any(path.exists() for path in (result, report, checkpoint)):
-        raise FileExistsError(f"{out} already holds a result. Pass --overwrite, or another --out.")
-    if out.exists() and not out.is_dir():
-        raise NotADirectoryError(f"--out must be a folder, and {out} is a file.")
-    out.mkdir(parents=True, exist_ok=True)
+    output.check(options, [checkpoint.name])
 
     x, digit = digits()
     ink = x.sum(axis=(1, 2))
@@ -64,10 +56,8 @@ def run(options: argparse.Namespace) -> None:
         version=pij.__version__,
     )
     content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}
-    result.write_text(json.dumps(content, indent=2, allow_nan=False), encoding="utf-8")
-    report.write_text(html, encoding="utf-8")
-    print(f"Wrote {result}, {report} and {checkpoint}")
+    output.write(options.out, content, html)
 
 
 def _say(message: str) -> None:
-    print(f"{message}...", file=sys.stderr, flush=True)
+    output.say(f"{message}...")

@@ -112,5 +112,5 @@ class Search:
 
 def _outsides(box: Box) -> list[Box]:
     """The half-spaces that break one condition of a box."""
-    below = [{c: (-np.inf, low)} for c, (low, _) in box.items() if low > -np.inf]
+    below: list[Box] = [{c: (-np.inf, low)} for c, (low, _) in box.items() if low > -np.inf]
     return below + [{c: (high, np.inf)} for c, (_, high) in box.items() if high < np.inf]

@@ -25,7 +25,8 @@ def suits(x: Array, params: Mapping[str, Any]) -> bool:
 
 def max_pool(x: Array, params: Mapping[str, Any]) -> Array:
     window, strides = params["window_dimensions"], params["window_strides"]
-    x = jax.lax.pad(x, jnp.array(-jnp.inf, x.dtype), [(*ends, 0) for ends in params["padding"]])
+    padding = [(before, after, 0) for before, after in params["padding"]]
+    x = jax.lax.pad(x, jnp.array(-jnp.inf, x.dtype), padding)
     reach = (np.subtract(x.shape, window) // strides) * strides + 1
     best, *others = (
         jax.lax.slice(x, at, (at + reach).tolist(), strides) for at in np.ndindex(window)

@@ -2,11 +2,14 @@
 
 import dataclasses
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pij import text
 from pij.doubt import Doubt
 from pij.infoexplain.scores import Score
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 ABILITY = "ability"
@@ -48,6 +51,17 @@ class Ranking:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON."""
         return {"format": FORMAT, **text.plain(self)}
+
+    def figures(self) -> dict[str, "Figure"]:
+        """A Matplotlib figure for each decoder. Its `savefig` writes PNG or SVG."""
+        from pij.report import figures  # Late, so that a ranking needs no plotting code.
+
+        return {decoder: figures.ranking(self, decoder) for decoder in self.order}
+
+    def _repr_html_(self) -> str:
+        from pij.report import page
+
+        return page.render("ranking.html", ranking=self)
 
     def __repr__(self) -> str:
         parts = [self._table(decoder) for decoder in self.order]

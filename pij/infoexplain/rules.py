@@ -72,13 +72,13 @@ class Rules:
             )
 
         def tally(votes: np.ndarray) -> str:
-            return ", ".join(f"{votes[c]:+.6g} for {classes[c]}" for c in np.flatnonzero(votes))
+            return ", ".join(f"{v:+.6g} for {classes[c]}" for c, v in enumerate(votes) if v)
 
         lines = [] if self.disjoint else ["the class with the most votes wins"]
         if self.start.any():
             lines.append(f"start with {tally(self.start)}")
         for box, votes in self.rules:
             where = " and ".join(condition(column, *ends) for column, ends in box.items())
-            what = classes[votes.argmax()] if self.disjoint else tally(votes)
+            what = classes[int(votes.argmax())] if self.disjoint else tally(votes)
             lines.append(f"if {where}: {what}" if where else f"always: {what}")
         return "\n".join(lines)

@@ -76,13 +76,14 @@ def audit(
         known.seeds,
         {name: nats.mean for name, nats in found.leak.items()},
         {name: nats.mean for name, nats in found.overlap.items()},
-        *(_kept(known, examples, rows.of(TEST)) if ELSE in known.names else (None, None)),
+        *(kept(known, examples, rows.of(TEST)) if ELSE in known.names else (None, None)),
     )
 
 
-def _kept(
+def kept(
     known: Knowledge, examples: Examples, tested: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
+    """`Audit.retention` and `Audit.mse` of those examples."""
     rest = known.partitions[ELSE]
     view = runs.take(rest.view, 0)
     tested = spread_over(tested, max(_MAX_VALUES // sum(view.widths), 200))

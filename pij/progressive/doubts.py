@@ -114,21 +114,29 @@ def _split_lost(f: Findings) -> Iterator[Doubt]:
 
 
 def _seeds_disagree(f: Findings) -> Iterator[Doubt]:
+    ranges = []
     for name, nats in f.reading.nats.items():
         # A continuous target has no one answer, and seeds stop at different points of its curve.
         allowed = 0.1 if f.problem.target.categorical else 0.25 + 0.2 * nats.mean()
         if np.ptp(nats) > allowed:
-            yield Doubt(
-                "seeds_disagree",
-                f"The seeds read from {nats.min():.3f} to {nats.max():.3f} nats from '{name}'. "
-                "Report that range and not the mean, or give more rows or steps.",
-            )
+            ranges.append(f"{nats.min():.3f} to {nats.max():.3f} nats from '{name}'")
+    if ranges:
+        yield Doubt(
+            "seeds_disagree",
+            f"The seeds read {_first_few(ranges)}. Report the range and not the mean, or give "
+            "more rows or steps.",
+        )
+
+
+def _first_few(items: list[str], most: int = 4) -> str:
+    return ", ".join(items[:most]) + f" (and so for {len(items) - most} more)" * (len(items) > most)
 
 
 def _dependent(f: Findings) -> Iterator[Doubt]:
     shared = {n: e.mean.max() for n, e in f.dependence.overlap.items() if e.exceeds(0.05).any()}
     if shared:
-        amounts = ", ".join(f"{nats:.2f} nats of '{name}'" for name, nats in shared.items())
+        largest = sorted(shared, key=lambda name: -shared[name])
+        amounts = _first_few([f"{shared[name]:.2f} nats of '{name}'" for name in largest])
         yield Doubt(
             "overlap",
             f"The named partitions are not independent: the others hold {amounts}. A task can draw "

@@ -49,7 +49,37 @@ def measure(
         rest: An array [n, ...] such as embeddings, or a mapping of named arrays. What the concepts
             leave of it becomes the partition "else".
         seeds: A count, or a list of seeds.
+
+    If `concepts` or `rest` is a pandas DataFrame, the columns are understood as `pij interpret`
+    understands a file's, and `y`, `groups` and `test` may name columns.
     """
+    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head, auxiliary)
+    if not (_is_frame(concepts) or _is_frame(rest)):
+        return measure_arrays(concepts, y, rest, seeds, settings, kinds, groups, test, mask)
+    if mask is not None:
+        raise ValueError("mask= is for arrays of sets. A data frame has one example in each row.")
+    # Late, so that `import pij` loads no table code.
+    from pij.progressive.tabular import measure_table
+    from pij.tables import frames
+
+    return measure_table(frames.understand(concepts, y, rest, kinds, groups, test), seeds, settings)
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "iloc")
+
+
+def measure_arrays(
+    concepts: Mapping[str, Any],
+    y: Any,
+    rest: Any,
+    seeds: int | Iterable[int],
+    settings: Settings,
+    kinds: Mapping[str, str] | None,
+    groups: Any,
+    test: Any,
+    mask: Any = None,
+) -> Reading:
     known = knowledge.start(seeds)
     if not hasattr(concepts, "keys") or not len(concepts.keys()):
         raise ValueError(
@@ -64,7 +94,6 @@ def measure(
             if name in names:
                 raise ValueError(f"'{name}' is in both concepts and rest. Give it in one only.")
             x[name] = values
-    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head, auxiliary)
     settings.check(names if rest is None else [*names, ELSE])
     examples = example_inputs.read(x, (), kinds, mask)
     rows = example_inputs.divide(examples, (), groups, test)
@@ -73,6 +102,6 @@ def measure(
     given = tuple(Given(examples.fields[name]) for name in names)
     known = Knowledge(known.seeds, given, tuple(examples.fields.values()))
     if rest is not None:
-        known = extend(known, None, examples, rows, Recipe(steps=steps))
-    problem = Problem(examples, rows, target, np.array(known.seeds, np.int32), steps)
+        known = extend(known, None, examples, rows, Recipe(steps=settings.steps))
+    problem = Problem(examples, rows, target, np.array(known.seeds, np.int32), settings.steps)
     return read(known, [problem], settings)[0]

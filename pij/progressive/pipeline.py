@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pij.progressive import auxiliary, ceiling, knowledge, probes, samples, sweep
+from pij.inputs.division import TEST
+from pij.progressive import audit, auxiliary, ceiling, knowledge, probes, samples, sweep
 from pij.progressive.knowledge import ELSE, Knowledge
 from pij.progressive.problem import Problem
 from pij.progressive.reader import Limited, Reader
@@ -36,12 +37,12 @@ def read(known: Knowledge, problems: Sequence[Problem], settings: Settings) -> l
     limited = Limited(reader, np.array([knowledge.stream("read", names, name) for name in names]))
 
     tops = ceiling.fit(problems, reader, "ceiling")
-    without_else = raw = None
+    without_else = raw = retention = None
     if ELSE in names:
+        retention, _ = audit.kept(known, first.examples, each.of(TEST))
         without_else = ceiling.fit(problems, reader, "no else", closed=len(names) - 1)
         raw = ceiling.fit_on_raw(problems, reader, known.partitions[ELSE], settings.head)
-    gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
-    sweeps = sweep.sweep(problems, limited, tops, gammas, settings.sharpen)
+    sweeps = sweep.sweep(problems, limited, tops, settings)
     tolerance = settings.tolerance
     if tolerance is None:
         tolerance = 0.01 if first.target.categorical else 0.04
@@ -56,6 +57,7 @@ def read(known: Knowledge, problems: Sequence[Problem], settings: Settings) -> l
             without_else=without_else[i] if without_else else None,
             raw=raw[i] if raw else None,
             dependence=dependence[i],
+            retention=retention,
             retrained=sources[i].partitions[ELSE] if settings.auxiliary else None,
         )
         for i, problem in enumerate(problems)

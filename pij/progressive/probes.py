@@ -28,7 +28,9 @@ from pij.uncertainty import Estimate, estimate
 _MAX_CATEGORIES = 256
 _MAX_COMPONENTS = 64
 _MAX_SCORED = 20_000
+_FEW_PARTITIONS = 5  # With more, the probes would take longer than the reading.
 _QUICK = Schedule(4000, 256, learning_rate=5e-3, weight_decay=0.2, patience=500, min_progress=2e-3)
+_BRIEF = Schedule(600, 256, learning_rate=1e-2, weight_decay=0.2, patience=300, min_progress=2e-3)
 THOROUGH = Schedule(6000, 256, learning_rate=5e-3, weight_decay=0.2, patience=3000)
 
 
@@ -105,7 +107,7 @@ class _Probing(struct.PyTreeNode):
 
 
 def dependence(
-    known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule = _QUICK
+    known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule | None = None
 ) -> Dependence:
     """Probes for every named partition, given `samples.standardised` and each example's role."""
     names = [name for name in known.names if name != ELSE]
@@ -120,6 +122,8 @@ def dependence(
     if not wanted:
         return found
 
+    if schedule is None:
+        schedule = _QUICK if len(names) <= _FEW_PARTITIONS else _BRIEF
     training, tested = rows.of(TRAIN), spread_over(rows.of(TEST), _MAX_SCORED)
     reduced = [_reduce(code, training) for code in codes.values()]
     widths = [min(p.space.width, _MAX_CATEGORIES) for p in known._partitions]

@@ -1,7 +1,7 @@
 """The result of interpreting a task."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from pij import text
 from pij.doubt import Doubt
 from pij.progressive.knowledge import Knowledge
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 FORMAT = 1
-_NOT_JSON = ("codes", "known", "_concept", "_retrained", "_history")
+_NOT_JSON = ("codes", "used_rows", "known", "_concept", "_retrained", "_history")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,6 +27,19 @@ class Curve:
     nats: dict[str, np.ndarray]
     score: np.ndarray
     loss: np.ndarray
+
+    def order(self) -> list[str]:
+        """The partitions in the order in which they come in as γ falls, over all seeds.
+
+        One has come in once it passes a tenth of the most that it ever does.
+        """
+
+        def earliness(name: str) -> tuple[float, float]:
+            nats = self.nats[name]
+            is_in = nats > np.maximum(nats.max(axis=1, keepdims=True) / 10, 0.01)
+            return is_in.sum(), nats.sum()
+
+        return sorted(self.nats, key=earliness, reverse=True)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -45,6 +61,8 @@ class Reading:
         log_loss: In nats on the test rows. For numbers, that of a Gaussian with the same error.
         balanced_accuracy: The mean of each class's accuracy; None for numbers.
         target_entropy: In nats. For numbers, that of a Gaussian with the same variance.
+        named_score: The ceiling from the named partitions alone; None without "else".
+        retention: The share of x's variance that the partitions keep; None without "else".
         raw_score: The ceiling with x itself in place of "else"; None without it.
         bounds: Name -> lower and upper bounds on `nats`, [seeds, 2]. They are equal for a discrete
             code; for a Gaussian one `nats` is their midpoint.
@@ -58,6 +76,9 @@ class Reading:
         codes: Name -> what each example sent: symbols [seeds, n], numbered in the order of the
             target's mean, or a Gaussian or Bernoulli code [seeds, n, width].
         known: The partitions that were read.
+        columns, notes: For a table, how each column was understood and what was done about rows.
+        used_rows: For a table, the position of each row that has a target, and so has codes.
+        distinctions: For a table, name -> for each seed, what its code tells apart.
     """
 
     nats: dict[str, np.ndarray]
@@ -75,6 +96,8 @@ class Reading:
     log_loss: np.ndarray
     balanced_accuracy: np.ndarray | None
     target_entropy: float
+    named_score: np.ndarray | None
+    retention: np.ndarray | None
     raw_score: np.ndarray | None
     bounds: dict[str, np.ndarray]
     nats_interval: dict[str, np.ndarray]
@@ -88,22 +111,33 @@ class Reading:
     _concept: Any
     _retrained: Any
     _history: Any
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    used_rows: np.ndarray | None = None
+    distinctions: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, without the per-example codes. An infinite γ is null."""
         names = [f.name for f in dataclasses.fields(self) if f.name not in _NOT_JSON]
         return {"format": FORMAT} | {name: text.plain(getattr(self, name)) for name in names}
 
+    def figures(self) -> dict[str, "Figure"]:
+        """The Matplotlib figures "bars" and "curve". Their `savefig` writes PNG or SVG."""
+        from pij.report import figures  # Late, so that `import pij` loads no plotting code.
+
+        return {"bars": figures.bars(self), "curve": figures.curve(self)}
+
     def _lines(self) -> list[tuple[str, np.ndarray]]:
         lines = [(f"nats from {name}", nats) for name, nats in self.nats.items()]
         lines += [(self.metric, self.score), ("ceiling", self.ceiling)]
-        if self.missing is not None:
-            lines.append(("missing, nats", self.missing))
+        if self.named_score is not None and self.missing is not None:
+            lines += [("ceiling without else", self.named_score), ("missing, nats", self.missing)]
         return lines
 
     def __repr__(self) -> str:
         return "\n".join(
             [
+                *([text.accounts(self.columns, self.notes), ""] if self.columns else []),
                 text.table(self.seeds, self._lines()),
                 f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}",
                 *(f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings),
@@ -111,6 +145,6 @@ class Reading:
         )
 
     def _repr_html_(self) -> str:
-        from pij.report.page import fragment  # Late, so that `import pij` loads no plotting code.
+        from pij.report import page
 
-        return fragment(self)
+        return page.render("reading.html", reading=self)

@@ -19,7 +19,11 @@ MAX_GAMMAS = 100
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The options of `interpret` that say how to read."""
+    """The options of `interpret` that say how to read.
+
+    Attributes:
+        round_steps: The most steps in each round of a sweep over symbolic codes.
+    """
 
     gamma: Any = None
     tolerance: float | None = None
@@ -29,6 +33,7 @@ class Settings:
     network: Any = None
     head: nn.Module | None = None
     auxiliary: bool = False
+    round_steps: int = 800
 
     def check(self, names: Sequence[str]) -> None:
         if len(names) > MAX_PARTITIONS:

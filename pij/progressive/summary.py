@@ -32,6 +32,7 @@ def summarise(
     without_else: Fit | None,
     raw: Fit | None,
     dependence: Dependence,
+    retention: np.ndarray | None,
     retrained: Rest | None,
 ) -> Reading:
     """Scores each seed's chosen point on the test rows, which played no part in choosing it."""
@@ -88,6 +89,8 @@ def summarise(
         log_loss=_log_loss(problem, chosen.test),
         balanced_accuracy=_balanced_accuracy(problem, chosen.test),
         target_entropy=_target_entropy(problem),
+        named_score=None if without_else is None else score(without_else.predictions),
+        retention=None if retention is None else np.resize(retention, count),
         raw_score=None if raw is None else score(raw.predictions),
         bounds=bounds,
         nats_interval=intervals,

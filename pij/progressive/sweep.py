@@ -17,6 +17,7 @@ from pij.progressive.coarsen import coarsen
 from pij.progressive.codebook import insert_bottlenecks
 from pij.progressive.problem import Problem, train_together
 from pij.progressive.reader import Limited, Weights
+from pij.progressive.settings import Settings
 from pij.training import Run, Schedule
 
 # Each is multiplied by what there is to gain, so that a rare class is swept like a common one.
@@ -49,12 +50,12 @@ def sweep(
     problems: Sequence[Problem],
     limited: Limited,
     tops: Sequence[Fit],
-    gammas: np.ndarray | None,
-    sharpen: bool,
+    settings: Settings,
 ) -> list[Sweep]:
     """Warms up once for each task and seed, then branches into a run for each γ."""
     symbolic = all(port.symbolic for port in limited.reader.ports)
-    warm_up, settle = _schedules(problems[0].steps, symbolic)
+    warm_up, settle = _schedules(problems[0].steps, symbolic, settings.round_steps)
+    gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
     tasks = [_Runs(p, limited, top, gammas) for p, top in zip(problems, tops, strict=True)]
 
     def train_due(schedule: Schedule, label: str) -> None:
@@ -68,7 +69,7 @@ def sweep(
     train_due(warm_up, "warm up")
     for index in range(_ROUNDS):
         for task in tasks:
-            task.branch(sharpen, first=index == 0)
+            task.branch(settings.sharpen, first=index == 0)
         train_due(settle, "sweep γ")
     return [task.finish() for task in tasks]
 
@@ -142,7 +143,7 @@ class _Runs:
         return Sweep(*mine, gamma, nats, predictions)
 
 
-def _schedules(steps: int | None, symbolic: bool) -> tuple[Schedule, Schedule]:
+def _schedules(steps: int | None, symbolic: bool, most: int) -> tuple[Schedule, Schedule]:
     """For the warm-up, and for each round of the sweep."""
     warm_up = dataclasses.replace(
         ceiling.schedule(steps),
@@ -154,7 +155,7 @@ def _schedules(steps: int | None, symbolic: bool) -> tuple[Schedule, Schedule]:
         stalled_patience=400,
     )
     if symbolic:  # Merging has done the compressing, and training only has to tidy up.
-        steps = min(steps or 800, 800)
+        steps = min(steps or most, most)
         return warm_up, dataclasses.replace(
             warm_up, steps=steps, patience=200, stalled_patience=200
         )

@@ -2,32 +2,34 @@
 
 import base64
 import io
+import warnings
 from typing import Any
 
 import jinja2
+import matplotlib
 from matplotlib.figure import Figure
 
 from pij import text
-from pij.progressive.reading import Reading
 from pij.report import figures
 
 
 def _data_url(figure: Figure) -> str:
+    """As SVG whose text the browser sets, so that names in any script show."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=180, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "pij"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format="svg", dpi=180, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pij.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
-_TEMPLATES.filters.update(data_url=_data_url, summary=text.summary, bars=figures.bars)
+_TEMPLATES.filters.update(
+    data_url=_data_url, summary=text.summary, bars=figures.bars, metric=figures.METRICS.get
+)
 
 
 def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(**values)
-
-
-def fragment(reading: Reading) -> str:
-    """One reading, for a notebook cell."""
-    return render("reading.html", reading=reading)

@@ -7,8 +7,9 @@ import pij
 from pij.cli import main
 
 
+@pytest.mark.xdist_group("digits")
 def test_a_short_demo_runs_the_whole_loop(tmp_path, capsys):
-    assert main(["demo", "--out", str(tmp_path), "--seeds", "1", "--steps", "500"]) == 0
+    assert main(["demo", "--out", str(tmp_path), "--seeds", "1", "--steps", "200"]) == 0
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["rows"] == 5000
     assert result["parity"]["nats"]["digit"] == pytest.approx([np.log(2)], abs=0.05)
@@ -18,7 +19,7 @@ def test_a_short_demo_runs_the_whole_loop(tmp_path, capsys):
     assert pij.load(tmp_path / "checkpoint").names == ("digit", "ink", "else")
     assert capsys.readouterr().out.count("nats from digit") == 3
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.count('src="') == page.count('src="data:image/png') == 5
+    assert page.count('src="') == page.count('src="data:image/svg') == 5
 
 
 @pytest.mark.parametrize(

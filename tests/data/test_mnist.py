@@ -40,7 +40,7 @@ def test_files_read_the_same_however_they_were_unpacked(change, folder):
     data = mnist(folder)
     np.testing.assert_allclose(data.images, IMAGES / 255, rtol=1e-6)
     assert data.digits.tolist() == LABELS.tolist()
-    assert data.test.tolist() == [False] * 16 + [True] * 4
+    assert data.test.tolist() == [False] * 17 + [True] * 3
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_missing_file_says_so_too(folder):
 @pytest.mark.parametrize(
     ("images", "labels", "message"),
     [
-        (IMAGES, LABELS[:10], "16 images .* and 8 labels"),
+        (IMAGES, LABELS[:10], "17 images .* and 8 labels"),
         (IMAGES[:, :5], LABELS, r"shape \(5, 28\)"),
         (IMAGES, 0 * LABELS + 26, "the label 26"),
     ],

@@ -38,17 +38,23 @@ def test_a_coarse_code_has_a_lower_rank_correlation():
     np.testing.assert_allclose(found, [1, np.sqrt(62.5 / 82.5), 0])
 
 
+@pytest.mark.xdist_group("digits")  # As many rows as the demo has, so that they share programs.
 def test_a_short_run_resumes_to_the_same_result(data, write_idx, tmp_path, monkeypatch, capsys):
     write_idx(tmp_path / "mnist", np.round(255 * data.images), data.digits)
     small = dataclasses.replace(
-        presets.PRESETS["quick"], scanned_gammas=(1e-3,), digit_groups=(1,), ink_groups=(1, 2)
+        presets.PRESETS["quick"],
+        scanned_gammas=(1e-3,),
+        digit_groups=(1,),
+        ink_groups=(1, 2),
+        ink={"gamma": 0.02},
+        tasks={"gamma": 0.05},
     )
     monkeypatch.setitem(presets.PRESETS, "quick", small)
     out = tmp_path / "out"
-    arguments = ["--data", str(tmp_path), "--out", str(out), "--seeds", "1", "--steps", "300"]
+    arguments = ["--data", str(tmp_path), "--out", str(out), "--seeds", "1", "--steps", "100"]
     assert main(arguments) == 0
     result = json.loads((out / "result.json").read_text())
-    assert result["parity"]["test_size"] == 1000 and result["digit_accuracy"][0] > 0.85
+    assert result["parity"]["test_size"] == 750 and result["digit_accuracy"][0] > 0.85
     assert result["parity"]["nats"]["digit"] == pytest.approx([np.log(2)], abs=0.05)
     assert result["after"]["probe_r2"] < result["before"]["probe_r2"]
     assert result["tasks"]["d1 s1"]["plain"] is None
@@ -57,11 +63,11 @@ def test_a_short_run_resumes_to_the_same_result(data, write_idx, tmp_path, monke
     assert len(list(out.glob("*.png"))) == 7
 
     capsys.readouterr()
-    shutil.rmtree(out / "checkpoints/promote")
-    (out / "steps/after.json").unlink()
+    shutil.rmtree(out / "checkpoints/split")
+    (out / "steps/parity.json").unlink()
     assert main(arguments) == 0
     taken = [line for line in capsys.readouterr().err.splitlines() if line.endswith("...")]
-    assert taken == ["promote...", "after..."]
+    assert taken == ["split...", "parity..."]
     assert json.loads((out / "result.json").read_text()) == result
 
 

@@ -140,7 +140,6 @@ def test_the_guarantee_fails_no_more_often_than_it_says(risk):
                 truths[subset] = wrong[guarantee.accepts(population)].mean()
             assert guarantee.bound <= risk and guarantee.coverage > 0.1
             certified, failures = certified + 1, failures + (truths[subset] > guarantee.bound)
-    print(f"risk {risk}: {certified} certified, {failures} failed; overall {wrong.mean():.3f}")
     assert wrong.mean() > risk and certified > 100 and failures <= 100
 
 

@@ -99,6 +99,13 @@ def test_a_reading_of_other_partitions_cannot_be_promoted(known, promoted, readi
             pij.promote(other, reading, "new", world.x)
 
 
+def test_options_of_a_split_and_an_audit_are_checked(known, world):
+    with pytest.raises(ValueError, match="adversary must be"):
+        pij.split(known, world.x, adversary=-1)
+    with pytest.raises(ValueError, match="steps must be"):
+        pij.audit(known, world.x, steps=0)
+
+
 def test_several_seeds_cannot_be_read_with_others(known, world):
     with pytest.raises(ValueError, match="partitions of one seed"):
         pij.interpret(known, world.x, world.tall, seeds=5)

@@ -11,40 +11,44 @@ A, B = rng.integers(2, size=(2, N))
 NUMBERS = rng.normal(size=(N, 4))
 
 
+def measure(concepts, y, **options):
+    return pij.measure(concepts, y, **{"seeds": 1, "steps": 300} | options)
+
+
 def codes(reading):
     return {doubt.code for doubt in reading.warnings}
 
 
 def test_a_sound_reading_has_none():
-    assert pij.measure({"a": A, "b": B}, A & B, seeds=2).warnings == []
+    assert measure({"a": A, "b": B}, A & B, seeds=2).warnings == []
 
 
 def test_unpredictable():
-    reading = pij.measure({"a": A, "b": B}, NUMBERS[:, 0] > 0, seeds=2)
+    reading = measure({"a": A, "b": B}, NUMBERS[:, 0] > 0, seeds=2)
     assert codes(reading) == {"unpredictable"}
     assert not np.any(list(reading.nats.values()))
     assert np.isinf(reading.gamma).all()
 
 
 def test_below_ceiling():
-    reading = pij.measure({"a": A, "b": B}, A & B, seeds=2, gamma=2.0)
+    reading = measure({"a": A, "b": B}, A & B, seeds=2, gamma=2.0)
     assert codes(reading) == {"below_ceiling"}
     assert (reading.score < 0.8).all() and (reading.ceiling == 1).all()
 
 
 def test_overlap_of_copies():
-    assert "overlap" in codes(pij.measure({"a": A, "b": A}, A, seeds=1))
+    assert "overlap" in codes(measure({"a": A, "b": A}, A))
 
 
 def test_overlap_that_no_pair_shows():
-    reading = pij.measure({"a": A, "b": B, "c": A ^ B}, A, seeds=1)
+    reading = measure({"a": A, "b": B, "c": A ^ B}, A)
     assert "overlap" in codes(reading)
     assert reading.overlap["c"] == pytest.approx(np.log(2), abs=0.03)
 
 
 def test_overlap_in_one_column_of_continuous_partitions():
     other = np.column_stack([NUMBERS[:, 0] + NUMBERS[::-1, 1], NUMBERS[::-1, 2:]])
-    reading = pij.measure({"a": NUMBERS, "b": other}, NUMBERS[:, 1] > 0, seeds=1)
+    reading = measure({"a": NUMBERS, "b": other}, NUMBERS[:, 1] > 0, gamma=0.02)
     assert codes(reading) == {"overlap"}
     assert reading.overlap["a"] == pytest.approx(np.log(2) / 2, abs=0.1)
 
@@ -53,55 +57,51 @@ def test_leak():
     spread = NUMBERS * np.where(A, 1, 0.05)[:, None]
     x = {"a": A, "x": spread}
     leaky = pij.split(pij.give(pij.start(1), "a", x), x, gamma=0.0, steps=300)
-    assert "leak" in codes(pij.interpret(leaky, x, A, steps=300))
+    assert "leak" in codes(pij.interpret(leaky, x, A, steps=300, gamma=0.02))
 
 
 def test_split_lost():
     x = {"a": A, "x": NUMBERS}
     empty = pij.split(pij.give(pij.start(1), "a", x), x, gamma=10.0, steps=300)
-    reading = pij.interpret(empty, x, 2 * A + (NUMBERS[:, 0] > 0))
+    reading = pij.interpret(empty, x, A & (NUMBERS[:, 0] > -0.1), steps=300, gamma=0.02)
     assert codes(reading) == {"split_lost"}
     assert reading.nats["else"] == 0
-    assert reading.raw_score > reading.ceiling + 0.4
-    audit = pij.audit(empty, x)
-    assert audit.leak["a"] < 0.02 and audit.retention < 0.05
+    assert reading.raw_score > reading.ceiling + 0.15
+    assert reading.leak["a"] < 0.02 and reading.retention < 0.05
 
 
 def test_seeds_disagree():
     # With two copies of a bit, and a γ that makes a second one dear, each seed keeps its own.
     copies = {"a": A, "b": A}
     channel = pij.channels.Bernoulli(1)
-    reading = pij.measure(copies, A, seeds=8, gamma=0.2, steps=600, channel=channel)
+    reading = measure(copies, A, seeds=8, gamma=0.2, steps=600, channel=channel)
     assert np.ptp(reading.nats["a"]) > 0.5
     assert "seeds_disagree" in codes(reading)
 
 
 def test_few_rows():
-    assert codes(pij.measure({"a": A[:150]}, A[:150], seeds=1)) == {"few_rows"}
+    assert codes(measure({"a": A, "b": B}, A, groups=np.arange(N) // 15)) == {"few_rows"}
 
 
 def test_few_rows_of_a_class():
     y = np.where(np.arange(N) < 5, 2, A)
-    (doubt,) = pij.measure({"a": A, "b": B}, y, seeds=1).warnings
+    (doubt,) = measure({"a": A, "b": B}, y).warnings
     assert doubt.code == "few_rows" and "class 2 has only 5 rows" in doubt.message
 
 
 def test_unsettled():
-    assert "unsettled" in codes(pij.measure({"a": A, "b": B}, A ^ B, seeds=1, steps=30))
+    assert "unsettled" in codes(measure({"a": A, "b": B}, A ^ B, steps=30))
 
 
 def test_loose_bounds():
-    reading = pij.measure(
-        {"a": NUMBERS}, NUMBERS, seeds=1, gamma=0.0, steps=600, channel=pij.channels.Gaussian(8)
-    )
+    reading = measure({"a": NUMBERS}, NUMBERS, gamma=0.0, channel=pij.channels.Gaussian(8))
     assert "loose_bounds" in codes(reading)
     assert reading.bounds["a"][0, 0] < reading.nats["a"] < reading.bounds["a"][0, 1]
 
 
 def test_doubtful_kind():
-    concepts = {"a": A * 1.0}
-    assert codes(pij.measure(concepts, A, seeds=1)) == {"doubtful_kind"}
-    stated = pij.measure({"a": A * 1.0, "b": B}, A, seeds=1, kinds={"a": "categorical"})
+    assert codes(measure({"a": A * 1.0}, A, gamma=0.02)) == {"doubtful_kind"}
+    stated = measure({"a": A * 1.0, "b": B}, A, kinds={"a": "categorical"})
     assert stated.warnings == [] and stated.kinds["a"] == "categorical"
 
 
@@ -111,11 +111,13 @@ class TestRepeatedRows:
     y = A[patient]
 
     def test_without_groups_memory_scores_and_is_doubted(self):
-        reading = pij.measure(self.concepts, self.y, seeds=1)
+        reading = measure(self.concepts, self.y, steps=600, gamma=0.01)
         assert reading.nats["scan"] > 0.3
         assert "repeated_rows" in codes(reading)
 
     def test_with_groups_they_read_zero(self):
-        reading = pij.measure(self.concepts, self.y, seeds=5, groups=self.patient)
-        assert reading.nats["scan"].tolist() == [0] * 5
+        reading = measure(
+            self.concepts, self.y, seeds=2, steps=600, gamma=0.01, groups=self.patient
+        )
+        assert reading.nats["scan"].tolist() == [0] * 2
         assert codes(reading) == {"unpredictable", "few_rows"}

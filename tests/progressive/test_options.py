@@ -42,7 +42,10 @@ def test_own_networks_go_through_the_loop_and_a_checkpoint(world, tmp_path):
     known = pij.learn(pij.start(1), "shape", world.x, world.shape, network=network, steps=300)
     known = pij.split(known, world.x, network=network, decoder=Picture(), steps=600, gamma=0.01)
     assert known.partitions["shape"].score > 0.99
-    assert pij.audit(known, world.x).retention > 0.9
+    assert (
+        np.mean((pij.decode(known, pij.encode(known, world.x)) - world.x) ** 2)
+        < 0.1 * world.x.var()
+    )
     pij.save(known, tmp_path)
     with pytest.raises(ValueError, match=r"your own network Convolution\(widths=\[3\]\)"):
         pij.load(tmp_path, networks=[Convolution([4]), Picture()])
@@ -58,7 +61,8 @@ def test_sets_are_read_per_real_object_with_a_users_head():
     colour[np.arange(3000), y, 0] = 0
     mask = rng.random(colour.shape) < [1, 0.7, 0.4]
     size[~mask], colour[~mask] = np.nan, 0
-    reading = pij.measure({"colour": colour, "size": size}, y, mask=mask, head=Choice(), seeds=1)
+    options = {"mask": mask, "head": Choice(), "seeds": 1, "gamma": 0.02}
+    reading = pij.measure({"colour": colour, "size": size}, y, **options)
     share = np.mean(colour[mask] == 0)
     assert reading.nats["colour"] == pytest.approx(pij.information.entropy([share, 1 - share]))
     assert reading.nats["size"] == 0 and reading.score == 1 and reading.warnings == []
@@ -68,21 +72,23 @@ def test_sets_are_read_per_real_object_with_a_users_head():
 def test_chance_for_sets_includes_what_counting_the_objects_gives():
     mask = rng.random((3000, 4)) < 0.5
     reading = pij.measure(
-        {"a": rng.integers(3, size=mask.shape)}, mask.sum(1) > 1, mask=mask, seeds=1
+        {"a": rng.integers(3, size=mask.shape)}, mask.sum(1) > 1, mask=mask, seeds=1, steps=200
     )
     assert reading.chance == 1 and reading.nats["a"] == 0
 
 
 @pytest.mark.parametrize(("channel", "excess"), [(Bernoulli(4), 0.1), (Gaussian(2), 0.2)], ids=str)
 def test_the_papers_channels_read_parity(channel, excess):
-    reading = pij.measure({"digit": DIGIT, "other": OTHER}, DIGIT % 2, seeds=1, channel=channel)
+    reading = pij.measure(
+        {"digit": DIGIT, "other": OTHER}, DIGIT % 2, seeds=1, channel=channel, gamma=0.1
+    )
     assert BIT - 0.03 < reading.nats["digit"] < BIT + excess
     assert reading.nats["other"] < 0.03 and reading.score > 0.99
 
 
 def test_a_continuous_target_is_a_point_on_a_rate_distortion_curve():
     a, b = rng.normal(size=(2, 3000))
-    reading = pij.measure({"a": a, "b": b}, 1000 + 50 * a, seeds=1)
+    reading = pij.measure({"a": a, "b": b}, 1000 + 50 * a, seeds=1, steps=300)
     assert reading.metric == "r2" and reading.chance == 0 and reading.warnings == []
     assert reading.nats["b"] == 0 and reading.score > 0.93
     # No code beats Shannon's bound, and a good scalar quantiser is within 0.18 nats of it.
@@ -116,11 +122,11 @@ def test_given_and_learned_partitions_share_a_mapping(world):
 
 def test_only_the_users_test_rows_are_scored_and_they_steer_nothing():
     test = np.arange(3000) % 3 == 0
-    reading = pij.measure({"digit": DIGIT}, (DIGIT % 2) ^ test, test=test, seeds=1)
+    reading = pij.measure({"digit": DIGIT}, (DIGIT % 2) ^ test, test=test, seeds=1, steps=100)
     assert reading.test_size == 1000 and reading.score == 0
     assert reading.nats["digit"] == pytest.approx(BIT, abs=0.01)
 
 
 def test_a_learned_partition_that_failed_says_so(world):
     with pytest.warns(UserWarning, match="no better than chance"):
-        pij.learn(pij.start(1), "noise", np.zeros_like(world.x), world.shape, steps=100)
+        pij.learn(pij.start(1), "noise", np.zeros_like(world.x), world.shape, steps=10)

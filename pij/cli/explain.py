@@ -1,0 +1,123 @@
+"""Rank explainers on a network trained on a table, or rank attributions of your own."""
+
+import argparse
+import os
+from typing import TYPE_CHECKING, Any
+
+from pij import text
+from pij.cli import output, table_options
+from pij.inputs.seeds import read_seeds
+
+if TYPE_CHECKING:
+    from pij.infoexplain import Ranking
+    from pij.tables.sheet import Sheet
+
+EXAMPLES = """examples:
+  Train a small network, and rank six attribution methods on it:
+    pij explain penguins.csv --target species --out out/penguins
+  Rank your own attributions, saved by np.savez with the model's decisions and inputs:
+    pij explain mine.npz --target decisions --attributions ig,shap --input x --out out/mine
+"""
+
+# The ranking, a sentence on the model, and further keys of the result.
+_Ranked = tuple["Ranking", str, dict[str, Any]]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    table_options.add(parser, seeds=5)
+    group = parser.add_argument_group("ranking")
+    group.add_argument(
+        "--decoders",
+        default="tree",
+        metavar="A,B",
+        help="the readable models that recover the decisions (default: tree)",
+    )
+    group.add_argument(
+        "--attributions",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="arrays to rank, with the model's decisions as --target; in an .npz whose target is "
+        "named decisions, the default is every other array but x and outputs",
+    )
+    group.add_argument("--input", metavar="NAME", help="the model's inputs (default: any x)")
+    group.add_argument("--outputs", metavar="NAME", help="its logits (default: any outputs)")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from pij.report import findings, page  # Late, as Matplotlib would slow `pij --help`.
+
+    sheet = table_options.read_sheet(options)
+    target = sheet.find(options.target)
+    brought = options.file.suffix.lower() == ".npz" and target.lower() in ("decision", "decisions")
+    shared = {
+        "seeds": read_seeds(options.seeds),
+        "decoders": [name.strip() for name in options.decoders.split(",")],
+        "jobs": min(os.cpu_count() or 1, 8) if len(sheet.places) > 2000 else 1,
+    }
+    ranked = (_brought if brought or options.attributions else _trained)(sheet, options, shared)
+    if ranked is None:
+        return
+    ranking, model, more = table_options.in_flags(ranked[0]), *ranked[1:]
+    finding = findings.of_ranking(ranking)
+    print(f"{model}\n\n{ranking}\n\n{finding}", flush=True)
+    about = {
+        "finding": finding,
+        "settings": table_options.settings(options),
+        "versions": output.versions(),
+    }
+    report = page.render(
+        "explain.html", target=target, ranking=ranking, model=model, **about, **more
+    )
+    output.write(options.out, ranking.to_dict() | about | more, report)
+    if options.figures:
+        output.write_figures(options.out, ranking.figures(), options.figures)
+
+
+def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
+    from pij.tables import blackbox
+
+    if options.input or options.outputs:
+        raise ValueError("--input and --outputs describe your own model. Name its --attributions.")
+    table = table_options.understand(sheet, options, [])
+    if options.dry_run:
+        return None
+    output.say(f"Training a network on '{table.target.name}', and ranking its explanations...")
+    ranking, accuracy = blackbox.explain(table, steps=options.steps, **shared)
+    model = (
+        f"The model is one small network trained on this table, with test accuracy {accuracy:.3f}."
+    )
+    sampled = f"The ranking uses a sample of {ranking.rows:,} of the {table.rows:,} rows."
+    notes = table.notes + [sampled] * (ranking.rows < table.rows)
+    model += f" {sampled}" * (ranking.rows < table.rows)
+    return ranking, model, {"model_accuracy": accuracy, "columns": table.accounts, "notes": notes}
+
+
+def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
+    from pij import infoexplain
+    from pij.tables import table
+
+    given = {"decisions": options.target, "x": options.input, "outputs": options.outputs}
+    given |= {"groups": options.group, "test": options.test}
+    parts = {part: sheet.find(name) for part, name in given.items() if name is not None}
+    ignored = table_options.names(sheet, options.ignore)
+    ranked = table_options.names(sheet, options.attributions)
+    taken = {*parts.values(), *ignored, *ranked}
+    parts = {name: name for name in ("x", "outputs") if name in sheet.cells.keys() - taken} | parts
+    ranked = ranked or [name for name in sheet.cells if name not in {*parts.values(), *ignored}]
+    if not ranked:
+        raise ValueError(f"{options.file} has no array left to rank. Name some in --attributions.")
+    columns = dict.fromkeys(sheet.cells, "not used") | dict.fromkeys(ranked, "ranked")
+    columns |= {name: f"the {part}".replace("the x", "the inputs") for part, name in parts.items()}
+    print(text.accounts(columns, sheet.notes), end="\n\n", flush=True)
+    if options.dry_run:
+        return None
+    output.say("Ranking the explanations...")
+    hints = table_options.hints(sheet, options)
+    readers = {"groups": table.groups, "test": table.test_rows}
+    arrays = {part: readers.get(part, table.whole)(sheet, n, hints) for part, n in parts.items()}
+    explanations = {name: table.whole(sheet, name, hints) for name in ranked}
+    ranking = infoexplain.compare(explanations, **shared | arrays)
+    model = "The model's decisions and explanations came in the file."
+    return ranking, model, {"columns": columns, "notes": list(sheet.notes)}

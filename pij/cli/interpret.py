@@ -1,0 +1,89 @@
+"""Measure what a target draws from each column, or what your concepts miss."""
+
+import argparse
+import dataclasses
+
+from pij.cli import output, table_options
+from pij.progressive.settings import Settings
+
+EXAMPLES = """examples:
+  What does the species draw from each column?
+    pij interpret penguins.csv --target species --out out/penguins
+  Are class and sex enough, and what do they miss?
+    pij interpret titanic.csv --target survived --concepts pclass,sex --ignore boat,body --out out/t
+  The same, for embeddings saved beside their labels:
+    pij interpret faces.npz --target smiling --concepts age,pose --group person --out out/faces
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    table_options.add(parser, seeds=3)
+    group = parser.add_argument_group("reading")
+    group.add_argument(
+        "--concepts",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="the known concepts; what they leave of the other columns is 'else'",
+    )
+    group.add_argument(
+        "--auxiliary",
+        action="store_true",
+        help="train 'else' on the task too, if the split lost it",
+    )
+    group.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="SHARE",
+        help="of the gain that a cheaper code may give up (default: 0.01, or 0.04 for numbers)",
+    )
+    group.add_argument(
+        "--gamma", type=float, action="append", help="price of a nat, in place of the sweep"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    # Late, as pandas and Matplotlib would slow `pij --help`.
+    from pij.progressive import tabular
+    from pij.report import ends, figures, findings, page
+
+    sheet = table_options.read_sheet(options)
+    table = table_options.understand(sheet, options, table_options.names(sheet, options.concepts))
+    if (table.concepts or options.auxiliary) and not tabular.others(table):
+        if options.auxiliary:
+            raise ValueError("--auxiliary trains 'else', which needs --concepts and other columns.")
+        output.say("No column is left beside the concepts, so there is no 'else'.")
+    if options.dry_run:
+        return
+    output.say(f"Interpreting '{table.target.name}' with {options.seeds} seed(s)...")
+    settings = Settings(
+        options.gamma, options.tolerance, steps=options.steps, auxiliary=options.auxiliary
+    )
+    reading = table_options.in_flags(tabular.measure_table(table, options.seeds, settings))
+    finding = findings.of_reading(reading, table.target.name)
+    print(f"{dataclasses.replace(reading, columns={})}\n\n{finding}", flush=True)
+
+    output.say("Drawing the report...")
+    found = ends.find(table, reading)
+    about = {
+        "finding": finding,
+        "settings": table_options.settings(options),
+        "versions": output.versions(),
+    }
+    report = page.render(
+        "interpret.html",
+        target=table.target.name,
+        reading=reading,
+        retention=reading.retention,
+        ends=found,
+        pictures=found and found.images and figures.images(found.images),
+        columns=reading.columns,
+        notes=reading.notes,
+        **about,
+    )
+    output.write(
+        options.out, reading.to_dict() | about | {"ends": found and found.to_dict()}, report
+    )
+    if options.figures:
+        output.write_figures(options.out, reading.figures(), options.figures)

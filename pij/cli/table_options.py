@@ -1,0 +1,135 @@
+"""The options that say how to read a user's file, which `interpret` and `explain` share."""
+
+import argparse
+import codecs
+import csv
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pij.cli import output
+from pij.inputs.fields import CATEGORICAL, CONTINUOUS
+from pij.inputs.seeds import read_seeds
+from pij.progressive.options import check_steps
+
+if TYPE_CHECKING:
+    from pij.tables.hints import Hints
+    from pij.tables.sheet import Sheet
+    from pij.tables.table import Table
+
+# How the library's advice is put on the command line.
+_FLAGS = {"auxiliary=True, or split again with a lower gamma": "--auxiliary", "groups=": "--group"}
+
+
+def add(parser: argparse.ArgumentParser, seeds: int) -> None:
+    many: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
+    parser.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or .npz")
+    parser.add_argument("--target", required=True, metavar="COLUMN", help="what to predict")
+    output.add_options(parser, seeds)
+    parser.add_argument("--figures", choices=("png", "svg"), help="save them in DIR/figures too")
+    parser.add_argument("--dry-run", action="store_true", help="show how FILE is read, and stop")
+    group = parser.add_argument_group("columns")
+    group.add_argument("--ignore", help="leave these out", **many)
+    group.add_argument("--numeric", help="read these as numbers, or dates as days", **many)
+    group.add_argument("--categorical", help="read these as categories, spelt as they are", **many)
+    group.add_argument("--group", metavar="COLUMN", help="keep rows that share a value together")
+    group.add_argument("--test", metavar="COLUMN", help="marks the test rows: test, true or 1")
+    group.add_argument(
+        "--missing",
+        action="append",
+        metavar="TEXT",
+        help="what marks a missing cell, in place of NA, ? and their like; may be repeated",
+    )
+    group = parser.add_argument_group("text files")
+    group.add_argument("--separator", metavar="CHARACTER", help="or tab or space (default: found)")
+    group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma")
+    group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    header = group.add_mutually_exclusive_group()
+    header.add_argument("--header", type=int, metavar="LINE", help="the line that has the names")
+    header.add_argument("--no-header", action="store_true", help="number the columns from 1")
+    group.add_argument("--skip-lines", type=_lines, default=[], metavar="2,3", help="lines to skip")
+    group.add_argument("--skip-bad-rows", action="store_true", help="skip rows of another length")
+
+
+def _lines(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise argparse.ArgumentTypeError(f"give line numbers with commas between, not '{text}'")
+    return [int(part) for part in text.split(",")]
+
+
+def read_sheet(options: argparse.Namespace) -> "Sheet":
+    """Checks the cheap options first, and then reads the file."""
+    from pij.tables import delimited, files  # Late, as pandas would slow `pij --help`.
+
+    read_seeds(options.seeds)
+    check_steps(options.steps)
+    if not options.dry_run:
+        output.check(options, [output.FIGURES] if options.figures else [])
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.separator, options.separator)
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise ValueError(f"--separator must be one character, tab or space, not '{separator}'.")
+    try:
+        encoding = codecs.lookup(options.encoding or "utf-8").name
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f"--encoding {options.encoding} is unknown. Try cp1252.") from None
+    layout = delimited.Layout(
+        separator,
+        delimited.Layout.encoding if encoding == "utf-8" else encoding,
+        0 if options.no_header else options.header,
+        options.skip_lines,
+        options.skip_bad_rows,
+    )
+    return files.read(options.file, layout, options.target)
+
+
+def names(sheet: "Sheet", given: list[str]) -> list[str]:
+    """The columns in some lists. A name that has a comma can stand alone, or in quotes."""
+    lists = [[text] if text in sheet.cells else next(csv.reader([text])) for text in given]
+    return [sheet.find(name) for some in lists for name in some if name.strip()]
+
+
+def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
+    from pij.tables.hints import Hints
+
+    kinds = dict.fromkeys(names(sheet, options.numeric), CONTINUOUS)
+    for name in names(sheet, options.categorical):
+        if kinds.setdefault(name, CATEGORICAL) != CATEGORICAL:
+            raise ValueError(f"'{name}' is in both --numeric and --categorical. Keep one.")
+    return Hints(kinds, options.missing, options.decimal, flags=True)
+
+
+def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str]) -> "Table":
+    """And prints how."""
+    from pij.tables import table
+
+    parts = table.Parts(
+        sheet.find(options.target),
+        concepts,
+        names(sheet, options.ignore),
+        *(None if name is None else sheet.find(name) for name in (options.group, options.test)),
+    )
+    understood = table.understand(sheet, parts, hints(sheet, options))
+    print(f"{understood}\nTo change this, use --numeric, --categorical or --ignore.\n", flush=True)
+    return understood
+
+
+def in_flags(result: Any) -> Any:
+    """A reading or ranking whose warnings name flags, and not Python's arguments."""
+    doubts = []
+    for doubt in result.warnings:
+        for argument, flag in _FLAGS.items():
+            doubt = dataclasses.replace(doubt, message=doubt.message.replace(argument, flag))
+        doubts.append(doubt)
+    return dataclasses.replace(result, warnings=doubts)
+
+
+def settings(options: argparse.Namespace) -> dict[str, Any]:
+    """The options that shaped a result. The file's folder is not for whoever gets the report."""
+    idle = ("run", "out", "overwrite", "figures", "file")
+    given = {k: v for k, v in vars(options).items() if k not in idle and v is not False}
+    return {"file": options.file.name} | {
+        name.replace("_", "-"): ", ".join(map(str, value)) if isinstance(value, list) else value
+        for name, value in given.items()
+        if value not in (None, [])
+    }

@@ -1,0 +1,1 @@
+"""Users' tables: reading their files, and understanding their columns. Not public API."""
