@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: .venv/has-pij
 	$(BIN)/pij demo --out out/demo --overwrite
 
 test: .venv/has-tests
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m "not long"
+
+test-all: .venv/has-tests
+	$(BIN)/python -m pip install --quiet --editable ".[tfds]"
+	$(PYTEST)
 
 lint: .venv/has-tests
 	$(BIN)/ruff check .

@@ -82,7 +82,11 @@ def _compiler_options(level: int) -> dict[str, Any] | None:
     """With these a CPU compiles our programs in a third of the time, and runs them as fast."""
     if jax.default_backend() != "cpu":
         return None
-    options = {"xla_backend_optimization_level": level, "xla_cpu_use_fusion_emitters": False}
+    options = {
+        "xla_backend_optimization_level": level,
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_llvm_disable_expensive_passes": True,
+    }
     try:
         jax.jit(lambda: 0, compiler_options=options).lower().compile()
     except jax.errors.JaxRuntimeError:  # XLA does not promise to keep its options.

@@ -24,6 +24,10 @@ def pytest_collection_modifyitems(items):
         if not item.get_closest_marker("xdist_group"):
             group = "world" if "learned" in item.fixturenames else item.path.stem
             item.add_marker(pytest.mark.xdist_group(group))
+    # The longest groups go first, so that the processes end together.
+    first = ("digits", "world", "test_doubts", "test_tasks", "test_options", "test_tutorials")
+    ranks = {group: rank for rank, group in enumerate(first)}
+    items.sort(key=lambda item: ranks.get(item.get_closest_marker("xdist_group").args[0], 99))
 
 
 @dataclasses.dataclass

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
     from pij.tables.table import Table
 
 # How the library's advice is put on the command line.
-_FLAGS = {"auxiliary=True, or split again with a lower gamma": "--auxiliary", "groups=": "--group"}
+_FLAGS = {
+    "auxiliary=True, or split again with a lower gamma": "--auxiliary",
+    ", or split again with a lower gamma": "",
+    "Split again with a higher gamma, more steps or more rows": "Give more --steps or rows",
+    "gamma or tolerance, more steps, or a wider channel": "--tolerance, or more --steps",
+    "groups=": "--group",
+}
 
 
 def add(parser: argparse.ArgumentParser, seeds: int) -> None:

@@ -52,18 +52,25 @@ class Text:
             tidied = tidied.str.normalize("NFC").str.split().str.join(" ").astype(tidied.dtype)
         return cls(tidied, index, hints)
 
-    def missing(self, among_numbers: bool = False) -> np.ndarray:
-        """For each distinct cell."""
-        usual = _MISSING + _MISSING_NUMBER * among_numbers
+    def _among(self, usual: tuple[str, ...]) -> np.ndarray:
         spellings = usual if self.hints.missing is None else self.hints.missing
         return self.distinct.str.lower().isin(["", *(s.lower() for s in spellings)]).to_numpy(bool)
+
+    @functools.cached_property
+    def missing(self) -> np.ndarray:
+        """For each distinct cell."""
+        return self._among(_MISSING)
+
+    @functools.cached_property
+    def missing_number(self) -> np.ndarray:
+        return self._among(_MISSING + _MISSING_NUMBER)
 
     @functools.cached_property
     def _bare(self) -> pd.Series:
         """Without a unit that every cell shares."""
         cells = self.distinct.str.replace("−", "-")
-        present = cells[~self.missing(among_numbers=True)]
-        if len(present) and present.str.contains(_UNIT).all():
+        present = cells[~self.missing_number]
+        if present[:1].str.contains(_UNIT).any() and present.str.contains(_UNIT).all():
             units = present.str.replace(r"[-+\d.,' ]", "", regex=True)
             return cells.str.replace(_UNIT, "", regex=True) if units.nunique() == 1 else cells
         return cells
@@ -71,7 +78,7 @@ class Text:
     @functools.cached_property
     def is_number(self) -> dict[str, np.ndarray]:
         """Decimal mark -> for each distinct cell, whether it is then a number."""
-        present = ~self.missing(among_numbers=True)
+        present = ~self.missing_number
         return {
             mark: self._bare.str.fullmatch(_number_pattern(mark)).to_numpy(bool) & present
             for mark in self.hints.decimal or ".,"
@@ -80,7 +87,7 @@ class Text:
     @functools.cached_property
     def marks(self) -> str:
         """The decimal marks with which every cell is a number or missing."""
-        missing = self.missing(among_numbers=True)
+        missing = self.missing_number
         return "".join(m for m, ok in self.is_number.items() if ok.any() and (ok | missing).all())
 
     def numbers(self, mark: str) -> np.ndarray:
@@ -92,13 +99,13 @@ class Text:
 
     @property
     def is_date(self) -> bool:
-        present = self.distinct[~self.missing()]
+        present = self.distinct[~self.missing]
         pattern = rf"(?:{_DATE})(?:[ t,].{{0,24}})?"
         return bool(len(present) and present.str.lower().str.fullmatch(pattern).mean() > 0.9)
 
     def dates(self) -> pd.Series | None:
         """For each row, or None if they cannot be read in just one way."""
-        cells = self.distinct.mask(self.missing())
+        cells = self.distinct.mask(self.missing)
         year_first = cells.dropna().str.match(r"\d{4}").all()
         found = []
         for options in [{"format": "ISO8601"}] if year_first else [{}, {"dayfirst": True}]:

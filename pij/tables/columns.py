@@ -51,6 +51,11 @@ class Columns:
             if types.is_complex_dtype(cells):
                 raise ValueError(f"'{name}' holds complex numbers. Give real ones.")
             return self._numbers(name, cells.to_numpy(float, na_value=np.nan), is_target)
+        if cells.dtype == object and cells.map(types.is_list_like).any():
+            raise ValueError(
+                f"'{name}' holds lists that are missing or differ in length. Make them alike, or "
+                f"{self.hints.to_leave_out(name)}."
+            )
         text = Text.of(cells, self.hints)
         if isinstance(cells.dtype, pd.CategoricalDtype) and kind is None:
             hints = dataclasses.replace(self.hints, kinds={name: CATEGORICAL})
@@ -113,7 +118,7 @@ class Columns:
         """Refuses numbers with a few cells of text among them, and doubts an even mixture."""
         hints, rows = self.hints, np.bincount(text.index)
         is_number = max(text.is_number.values(), key=lambda found: rows[found].sum())
-        stray = ~is_number & ~text.missing(among_numbers=True)
+        stray = ~is_number & ~text.missing_number
         if not stray.any():
             return None
         share = rows[is_number].sum() / rows[is_number | stray].sum()

@@ -20,6 +20,7 @@ from pij.tables.sheet import Sheet, check_size, distinct_names, folded, listed
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first, since a comma may be a decimal mark.
 _SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 1_000_000
 _BLOCK_CELLS = 500_000
 _MAX_CELL = 10_000_000
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", re.IGNORECASE)
@@ -48,7 +49,7 @@ def read(path: Path, layout: Layout, target: str) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
     try:
         with path.open(encoding=layout.encoding, newline="") as file:
-            sample = list(itertools.islice(file, _SAMPLE_LINES + (layout.header or 0)))
+            sample = list(_first_lines(file, layout.header or 0))
             if any("\0" in line for line in sample):
                 raise UnicodeError
             separator = layout.separator or max(_SEPARATORS, key=lambda s: _regularity(sample, s))
@@ -58,6 +59,8 @@ def read(path: Path, layout: Layout, target: str) -> Sheet:
             check_size(_line_count(path) - 1, len(header))
             body = _Body(header, layout.skip_bad_rows)
             body.read(itertools.chain(first[at + (layout.header != 0) :], rows))
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a table of text: {error}.") from None
     except UnicodeError:
         name = "UTF-8" if layout.encoding == Layout.encoding else layout.encoding
         raise ValueError(
@@ -66,6 +69,16 @@ def read(path: Path, layout: Layout, target: str) -> Sheet:
         ) from None
     body.skipped["above the header"] = [line for line, _ in first[:at]]
     return body.sheet(separator)
+
+
+def _first_lines(lines: Iterable[str], header: int) -> Iterator[str]:
+    """Enough to tell the layout by, and fewer where they are long."""
+    size = 0
+    for number, line in enumerate(lines, 1):
+        yield line
+        size += len(line)
+        if number >= header + (_SAMPLE_LINES if size < _SAMPLE_CHARACTERS else 10):
+            return
 
 
 def _line_count(path: Path) -> int:
@@ -115,6 +128,7 @@ def _header(rows: list[_Row], line: int | None, target: str) -> tuple[int, list[
             "The file has only one column. If something other than a comma, semicolon, tab or bar "
             "divides its cells, pass --separator."
         )
+    check_size(0, width[0][0])
     filled = [sum(bool(cell.strip()) for cell in row) for _, row in rows]
     least = max(np.median(filled) / 2, 1)
     full = [i for i, (_, r) in enumerate(rows) if filled[i] > least and len(r) >= width[0][0] - 1]

@@ -17,7 +17,6 @@ _FEW = 20
 _MAX_CODES = 12
 _LEAST_ROWS = 5
 _AMOUNT = {"age", "count", "cnt", "n", "num", "number", "quantity", "total", "years"}
-_IDENTIFIER = {"id", "uuid", "key", "index", "idx"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +63,7 @@ def of_numbers(name: str, values: np.ndarray, hints: Hints, is_target: bool) -> 
     whole = np.array_equal(distinct, np.round(distinct))
     kind = hints.kinds.get(name)
     if kind is None and whole and len(distinct) > _FEW and not is_target:
-        named = _words(name)[-1] in _IDENTIFIER
+        named = _words(name)[-1] in ("id", "idx") or name.lower() in ("index", "key")
         if named and len(distinct) > min(len(present) / 10, MAX_CATEGORIES):
             return left_out(name, "an ID")
         if _numbers_the_rows(present, distinct):
@@ -109,7 +108,7 @@ def _are_codes(distinct: np.ndarray, counts: np.ndarray, is_target: bool) -> boo
 
 
 def of_text(name: str, text: Text, hints: Hints, is_target: bool) -> Column:
-    stated, cells = name in hints.kinds, text.distinct.mask(text.missing())
+    stated, cells = name in hints.kinds, text.distinct.mask(text.missing)
     # Short codes can differ in case alone, as the genotypes Aa and AA do.
     lower = cells.str.lower()
     is_word = (text.distinct.str.len() > 2).to_numpy(bool) | lower.isin(["no"]).to_numpy(bool)

@@ -86,7 +86,10 @@ def _cells(name: str, values: Any) -> Any:
         first = values.iloc[0] if values.dtype == object and len(values) else None
         if not isinstance(first, list | tuple | np.ndarray):
             return values.reset_index(drop=True)
-        values = values.tolist()  # Embeddings, as Parquet keeps them.
+        try:
+            values = np.array(values.tolist())  # Embeddings, as Parquet keeps them.
+        except ValueError:
+            return values.reset_index(drop=True)  # It is refused only if it is used.
     try:
         array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     except ValueError:

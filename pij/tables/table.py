@@ -176,7 +176,7 @@ def _text(sheet: Sheet, name: str, hints: Hints) -> Text:
 def groups(sheet: Sheet, name: str, hints: Hints) -> np.ndarray:
     """Numbered as they first appear, so that their spelling does not move the division."""
     cells = _text(sheet, name, hints)
-    for row in np.flatnonzero(cells.missing()[cells.index])[:1]:
+    for row in np.flatnonzero(cells.missing[cells.index])[:1]:
         raise ValueError(f"The group '{name}' is missing in {sheet.place(row)}. Fill it in.")
     return pd.factorize(cells.distinct.str.lower())[0][cells.index]
 

@@ -37,6 +37,7 @@ def test_a_withheld_concept_is_found_in_embeddings_and_its_name_stays_text(tmp_p
     assert name in ElementTree.fromstring(picture).itertext()
 
 
+@pytest.mark.long
 def test_the_circuit_admits_its_inputs_in_order():
     x = rng.integers(2, size=(10, 20_000))
     y = (((x[8] ^ x[7]) | x[5]) ^ x[9]) & x[2] & ((x[6] ^ (x[4] & x[3])) | x[0] | x[1])

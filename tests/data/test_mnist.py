@@ -121,6 +121,7 @@ print(rows(mnist_from_tfds(prepared)) == expected)
 """
 
 
+@pytest.mark.long
 def test_the_real_tfds_builder_gives_the_same_rows_and_reads_its_own_folder(real_data, tmp_path):
     # In a process of its own, to keep TensorFlow out of the other tests.
     command = [sys.executable, "-c", _THROUGH_TFDS, real_data / "mnist", tmp_path]

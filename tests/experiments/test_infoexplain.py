@@ -10,6 +10,7 @@ from experiments.titanic import passengers, table
 from pij import infoexplain
 
 
+@pytest.mark.long
 def test_titanic_with_the_tree_is_as_in_the_paper(real_data, tmp_path, monkeypatch):
     for module in (infoexplain, table):
         monkeypatch.setattr(module, "DECODERS", ("tree",))
@@ -32,6 +33,7 @@ def test_a_titanic_file_in_another_form_is_refused(tmp_path):
         passengers.load(tmp_path)
 
 
+@pytest.mark.long
 def test_olivetti_with_a_users_embeddings(real_data, tmp_path, monkeypatch):
     images, subject = (array[:100] for array in faces.load(real_data))
     monkeypatch.setattr(faces, "load", lambda _: (images, subject))

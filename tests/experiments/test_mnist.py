@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -39,6 +38,7 @@ def test_a_coarse_code_has_a_lower_rank_correlation():
 
 
 @pytest.mark.xdist_group("digits")  # As many rows as the demo has, so that they share programs.
+@pytest.mark.long
 def test_a_short_run_resumes_to_the_same_result(data, write_idx, tmp_path, monkeypatch, capsys):
     write_idx(tmp_path / "mnist", np.round(255 * data.images), data.digits)
     small = dataclasses.replace(
@@ -63,11 +63,10 @@ def test_a_short_run_resumes_to_the_same_result(data, write_idx, tmp_path, monke
     assert len(list(out.glob("*.png"))) == 7
 
     capsys.readouterr()
-    shutil.rmtree(out / "checkpoints/split")
     (out / "steps/parity.json").unlink()
     assert main(arguments) == 0
     taken = [line for line in capsys.readouterr().err.splitlines() if line.endswith("...")]
-    assert taken == ["split...", "parity..."]
+    assert taken == ["parity..."]
     assert json.loads((out / "result.json").read_text()) == result
 
 

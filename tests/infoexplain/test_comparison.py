@@ -25,7 +25,7 @@ def codes(ranking):
 
 def test_a_sound_ranking_is_in_order_and_has_no_warning():
     # The last column keeps the sum from telling the decision.
-    good = np.column_stack([np.sign(X[:, :2]), 20 * X[:, 2]])
+    good = np.column_stack([np.sign(X[:, :2]), 2 * (np.arange(1500) % 7)])
     fair = np.where((NOISE[:, 1:2] > 1) & [True, True, False], np.sign(NOISE[:, :3]), good)
     ranking = pij.infoexplain.compare({"fair": fair, "good": good}, Y, x=X)
     assert ranking.order == {"tree": ["good", "fair"]} and ranking.warnings == []

@@ -63,7 +63,7 @@ def test_leak():
 def test_split_lost():
     x = {"a": A, "x": NUMBERS}
     empty = pij.split(pij.give(pij.start(1), "a", x), x, gamma=10.0, steps=300)
-    reading = pij.interpret(empty, x, A & (NUMBERS[:, 0] > -0.1), steps=300, gamma=0.02)
+    reading = pij.interpret(empty, x, A & (NUMBERS[:, 0] > -0.1), gamma=0.02)
     assert codes(reading) == {"split_lost"}
     assert reading.nats["else"] == 0
     assert reading.raw_score > reading.ceiling + 0.15

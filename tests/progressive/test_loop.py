@@ -87,6 +87,7 @@ def test_promoting_nothing_warns(known, world, briefly):
         pij.promote(known, reading, "nothing", world.x, steps=10)
 
 
+@pytest.mark.long
 def test_learning_after_a_split_splits_again(known, world):
     more = pij.learn(known, "tall", world.x, world.tall, steps=300)
     assert more.names == ("shape", "tall", "else")
@@ -122,7 +123,7 @@ def test_a_reading_is_plain_json_and_prints_as_a_table(reading):
     assert result["target_entropy"] == pytest.approx(BIT, abs=0.01)
     low, high = reading.nats_interval["else"].T
     assert (low <= reading.nats["else"]).all() and (reading.nats["else"] <= high).all()
-    assert f"nats from else   {reading.nats['else'].mean():.3f} ± " in str(reading)
+    assert f"nats from else {reading.nats['else'].mean():.3f} ± " in " ".join(str(reading).split())
 
 
 def test_a_sweep_compiles_once(compilations):

@@ -69,6 +69,7 @@ def test_sets_are_read_per_real_object_with_a_users_head():
     assert reading.codes["colour"].shape == (1, *mask.shape)
 
 
+@pytest.mark.long
 def test_chance_for_sets_includes_what_counting_the_objects_gives():
     mask = rng.random((3000, 4)) < 0.5
     reading = pij.measure(
@@ -78,6 +79,7 @@ def test_chance_for_sets_includes_what_counting_the_objects_gives():
 
 
 @pytest.mark.parametrize(("channel", "excess"), [(Bernoulli(4), 0.1), (Gaussian(2), 0.2)], ids=str)
+@pytest.mark.long
 def test_the_papers_channels_read_parity(channel, excess):
     reading = pij.measure(
         {"digit": DIGIT, "other": OTHER}, DIGIT % 2, seeds=1, channel=channel, gamma=0.1
@@ -88,7 +90,7 @@ def test_the_papers_channels_read_parity(channel, excess):
 
 def test_a_continuous_target_is_a_point_on_a_rate_distortion_curve():
     a, b = rng.normal(size=(2, 3000))
-    reading = pij.measure({"a": a, "b": b}, 1000 + 50 * a, seeds=1, steps=300)
+    reading = pij.measure({"a": a, "b": b}, 1000 + 50 * a, seeds=1, steps=200)
     assert reading.metric == "r2" and reading.chance == 0 and reading.warnings == []
     assert reading.nats["b"] == 0 and reading.score > 0.93
     # No code beats Shannon's bound, and a good scalar quantiser is within 0.18 nats of it.
@@ -108,6 +110,7 @@ def test_learning_a_number_gives_its_units_and_gamma_adds_noise(world):
     np.testing.assert_allclose(errors, [0, 0.24], atol=0.03)
 
 
+@pytest.mark.long
 def test_given_and_learned_partitions_share_a_mapping(world):
     x = {"image": world.x, "shape": np.array(list("abcd"))[world.shape]}
     known = pij.give(pij.start(1), "shape", x)

@@ -143,6 +143,9 @@ def test_parquet_and_npz_give_the_same_table_and_keep_embeddings_whole(tmp_path)
     FRAME.assign(vectors=list(vectors)).to_parquet(tmp_path / "t.parquet")
     found = understand(tmp_path / "t.parquet").features["vectors"]
     np.testing.assert_array_equal(found.values, vectors)
+    FRAME.assign(vectors=[*vectors[1:], None]).to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match="'vectors' holds lists that are missing"):
+        understand(tmp_path / "t.parquet")
 
 
 def test_a_pickle_is_not_loaded_and_a_cut_file_is_named(tmp_path):
