@@ -10,6 +10,8 @@ from pij.infoexplain import controls
 from pij.infoexplain.ranking import ABILITY, Ranking
 from pij.infoexplain.scores import Score
 
+_MOST_TIES = 4
+
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
@@ -49,36 +51,49 @@ def _rivals(f: Findings, name: str, control: str) -> Score | None:
     return score if _gain(score) >= max(0.9 * _gain(f.best(name)), 0.5) else None
 
 
+def _listed(scores: dict[str, Score]) -> str:
+    return ", ".join(f"'{name}' ({score.mean:.3f})" for name, score in scores.items())
+
+
 def _leak(f: Findings) -> Iterator[Doubt]:
-    for name in f.informative:
-        cut = f.few_cuts.get(name)
-        if total := _rivals(f, name, controls.SUM_ONLY):
-            yield Doubt(
-                "leak",
-                f"The sum of '{name}' alone scores {total.mean:.3f}, so its score may come from "
-                "leaking the decision and not from naming the right features. Read "
-                f"'{controls.SUM_REMOVED.format(name)}' beside it.",
-            )
-        elif cut and _gain(cut) >= 0.9 and _gain(f.few_cuts.get(ABILITY)) < _gain(cut) - 0.1:
-            yield Doubt(
-                "leak",
-                f"A tree with one leaf for each class scores {cut.mean:.3f} from '{name}', which "
-                "may therefore leak the decision. If it explains the predicted class, explain a "
-                "fixed class or all of them.",
-            )
+    sums = {name: s for name in f.informative if (s := _rivals(f, name, controls.SUM_ONLY))}
+    if sums:
+        yield Doubt(
+            "leak",
+            f"The sum alone scores well for {_listed(sums)}, so the score may come from leaking "
+            "the decision and not from naming the right features. Read the control 'sum removed' "
+            "beside it.",
+        )
+    from_x = _gain(f.few_cuts.get(ABILITY))
+    cuts = {
+        name: cut
+        for name, cut in f.few_cuts.items()
+        if name in f.informative and name not in sums and _gain(cut) >= max(0.9, from_x + 0.1)
+    }
+    if cuts:
+        yield Doubt(
+            "leak",
+            f"A tree with one leaf for each class scores well from {_listed(cuts)}, which may "
+            "therefore leak the decision. If it explains the predicted class, explain a fixed "
+            "class or all of them.",
+        )
 
 
 def _untrained(f: Findings) -> Iterator[Doubt]:
-    for name in f.informative:
-        if score := _rivals(f, name, controls.UNTRAINED) or _rivals(
-            f, name, controls.UNTRAINED_ALONE
-        ):
-            yield Doubt(
-                "untrained_model",
-                f"'{name}' scores {score.mean:.3f} for a model that has learned nothing, so its "
-                "score may come from passing on x or leaking the decision, and not from what the "
-                "model learned.",
-            )
+    found = {
+        name: score
+        for name in f.informative
+        if (
+            score := _rivals(f, name, controls.UNTRAINED)
+            or _rivals(f, name, controls.UNTRAINED_ALONE)
+        )
+    }
+    if found:
+        yield Doubt(
+            "untrained_model",
+            f"A model that has learned nothing scores well with {_listed(found)}, so the score may "
+            "come from passing on x or leaking the decision, and not from what the model learned.",
+        )
 
 
 def _at_chance(f: Findings) -> Iterator[Doubt]:
@@ -91,21 +106,24 @@ def _at_chance(f: Findings) -> Iterator[Doubt]:
 
 
 def _overfit(f: Findings) -> Iterator[Doubt]:
-    for name in f.informative:
-        score = f.best(name)
-        if score and score.training.mean() - score.mean > 0.2:
-            yield Doubt(
-                "overfit",
-                f"The best decoder of '{name}' scores {score.training.mean():.3f} on its training "
-                f"rows and {score.mean:.3f} on the others, so its rules are largely noise. Give "
-                "more rows or fewer columns.",
-            )
+    gaps = [
+        f"'{name}' ({score.training.mean():.3f} against {score.mean:.3f})"
+        for name in f.informative
+        if (score := f.best(name)) and score.training.mean() - score.mean > 0.2
+    ]
+    if gaps:
+        yield Doubt(
+            "overfit",
+            f"The best decoder scores far better on its training rows than on the others for "
+            f"{', '.join(gaps)}, so its rules are largely noise. Give more rows or fewer columns.",
+        )
 
 
 def _ties(f: Findings) -> Iterator[Doubt]:
     for decoder, pairs in f.ranking.ties.items():
         if pairs:
-            listed = "; ".join(f"'{a}' and '{b}'" for a, b in pairs)
+            listed = "; ".join(f"'{a}' and '{b}'" for a, b in pairs[:_MOST_TIES])
+            listed += f"; and {len(pairs) - _MOST_TIES} more pairs" * (len(pairs) > _MOST_TIES)
             yield Doubt(
                 "tie",
                 f"With the decoder {decoder}, these cannot be told apart: {listed}. Report them as "

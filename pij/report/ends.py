@@ -63,7 +63,7 @@ def find(table: Table, reading: Reading) -> Ends | None:
     found = [one for column in pool for one in _companions(column, code, at)]
     companions = sorted(found, key=lambda one: -one.share)[:_COLUMNS_SHOWN]
     unused = [name for name in table.sheet.cells if name not in table.features]
-    telling = [n for n in unused if table.accounts[n] in ("ignored", "left out: free text")]
+    telling = [n for n in unused if table.accounts[n] == "left out: free text"]
     wanted = [
         table.target.name,
         *(c.column for c in companions[:3]),

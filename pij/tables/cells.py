@@ -49,7 +49,7 @@ class Text:
         index, distinct = pd.factorize(cells.astype("string[pyarrow]").fillna(""))
         tidied = pd.Series(distinct).str.strip()
         if tidied.str.contains(r"[^ -~]|  ").any():
-            tidied = tidied.str.normalize("NFC").str.split().str.join(" ").astype(tidied.dtype)
+            tidied = tidied.str.normalize("NFKC").str.split().str.join(" ").astype(tidied.dtype)
         return cls(tidied, index, hints)
 
     def _among(self, usual: tuple[str, ...]) -> np.ndarray:

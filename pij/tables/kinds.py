@@ -110,7 +110,7 @@ def _are_codes(distinct: np.ndarray, counts: np.ndarray, is_target: bool) -> boo
 def of_text(name: str, text: Text, hints: Hints, is_target: bool) -> Column:
     stated, cells = name in hints.kinds, text.distinct.mask(text.missing)
     # Short codes can differ in case alone, as the genotypes Aa and AA do.
-    lower = cells.str.lower()
+    lower = cells.str.lower().str.removesuffix(".")
     is_word = (text.distinct.str.len() > 2).to_numpy(bool) | lower.isin(["no"]).to_numpy(bool)
     keys = cells if stated else lower.where(is_word, cells)
     group, _ = pd.factorize(lower + "\t" + keys, sort=True)
@@ -125,7 +125,9 @@ def of_text(name: str, text: Text, hints: Hints, is_target: bool) -> Column:
     usual = spelt.sort_values("rows", ascending=False, kind="stable").drop_duplicates("group")
     column = _categories(name, index, usual.sort_values("group")["cell"].tolist(), is_target)
     if cells.nunique() > len(counts):
-        return dataclasses.replace(column, account=f"{column.account}; letter case ignored")
+        return dataclasses.replace(
+            column, account=f"{column.account}; case and final stops ignored"
+        )
     if not stated and lower.nunique() < len(counts):
         doubt = (
             f"'{name}' has short values that differ only in letter case, and they were kept apart. "

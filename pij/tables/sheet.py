@@ -131,5 +131,5 @@ def check_size(rows: int, columns: int) -> None:
 
 def listed(items: Sequence[Any], most: int = _NAMES_LISTED) -> str:
     """The first few, with any text in quotes."""
-    shown = [f"'{item:.60}'" if isinstance(item, str) else f"{item:,}" for item in items[:most]]
+    shown = [repr(item[:60]) if isinstance(item, str) else f"{item:,}" for item in items[:most]]
     return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -56,5 +56,6 @@ def test_ranking_the_explainers_of_a_network(run):
 def test_ranking_attributions_from_a_file(run):
     exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], {})
     result = run("mine")
+    assert "leak" in [doubt["code"] for doubt in result["warnings"]]
     assert result["order"]["tree"] == ["weight_x_input", "weights"]
     np.testing.assert_allclose(result["consistency"]["weights"]["tree"], result["chance"])

@@ -1,0 +1,79 @@
+"""Times both commands on the published tables and on a million rows, each in a new process."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from benchmarks import machine
+
+TABLES = {
+    "hour": "tables/hour.csv --target cnt",
+    "wine": "tables/winequality-white.csv --target quality",
+    "titanic": "titanic/titanic3.csv --target survived",
+    "penguins": "tables/penguins.csv --target species",
+    "penguins-raw": "tables/penguins_raw.csv --target Species",
+    "fires": "tables/Algerian_forest_fires.csv --target Classes --skip-bad-rows",
+    "cancer": "tables/breast-cancer-wisconsin.data --no-header --target 11",
+    "countries": "tables/worldbank_countries.csv --target IncomeGroup",
+    "ecoli": "tables/ecoli.csv --no-header --target 8",
+}
+_PIJ = [sys.executable, "-c", "import sys, pij.cli; sys.exit(pij.cli.main())"]
+
+
+def write_million(path: Path) -> None:
+    """12 numbers, 7 categories and a target that needs ln 2 from n0 and 0.562 nats from c0."""
+    rng, rows = np.random.default_rng(0), 1_000_000
+    columns = {f"n{i}": rng.normal(size=rows).round(6) for i in range(12)}
+    columns |= {f"c{i}": rng.choice(["red", "green", "blue", "grey"], rows) for i in range(7)}
+    csv.write_csv(pa.table(columns | {"y": (columns["n0"] > 0) & (columns["c0"] == "green")}), path)
+
+
+def timed(arguments: list[str], log: Path) -> dict[str, Any]:
+    began = time.perf_counter()
+    with log.open("w") as file:
+        process = subprocess.Popen([*_PIJ, *arguments], stdout=file, stderr=file)
+        _, status, usage = os.wait4(process.pid, 0)
+    return {
+        "status": os.waitstatus_to_exitcode(status),
+        "seconds": round(time.perf_counter() - began),
+        "gigabytes": round(usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6), 2),
+    }
+
+
+def main() -> None:
+    names, commands = [*TABLES, "million"], ["interpret", "explain"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="has tables/ and titanic/")
+    parser.add_argument("--out", type=Path, required=True, help="folder for the results")
+    parser.add_argument("--tables", nargs="+", choices=names, default=names)
+    parser.add_argument("--commands", nargs="+", choices=commands, default=commands)
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    results = {}
+    for name in options.tables:
+        if name == "million":
+            path, flags = options.out / "million.csv", ["--target", "y"]
+            write_million(path)
+        else:
+            file, *flags = TABLES[name].split()
+            path = options.data / file
+        for command in options.commands:
+            out = options.out / f"{name}-{command}"
+            arguments = [command, str(path), *flags, "--out", str(out), "--overwrite"]
+            results[out.name] = timed(arguments, out.with_suffix(".log"))
+            print(out.name, results[out.name], flush=True)
+    report = {"machine": machine.describe(), "results": results}
+    (options.out / "result.json").write_text(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()
