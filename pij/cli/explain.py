@@ -116,8 +116,10 @@ def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
     output.say("Ranking the explanations...")
     hints = table_options.hints(sheet, options)
     readers = {"groups": table.groups, "test": table.test_rows}
-    arrays = {part: readers.get(part, table.whole)(sheet, n, hints) for part, n in parts.items()}
+    arrays: dict[str, Any] = {
+        part: readers.get(part, table.whole)(sheet, n, hints) for part, n in parts.items()
+    }
     explanations = {name: table.whole(sheet, name, hints) for name in ranked}
-    ranking = infoexplain.compare(explanations, **shared | arrays)
+    ranking = infoexplain.compare(explanations, **arrays, **shared)
     model = "The model's decisions and explanations came in the file."
     return ranking, model, {"columns": columns, "notes": list(sheet.notes)}
