@@ -40,12 +40,14 @@ def test_overlap_of_copies():
     assert "overlap" in codes(measure({"a": A, "b": A}, A))
 
 
+@pytest.mark.long
 def test_overlap_that_no_pair_shows():
     reading = measure({"a": A, "b": B, "c": A ^ B}, A)
     assert "overlap" in codes(reading)
     assert reading.overlap["c"] == pytest.approx(np.log(2), abs=0.03)
 
 
+@pytest.mark.long
 def test_overlap_in_one_column_of_continuous_partitions():
     other = np.column_stack([NUMBERS[:, 0] + NUMBERS[::-1, 1], NUMBERS[::-1, 2:]])
     reading = measure({"a": NUMBERS, "b": other}, NUMBERS[:, 1] > 0, gamma=0.02)

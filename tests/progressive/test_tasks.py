@@ -13,6 +13,7 @@ X = {"digit": DIGIT, "side": SIDE}
 GIVEN = pij.give(pij.give(pij.start(2), "digit", X), "side", X)
 
 
+@pytest.mark.long
 def test_tasks_with_different_classes_share_one_compilation(compilations):
     tasks = {"parity": DIGIT % 2, "both": DIGIT % 5 * 2 + SIDE, "side": np.array(["l", "r"])[SIDE]}
     readings = pij.interpret_each(GIVEN, X, tasks, steps=200)
