@@ -19,7 +19,8 @@ _MOST_NAMED = 4
 def of_reading(reading: Reading, target: str) -> str:
     codes, metric = {doubt.code for doubt in reading.warnings}, METRICS[reading.metric]
     if np.isinf(reading.gamma).all() and "split_lost" not in codes:
-        return f"Nothing was found that predicts “{target}” better than chance."
+        few = " With so few rows, a real link can go unseen." * ("few_rows" in codes)
+        return f"Nothing was found that surely predicts “{target}” better than chance.{few}"
     if reading.named_score is not None:
         return _of_concepts(reading, target, "split_lost" in codes)
     means = {name: nats.mean() for name, nats in reading.nats.items()}
