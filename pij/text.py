@@ -40,6 +40,12 @@ def accounts(columns: Mapping[str, str], notes: Sequence[str]) -> str:
     return "\n".join([*(f"{name:{width}}  {columns[name]}" for name in shown), *notes])
 
 
+def first_few(items: Sequence[str], most: int, between: str = ", ") -> str:
+    """The first `most` items, and how many more there are."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return between.join(items[:most]) + more
+
+
 def summary(values: np.ndarray) -> str:
     """The mean over seeds, with the sample deviation if there are several."""
     spread = f" ± {values.std(ddof=1):.3f}" if len(values) > 1 else ""

@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import fetch_openml
 
+from pij.tables import delimited, files
+from pij.tables.sheet import Sheet
+
 _SOURCE = "https://hbiostat.org/data/repo/titanic3.csv"
 _NUMBERS = ("age", "sibsp", "parch", "fare")
 _CATEGORIES = {"sex": ("female", "male"), "embarked": ("c", "q", "s"), "pclass": (1, 2, 3)}
@@ -17,8 +20,9 @@ def load(folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
     """Features [n, 12] and who survived, from titanic/titanic3.csv or else from OpenML."""
     path = None if folder is None else folder / "titanic" / "titanic3.csv"
     try:
-        table = fetch_openml("titanic", version=1).frame if path is None else pd.read_csv(path)
-        return _features(table.rename(columns=lambda name: name.strip().lower()).dropna(how="all"))
+        if path is None:
+            return _features(Sheet.of(fetch_openml("titanic", version=1).frame.items()))
+        return _features(files.read(path, delimited.Layout(), "survived"))
     except (OSError, ValueError) as error:
         raise OSError(
             f"Cannot read {path or 'the Titanic table from OpenML'}: {str(error).strip()} Get "
@@ -26,17 +30,17 @@ def load(folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
         ) from error
 
 
-def _features(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    if absent := {*_NUMBERS, *_CATEGORIES, "survived"} - {*table.columns}:
-        raise ValueError(
-            f"its first line must name the columns, between commas, and lacks {sorted(absent)}."
-        )
-    numbers = table[list(_NUMBERS)].astype(float)
+def _features(sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    names = (*_NUMBERS, *_CATEGORIES, "survived")
+    table = pd.DataFrame(
+        {n: sheet.cells[sheet.find(n)].astype("string").str.strip() for n in names}
+    )
+    numbers = table[list(_NUMBERS)].replace(["", "NA"], None).astype(float)
     if len(table) < 100 or numbers.isna().all().any():
         raise ValueError("it has under 100 rows, or an empty column.")
     columns = [numbers.fillna(numbers.mean()).to_numpy()]
     for name, values in (_CATEGORIES | {"survived": (0, 1)}).items():
-        cells = table[name].astype("string").str.strip().str.lower().str.removesuffix(".0")
+        cells = table[name].str.lower().str.removesuffix(".0")
         columns.append(cells.fillna("").to_numpy(str)[:, None] == np.array(values, str)[None])
         unknown = ~columns[-1].any(axis=1)
         if name == "embarked":  # Two passengers have no port.

@@ -1,6 +1,7 @@
 """Rank explainers on a network trained on a table, or rank attributions of your own."""
 
 import argparse
+import functools
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -59,20 +60,13 @@ def run(options: argparse.Namespace) -> None:
     ranked = (_brought if brought or options.attributions else _trained)(sheet, options, shared)
     if ranked is None:
         return
-    ranking, model, more = table_options.in_flags(ranked[0]), *ranked[1:]
+    ranking, model, more = ranked
     finding = findings.of_ranking(ranking)
     print(f"{model}\n\n{ranking}\n\n{finding}", flush=True)
-    about = {
-        "finding": finding,
-        "settings": table_options.settings(options),
-        "versions": output.versions(),
-    }
-    report = page.render(
-        "explain.html", target=target, ranking=ranking, model=model, **about, **more
+    report = functools.partial(
+        page.render, "explain.html", target=target, ranking=ranking, model=model, **more
     )
-    output.write(options.out, ranking.to_dict() | about | more, report)
-    if options.figures:
-        output.write_figures(options.out, ranking.figures(), options.figures)
+    table_options.publish(options, ranking, finding, more, report)
 
 
 def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 
 from pij.cli import output, table_options
 from pij.progressive.settings import Settings
@@ -60,30 +61,18 @@ def run(options: argparse.Namespace) -> None:
     settings = Settings(
         options.gamma, options.tolerance, steps=options.steps, auxiliary=options.auxiliary
     )
-    reading = table_options.in_flags(tabular.measure_table(table, options.seeds, settings))
+    reading = tabular.measure_table(table, options.seeds, settings)
     finding = findings.of_reading(reading, table.target.name)
     print(f"{dataclasses.replace(reading, columns={})}\n\n{finding}", flush=True)
 
     output.say("Drawing the report...")
     found = ends.find(table, reading)
-    about = {
-        "finding": finding,
-        "settings": table_options.settings(options),
-        "versions": output.versions(),
-    }
-    report = page.render(
+    report = functools.partial(
+        page.render,
         "interpret.html",
         target=table.target.name,
         reading=reading,
-        retention=reading.retention,
         ends=found,
         pictures=found and found.images and figures.images(found.images),
-        columns=reading.columns,
-        notes=reading.notes,
-        **about,
     )
-    output.write(
-        options.out, reading.to_dict() | about | {"ends": found and found.to_dict()}, report
-    )
-    if options.figures:
-        output.write_figures(options.out, reading.figures(), options.figures)
+    table_options.publish(options, reading, finding, {"ends": found and found.to_dict()}, report)

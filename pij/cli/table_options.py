@@ -3,7 +3,7 @@
 import argparse
 import codecs
 import csv
-import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,18 +13,11 @@ from pij.inputs.seeds import read_seeds
 from pij.progressive.options import check_steps
 
 if TYPE_CHECKING:
+    from pij.infoexplain import Ranking
+    from pij.progressive.reading import Reading
     from pij.tables.hints import Hints
     from pij.tables.sheet import Sheet
     from pij.tables.table import Table
-
-# How the library's advice is put on the command line.
-_FLAGS = {
-    "auxiliary=True, or split again with a lower gamma": "--auxiliary",
-    ", or split again with a lower gamma": "",
-    "Split again with a higher gamma, more steps or more rows": "Give more --steps or rows",
-    "gamma or tolerance, more steps, or a wider channel": "--tolerance, or more --steps",
-    "groups=": "--group",
-}
 
 
 def add(parser: argparse.ArgumentParser, seeds: int) -> None:
@@ -120,17 +113,7 @@ def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str])
     return understood
 
 
-def in_flags(result: Any) -> Any:
-    """A reading or ranking whose warnings name flags, and not Python's arguments."""
-    doubts = []
-    for doubt in result.warnings:
-        for argument, flag in _FLAGS.items():
-            doubt = dataclasses.replace(doubt, message=doubt.message.replace(argument, flag))
-        doubts.append(doubt)
-    return dataclasses.replace(result, warnings=doubts)
-
-
-def settings(options: argparse.Namespace) -> dict[str, Any]:
+def _settings(options: argparse.Namespace) -> dict[str, Any]:
     """The options that shaped a result. The file's folder is not for whoever gets the report."""
     idle = ("run", "out", "overwrite", "figures", "file")
     given = {k: v for k, v in vars(options).items() if k not in idle and v is not False}
@@ -139,3 +122,17 @@ def settings(options: argparse.Namespace) -> dict[str, Any]:
         for name, value in given.items()
         if value not in (None, [])
     }
+
+
+def publish(
+    options: argparse.Namespace,
+    result: "Reading | Ranking",
+    finding: str,
+    more: dict[str, Any],
+    report: Callable[..., str],
+) -> None:
+    """Writes a result with `more` keys, the page that `report` renders, and any figures."""
+    about = {"finding": finding, "settings": _settings(options), "versions": output.versions()}
+    output.write(options.out, result.to_dict() | about | more, report(**about))
+    if options.figures:
+        output.write_figures(options.out, result.figures(), options.figures)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pij import text
 from pij.doubt import Doubt
 from pij.infoexplain import controls
 from pij.infoexplain.ranking import ABILITY, Ranking
@@ -122,8 +123,7 @@ def _overfit(f: Findings) -> Iterator[Doubt]:
 def _ties(f: Findings) -> Iterator[Doubt]:
     for decoder, pairs in f.ranking.ties.items():
         if pairs:
-            listed = "; ".join(f"'{a}' and '{b}'" for a, b in pairs[:_MOST_TIES])
-            listed += f"; and {len(pairs) - _MOST_TIES} more pairs" * (len(pairs) > _MOST_TIES)
+            listed = text.first_few([f"'{a}' and '{b}'" for a, b in pairs], _MOST_TIES, "; ")
             yield Doubt(
                 "tie",
                 f"With the decoder {decoder}, these cannot be told apart: {listed}. Report them as "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pij import text
 from pij.doubt import Doubt
 from pij.inputs import division
 from pij.progressive.ceiling import Fit
@@ -14,10 +15,16 @@ from pij.progressive.problem import Predictions, Problem
 from pij.progressive.reading import Reading
 from pij.uncertainty import estimate
 
+_MOST_NAMED = 4
+
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """A reading that has no warnings yet, and the evidence behind it."""
+    """A reading that has no warnings yet, and the evidence behind it.
+
+    Attributes:
+        flags: Whether advice names the command's flags, or else Python's arguments.
+    """
 
     reading: Reading
     problem: Problem
@@ -26,6 +33,10 @@ class Findings:
     ceiling: Fit
     raw: Fit | None
     dependence: Dependence
+    flags: bool = False
+
+    def advice(self, in_python: str, in_flags: str) -> str:
+        return in_flags if self.flags else in_python
 
     def seeds(self, where: np.ndarray) -> str:
         seeds = self.problem.seeds[where].tolist()
@@ -82,8 +93,11 @@ def _below_ceiling(f: Findings) -> Iterator[Doubt]:
             "below_ceiling",
             f"In {f.seeds(short)} the codes predict worse than the partitions do with no "
             f"bottleneck ({reading.metric} {reading.score[short].mean():.3f} against "
-            f"{reading.ceiling[short].mean():.3f}), so the nats may be too low. Try a lower gamma "
-            "or tolerance, more steps, or a wider channel.",
+            f"{reading.ceiling[short].mean():.3f}), so the nats may be too low. "
+            + f.advice(
+                "Try a lower gamma or tolerance, more steps, or a wider channel.",
+                "Try a lower --tolerance, or more --steps.",
+            ),
         )
 
 
@@ -98,18 +112,16 @@ def _split_lost(f: Findings) -> Iterator[Doubt]:
     gain = f.problem.advantage(raw, closed, rows)
     lost = gain.exceeds(0) & f.problem.advantage(raw, top, rows).exceeds(0.1 * gain.mean)
     if lost.any():
+        remedy = f.advice("Pass auxiliary=True", "Pass --auxiliary")
+        if f.reading.auxiliary:
+            remedy = f.advice("Give more steps", "Give more --steps")
         yield Doubt(
             "split_lost",
             f"In {f.seeds(lost)} raw x predicts the target better than the partitions do "
             f"({f.reading.metric} {f.reading.raw_score[lost].mean():.3f} against "
             f"{f.reading.ceiling[lost].mean():.3f}). The split lost something that the task needs, "
-            "so 'else' and `missing` read too low. "
-            + (
-                "Give more steps, or split"
-                if f.reading.auxiliary
-                else "Pass auxiliary=True, or split"
-            )
-            + " again with a lower gamma.",
+            f"so 'else' and `missing` read too low. {remedy}"
+            + f.advice(", or split again with a lower gamma.", "."),
         )
 
 
@@ -123,20 +135,16 @@ def _seeds_disagree(f: Findings) -> Iterator[Doubt]:
     if ranges:
         yield Doubt(
             "seeds_disagree",
-            f"The seeds read {_first_few(ranges)}. Report the range and not the mean, or give "
-            "more rows or steps.",
+            f"The seeds read {text.first_few(ranges, _MOST_NAMED)}. Report the range and not the "
+            "mean, or give more rows or steps.",
         )
-
-
-def _first_few(items: list[str], most: int = 4) -> str:
-    return ", ".join(items[:most]) + f" (and so for {len(items) - most} more)" * (len(items) > most)
 
 
 def _dependent(f: Findings) -> Iterator[Doubt]:
     shared = {n: e.mean.max() for n, e in f.dependence.overlap.items() if e.exceeds(0.05).any()}
     if shared:
         largest = sorted(shared, key=lambda name: -shared[name])
-        amounts = _first_few([f"{shared[name]:.2f} nats of '{name}'" for name in largest])
+        amounts = text.first_few([f"{shared[n]:.2f} nats of '{n}'" for n in largest], _MOST_NAMED)
         yield Doubt(
             "overlap",
             f"The named partitions are not independent: the others hold {amounts}. A task can draw "
@@ -148,8 +156,11 @@ def _dependent(f: Findings) -> Iterator[Doubt]:
             yield Doubt(
                 "leak",
                 f"'{ELSE}' holds up to {found.mean.max():.2f} nats of '{name}', so nats may be "
-                "credited to the wrong one. Split again with a higher gamma, more steps or more "
-                "rows.",
+                "credited to the wrong one. "
+                + f.advice(
+                    "Split again with a higher gamma, more steps or more rows.",
+                    "Give more --steps or rows.",
+                ),
             )
 
 
@@ -210,7 +221,8 @@ def _repeated_rows(f: Findings) -> Iterator[Doubt]:
         yield Doubt(
             "repeated_rows",
             f"{twins:.0%} of the test rows are exact copies of training rows. If copies are one "
-            "case recorded again, the score rewards memory: pass groups= to keep them together.",
+            f"case recorded again, the score rewards memory: pass {f.advice('groups=', '--group')} "
+            "to keep them together.",
         )
 
 

@@ -39,7 +39,8 @@ def read(known: Knowledge, problems: Sequence[Problem], settings: Settings) -> l
     tops = ceiling.fit(problems, reader, "ceiling")
     without_else = raw = retention = None
     if ELSE in names:
-        retention, _ = audit.kept(known, first.examples, each.of(TEST))
+        splits = sources if settings.auxiliary else [known]
+        retention = [audit.kept(split, first.examples, each.of(TEST))[0] for split in splits]
         without_else = ceiling.fit(problems, reader, "no else", closed=len(names) - 1)
         raw = ceiling.fit_on_raw(problems, reader, known.partitions[ELSE], settings.head)
     sweeps = sweep.sweep(problems, limited, tops, settings)
@@ -57,8 +58,9 @@ def read(known: Knowledge, problems: Sequence[Problem], settings: Settings) -> l
             without_else=without_else[i] if without_else else None,
             raw=raw[i] if raw else None,
             dependence=dependence[i],
-            retention=retention,
+            retention=retention[i % len(retention)] if retention else None,
             retrained=sources[i].partitions[ELSE] if settings.auxiliary else None,
+            flags=settings.flags,
         )
         for i, problem in enumerate(problems)
     ]

@@ -17,6 +17,11 @@ FEATURES = 16
 _MAX_SYMBOLS = 256
 
 
+def symbols_for(classes: int, least: int) -> int:
+    """The width of a code that has room for a target of so many classes."""
+    return min(max(least, 2 * classes), _MAX_SYMBOLS)
+
+
 class Bottleneck(NamedTuple):
     """A port's weights.
 
@@ -57,7 +62,7 @@ class Port:
         cls, space: Field, network: nn.Module | None, channel: Channel | None, classes: int = 0
     ) -> "Port":
         """A port for a partition, with enough symbols for a target of so many classes."""
-        symbols = min(max(Categorical().width, 2 * classes), _MAX_SYMBOLS)
+        symbols = symbols_for(classes, Categorical().width)
         if space.categories:
             symbols = space.width if space.width <= _MAX_SYMBOLS else symbols
             return cls(space.width, (), None, channel or Categorical(symbols))

@@ -23,6 +23,7 @@ class Settings:
 
     Attributes:
         round_steps: The most steps in each round of a sweep over symbolic codes.
+        flags: Whether warnings name the command's flags, or else Python's arguments.
     """
 
     gamma: Any = None
@@ -34,6 +35,7 @@ class Settings:
     head: nn.Module | None = None
     auxiliary: bool = False
     round_steps: int = 800
+    flags: bool = False
 
     def check(self, names: Sequence[str]) -> None:
         if len(names) > MAX_PARTITIONS:

@@ -34,6 +34,7 @@ def summarise(
     dependence: Dependence,
     retention: np.ndarray | None,
     retrained: Rest | None,
+    flags: bool,
 ) -> Reading:
     """Scores each seed's chosen point on the test rows, which played no part in choosing it."""
     target, examples, tested = problem.target, problem.examples, problem.test
@@ -105,7 +106,7 @@ def summarise(
         _retrained=retrained,
         _history=concept and remember(known._history, examples, problem.rows),
     )
-    findings = Findings(reading, problem, chosen, closed, ceiling, raw, dependence)
+    findings = Findings(reading, problem, chosen, closed, ceiling, raw, dependence, flags)
     reading.warnings.extend(doubts(findings))
     return reading
 

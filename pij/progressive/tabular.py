@@ -10,6 +10,7 @@ from pij.channels import Categorical
 from pij.inputs.examples import TARGET
 from pij.inputs.fields import CONTINUOUS
 from pij.networks import MLP
+from pij.progressive import port
 from pij.progressive.knowledge import ELSE
 from pij.progressive.measure import measure_arrays
 from pij.progressive.reading import Reading
@@ -49,6 +50,7 @@ def measure_table(table: Table, seeds: int | Iterable[int], settings: Settings) 
         rest[ELSE], kinds[ELSE] = arrays.matrix(numbers), CONTINUOUS
     concepts = {name: arrays.filled(column) for name, column in named.items()}
     settings = _suited(settings, named, len(table.target.labels or ()))
+    settings = dataclasses.replace(settings, flags=table.hints.flags)
     reading = measure_arrays(
         concepts, table.y, rest or None, seeds, settings, kinds, table.groups, table.test
     )
@@ -70,7 +72,7 @@ def measure_table(table: Table, seeds: int | Iterable[int], settings: Settings) 
 def _suited(settings: Settings, named: dict[str, Column], classes: int) -> Settings:
     """A table has many partitions, and one that is a single number needs little machinery."""
     numbers = [name for name, c in named.items() if c.labels is None and c.data.ndim == 1]
-    defaults = {"network": MLP((32,)), "channel": Categorical(min(max(16, 2 * classes), 256))}
+    defaults = {"network": MLP((32,)), "channel": Categorical(port.symbols_for(classes, 16))}
     options: dict[str, Any] = {"round_steps": int(np.clip(2400 // len(named), 200, 800))}
     for option, default in defaults.items():
         given = getattr(settings, option)

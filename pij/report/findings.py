@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pij import text
 from pij.progressive.knowledge import ELSE
 from pij.progressive.reading import Reading
 from pij.report.figures import METRICS
@@ -80,5 +81,5 @@ def of_ranking(ranking: "Ranking") -> str:
 
 def _joined(items: Sequence[str]) -> str:
     if len(items) > _MOST_NAMED + 1:
-        items = [*items[:_MOST_NAMED], f"{len(items) - _MOST_NAMED} more"]
+        return text.first_few(items, _MOST_NAMED)
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -27,7 +27,11 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pij.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _TEMPLATES.filters.update(
-    data_url=_data_url, summary=text.summary, bars=figures.bars, metric=figures.METRICS.get
+    data_url=_data_url,
+    summary=text.summary,
+    bars=figures.bars,
+    curve=figures.curve,
+    metric=figures.METRICS.get,
 )
 
 

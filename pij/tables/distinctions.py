@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
+from pij import text
 from pij.inputs.view import spread_over
 from pij.tables.kinds import MISSING, Column
 
@@ -47,8 +48,7 @@ def _usual(code: np.ndarray) -> int:
 
 
 def _braced(labels: list[str]) -> str:
-    more = f" and {len(labels) - _MOST_NAMED} more" * (len(labels) > _MOST_NAMED)
-    return "{" + ", ".join(labels[:_MOST_NAMED]) + more + "}"
+    return "{" + text.first_few(labels, _MOST_NAMED) + "}"
 
 
 def _ranges(values: np.ndarray, code: np.ndarray) -> list[tuple[str, int]]:

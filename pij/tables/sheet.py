@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pij.text import first_few
+
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 5_000
 MAX_CELLS = 200_000_000
@@ -131,5 +133,5 @@ def check_size(rows: int, columns: int) -> None:
 
 def listed(items: Sequence[Any], most: int = _NAMES_LISTED) -> str:
     """The first few, with any text in quotes."""
-    shown = [repr(item[:60]) if isinstance(item, str) else f"{item:,}" for item in items[:most]]
-    return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    shown = [repr(item[:60]) if isinstance(item, str) else f"{item:,}" for item in items]
+    return first_few(shown, most)

@@ -26,10 +26,10 @@ def test_titanic_with_the_tree_is_as_in_the_paper(real_data, tmp_path, monkeypat
     assert "random attributions" in (tmp_path / "table.md").read_text(encoding="utf-8")
 
 
-def test_a_titanic_file_in_another_form_is_refused(tmp_path):
+def test_a_titanic_file_without_its_columns_is_refused(tmp_path):
     (tmp_path / "titanic").mkdir()
     (tmp_path / "titanic/titanic3.csv").write_text("pclass;survived\n1;1\n")
-    with pytest.raises(OSError, match="between commas"):
+    with pytest.raises(OSError, match="no column 'age'"):
         passengers.load(tmp_path)
 
 
