@@ -11,6 +11,7 @@ from pij.progressive.reading import FORMAT
 EXAMPLES = """example:
   pij demo --out out/demo
 """
+_SPLIT_STEPS = 1500  # A quarter of the default, which keeps the demo to minutes on a slow machine.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def run(options: argparse.Namespace) -> None:
     _say("Learning the digit")
     known = pij.learn(known, "digit", x, digit, steps=steps)
     _say("Splitting off else")
-    before = pij.split(known, x, steps=steps)
+    before = pij.split(known, x, steps=steps or _SPLIT_STEPS)
     interpret("parity", before, digit % 2)
     interpret("ink", before, ink)
     _say("Promoting ink, saving and loading")
@@ -46,12 +47,11 @@ def run(options: argparse.Namespace) -> None:
     after = pij.load(checkpoint)
     interpret("ink again", after, ink)
 
-    _say("Auditing, and drawing the report")
+    _say("Drawing the report")
     stages = {"before": before, "after": after}
     html = page.render(
         "demo.html",
         readings=readings,
-        audits={stage: pij.audit(known, x, steps=steps) for stage, known in stages.items()},
         scans={stage: scans.figure(known, x) for stage, known in stages.items()},
         version=pij.__version__,
     )
