@@ -8,8 +8,10 @@ import numpy as np
 
 CATEGORICAL = "categorical"
 CONTINUOUS = "continuous"
+PIXELS = "pixels"
 MAX_CATEGORIES = 10_000
 MAX_VALUES = 2_000_000_000
+MAX_PIXELS = 4 * MAX_VALUES  # They stay bytes, and other numbers take four each.
 _MANY_INTEGERS = 100
 
 
@@ -21,15 +23,19 @@ class Field:
         shape: Of one example.
         categories: Its values in order, or None if it is continuous.
         doubt: Why the kind may have been guessed wrongly, if it may.
+        pixels: Whether it is continuous and kept as bytes, which networks see from 0 to 1.
     """
 
     name: str
     shape: tuple[int, ...]
     categories: tuple[Any, ...] | None = None
     doubt: str | None = None
+    pixels: bool = False
 
     @property
     def kind(self) -> str:
+        if self.pixels:
+            return PIXELS
         return CONTINUOUS if self.categories is None else CATEGORICAL
 
     @property
@@ -45,8 +51,13 @@ class Field:
                 f"learned from shape {self.shape}. Give it in the same shape."
             )
         if self.categories is None:
+            if self.pixels and values.dtype != np.uint8:
+                raise ValueError(
+                    f"'{self.name}' is read as pixels, which must be uint8, not {values.dtype}."
+                )
             if values.dtype.kind == "U":
                 raise ValueError(f"'{self.name}' holds text, but is read as continuous.")
+            _check_size(self.name, values, self.pixels)
             return values.reshape(len(values), -1)
         index = {category: i for i, category in enumerate(self.categories)}
         present, inverse = np.unique(values, return_inverse=True)
@@ -84,8 +95,7 @@ def as_array(name: str, values: Any) -> np.ndarray:
         raise ValueError(f"'{name}' has no rows.")
     if array.size == 0:
         raise ValueError(f"'{name}' has shape {array.shape}, so its rows are empty.")
-    if array.size > MAX_VALUES:
-        raise ValueError(f"'{name}' holds {array.size:,} values; the limit is {MAX_VALUES:,}.")
+    _check_size(name, array, array.dtype == np.uint8)
     if array.dtype.kind in "OT":
         array = _unbox(name, array)
     if array.dtype.kind == "S":
@@ -95,6 +105,14 @@ def as_array(name: str, values: Any) -> np.ndarray:
             raise ValueError(f"'{name}' has type {array.dtype}. Give real numbers or text.")
         return array.astype(np.float32)  # bfloat16 and its kin
     return array
+
+
+def _check_size(name: str, array: np.ndarray, pixels: bool) -> None:
+    if array.size > (MAX_PIXELS if pixels else MAX_VALUES):
+        raise ValueError(
+            f"'{name}' holds {array.size:,} values; the limit is {MAX_VALUES:,}, or "
+            f"{MAX_PIXELS:,} for the kind '{PIXELS}'."
+        )
 
 
 def _unbox(name: str, array: np.ndarray) -> np.ndarray:
@@ -130,11 +148,14 @@ def check_finite(name: str, values: np.ndarray, rows: np.ndarray | None = None) 
 
 def describe(name: str, values: np.ndarray, kind: str | None = None) -> Field:
     """The field for an array: one-dimensional integers, booleans and text are categories."""
-    if kind not in (None, CATEGORICAL, CONTINUOUS):
+    if kind not in (None, CATEGORICAL, CONTINUOUS, PIXELS):
         raise ValueError(
-            f"The kind of '{name}' must be '{CATEGORICAL}' or '{CONTINUOUS}', not {kind!r}."
+            f"The kind of '{name}' must be '{CATEGORICAL}' or '{CONTINUOUS}', or '{PIXELS}' for "
+            f"bytes, not {kind!r}."
         )
     shape = values.shape[1:]
+    if kind == PIXELS:
+        return Field(name, shape, pixels=True)
     is_text = values.dtype.kind == "U"
     if math.prod(shape) > 1:
         if kind == CATEGORICAL or is_text:

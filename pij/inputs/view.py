@@ -11,6 +11,7 @@ from pij.inputs.fields import Field
 
 _FIT_ROWS = 100_000
 _CHECKED_ROWS = 500
+_BRIGHTEST = np.float32(255)
 
 
 class View(struct.PyTreeNode):
@@ -24,13 +25,15 @@ class View(struct.PyTreeNode):
         cls, fields: Sequence[Field], values: Mapping[str, np.ndarray], rows: np.ndarray
     ) -> "View":
         rows = spread_over(rows, _FIT_ROWS)
-        return cls(
-            tuple(fields),
-            tuple(
-                None if f.categories else scaling.fit(values[f.name][rows], len(f.shape) > 1)
-                for f in fields
-            ),
-        )
+
+        def fitted(field: Field) -> scaling.Scaling | None:
+            if field.categories:
+                return None
+            if field.pixels:
+                return scaling.Scaling(np.zeros(field.width), np.full(field.width, _BRIGHTEST))
+            return scaling.fit(values[field.name][rows], len(field.shape) > 1)
+
+        return cls(tuple(fields), tuple(map(fitted, fields)))
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -43,16 +46,16 @@ class View(struct.PyTreeNode):
         return self.fields[0].shape if lone and self.fields[0].shape else (sum(self.widths),)
 
     def standardise(self, values: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
-        """Each field as indices [n] or standardised numbers [n, width], ready for `join`."""
+        """Each field as indices [n], or bytes or standardised numbers [n, width], for `join`."""
         return tuple(
-            values[field.name] if fitted is None else fitted.apply(values[field.name])
-            for field, fitted in zip(self.fields, self.scalings, strict=True)
+            values[f.name] if fitted is None or f.pixels else fitted.apply(values[f.name])
+            for f, fitted in zip(self.fields, self.scalings, strict=True)
         )
 
     def check_units(self, values: Mapping[str, np.ndarray]) -> None:
         """Refuses numbers so unlike those that were fitted that a frozen network means nothing."""
         for field, fitted in zip(self.fields, self.scalings, strict=True):
-            if fitted is None:
+            if fitted is None or field.pixels:
                 continue
             array = values[field.name]
             sample = array[spread_over(np.arange(len(array)), _CHECKED_ROWS)]
@@ -74,11 +77,13 @@ class View(struct.PyTreeNode):
 
 def join(widths: Sequence[int], arrays: Sequence[Any], rows: Any) -> Any:
     """Some rows of standardised fields as one matrix, in NumPy or inside a compiled program."""
-    parts = [array[rows] for array in arrays]
-    parts = [
-        part if part.ndim == 2 else (part[:, None] == np.arange(width)[None]).astype(np.float32)
-        for part, width in zip(parts, widths, strict=True)
-    ]
+
+    def numbers(part: Any, width: int) -> Any:
+        if part.ndim != 2:
+            return (part[:, None] == np.arange(width)[None]).astype(np.float32)
+        return part / _BRIGHTEST if part.dtype == np.uint8 else part
+
+    parts = [numbers(array[rows], width) for array, width in zip(arrays, widths, strict=True)]
     return parts[0].__array_namespace__().concat(parts, axis=1)
 
 

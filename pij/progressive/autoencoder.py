@@ -181,13 +181,15 @@ class Splitting(struct.PyTreeNode):
     model: Autoencoder = struct.field(pytree_node=False)
     widths: tuple[int, ...] = struct.field(pytree_node=False)
     context_widths: tuple[int, ...] = struct.field(pytree_node=False)
+    conditional: bool = struct.field(pytree_node=False)
     x: tuple[Any, ...]
     stream: Any = 0
     validation: Any = None
 
     def _context(self, side: Side, rows: Array, draw: Any = 0) -> Array:
         codes = [code[draw % len(code), rows] for code in side.codes]
-        return join(self.context_widths, codes, slice(None))
+        context = join(self.context_widths, codes, slice(None))
+        return context if self.conditional else jnp.zeros_like(context)
 
     def _batch(self, side: Side, rows: Array, draw: Any = 0) -> tuple[Frame, Array, Array]:
         return side.frame, join(self.widths, self.x, rows), self._context(side, rows, draw)

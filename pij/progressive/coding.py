@@ -33,12 +33,14 @@ def encode(known: Knowledge, x: Any, *, mask: Any = None) -> dict[str, np.ndarra
     return codes
 
 
-def decode(known: Knowledge, codes: Mapping[str, Any]) -> Any:
+def decode(known: Knowledge, codes: Mapping[str, Any], *, mix: bool = False) -> Any:
     """Rebuilds x from codes like those of `encode`, which you may have edited.
 
+    The code of a category is taken to mean its largest entry. With `mix` a named one goes to the
+    decoder as it is, so that half red and half blue asks for a colour that it has never seen.
+
     Returns:
-        An array [seeds, n, ...], or a mapping of such arrays if x is a mapping. The code of a
-        category is taken to mean its largest entry.
+        An array [seeds, n, ...], or a mapping of such arrays if x is a mapping.
     """
     knowledge.check(known, "decode")
     if ELSE not in known.names:
@@ -56,7 +58,10 @@ def decode(known: Knowledge, codes: Mapping[str, Any]) -> Any:
         if isinstance(partition, Given):
             given[name] = partition.space.write(code)
         code = code.reshape(len(code), -1, code.shape[-1])
-        flat[name] = code.argmax(axis=-1).astype(np.int32) if partition.space.categories else code
+        if partition.space.categories:
+            mixed = mix and name != ELSE
+            code = code.astype(np.float32) if mixed else code.argmax(axis=-1).astype(np.int32)
+        flat[name] = code
     rest = known.partitions[ELSE]
     x = runs.take(rest.view, 0).restore(rest.rebuild(flat).reshape(len(known.seeds), *rows, -1))
     return x[BARE] if knowledge.is_bare(known) else given | x

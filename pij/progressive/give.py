@@ -1,5 +1,6 @@
 """A partition that is one of the fields of x, as given."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,7 +49,7 @@ def give(
     examples = example_inputs.read(x, known._fields, kinds, mask)
     if name not in examples.fields:
         raise ValueError(f"x has no field '{name}' to give. It has {list(examples.fields)}.")
+    given = Given(dataclasses.replace(examples.fields[name], pixels=False))  # A code is numbers.
     return known.replace(
-        _partitions=(*known._partitions, Given(examples.fields[name])),
-        _fields=tuple(examples.fields.values()),
+        _partitions=(*known._partitions, given), _fields=tuple(examples.fields.values())
     )

@@ -142,7 +142,7 @@ def learn(
         learning_rate: Its peak. The default is 0.002.
         network: A Flax module from a batch of standardised x to features.
         fields: The fields of a mapping to learn from. The default is all of them.
-        kinds: "categorical" or "continuous" for any field, or for "target".
+        kinds: "categorical", "continuous" or "pixels" for any field, or for "target".
         groups: A label for each row. Rows that share one are all trained on or all held out.
         test: A boolean mask of the test rows.
         mask: For sets of objects, which slots of [n, objects, ...] are real, in `x` and `y`.
@@ -168,7 +168,7 @@ def learn(
     view = View.fit(used, examples.values, training)
     if network is None:
         network = networks.MLP(dropout=0.2 * (target.categorical and sum(view.widths) >= _WIDE))
-    space = dataclasses.replace(target.field, name=name, doubt=None)
+    space = dataclasses.replace(target.field, name=name, doubt=None, pixels=False)
     task = _task(network, space, view, examples).replace(
         y=target.values, validation=each.of(VALIDATION), guess=target.constant_guess(training)
     )

@@ -41,6 +41,7 @@ class Recipe:
     decoder: nn.Module | None = None
     learning_rate: float | None = None
     adversary: float | None = None
+    conditional: bool = True
 
     def __post_init__(self) -> None:
         options.check_weight("gamma", self.gamma)
@@ -98,9 +99,12 @@ class Rest(struct.PyTreeNode):
     def splitting(self, x: tuple[np.ndarray, ...], purpose: int | str = 0) -> Splitting:
         recipe = self.recipe
         weight = WEIGHT if recipe.adversary is None else float(recipe.adversary)
+        weight *= recipe.conditional
         model = Autoencoder(self.channel, self.view.shape, recipe.network, recipe.decoder, weight)
         stream = knowledge.stream(ELSE, [field.name for field in self.context.fields], purpose)
-        return Splitting(model, self.view.widths, self.context.widths, x, stream)
+        return Splitting(
+            model, self.view.widths, self.context.widths, recipe.conditional, x, stream
+        )
 
     def sides(self, codes: Codes, with_draws: bool = False) -> Side:
         if not with_draws:
@@ -130,6 +134,7 @@ def split(
     channel: Channel | None = None,
     network: nn.Module | None = None,
     decoder: nn.Module | None = None,
+    conditional: bool = True,
     kinds: Mapping[str, str] | None = None,
     groups: Any = None,
     test: Any = None,
@@ -151,13 +156,17 @@ def split(
         channel: The code. The default is Gaussian, with up to 32 units.
         network: A Flax module from a batch of standardised x to features.
         decoder: A Flax module from features [batch, 256] to standardised x.
-        kinds: "categorical" or "continuous" for any field whose kind is not to be guessed.
+        conditional: False hides the named codes from the auto-encoder, so that "else" holds them
+            too. That is the control for the split itself (Sec. 8.7).
+        kinds: "categorical", "continuous" or "pixels" for any field, in place of a guess.
         groups: A label for each row. Rows that share one are all trained on or all held out.
         test: A boolean mask of the test rows.
         mask: For sets of objects, which slots of [n, objects, ...] are real.
     """
     knowledge.check(known, "split")
-    recipe = Recipe(gamma, steps, channel, network, decoder, learning_rate, adversary)
+    recipe = Recipe(
+        gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
+    )
     examples = example_inputs.read(x, known._fields, kinds, mask)
     for field in examples.fields.values():
         if field.doubt and field not in known._fields:
@@ -217,7 +226,8 @@ def _train_rest(
         mine = runs.take(knowledge.of_seed(codes, index), 0)
         context = View.fit(spaces, mine, training)
         contexts.append(context)
-        frames.append(fit_frame(x_sample, join(context.widths, context.standardise(mine), sample)))
+        shown = join(context.widths, context.standardise(mine), sample)
+        frames.append(fit_frame(x_sample, shown if recipe.conditional else 0 * shown))
 
     frame = runs.stack(frames)
     rest = Rest(

@@ -87,3 +87,17 @@ def test_flat_pixels_share_a_scale_and_table_columns_do_not():
     assert np.ptp(scaling.fit(255 * lit).scale) == 0
     table = np.column_stack([lit, np.arange(500) * 100.0])
     np.testing.assert_allclose(scaling.fit(table).scale, table.std(axis=0))
+
+
+@given(st.integers(0, 2**31 - 1))
+def test_pixels_stay_bytes_until_a_batch_is_taken(seed):
+    pixels = np.random.default_rng(seed).integers(256, size=(6, 2, 3), dtype=np.uint8)
+    read = examples.read({"a": pixels}, kinds={"a": "pixels"})
+    view = View.fit(list(read.fields.values()), read.values, np.arange(6))
+    (kept,) = view.standardise(read.values)
+    assert np.shares_memory(kept, pixels)
+    batch = join(view.widths, [kept], slice(None))
+    np.testing.assert_allclose(batch, pixels.reshape(6, 6) / 255, rtol=1e-6)
+    np.testing.assert_allclose(view.restore(batch)["a"], pixels, rtol=1e-6)
+    with pytest.raises(ValueError, match="must be uint8, not float64"):
+        examples.read({"a": pixels / 255}, list(read.fields.values()))

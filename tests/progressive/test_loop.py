@@ -133,3 +133,16 @@ def test_a_sweep_compiles_once(compilations):
     compilations.clear()
     pij.measure({"b": b}, b, seeds=[4, 5, 6], gamma=[0.002, 0.02, 0.2, 0.5, 1.0], steps=50)
     assert compilations == []
+
+
+def test_mixing_passes_a_categorys_code_to_the_decoder_as_it_is(known, world):
+    codes = pij.encode(known, world.x)
+
+    def drawn(weights, mix):
+        shape = np.broadcast_to(weights, codes["shape"].shape)
+        return pij.decode(known, codes | {"shape": shape}, mix=mix)
+
+    first, second = drawn([1, 0, 0, 0], False), drawn([0, 1, 0, 0], False)
+    np.testing.assert_array_equal(drawn([0.6, 0.4, 0, 0], False), first)
+    between = drawn([0.6, 0.4, 0, 0], True)
+    assert np.mean((between - 0.6 * first - 0.4 * second) ** 2) < 0.05 * np.var(first - second)

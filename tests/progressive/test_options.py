@@ -133,3 +133,10 @@ def test_only_the_users_test_rows_are_scored_and_they_steer_nothing():
 def test_a_learned_partition_that_failed_says_so(world):
     with pytest.warns(UserWarning, match="no better than chance"):
         pij.learn(pij.start(1), "noise", np.zeros_like(world.x), world.shape, steps=10)
+
+
+@pytest.mark.long
+def test_a_split_that_is_not_conditional_keeps_the_named_concept(learned, known, world):
+    unsplit = pij.split(learned, world.x, steps=700, conditional=False)
+    leaks = [pij.audit(k, world.x, steps=300).leak["shape"] for k in (known, unsplit)]
+    assert leaks[0].max() < 0.1 and leaks[1].min() > np.log(4) - 0.1
