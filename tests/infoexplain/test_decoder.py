@@ -140,6 +140,7 @@ def test_the_guarantee_fails_no_more_often_than_it_says(risk):
                 truths[subset] = wrong[guarantee.accepts(population)].mean()
             assert guarantee.bound <= risk and guarantee.coverage > 0.1
             certified, failures = certified + 1, failures + (truths[subset] > guarantee.bound)
+    print(f"{certified} draws certified a subset, and {failures} bounds failed")
     assert wrong.mean() > risk and certified > 100 and failures <= 100
 
 
