@@ -29,6 +29,7 @@ __all__ = [
     "Reading",
     "audit",
     "channels",
+    "clevr",
     "decode",
     "encode",
     "give",
@@ -48,6 +49,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "infoexplain":  # It loads scikit-learn, which would slow `import pij`.
-        return import_module("pij.infoexplain")
+    if name in ("clevr", "infoexplain"):  # Their libraries would slow `import pij`.
+        return import_module(f"pij.{name}")
     raise AttributeError(f"module 'pij' has no attribute {name!r}")

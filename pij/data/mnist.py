@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij.data import idx
+from pij.data import idx, tfds
 
 _SOURCE = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 _SHAPE = (28, 28)
@@ -53,30 +53,10 @@ def mnist_from_tfds(
         ImportError: If the `tfds` extra is not installed.
         OSError: If the data cannot be fetched or read.
     """
-    try:
-        import tensorflow as tf
-        import tensorflow_datasets as tfds
-    except ImportError as error:
-        raise ImportError(
-            "Reading MNIST through TFDS needs an extra: run pip install '.[tfds]' in pij's "
-            "folder. Or give a folder of IDX files."
-        ) from error
-    try:
-        with tf.device("CPU"):
-            builder = tfds.builder("mnist", data_dir=data_dir)
-            builder.download_and_prepare(
-                download_config=tfds.download.DownloadConfig(manual_dir=manual_dir)
-            )
-            parts = [
-                tfds.as_numpy(builder.as_dataset(split=part, batch_size=-1))
-                for part in ("train", "test")
-            ]
-    except Exception as error:  # TFDS, TensorFlow and requests have many ways to say so.
-        raise OSError(
-            f"TFDS could not fetch or read MNIST ({type(error).__name__}: {error}). If its folder "
-            f"is damaged, delete its 'mnist' subfolder. Without a network, put the four .gz files "
-            f"from {_SOURCE} in a folder and give that."
-        ) from error
+    instead = f"Put the four .gz files from {_SOURCE} in a folder, and give that."
+    with tfds.prepared("mnist", data_dir, manual_dir, instead) as builder:
+        whole = (builder.as_dataset(split=part, batch_size=-1) for part in ("train", "test"))
+        parts = [{key: tensor.numpy() for key, tensor in part.items()} for part in whole]
     return _join(*((part["image"][..., 0], part["label"]) for part in parts))
 
 

@@ -1,0 +1,26 @@
+"""CLEVR (Johnson et al., 2017): its scenes, their masks, a renderer and a segmenter."""
+
+from pij.clevr.cropping import Crops, crops
+from pij.clevr.matching import Matches, match
+from pij.clevr.renderer import render
+from pij.clevr.sampler import sample_scene
+from pij.clevr.segmenter import segment
+from pij.clevr.segmenter_training import train_segmenter
+from pij.clevr.silhouettes import masks
+from pij.clevr.sources import Source, from_tfds, load, rendered
+
+__all__ = [
+    "Crops",
+    "Matches",
+    "Source",
+    "crops",
+    "from_tfds",
+    "load",
+    "masks",
+    "match",
+    "render",
+    "rendered",
+    "sample_scene",
+    "segment",
+    "train_segmenter",
+]

@@ -1,0 +1,116 @@
+"""Instance masks from pixels alone, in the place of the paper's Mask R-CNN."""
+
+import functools
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+from scipy import ndimage
+
+from pij import runs
+from pij.clevr.camera import HEIGHT, WIDTH
+from pij.clevr.voting import STRIDE, Voter, Votes
+from pij.runs import Tree
+
+SHIPPED = Path(__file__).with_name("segmenter.npz")
+_BORDER = 64  # A centre may lie this far outside the image.
+_BIN = 2
+_SMOOTHING, _APART = 1.5, 7  # In bins.
+_LEAST_PIXELS = 80  # CLEVR shows at least 200 of each object.
+_MOST_CENTRES = 40
+
+
+def segment(image: Any, weights: str | os.PathLike[str] | None = None) -> np.ndarray:
+    """The objects in an image in CLEVR's style. On other images the result means nothing.
+
+    Args:
+        image: uint8 [320, 480, 3 or 4], as RGB or RGBA.
+        weights: A file from `train_segmenter`, in place of the weights that pij ships.
+
+    Returns:
+        Integers [320, 480]. 0 is the background, and the objects count from 1, left to right.
+    """
+    path = SHIPPED if weights is None else Path(weights)
+    votes = runs.compiled(vote)(_load(path, path.stat().st_mtime_ns), checked(image)[None])
+    return instances(runs.take(jax.device_get(votes), 0))
+
+
+def checked(image: Any) -> np.ndarray:
+    """An image as RGB."""
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.shape not in [(HEIGHT, WIDTH, 3), (HEIGHT, WIDTH, 4)]:
+        raise ValueError(
+            f"The image must be uint8 from 0 to 255, of shape ({HEIGHT}, {WIDTH}, 3) or with a "
+            f"fourth channel, not {image.dtype} of shape {image.shape}."
+        )
+    return image[..., :3]
+
+
+def vote(params: Tree, images: Any) -> Any:
+    return Voter().apply({"params": params}, images)
+
+
+def instances(votes: Votes) -> np.ndarray:
+    """Labels from one image's votes: each covered pixel goes to the peak nearest to its vote."""
+    labels = np.zeros(votes.covered.shape, np.int32)
+    y, x = np.nonzero(np.asarray(votes.covered) > 0)
+    block = y // STRIDE, x // STRIDE
+    places = (np.column_stack(block[::-1]) + 0.5) * STRIDE + votes.offsets[block]
+    spread = np.exp(np.asarray(votes.log_spread[block]))
+    centres = _peaks(places, 1 / (4 + spread**2))
+    distance = np.hypot(*(places[:, None] - centres[None]).T).T
+    while len(centres):
+        owner = distance.argmin(axis=1)
+        near = distance.min(axis=1) < 3 * spread + _BIN
+        support = np.bincount(owner[near], minlength=len(centres))
+        doubtful = _doubtful(centres, support, np.bincount(owner, spread * near, len(centres)))
+        if doubtful is None:
+            labels[y, x] = centres[:, 0].argsort().argsort()[owner] + 1
+            break
+        centres, distance = np.delete(centres, doubtful, 0), np.delete(distance, doubtful, 1)
+    return labels
+
+
+def _peaks(places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Where weighted votes [n, 2] are densest, [peaks, 2]."""
+    shape = (np.array([WIDTH, HEIGHT]) + 2 * _BORDER) // _BIN
+    bins = np.clip((places + _BORDER) // _BIN, 0, shape - 1).astype(int)
+    density = np.bincount(np.ravel_multi_index(tuple(bins.T), shape), weights, shape.prod())
+    density = ndimage.gaussian_filter(density.reshape(shape).astype(np.float32), _SMOOTHING)
+    at = np.argwhere((density == ndimage.maximum_filter(density, _APART)) & (density > 1e-3))
+    at = at[np.argsort(-density[tuple(at.T)])[:_MOST_CENTRES]]
+    return (at + 0.5) * _BIN - _BORDER
+
+
+def _doubtful(centres: np.ndarray, support: np.ndarray, spreads: np.ndarray) -> int | None:
+    """The weakest centre that has too few votes, or lies within their error of a stronger one."""
+    apart = np.hypot(*(centres[:, None] - centres[None]).T)
+    error = spreads / np.maximum(support, 1)
+    stronger = support[None] > support[:, None]
+    failing = (support < _LEAST_PIXELS) | (stronger & (apart < 3 * error[:, None])).any(axis=1)
+    return int(np.where(failing, support, np.inf).argmin()) if failing.any() else None
+
+
+def save(params: Tree, path: Path) -> None:
+    """Writes the file whole or not at all."""
+    flat: Any = traverse_util.flatten_dict(jax.tree.map(np.float16, params), sep="/")
+    draft = path.with_name(f".{path.name}.part")
+    with draft.open("wb") as file:
+        np.savez_compressed(file, **flat)
+    draft.replace(path)
+
+
+@functools.lru_cache(2)
+def _load(path: Path, modified: int) -> Tree:
+    wanted = jax.eval_shape(Voter().init, jax.random.key(0), np.zeros((1, 32, 32, 3)))["params"]
+    shapes = {k: v.shape for k, v in traverse_util.flatten_dict(wanted, sep="/").items()}
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            flat = {key: archive[key].astype(np.float32).reshape(shapes[key]) for key in shapes}
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise OSError(f"{path} is not a whole file from train_segmenter: {error}.") from None
+    return jax.device_put(traverse_util.unflatten_dict(flat, sep="/"))

@@ -1,0 +1,77 @@
+"""Instance masks from a scene graph.
+
+Each shape is the convex hull of some equal balls: eight at a cube's corners, two rings of them for
+a cylinder, and one for a sphere. So in each direction its silhouette reaches as far as the furthest
+ball does, and no ray has to be cast.
+"""
+
+import itertools
+
+import numpy as np
+
+from pij.clevr.camera import HEIGHT, WIDTH, Camera
+from pij.clevr.scenes import Scene, Solids, geometry
+
+
+def _circle(points: int) -> np.ndarray:
+    angles = np.linspace(0, 2 * np.pi, points, endpoint=False)
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_RINGS = np.column_stack([np.tile(_circle(40), (2, 1)), np.repeat([-1.0, 1.0], 40)])
+_BEARINGS = _circle(128)
+
+
+def masks(scene: Scene) -> np.ndarray:
+    """The object that each pixel of a scene's image shows.
+
+    Args:
+        scene: One entry of CLEVR's scenes JSON, or from `sample_scene`.
+
+    Returns:
+        Integers [320, 480], where 0 is the background and i + 1 is object i.
+    """
+    return paint(*geometry(scene))
+
+
+def paint(solids: Solids, camera: Camera) -> np.ndarray:
+    labels = np.zeros((HEIGHT, WIDTH), np.int32)
+    # Of two discs on the ground that do not meet, the one with the longer tangent is behind.
+    away = np.sum((solids.centre - camera.position)[:, :2] ** 2, axis=1) - solids.centre[:, 2] ** 2
+    for index in np.argsort(-away):
+        _fill(labels, _outline(Solids(*(field[index] for field in solids)), camera), index + 1)
+    return labels
+
+
+def _outline(solid: Solids, camera: Camera) -> np.ndarray:
+    """The corners [n, 2] of one solid's silhouette, counter-clockwise."""
+    core = solid.centre[2] - solid.rounding
+    balls = _CORNERS if solid.square else _RINGS if core > 0 else np.zeros((1, 3))
+    cos, sin = np.cos(solid.turn), np.sin(solid.turn)
+    centres = solid.centre + core * balls @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    # The circle in which rays touch a ball. All balls take the direction of the solid's centre.
+    towards = solid.centre - camera.position
+    distance = np.linalg.norm(towards)
+    radius = solid.rounding / np.sqrt(1 - (solid.rounding / distance) ** 2)
+    across = _BEARINGS @ Camera.at(-towards).axes[:2]
+    offsets = centres - camera.position
+    reach = (across @ offsets.T + radius) / (offsets @ towards)[None]
+    return camera.project(centres[reach.argmax(axis=1)] + radius * across)[:, :2]
+
+
+def _fill(labels: np.ndarray, corners: np.ndarray, label: int) -> None:
+    """Labels the pixels whose centres lie in a convex polygon, given counter-clockwise."""
+    top = corners[:, 1].argmin()
+    x, y = np.concatenate([corners[top:], corners[: top + 1]]).T - 0.5
+    bottom = y.argmax()
+    rows, columns = _within(y, HEIGHT), _within(x, WIDTH)
+    right = np.interp(rows, y[: bottom + 1], x[: bottom + 1])
+    left = np.interp(rows, y[bottom:][::-1], x[bottom:][::-1])
+    if len(rows) and len(columns):
+        window = labels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        window[(columns >= left[:, None]) & (columns <= right[:, None])] = label
+
+
+def _within(values: np.ndarray, size: int) -> np.ndarray:
+    return np.arange(max(int(np.ceil(values.min())), 0), min(int(np.floor(values.max())) + 1, size))

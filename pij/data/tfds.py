@@ -1,0 +1,33 @@
+"""A data set prepared by tensorflow-datasets, which is an extra."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+_Folder = str | os.PathLike[str] | None
+
+
+@contextlib.contextmanager
+def prepared(name: str, data_dir: _Folder, manual_dir: _Folder, instead: str) -> Iterator[Any]:
+    """Its builder. A failure here or in the block is an OSError that says what to do `instead`."""
+    try:
+        import tensorflow as tf
+        import tensorflow_datasets as tfds
+    except ImportError as error:
+        raise ImportError(
+            f"Reading {name.upper()} through TFDS needs an extra: run pip install '.[tfds]' in "
+            f"pij's folder. Or do without TFDS: {instead}"
+        ) from error
+    try:
+        with tf.device("CPU"):
+            builder = tfds.builder(name, data_dir=data_dir)
+            builder.download_and_prepare(
+                download_config=tfds.download.DownloadConfig(manual_dir=manual_dir)
+            )
+            yield builder
+    except Exception as error:  # TFDS, TensorFlow and requests have many ways to say so.
+        raise OSError(
+            f"TFDS could not fetch or read {name.upper()} ({type(error).__name__}: {error}). If "
+            f"its folder is damaged, delete its '{name}' subfolder. Or do without TFDS: {instead}"
+        ) from error
