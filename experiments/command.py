@@ -10,8 +10,12 @@ import numpy as np
 
 from experiments.store import Store
 
+_PATHS = ("data", "out", "embeddings", "labels")  # What they hold counts, and not where they are.
 
-def parser(name: str, description: str | None, data: str) -> argparse.ArgumentParser:
+
+def parser(
+    name: str, description: str | None, data: str, seeds: int = 5
+) -> argparse.ArgumentParser:
     """With the options of every experiment. `data` says what it needs in that folder."""
     made = argparse.ArgumentParser(prog=f"python -m experiments.{name}", description=description)
     made.add_argument("--data", type=Path, metavar="DIR", help=data)
@@ -19,7 +23,7 @@ def parser(name: str, description: str | None, data: str) -> argparse.ArgumentPa
     made.add_argument(
         "--preset", choices=("quick", "paper"), default="quick", help="default: quick"
     )
-    made.add_argument("--seeds", type=int, default=5, help="how many seeds (default: 5)")
+    made.add_argument("--seeds", type=int, default=seeds, help=f"how many seeds (default: {seeds})")
     return made
 
 
@@ -28,7 +32,7 @@ def store(options: argparse.Namespace, data: Iterable[np.ndarray]) -> Store:
     digest = hashlib.sha256()
     for array in data:
         digest.update(np.ascontiguousarray(array).data)
-    settings = {k: v for k, v in vars(options).items() if k not in ("data", "out", "embeddings")}
+    settings = {k: v for k, v in vars(options).items() if k not in _PATHS}
     return Store(options.out, settings | {"data": digest.hexdigest()})
 
 

@@ -4,9 +4,11 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+import flax.linen as nn
 
 import pij
 
@@ -36,24 +38,27 @@ class Store:
             raise FileExistsError(f"{folder} holds other files. Choose a new or empty --out.")
         write_json(record, self.settings)
 
-    def knowledge(self, name: str, make: Callable[[], pij.Knowledge]) -> pij.Knowledge:
+    def knowledge(
+        self, name: str, make: Callable[[], pij.Knowledge], networks: Iterable[nn.Module] = ()
+    ) -> pij.Knowledge:
         """The partitions from a step, as loaded from its checkpoint."""
         path = self.folder / "checkpoints" / name
         if not (path / "pij.json").exists():
-            with self._step(name):
+            with self.step(name):
                 pij.save(make(), path)
-        return pij.load(path)
+        return pij.load(path, networks=networks)
 
     def result(self, name: str, make: Callable[[], Any]) -> Any:
         """The plain JSON from a step."""
         path = self.folder / "steps" / f"{name}.json"
         if not path.exists():
-            with self._step(name):
+            with self.step(name):
                 write_json(path, make())
         return _read(path)
 
     @contextlib.contextmanager
-    def _step(self, name: str) -> Iterator[None]:
+    def step(self, name: str) -> Iterator[None]:
+        """Times some work, and keeps snapshots of any training in it."""
         print(f"{name}...", file=sys.stderr, flush=True)
         began = time.perf_counter()
         with pij.resumable(self.folder / "snapshots"):
