@@ -183,6 +183,8 @@ def train(
     rates = _Rates(schedule.steps, schedule.learning_rate, decay, schedule.warm_up)
     shared = jax.device_put((objective, layout, rates))
     shelf = snapshots.shelf((shared, rows, np.bytes_(repr(schedule))))
+    singly = jax.default_backend() == "cpu" and _convolves(params)
+    advance = _advance_singly if singly else run_axis.batched(_advance)
 
     def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
         initial, run, unit = chunk
@@ -195,9 +197,7 @@ def train(
             first = max(int(record.step), 0)
             last = 0 if record.step < 0 else min(first + _SPAN, schedule.steps)
             draws = run_axis.stack([_draw(seed, first, rows, schedule.batch) for seed in run.seed])
-            state, loss = run_axis.batched(_advance)(
-                (*shared, first, last), (state, on_device, draws)
-            )
+            state, loss = advance((*shared, first, last), (state, on_device, draws))
             loss = np.asarray(loss)
             _check_finite(loss, record.running, run, last, label)
             record = record.after(state.average, loss, last, schedule, unit)
@@ -233,36 +233,70 @@ def _draw(seed: int, first: int, rows: np.ndarray, batch: int) -> tuple[np.ndarr
     return rng.choice(rows, (_SPAN, batch)), rng.integers(2**32, size=(_SPAN, 2), dtype=np.uint32)
 
 
+def _step(shared: Tree, mine: Tree) -> tuple[_State, Array]:
+    """One step of one run, and its loss."""
+    objective, layout, rates, index = shared
+    state, run, (rows, key) = mine
+    progress = index / rates.steps
+    ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
+    key = jax.random.wrap_key_data(key, impl="threefry2x32")
+
+    def total(params: Array) -> Array:
+        error, rate = objective.loss(layout.unflatten(params), run, key, rows, progress)
+        return (error + ramp * run.gamma * rate).astype(jnp.float32)
+
+    loss, gradient = jax.value_and_grad(total)(state.params)
+    direction, optimiser = optax.scale_by_adam(b2=0.99).update(gradient, state.optimiser)
+    speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
+    speed *= (1 + jnp.cos(jnp.pi * progress)) / 2
+    params = state.params - speed * (direction + rates.weight_decay * state.params)
+    weight = jnp.maximum(1 - _AVERAGE_DECAY, 4 / (index + 4))
+    average = optax.incremental_update(params, state.average, weight)
+    return _State(params, average, optimiser), loss
+
+
+def _validate(shared: Tree, mine: Tree) -> Array:
+    """One run's validation figure, or NaN if any of its steps' losses was not finite."""
+    (objective, layout), (state, run, losses) = shared, mine
+    loss = objective.validate(layout.unflatten(state.average), run)
+    return jnp.where(jnp.isfinite(losses).all(), loss, jnp.nan)
+
+
 def _advance(shared: Tree, mine: Tree) -> tuple[_State, Array]:
     """Takes one run from step `first` to step `last`, and validates it."""
     objective, layout, rates, first, last = shared
-    state, run, (batches, keys) = mine
-    adam = optax.scale_by_adam(b2=0.99)
+    state, run, draws = mine
 
-    def step(state: _State, index: Array, rows: Array, key: Array) -> tuple[_State, Array]:
-        progress = index / rates.steps
-        ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
-        key = jax.random.wrap_key_data(key, impl="threefry2x32")
+    def step(state: _State, index: Array, draw: Tree) -> tuple[_State, Array]:
+        return _step((objective, layout, rates, index), (state, run, draw))
 
-        def total(params: Array) -> Array:
-            error, rate = objective.loss(layout.unflatten(params), run, key, rows, progress)
-            return (error + ramp * run.gamma * rate).astype(jnp.float32)
-
-        loss, gradient = jax.value_and_grad(total)(state.params)
-        direction, optimiser = adam.update(gradient, state.optimiser)
-        speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
-        speed *= (1 + jnp.cos(jnp.pi * progress)) / 2
-        params = state.params - speed * (direction + rates.weight_decay * state.params)
-        weight = jnp.maximum(1 - _AVERAGE_DECAY, 4 / (index + 4))
-        average = optax.incremental_update(params, state.average, weight)
-        return _State(params, average, optimiser), loss
-
-    def step_if_due(state: _State, inputs: tuple[Array, Array, Array]) -> tuple[_State, Array]:
+    def step_if_due(state: _State, inputs: tuple[Array, Tree]) -> tuple[_State, Array]:
         return jax.lax.cond(inputs[0] < last, step, lambda s, *_: (s, 0.0), state, *inputs)
 
-    state, losses = jax.lax.scan(step_if_due, state, (first + jnp.arange(_SPAN), batches, keys))
-    loss = objective.validate(layout.unflatten(state.average), run)
-    return state, jnp.where(jnp.isfinite(losses).all(), loss, jnp.nan)
+    state, losses = jax.lax.scan(step_if_due, state, (first + jnp.arange(_SPAN), draws))
+    return state, _validate((objective, layout), (state, run, losses))
+
+
+def _advance_singly(shared: Tree, chunk: Tree) -> tuple[_State, Array]:
+    """`_advance` for a chunk of runs, with one call a step.
+
+    On a CPU, XLA takes ten times as long or more over a convolution's gradient inside a loop.
+    """
+    objective, layout, rates, first, last = shared
+    state, run, draws = chunk
+    losses = np.zeros((len(run.seed), _SPAN), np.float32)
+    for offset in range(last - first):
+        state, losses[:, offset] = run_axis.batched(_step)(
+            (objective, layout, rates, first + offset),
+            (state, run, run_axis.take(draws, np.s_[:, offset])),
+        )
+    return state, run_axis.batched(_validate)((objective, layout), (state, run, losses))
+
+
+def _convolves(params: Tree) -> bool:
+    """Whether any Flax kernel has more axes than the run's and a matrix's."""
+    leaves = jax.tree.leaves_with_path(params)
+    return any(leaf.ndim > 3 and "kernel" in jax.tree_util.keystr(path) for path, leaf in leaves)
 
 
 def _check_finite(loss: np.ndarray, running: np.ndarray, run: Run, step: int, label: str) -> None:

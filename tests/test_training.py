@@ -67,3 +67,15 @@ def test_a_run_that_is_still_improving_is_not_settled():
 def test_a_loss_that_is_not_finite_names_the_run():
     with pytest.raises(ValueError, match=r"'toy' is not finite.*seed 4, γ = 0\.5"):
         fit([4], [0.5], data=np.r_[np.ones(49), np.inf])
+
+
+def test_a_convolution_takes_the_same_steps_outside_a_compiled_loop(compilations):
+    run, schedule = Run(np.array([3]), np.array([0.5])), Schedule(130, 8, 0.02, warm_up=0.1)
+
+    def trained(name):
+        initial = {"w": np.zeros(1, np.float32), name: np.zeros((1, 3, 3, 1, 1), np.float32)}
+        return train(Shrinkage(np.arange(7.0)), initial, run, np.arange(7), schedule, "toy")
+
+    singly = trained("kernel")
+    assert ("jit(_step)" in compilations) == (jax.default_backend() == "cpu")
+    assert singly.params["w"] == pytest.approx(trained("other").params["w"], abs=1e-5)
