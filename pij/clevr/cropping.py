@@ -50,7 +50,7 @@ def crops(image: Any, labels: Any = None, *, cells: int = 32, side: int | None =
     image = segmenter.checked(image)
     labels = segmenter.segment(image) if labels is None else labels
     names, places = matching.numbered("given", labels)
-    border = MOST_SIDE // 2 + 1
+    border = MOST_SIDE // 2 + 2
     places = places.reshape(image.shape[:2]).astype(np.int16)
     places = np.pad(places, border, constant_values=len(names))
     image = np.pad(image, ((border, border), (border, border), (0, 0)))
@@ -64,27 +64,32 @@ def crops(image: Any, labels: Any = None, *, cells: int = 32, side: int | None =
         clear[index] = not np.any(places[box][ndimage.maximum_filter(own, 2 * _GAP + 1) & ~own])
         points = np.argwhere(own) + [span.start for span in box] + 0.5
         fitted = SIDE_IN_RADII * np.sqrt(points.var(axis=0).sum())
-        size = side or round(np.clip(fitted, LEAST_SIDE, MOST_SIDE))
-        halves = np.round((points.mean(axis=0) - border) / 2).astype(int)
-        crop[index] = _cut(image, places, index + 1, 2 * halves + border, size, cells)
-        frame[index] = *halves[::-1], size
+        centre, size = points.mean(axis=0), side or np.clip(fitted, LEAST_SIDE, MOST_SIDE)
+        crop[index] = _cut(image, places, index + 1, centre, size, cells)
+        frame[index] = np.round([*(centre[::-1] - border) / 2, size])
     return Crops({"crop": crop, "frame": frame}, names[1:], clear)
 
 
 def _cut(
-    image: np.ndarray, places: np.ndarray, place: int, centre: np.ndarray, side: int, cells: int
+    image: np.ndarray, places: np.ndarray, place: int, centre: np.ndarray, side: float, cells: int
 ) -> np.ndarray:
-    def window(size: int) -> tuple[slice, ...]:
-        return tuple(slice(first, first + size) for first in centre - size // 2)
+    """The window is placed to a fraction of a pixel, or its jitter would outweigh the shape."""
 
-    def shrunk(picture: np.ndarray) -> np.ndarray:
+    def window(size: float) -> tuple[slice, ...]:
+        return tuple(slice(int(first), int(first + size) + 1) for first in centre - size / 2)
+
+    def shrunk(picture: np.ndarray, size: float) -> np.ndarray:
+        top, left = (centre - size / 2) % 1
+        box = left, top, left + size, top + size
         picture = picture * np.uint8(255) if picture.dtype == bool else picture
-        return np.asarray(Image.fromarray(picture).resize((cells,) * 2, Image.Resampling.BILINEAR))
+        small = Image.fromarray(picture).resize((cells, cells), Image.Resampling.BILINEAR, box)
+        return np.asarray(small)
 
     near = places[window(side)]
     own = near == place
     layers = image[window(side)] * own[..., None], own, (near > 0) & ~own
-    return np.dstack([*map(shrunk, layers), shrunk(places[window(_WIDE_SIDE)] == place)])
+    wide = shrunk(places[window(_WIDE_SIDE)] == place, _WIDE_SIDE)
+    return np.dstack([*(shrunk(layer, side) for layer in layers), wide])
 
 
 def _check_whole(name: str, value: Any, least: int, most: int) -> None:
