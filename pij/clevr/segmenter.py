@@ -19,7 +19,7 @@ from pij.runs import Tree
 SHIPPED = Path(__file__).with_name("segmenter.npz")
 _BORDER = 64  # A centre may lie this far outside the image.
 _BIN = 2
-_SMOOTHING, _APART = 1.5, 7  # In bins.
+_SMOOTHING, _APART = 1.0, 5  # In bins.
 _LEAST_PIXELS = 80  # CLEVR shows at least 200 of each object.
 _MOST_CENTRES = 40
 

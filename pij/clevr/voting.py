@@ -39,10 +39,10 @@ class Voter(nn.Module):
         h += _conv(skips.pop(), _WIDTHS[-1])
         for skip in reversed(skips):
             width = skip.shape[-1]
-            h = nn.relu(skip + unfolded(nn.Dense(4 * width)(h), 2))
+            h = nn.relu(skip + _unfolded(nn.Dense(4 * width)(h), 2))
             h += _conv(h, width)
         h = nn.relu(nn.Dense(64)(h))
-        covered, votes = unfolded(nn.Dense(16)(h), 4), unfolded(nn.Dense(12)(h), 2)
+        covered, votes = _unfolded(nn.Dense(16)(h), 4), _unfolded(nn.Dense(12)(h), 2)
         return Votes(4 * covered[..., 0], _OFFSET_UNIT * votes[..., :2], 2 + votes[..., 2])
 
 
@@ -57,7 +57,7 @@ def folded(h: Array, side: int) -> Array:
     return jnp.swapaxes(h, 2, 3).reshape(batch, height // side, width // side, -1)
 
 
-def unfolded(h: Array, side: int) -> Array:
+def _unfolded(h: Array, side: int) -> Array:
     batch, height, width, _ = h.shape
     h = jnp.swapaxes(h.reshape(batch, height, width, side, -1), 2, 3)
     return h.reshape(batch, height * side, width * side, -1)

@@ -1,0 +1,1 @@
+"""Step 1 of the CLEVR case of He and Toyoizumi: from pixels to partitions."""

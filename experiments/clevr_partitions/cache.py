@@ -1,0 +1,87 @@
+"""Streams scenes through a segmenter, and keeps each object's crop and truth on disk."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from experiments.clevr_scenes import is_held_out
+from pij import clevr
+from pij.clevr import scenes
+
+PROPERTIES = {
+    "colour": ("color", tuple(scenes.COLOURS)),
+    "material": ("material", scenes.MATERIALS),
+    "shape": ("shape", tuple(scenes.ROUNDING)),
+    "size": ("size", tuple(scenes.RADII)),
+}
+_SCENES_A_FILE = 250
+
+Table = dict[str, np.ndarray]
+Cut = Callable[[Any, np.ndarray], tuple[np.ndarray, clevr.Crops]]
+
+
+def fill(folder: Path, pairs: Iterable[tuple[Any, np.ndarray]], count: int, cut: Cut) -> list[Path]:
+    """The files for the first `count` scenes. Those that are there already are kept.
+
+    Args:
+        folder: For these scenes alone.
+        pairs: Each scene with its image.
+        count: How many to take.
+        cut: Gives the predicted label map of a scene and its image, and the crops from it.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    firsts = range(0, count, _SCENES_A_FILE)
+    paths = [folder / f"{first}.npz" for first in firsts]
+    if all(path.exists() for path in paths):
+        return paths
+    stream = iter(tqdm(itertools.islice(pairs, count), folder.name, count, False, disable=None))
+    with ThreadPoolExecutor(2) as pool:
+        for path in paths:
+            some = itertools.islice(stream, _SCENES_A_FILE)
+            if path.exists():
+                sum(1 for _ in some)
+                continue
+            table: Any = join(list(pool.map(lambda pair: _describe(cut, *pair), some)))
+            with path.with_suffix(".draft").open("wb") as file:
+                np.savez(file, **table)
+            path.with_suffix(".draft").replace(path)
+    return paths
+
+
+def join(tables: list[Table]) -> Table:
+    return {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+
+
+def read(path: Path, keys: Iterable[str]) -> Table:
+    """Some columns of a file, which has a row for each true object.
+
+    A row holds its "scene", "position" and `PROPERTIES`, and whether it is "real", "held out" and
+    "found" by the segmenter. If found, "crop", "frame" and "clear" come from the predicted mask.
+    """
+    with np.load(path, allow_pickle=False) as file:
+        return {key: file[key] for key in keys}
+
+
+def _describe(cut: Cut, scene: Any, image: np.ndarray) -> Table:
+    labels, crops = cut(scene, image)
+    true = clevr.masks(scene)
+    count = len(scene["objects"])
+    label = np.zeros(count, labels.dtype)
+    label[np.flatnonzero(np.bincount(true.ravel())[1:])] = clevr.match(true, labels).label
+    found = label > 0
+    table = {name: scenes.labels(scene, *spelling) for name, spelling in PROPERTIES.items()}
+    for key, array in (crops.x | {"clear": crops.clear}).items():
+        table[key] = np.zeros((count, *array.shape[1:]), array.dtype)
+        table[key][found] = array[np.searchsorted(crops.label, label[found])]
+    return table | {
+        "scene": np.full(count, scene["image_index"]),
+        "real": np.full(count, scene["split"] != "rendered"),
+        "held out": np.full(count, is_held_out(scene)),
+        "position": scenes.numbers(scene, "pixel_coords", (3,))[:, :2],
+        "found": found,
+    }
