@@ -1,7 +1,8 @@
 """Hides parts of clear objects behind the masks of others, as a scene would.
 
 An auto-encoder that sees such an object and must rebuild it whole spends its code on the object
-and not on the outline of what hides it. No label plays a part.
+and not on the outline of what hides it. The masks also err as a segmenter's do: they stray into a
+neighbour, or take in a sliver of one. No label plays a part.
 """
 
 import jax
@@ -16,16 +17,25 @@ _CHANCES = np.array([0.55, 0.15, 0.35])  # Of a neighbour in front, of a second,
 _DOWNWARD = np.array([0.5, 0.5, -0.5])  # What is nearer to the camera is lower in the image.
 _MOST_RATIO = 2.4
 _LEAST_PIXELS = 200
+_SLIP_PIXELS = 3.0  # The deviation of a border between two objects, where it errs.
+_SLIP_CHANCE, _MERGE_CHANCE, _SPECK_CHANCE = 0.6, 0.6, 0.15
+_MOST_MERGED = 0.35  # Of the object's own area.
+_MOST_WIDENING = 0.4  # Of the window, by specks of the mask that lie far from the object.
 
 
 def occlude(key: Array, crop: Array, side: Array) -> tuple[Array, Array]:
     """Crops [batch, cells, cells, channels] and their windows' sides, as if cut out anew."""
-    lenders = jnp.stack([jnp.roll(crop[..., OWN], shift, axis=0) for shift in (1, 2, 3)], axis=1)
-    return jax.vmap(_one)(jax.random.split(key, len(crop)), crop, side, lenders)
+    colour = crop[..., :OWN].sum((1, 2)) / (crop[..., OWN, None].sum((1, 2)) + 1e-3)
+    lenders, paints = (
+        jnp.stack([jnp.roll(lent, shift, axis=0) for shift in (1, 2, 3)], axis=1)
+        for lent in (crop[..., OWN], colour)
+    )
+    return jax.vmap(_one)(jax.random.split(key, len(crop)), crop, side, lenders, paints)
 
 
-def _one(key: Array, crop: Array, side: Array, lenders: Array) -> tuple[Array, Array]:
-    cells = len(crop)
+def _neighbours(key: Array, lenders: Array) -> Array:
+    """The masks of two objects in front and one behind, any of which may be absent."""
+    cells = lenders.shape[-1]
     there, size, reach, across, down = jax.random.uniform(key, (5, len(lenders)))
     zoom = _MOST_RATIO ** (2 * size - 1)
     direction = jnp.stack([2 * down - 1 + _DOWNWARD, 2 * across - 1], axis=1)
@@ -33,18 +43,38 @@ def _one(key: Array, crop: Array, side: Array, lenders: Array) -> tuple[Array, A
     overlap = 2 * jnp.minimum(zoom, 1) * reach
     offsets = direction * (cells * _RADIUS * (1 + zoom - overlap))[:, None]
     near = jax.vmap(_moved)(lenders, zoom, cells / 2 - offsets / zoom[:, None])
-    near = sharp(near) * (there < _CHANCES)[:, None, None]
+    return sharp(near) * (there < _CHANCES)[:, None, None]
+
+
+def _one(
+    key: Array, crop: Array, side: Array, lenders: Array, paints: Array
+) -> tuple[Array, Array]:
+    cells, whole = len(crop), crop[..., OWN]
+    keys = jax.random.split(key, 3)
+    near = _neighbours(keys[0], lenders)
+    slips, merges, specks, widening = jax.random.uniform(keys[1], (4,))
+    slip, drift = jax.random.normal(keys[2], (2, 2))
 
     front = jnp.maximum(near[0], near[1])
-    front *= jnp.sum(crop[..., OWN] * (1 - front)) * (side / cells) ** 2 > _LEAST_PIXELS
-    own = crop[..., OWN] * (1 - front)
-    others = jnp.maximum(jnp.maximum(crop[..., OTHERS], front), near[2] * (1 - own))
-    layers = [crop[..., channel] * (1 - front) for channel in range(OWN)] + [own, others]
+    front *= jnp.sum(whole * (1 - front)) * (side / cells) ** 2 > _LEAST_PIXELS
+    shows, behind = whole * (1 - front), near[2] * (1 - whole) * (1 - front)
+    slip *= (slips < _SLIP_CHANCE) * _SLIP_PIXELS * cells / side
+    strayed = _moved(shows, jnp.ones(()), cells / 2 + slip)
+    merged = (merges < _MERGE_CHANCE) & (behind.sum() < _MOST_MERGED * shows.sum())
+    taken = front * strayed, behind * jnp.maximum(strayed, merged)
+    own = shows + taken[0] + taken[1]
+    others = jnp.maximum(crop[..., OTHERS], front + behind - taken[0] - taken[1])
+    layers = [
+        crop[..., c] * (1 - front) + taken[0] * paints[0, c] + taken[1] * paints[2, c]
+        for c in range(OWN)
+    ] + [own, others]
 
     places = np.arange(cells) + 0.5
     margins = jnp.stack([own.sum(axis=1), own.sum(axis=0)]) / (own.sum() + 1e-6)
     centre = margins @ places
     radius = jnp.sqrt(jnp.sum(margins * (places[None] - centre[:, None]) ** 2))
+    widening *= (specks < _SPECK_CHANCE) * _MOST_WIDENING
+    centre, radius = centre + widening * radius * drift / 4, radius * (1 + widening)
     seen = jnp.maximum(SIDE_IN_RADII * radius * side / cells, LEAST_SIDE)
     return jnp.moveaxis(_moved(jnp.stack(layers), side / seen, centre), 0, -1), seen
 

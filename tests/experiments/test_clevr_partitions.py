@@ -36,16 +36,29 @@ def test_the_cache_pairs_crops_with_their_truth_counts_misses_and_resumes(tmp_pa
     np.testing.assert_equal((again.x, again.rows), (first.x, first.rows))
 
 
-def test_occlusion_only_removes_and_frames_what_is_left():
+def occluded_squares():
+    """The crops of 64 squares of 3,600 pixels, and the pixels that are left of each."""
     labels = np.zeros((320, 480), int)
     labels[100:160, 100:160] = 1
     x = pij.clevr.crops(GREY, labels).x
     crop, side = np.repeat(x["crop"] / 255, 64, axis=0), np.full(64, float(x["frame"][0, 2]))
-    crop, side = map(np.asarray, jax.jit(occlusion.occlude)(jax.random.key(0), crop, side))
-    areas = crop[..., 3].sum((1, 2)) * (side / 32) ** 2
+    crop, side = map(np.asarray, occlusion.occlude(jax.random.key(0), crop, side))
+    return crop, crop[..., 3].sum((1, 2)) * (side / 32) ** 2
+
+
+def test_occlusion_with_faultless_masks_only_removes_and_frames_what_is_left(monkeypatch):
+    for fault in ("_SLIP_CHANCE", "_MERGE_CHANCE", "_SPECK_CHANCE"):
+        monkeypatch.setattr(occlusion, fault, 0.0)
+    crop, areas = occluded_squares()
     assert 190 < areas.min() < 2000 and 3500 < areas.max() < 3700
     rows = crop[..., 3].sum(axis=2)
     np.testing.assert_allclose(rows @ (np.arange(32) + 0.5) / rows.sum(axis=1), 16, atol=0.5)
+
+
+def test_a_faulty_mask_takes_in_a_little_of_its_neighbours():
+    crop, areas = occluded_squares()
+    assert 3700 < areas.max() < 1.4 * 3600
+    assert crop.min() >= 0 and crop.max() < 1.001
 
 
 def test_the_papers_networks_have_the_sizes_of_its_tables():
