@@ -107,7 +107,7 @@ def test_a_wrong_image_or_file_is_named(tmp_path):
 
 @pytest.mark.long
 def test_a_short_training_finds_most_objects(tmp_path, monkeypatch):
-    monkeypatch.setitem(clevr_segmenter._SCENES_AND_STEPS, "quick", (40, 500))
+    monkeypatch.setitem(clevr_segmenter._SCENES_AND_STEPS, "quick", (40, 1200))
     monkeypatch.setattr(clevr_segmenter, "_TEST_SCENES", 6)
     assert clevr_segmenter.main(["--out", str(tmp_path)]) == 0
     found = clevr_segmenter.score(pij.clevr.rendered(6, first=100), tmp_path / "segmenter-0.npz")

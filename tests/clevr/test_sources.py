@@ -74,7 +74,10 @@ _THROUGH_TFDS = """
 import sys
 import numpy as np
 import pij
+import tensorflow_datasets as tfds
 
+# This small archive cannot have the checksum of the published one.
+tfds.download.DownloadManager._register_or_validate_checksums = lambda *_, **__: None
 files, prepared = sys.argv[1:]
 read = {s["image_index"]: (s, i) for s, i in pij.clevr.from_tfds("val", prepared, manual_dir=files)}
 for scene, image in pij.clevr.load(files, "val"):
