@@ -59,11 +59,16 @@ class Store:
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[None]:
         """Times some work, and keeps snapshots of any training in it."""
-        print(f"{name}...", file=sys.stderr, flush=True)
-        began = time.perf_counter()
-        with pij.resumable(self.folder / "snapshots"):
+        with timed(name), pij.resumable(self.folder / "snapshots"):
             yield
-        print(f"{name}: {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def timed(name: str) -> Iterator[None]:
+    print(f"{name}...", file=sys.stderr, flush=True)
+    began = time.perf_counter()
+    yield
+    print(f"{name}: {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
 
 
 def write_json(path: Path, content: Any) -> None:

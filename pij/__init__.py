@@ -4,11 +4,13 @@ from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
-from pij import channels, information
+from pij import channels, heads, information
 from pij.checkpoint import load, save
 from pij.doubt import Doubt
+from pij.inputs.questions import MultipleChoice
 from pij.progressive.audit import Audit, audit
 from pij.progressive.coding import decode, encode
+from pij.progressive.example import Example
 from pij.progressive.give import give
 from pij.progressive.interpret import interpret, interpret_each
 from pij.progressive.knowledge import Knowledge, start
@@ -16,7 +18,9 @@ from pij.progressive.learn import learn
 from pij.progressive.measure import measure
 from pij.progressive.promote import promote
 from pij.progressive.reading import Curve, Reading
+from pij.progressive.retest import retest
 from pij.progressive.split import split
+from pij.progressive.vary import Variation, vary
 from pij.snapshots import resumable
 
 __version__ = version("pij")
@@ -25,14 +29,18 @@ __all__ = [
     "Audit",
     "Curve",
     "Doubt",
+    "Example",
     "Knowledge",
+    "MultipleChoice",
     "Reading",
+    "Variation",
     "audit",
     "channels",
     "clevr",
     "decode",
     "encode",
     "give",
+    "heads",
     "infoexplain",
     "information",
     "interpret",
@@ -42,9 +50,11 @@ __all__ = [
     "measure",
     "promote",
     "resumable",
+    "retest",
     "save",
     "split",
     "start",
+    "vary",
 ]
 
 

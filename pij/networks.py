@@ -5,7 +5,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from pij.runs import Tree
@@ -33,21 +32,6 @@ class MLP(nn.Module):
             x = nn.Dropout(self.dropout, deterministic=not train)(x)
             x = nn.relu(nn.Dense(width)(x))
         return x if self.outputs is None else nn.Dense(self.outputs)(x)
-
-
-class SetHead(nn.Module):
-    """Predicts from a set of objects, whatever their order and padding."""
-
-    outputs: int
-    hidden: int = 64
-
-    @nn.compact
-    def __call__(self, objects: Array, mask: Array) -> Array:
-        """[batch, ..., features] and [batch, ...] -> [batch, outputs]."""
-        each = MLP((self.hidden, self.hidden))(objects.reshape(-1, objects.shape[-1]))
-        each = each.reshape(len(mask), -1, self.hidden) * mask.reshape(len(mask), -1, 1)
-        pooled = jnp.concatenate([each.max(axis=1), each.sum(axis=1) / 8], axis=-1)
-        return MLP((self.hidden,), self.outputs)(pooled)
 
 
 class Modulated(nn.Module):
@@ -78,15 +62,6 @@ class Features(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool = False) -> Array:
         return nn.Dense(self.width)(call(self.network, x, train=train).reshape(len(x), -1))
-
-
-class Head(nn.Module):
-    """Any task head, whether or not it takes `train`."""
-
-    network: nn.Module
-
-    def __call__(self, *inputs: Array, train: bool = False) -> Array:
-        return call(self.network, *inputs, train=train)
 
 
 class Lookup(nn.Module):

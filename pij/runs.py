@@ -22,7 +22,6 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _ACCELERATOR_CHUNK = 64
-_BLOCK_ROWS = 1024
 _COMPILING = threading.Lock()
 
 
@@ -153,18 +152,20 @@ def map_runs(function: Callable[..., Tree], shared: Tree, runs: Tree) -> Tree:
     return in_chunks(lambda chunk, *_: batched(function, brief=True)(shared, chunk), runs)
 
 
-def map_rows(function: Callable[..., Tree], shared: Tree, runs: Tree, rows: np.ndarray) -> Tree:
+def map_rows(
+    function: Callable[..., Tree], shared: Tree, runs: Tree, rows: np.ndarray, block: int = 1024
+) -> Tree:
     """`function(shared, run, rows)` for each run, with results of shape [runs, rows, ...].
 
     Rows go in blocks of one size, which bounds the memory and compiles once for any rows.
     """
     shared = jax.device_put(shared)
-    blocks = np.resize(rows.astype(np.int32), (-(-len(rows) // _BLOCK_ROWS), _BLOCK_ROWS))
+    blocks = np.resize(rows.astype(np.int32), (-(-len(rows) // block), block))
 
     def work(chunk: Tree, real: int, stop: threading.Event) -> Tree:
         chunk = jax.device_put(chunk)
         program = batched(function, more_shared=1)
-        parts = [jax.device_get(program(shared, chunk, block)) for block in blocks]
+        parts = [jax.device_get(program(shared, chunk, some)) for some in blocks]
         return jax.tree.map(lambda *leaves: np.concatenate(leaves, 1)[:, : len(rows)], *parts)
 
     return in_chunks(work, runs)

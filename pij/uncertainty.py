@@ -20,12 +20,14 @@ class Estimate(NamedTuple):
         return np.clip(self.mean[..., None] + [-1.96, 1.96] * self.error[..., None], low, high)
 
 
-def estimate(values: np.ndarray, groups: np.ndarray) -> Estimate:
+def estimate(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
     """The mean of [..., rows], with an error that counts each group as one observation."""
     index = np.unique(groups, return_inverse=True)[1]
     count = index.max() + 1
-    mean = values.mean(axis=-1)
+    mean = np.asarray(np.average(values, axis=-1, weights=weights))
     centred = (values - mean[..., None]).reshape(-1, len(index))
+    if weights is not None:
+        centred *= weights / weights.mean()
     squares = np.array([np.sum(np.bincount(index, row) ** 2) for row in centred])
     error = np.sqrt(squares * count / (count - 1)) if count > 1 else np.full_like(squares, np.inf)
-    return Estimate(np.asarray(mean), error.reshape(np.shape(mean)) / len(index))
+    return Estimate(mean, error.reshape(mean.shape) / len(index))

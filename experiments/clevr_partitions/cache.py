@@ -62,6 +62,7 @@ def read(path: Path, keys: Iterable[str]) -> Table:
 
     A row holds its "scene", "position" and `PROPERTIES`, and whether it is "real", "held out" and
     "found" by the segmenter. If found, "crop", "frame" and "clear" come from the predicted mask.
+    The masks that match no object have rows of their own: "stray scene", "stray crop" and so on.
     """
     with np.load(path, allow_pickle=False) as file:
         return {key: file[key] for key in keys}
@@ -75,10 +76,13 @@ def _describe(cut: Cut, scene: Any, image: np.ndarray) -> Table:
     label[np.flatnonzero(np.bincount(true.ravel())[1:])] = clevr.match(true, labels).label
     found = label > 0
     table = {name: scenes.labels(scene, *spelling) for name, spelling in PROPERTIES.items()}
+    stray = ~np.isin(crops.label, label)
     for key, array in (crops.x | {"clear": crops.clear}).items():
         table[key] = np.zeros((count, *array.shape[1:]), array.dtype)
         table[key][found] = array[np.searchsorted(crops.label, label[found])]
+        table[f"stray {key}"] = array[stray]
     return table | {
+        "stray scene": np.full(stray.sum(), scene["image_index"]),
         "scene": np.full(count, scene["image_index"]),
         "real": np.full(count, scene["split"] != "rendered"),
         "held out": np.full(count, is_held_out(scene)),

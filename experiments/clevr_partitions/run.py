@@ -1,5 +1,6 @@
 """The steps of the experiment, in order."""
 
+import argparse
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import pij
-from experiments.clevr_partitions import figures, scoring, table
-from experiments.clevr_partitions.objects import KINDS, RENDERED, Objects
+from experiments import clevr_scenes, command
+from experiments.clevr_partitions import data, figures, scoring, table
+from experiments.clevr_partitions.objects import KINDS, RENDERED, Objects, load
 from experiments.clevr_partitions.presets import Preset
 from experiments.clevr_scenes import Pair
 from experiments.store import FORMAT, Store, write_json
@@ -41,7 +43,18 @@ def split(
     return pij.split(known, objects.take(rows), gamma=gamma, **preset.split | options)
 
 
-def run(
+def run(options: argparse.Namespace) -> str:
+    """Takes the steps that are not yet stored, writes the results, and returns their table."""
+    seeds, preset = pij.start(options.seeds).seeds, data.preset(options)
+    real = data.real_sources(options)
+    store = command.store(options, data.identity(real, options.labels))
+    parts = data.parts(real, preset)
+    objects = load(data.cached(options, preset, parts))
+    shown = clevr_scenes.chosen(real, held_out=True) if real else iter(parts["rendered test"][0])
+    return _steps(store, objects, preset, seeds, data.describe(parts, options.labels), shown)
+
+
+def _steps(
     store: Store,
     objects: Objects,
     preset: Preset,
@@ -49,7 +62,6 @@ def run(
     about: dict[str, Any],
     shown: Iterator[Pair],
 ) -> str:
-    """Takes the steps that are not yet stored, writes the results, and returns their table."""
     keep = functools.partial(store.knowledge, networks=preset.networks)
     named = pij.start(seeds)
     for name in preset.learn:

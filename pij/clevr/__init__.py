@@ -2,6 +2,7 @@
 
 from pij.clevr.cropping import Crops, crops
 from pij.clevr.matching import Matches, match
+from pij.clevr.questions import Question, properties
 from pij.clevr.renderer import render
 from pij.clevr.sampler import sample_scene
 from pij.clevr.segmenter import segment
@@ -12,12 +13,14 @@ from pij.clevr.sources import Source, from_tfds, load, rendered
 __all__ = [
     "Crops",
     "Matches",
+    "Question",
     "Source",
     "crops",
     "from_tfds",
     "load",
     "masks",
     "match",
+    "properties",
     "render",
     "rendered",
     "sample_scene",

@@ -98,15 +98,17 @@ def read(
 
 
 def real_objects(name: str, array: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    """The examples in an array, all finite. Padding may hold anything."""
+    """The examples in an array, all finite. Padding may hold anything, or be left out."""
     if mask is None:
         check_finite(name, array)
         return array
-    if array.shape[: mask.ndim] != mask.shape:
+    if array.shape[: mask.ndim] == mask.shape:
+        array = array[mask]
+    elif len(array) != mask.sum() or len(array) == len(mask):
         raise ValueError(
-            f"'{name}' has shape {array.shape}, which does not begin with the mask's {mask.shape}."
+            f"'{name}' has shape {array.shape}, which does not begin with the mask's {mask.shape}, "
+            f"nor list its {mask.sum():,} real objects."
         )
-    array = array[mask]
     check_finite(name, array, np.nonzero(mask)[0])
     return array
 

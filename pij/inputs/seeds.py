@@ -23,3 +23,12 @@ def read_seeds(seeds: Any) -> tuple[int, ...]:
     if len(set(listed.tolist())) < len(listed):
         raise ValueError(f"seeds repeats a seed: {listed.tolist()}. Each must be different.")
     return tuple(listed.tolist())
+
+
+def place_of(seed: Any, seeds: tuple[int, ...]) -> int:
+    """Where one of these seeds lies on the seed axis. None means the first."""
+    if seed is None:
+        return 0
+    if not isinstance(seed, numbers.Integral) or seed not in seeds:
+        raise ValueError(f"seed must be one of {list(seeds)}, not {seed!r}.")
+    return seeds.index(seed)

@@ -114,6 +114,16 @@ def read(y: Any, rows: Rows, kinds: Mapping[str, str] | None, beside: str = "x")
     return Target(field, values, None)
 
 
+def read_like(earlier: Target, y: Any, rows: int) -> Target:
+    """Checks more rows of an earlier target, and gives them its classes or its scale."""
+    array = as_array(TARGET, y)
+    check_rows("x", rows, "the target", len(array))
+    check_finite(TARGET, array)
+    values = earlier.field.read(array)
+    values = values if earlier.scaling is None else earlier.scaling.apply(values)
+    return dataclasses.replace(earlier, values=values)
+
+
 def loss(outputs: Array, y: Array) -> Array:
     """`Target.losses` of a network's outputs [n, width], inside a compiled program."""
     if y.ndim == 2:

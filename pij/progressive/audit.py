@@ -69,7 +69,8 @@ def audit(
     options.check_steps(steps)
     examples = example_inputs.read(x, known._fields, mask=mask)
     rows = example_inputs.divide(examples, known._history, groups, test).per_example(examples)
-    codes = samples.standardised(known, examples, rows.of(TRAIN), _ENOUGH_EXAMPLES)
+    codes = samples.draw(known._partitions, examples, _ENOUGH_EXAMPLES)
+    codes = samples.standardise(codes, samples.fit_views(known, codes, rows.of(TRAIN)))
     schedule = dataclasses.replace(probes.THOROUGH, steps=steps or probes.THOROUGH.steps)
     found = probes.dependence(known, codes, rows, schedule)
     return Audit(

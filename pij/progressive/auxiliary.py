@@ -13,7 +13,6 @@ spread over many units.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,15 +21,16 @@ from jax import Array
 
 from pij import components, runs
 from pij.channels import Categorical
-from pij.inputs import targets
 from pij.inputs.fields import Field
 from pij.inputs.view import join, shuffled, spread_over
 from pij.progressive import ceiling, knowledge, samples
 from pij.progressive.autoencoder import Side, Splitting, Terms
 from pij.progressive.knowledge import ELSE, Knowledge
+from pij.progressive.layout import Batch
 from pij.progressive.port import Port
 from pij.progressive.problem import Problem, train_together
 from pij.progressive.reader import Reader, Unlimited, Weights
+from pij.progressive.settings import Settings
 from pij.runs import Tree
 from pij.training import Run, Schedule
 
@@ -68,46 +68,47 @@ class _Joint(struct.PyTreeNode):
     whitener: Any
 
     def _pass(
-        self, params: _Params, run: Run, key: Array, rows: Array, progress: Any, train: bool
+        self, params: _Params, run: Run, key: Array, batch: Batch, progress: Any, train: bool
     ) -> tuple[Terms, Array]:
         """The auto-encoder's mean terms, and the task's cost in the same units."""
-        side, reader = run.frozen.side, self.unlimited.reader
+        side = run.frozen.side
         side = side._replace(frame=side.frame._replace(recovery=(self.whitener, params.correction)))
-        real = None if reader.mask is None else reader.mask[rows].ravel()
+        real = None if batch.mask is None else batch.shown > 0
         terms, code = self.splitting.terms(
-            params.autoencoder, side, key, reader.slots[rows].ravel(), 1.0, train, real
+            params.autoencoder, side, key, batch.examples, 1.0, train, real
         )
         early = progress < _HEAD_START
         code = jnp.where(early, jax.lax.stop_gradient(code), code * run.frozen.spare[None])
-        error, rate = self._task(params.reader, run.frozen.reading, code, key, rows, train)
+        error, rate = self._task(params.reader, run.frozen.reading, code, key, batch, train)
         price = _PORT_GAMMA * jnp.minimum(progress / _PORT_RAMP, 1)
         task = error / run.frozen.scale + price * jnp.maximum(rate, _FREE_NATS)
-        return Terms(*(reader.per_example(term, rows) for term in terms)), _NATS_FOR_THE_TASK * task
+        return Terms(*map(batch.per_example, terms)), _NATS_FOR_THE_TASK * task
 
     def _task(
-        self, weights: Weights, reading: Run, code: Array, key: Array, rows: Array, train: bool
+        self, weights: Weights, reading: Run, code: Array, key: Array, batch: Batch, train: bool
     ) -> tuple[Array, Array]:
         """The head's error given this code of "else", and a bound on the nats that reach it."""
         reader, maybe_key = self.unlimited.reader, key if train else None
-        gathered = self.unlimited.gathered(weights, reading, rows, maybe_key, last=code)
-        features = gathered[..., -1, :]
+        gathered = self.unlimited.gathered(weights, reading, batch, maybe_key, last=code)
+        features = gathered[:, -1]
         noise = _PORT_NOISE * jax.random.normal(jax.random.fold_in(key, 1), features.shape)
-        noise = noise if reader.mask is None else noise * reader.mask[rows][..., None]
-        outputs = reader.answer(weights.head, gathered.at[..., -1, :].add(noise), rows, maybe_key)
-        y = reader.truth(reading.frozen, rows)
-        error = targets.loss(outputs, y).mean() if train else targets.calibrated_loss(outputs, y)
-        return error, _capacity(features.reshape(len(code), -1) / _PORT_NOISE)
+        outputs = reader.answer(weights.head, gathered.at[:, -1].add(noise), batch, maybe_key)
+        features = features if batch.mask is None else features * (batch.shown > 0)[:, None]
+        error = reader.error(outputs, reading.frozen, batch, train)
+        return error, _capacity(features / _PORT_NOISE)
 
     def loss(
         self, params: _Params, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
-        terms, task = self._pass(params, run, key, rows, progress, True)
+        batch = self.unlimited.reader.layout.packed(run.frozen.reading.frozen.task, rows)
+        terms, task = self._pass(params, run, key, batch, progress, True)
         lost, rate = terms.in_training()
         return lost + task, rate
 
     def validate(self, params: _Params, run: Run) -> Array:
         key, rows = runs.key(run.seed, self.splitting.stream), self.splitting.validation
-        terms, task = self._pass(params, run, key, rows, 1.0, False)
+        batch = self.unlimited.reader.layout.plain(run.frozen.reading.frozen.task, rows)
+        terms, task = self._pass(params, run, key, batch, 1.0, False)
         return terms.in_validation(run.gamma, self.splitting.model.adversary) + task
 
 
@@ -131,7 +132,7 @@ def retrain(
     problems: Sequence[Problem],
     ports: Sequence[Port],
     codes: dict[str, np.ndarray],
-    head: nn.Module | None,
+    settings: Settings,
 ) -> list[Knowledge]:
     """For each problem, `known` with an "else" that has been trained beside that task.
 
@@ -139,8 +140,8 @@ def retrain(
         known: With "else". If it has one seed, each of the problems' seeds trains a copy.
         problems: Tasks that are read together.
         ports: Of the reader that will follow.
-        codes: From `samples.standardised`.
-        head: The user's task head.
+        codes: From `samples.standardise`.
+        settings: The user's task head and steps.
     """
     first = problems[0]
     count, examples = len(first.seeds), first.examples
@@ -158,7 +159,7 @@ def retrain(
     ports = [*ports[:-1], Port.of(Field(ELSE, (rest.channel.width,)), ports[-1].network, None)]
     unused = np.zeros((1, 1, examples.size, rest.channel.width), np.float32)
     named = list(codes.values())[:-1]
-    unlimited = Unlimited(Reader.of(problems, ports, [*named, unused], head))
+    unlimited = Unlimited(Reader.of(problems, ports, [*named, unused], settings.head))
     side = rest.sides(samples.draw(knowledge.named(known), examples), with_draws=True)
     correction = np.zeros((count, whitener.shape[1], rest.frame.unit.shape[1]), np.float32)
     spare = _spare_units(splitting, rest.params, side, spread_over(first.training_examples, _ROWS))
@@ -171,7 +172,7 @@ def retrain(
         starts.append((_Params(rest.params, correction, weights), run))
     joint = jax.device_put(_Joint(splitting, unlimited, whitener))
     rate = min(rest.recipe.learning_rate or _LEARNING_RATE, _LEARNING_RATE)
-    schedule = Schedule(first.steps or _STEPS, learning_rate=rate)
+    schedule = settings.schedule(Schedule(_STEPS, learning_rate=rate), first)
     retrained = []
     for trained in train_together(joint, problems, starts, schedule, "auxiliary"):
         recovery = runs.repeat(whitener, count), trained.params.correction

@@ -1,9 +1,9 @@
 """Solving the task with no bottleneck: the ceiling, and the controls that share its method."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import flax.linen as nn
 import numpy as np
 
 from pij import components, runs
@@ -15,31 +15,27 @@ from pij.progressive.reader import Reader, Unlimited, Weights, Wiring
 from pij.progressive.split import Rest
 from pij.training import Run, Schedule
 
-_PROGRESS = 2e-3
+SCHEDULE = Schedule(
+    8000,
+    batch=256,
+    learning_rate=5e-3,
+    weight_decay=0.2,
+    patience=600,
+    min_progress=2e-3,
+    stalled_above=0.95,
+    stalled_patience=3000,
+)
 _RAW_COMPONENTS = 128
 _RAW_PROGRESS = 0.01  # That control is costly, and only a gap of 10% counts.
 
 
 class Fit(NamedTuple):
-    """A network for each seed, trained with no bottleneck."""
+    """A trained network for each seed."""
 
     weights: Weights
     run: Run
     predictions: Predictions
     settled: np.ndarray
-
-
-def schedule(steps: int | None, min_progress: float = _PROGRESS) -> Schedule:
-    return Schedule(
-        steps or 8000,
-        batch=256,
-        learning_rate=5e-3,
-        weight_decay=0.2,
-        patience=600,
-        min_progress=min_progress,
-        stalled_above=0.95,
-        stalled_patience=3000,
-    )
 
 
 def start(problem: Problem, unlimited: Unlimited, closed: int | None = None) -> tuple[Weights, Run]:
@@ -52,27 +48,23 @@ def start(problem: Problem, unlimited: Unlimited, closed: int | None = None) -> 
 def fit(
     problems: Sequence[Problem],
     reader: Reader,
+    schedule: Schedule,
     label: str,
     closed: int | None = None,
-    min_progress: float = _PROGRESS,
 ) -> list[Fit]:
     """Trains on every port, or on all but the one that is `closed`."""
     unlimited = Unlimited(reader)
     starts = [start(problem, unlimited, closed) for problem in problems]
-    plan = schedule(problems[0].steps, min_progress)
-    results = train_together(unlimited, problems, starts, plan, label)
+    results = train_together(unlimited, problems, starts, schedule, label)
     fits = []
     for problem, (_, run), trained in zip(problems, starts, results, strict=True):
-        outputs = [
-            runs.map_rows(Unlimited.outputs, unlimited, (trained.params, run), rows)
-            for rows in (problem.validation, problem.test)
-        ]
-        fits.append(Fit(trained.params, run, problem.predictions(*outputs), trained.settled))
+        predictions = problem.predictions(Unlimited.outputs, unlimited, (trained.params, run))
+        fits.append(Fit(trained.params, run, predictions, trained.settled))
     return fits
 
 
 def fit_on_raw(
-    problems: Sequence[Problem], reader: Reader, rest: Rest, head: nn.Module | None
+    problems: Sequence[Problem], reader: Reader, schedule: Schedule, rest: Rest
 ) -> list[Fit]:
     """The ceiling with x itself in place of "else", which shows what the split has lost.
 
@@ -90,6 +82,5 @@ def fit_on_raw(
         Port.of(Field("whitened", whitened.shape[1:]), None, None),
     ]
     codes = [*reader.codes[:-1], x[None, None], whitened[None, None]]
-    return fit(
-        problems, Reader.of(problems, ports, codes, head), "raw x", min_progress=_RAW_PROGRESS
-    )
+    on_raw = Reader.of(problems, ports, codes, reader.head.network)
+    return fit(problems, on_raw, dataclasses.replace(schedule, min_progress=_RAW_PROGRESS), "raw x")

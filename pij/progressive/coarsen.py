@@ -1,7 +1,7 @@
 """Applies `merging` to the symbolic codes of a limited reader."""
 
 import collections
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 from pij import runs
 from pij.inputs.view import spread_over
 from pij.progressive import merging
+from pij.progressive.port import FEATURES
 from pij.progressive.problem import Problem
 from pij.progressive.reader import Limited, Reader, Weights
 from pij.runs import Tree
@@ -21,12 +22,45 @@ _MAX_PREDICTIONS = 30_000_000
 _LABELS_TO_TRUST = 50
 
 
-def _answer_with(
-    reader: Reader, head: Tree, gathered: Array, rows: Array, where: Array, features: Array
-) -> Array:
-    """The head's outputs with `features` put in where [rows, ..., ports] is true."""
-    features = jnp.broadcast_to(features, gathered.shape)
-    return reader.answer(head, jnp.where(where[..., None], features, gathered), rows)
+class _Scene(NamedTuple):
+    """Some rows as the head sees them, with one example of each singled out.
+
+    Attributes:
+        values: The head's first step, for every slot.
+        tried: Which slot of each row is singled out.
+        gathered, codes: Of the example in that slot.
+    """
+
+    values: Any
+    mask: Any
+    tried: Any
+    gathered: Any
+    codes: tuple[Any, ...]
+
+
+def _look(limited: Limited, weights: Weights, run: Run, rows: Array, lots: Array) -> _Scene:
+    reader = limited.reader
+    batch = reader.layout.shared(run.frozen.task, rows)
+    codes = limited.emit((weights, run), batch.examples).codes
+    gathered = limited.gathered(weights, run, codes)
+    if batch.mask is None:
+        return _Scene(None, None, jnp.ones(len(rows), bool), gathered, codes)
+    values: Any = reader.head.apply({"params": weights.head}, gathered, method="each")
+    slot = jnp.argmax(lots + batch.mask.reshape(lots.shape), axis=1)
+    tried = jax.nn.one_hot(slot, lots.shape[1], dtype=bool).reshape(batch.mask.shape) & batch.mask
+    place = batch.places.reshape(lots.shape)[jnp.arange(len(rows)), slot]
+    return _Scene(batch.lay_out(values), batch.mask, tried, *runs.take((gathered, codes), place))
+
+
+def _answer_with(reader: Reader, head: Tree, scene: _Scene, port: Array, features: Array) -> Any:
+    """The head's outputs, with `features` in one port of the examples that are tried."""
+    where = (jnp.arange(len(reader.ports)) == port)[None, :, None]
+    gathered = jnp.where(where, features[None, None], scene.gathered)
+    values: Any = reader.head.apply({"params": head}, gathered, method="each")
+    if scene.mask is not None:
+        values = jnp.expand_dims(values, range(1, scene.mask.ndim))
+        values = jnp.where(scene.tried[..., None], values, scene.values)
+    return reader.head.apply({"params": head}, values, scene.mask, method="pool")
 
 
 def coarsen(
@@ -41,7 +75,7 @@ def coarsen(
     """For each of `parents`, that run with its symbols merged to suit the γ beside it."""
     reader = limited.reader
     widest = max(port.channel.width for port in reader.ports)
-    most = int(np.clip(_MAX_PREDICTIONS // (widest * reader.outputs), 512, _ROWS))
+    most = int(np.clip(_MAX_PREDICTIONS // (widest * problem.outputs), 512, _ROWS))
     validation = spread_over(problem.validation, most)
     rows = np.concatenate([validation, spread_over(problem.training, most - len(validation))])
 
@@ -83,30 +117,21 @@ class _Trial:
         self.target, self.reader = problem.target, limited.reader
         self.weights, self.run, self.rows = weights, run, rows
         self.head = jax.device_put(weights.head)
-        self.gathered, self.codes, _ = runs.compiled(Limited.emit)(limited, weights, run, rows)
-        mask = problem.examples.mask
-        real = np.ones((len(rows), 1), bool) if mask is None else mask[rows].reshape(len(rows), -1)
-        lots = np.random.default_rng(run.seed).random(real.shape) + real
-        self.tried = real & (lots == lots.max(axis=1, keepdims=True))
-        self.occupied = self.tried.any(axis=1)
-        self.objects = real.sum() / len(rows)
+        lots = np.random.default_rng(run.seed).random((len(rows), problem.slots), np.float32)
+        self.scene = runs.compiled(_look)(limited, weights, run, rows, lots)
+        self.occupied = np.reshape(self.scene.tried, (len(rows), -1)).any(axis=1)
+        self.objects = problem.objects
         self.held_out = (np.arange(len(rows)) < labelled)[self.occupied]
-        unchanged = self._outputs(self._where(-1), np.zeros(self.gathered.shape[-1], np.float32))
+        unchanged = self._outputs(-1, np.zeros(FEATURES, np.float32))
         self.confidence = self.target.confidence(unchanged[:labelled], rows[:labelled])
 
-    def _where(self, port: int) -> Array:
-        where = self.tried[..., None] & (np.arange(len(self.codes)) == port)
-        return jax.device_put(where.reshape(self.gathered.shape[:-1]))
-
-    def _outputs(self, where: Array, features: np.ndarray) -> np.ndarray:
+    def _outputs(self, port: int, features: np.ndarray) -> np.ndarray:
         answer = runs.compiled(_answer_with)
-        return np.asarray(answer(self.reader, self.head, self.gathered, self.rows, where, features))
+        return np.asarray(answer(self.reader, self.head, self.scene, port, features))
 
     def _evidence(self, port: int, used: np.ndarray, symbols: np.ndarray) -> merging.Evidence:
-        where = self._where(port)
-        outputs = np.stack(
-            [self._outputs(where, f) for f in self.weights.ports[port].table[used]], 1
-        )
+        table = self.weights.ports[port].table
+        outputs = np.stack([self._outputs(port, features) for features in table[used]], axis=1)
         predictions = self.target.predictions(self.confidence * outputs[self.occupied])
         y = self.target.values[self.rows[self.occupied]]
         y = y[:, None] == np.arange(self.target.field.width) if self.target.categorical else y
@@ -126,7 +151,7 @@ class _Trial:
         bottleneck, merged = self.weights.ports[port], self.run.frozen.merged[port]
         if not spec.symbolic or not self.run.frozen.open[port] or not self.occupied.any():
             return [(bottleneck, merged)] * len(gammas)
-        tried = np.asarray(self.codes[port])[self.tried.ravel()]
+        tried = np.asarray(self.scene.codes[port])[self.occupied]
         used, symbols, counts = np.unique(tried, return_inverse=True, return_counts=True)
         evidence = self._evidence(port, used, symbols)
         stages = merging.path(evidence)

@@ -17,20 +17,19 @@ from pij.progressive.reader import Reader, Unlimited, Weights
 from pij.training import Run
 
 _EXAMPLES = 4096
+_ROWS_OF_SETS = 1024
 
 
 def insert_bottlenecks(problem: Problem, reader: Reader, ceiling: Fit) -> tuple[Weights, Run]:
     """The ceiling's weights and runs, as those of a limited reader."""
-    rows = spread_over(problem.training, _EXAMPLES)
-    mask = problem.examples.mask
-    real = np.ones(len(rows), bool) if mask is None else mask[rows]
-    seen = None
-    if not all(port.direct for port in reader.ports):
-        mine = ceiling.weights, ceiling.run
-        seen = runs.map_rows(Unlimited.sensitivity, Unlimited(reader), mine, rows)
+    rows = spread_over(problem.training, _ROWS_OF_SETS if problem.in_sets else _EXAMPLES)
 
     def one(index: int) -> Weights:
-        weights = runs.take(ceiling.weights, index)
+        weights, seen = runs.take(ceiling.weights, index), None
+        if not all(port.direct for port in reader.ports):
+            mine = runs.take((ceiling.weights, ceiling.run), slice(index, index + 1))
+            *found, real = runs.map_rows(Unlimited.sensitivity, Unlimited(reader), mine, rows)
+            seen = [each[real] for each in found]
         rng = np.random.default_rng(problem.seeds[index])
         ports = []
         for i, (port, encoder) in enumerate(zip(reader.ports, weights.ports, strict=True)):
@@ -39,14 +38,14 @@ def insert_bottlenecks(problem: Problem, reader: Reader, ceiling: Fit) -> tuple[
                 table = np.pad(encoder["table"], ((0, unused), (0, 0)))
                 ports.append(Bottleneck(None, None, None, None, table))
             else:
-                features, gradients = (spread_over(a[index][real][:, i], _EXAMPLES) for a in seen)
+                features, gradients = spread_over(seen[0][:, i], _EXAMPLES), seen[1][:, i]
                 ports.append(_bottleneck(port, encoder, features, gradients, rng))
         return Weights(tuple(ports), weights.head)
 
     count = len(problem.seeds)
     unmerged = tuple(np.arange(port.channel.width, dtype=np.int32) for port in reader.ports)
     wiring = ceiling.run.frozen._replace(merged=runs.repeat(unmerged, count))
-    return runs.stack([one(index) for index in range(count)]), ceiling.run._replace(frozen=wiring)
+    return runs.stack(runs.in_parallel(one, range(count))), ceiling.run._replace(frozen=wiring)
 
 
 def _bottleneck(

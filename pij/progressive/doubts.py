@@ -106,7 +106,7 @@ def _split_lost(f: Findings) -> Iterator[Doubt]:
         return
     rows = np.concatenate([f.problem.validation, f.problem.test])
     raw, top, closed = (
-        np.concatenate(predictions, axis=1)
+        np.concatenate([predictions.validation, predictions.test], axis=1)
         for predictions in (f.raw.predictions, f.ceiling.predictions, f.closed)
     )
     gain = f.problem.advantage(raw, closed, rows)
@@ -169,6 +169,7 @@ def _few_rows(f: Findings) -> Iterator[Doubt]:
     tested = len(np.unique(problem.rows.groups[problem.test]))
     if tested < 100:
         unit = "rows" if tested == len(problem.test) else "groups"
+        unit = "independent pools of questions" if problem.questions else unit
         reasons.append(f"only {tested} {unit} test it")
     categories = problem.target.field.categories
     if categories:
@@ -211,7 +212,7 @@ def _repeated_rows(f: Findings) -> Iterator[Doubt]:
     problem = f.problem
     values = list(problem.examples.values.values())
     grouped = problem.rows.groups.max() + 1 < len(problem.rows.groups)
-    if grouped or problem.examples.mask is not None or all(v.ndim == 1 for v in values):
+    if grouped or problem.in_sets or all(v.ndim == 1 for v in values):
         return
     ids = division.identify(values)
     counts = np.unique(ids, return_counts=True)[1]

@@ -1,7 +1,8 @@
 """Reading what a new task draws from each partition (He and Toyoizumi, Sec. 4.3)."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -9,7 +10,7 @@ import numpy as np
 
 from pij.channels import Channel
 from pij.inputs import examples as example_inputs
-from pij.inputs import targets
+from pij.inputs.questions import MultipleChoice
 from pij.inputs.seeds import read_seeds
 from pij.progressive import knowledge
 from pij.progressive.knowledge import Knowledge
@@ -32,10 +33,13 @@ def interpret(
     tolerance: float | None = None,
     sharpen: bool = True,
     steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
     channel: Channel | Mapping[str, Channel] | None = None,
     network: nn.Module | Mapping[str, nn.Module] | None = None,
     head: nn.Module | None = None,
     auxiliary: bool = False,
+    raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
     groups: Any = None,
     test: Any = None,
@@ -46,7 +50,7 @@ def interpret(
     Args:
         known: The partitions, which stay as they are.
         x: An array [n, ...], or a mapping of named arrays.
-        y: Classes [n], or numbers [n, ...].
+        y: Classes [n], numbers [n, ...], or a `MultipleChoice` among the rows.
         seeds: For a one-seed `known`, a count or list of seeds to read it with.
         gamma: The weight of each partition's rate, or a list to choose from. The default is a
             sweep scaled to the task.
@@ -55,6 +59,8 @@ def interpret(
         sharpen: Whether to merge symbols of a continuous partition that lead to the same class
             and differ only in how sure they are.
         steps: The most steps in each stage of training.
+        batch: Rows in each step. The default is 128 or 256 by stage, and fewer for large sets.
+        learning_rate: Its peak in every stage. The default is 0.002 or 0.005 by stage.
         channel: The bottleneck, for all partitions or by name. The default is categorical.
         network: A Flax module from a batch of a continuous partition to features, for all such
             partitions or by name.
@@ -62,6 +68,8 @@ def interpret(
             or number. With `mask` it gets [batch, objects, ..., 16 × partitions] and the mask.
         auxiliary: Whether to first train a copy of "else" on the task and on rebuilding x together,
             which recovers what the split lost and the task needs.
+        raw_check: Whether to solve the task from x too, to see what the split has lost. For
+            images that can cost more than the reading. Without it, nothing warns `split_lost`.
         kinds: "categorical" or "continuous" for "target", or for a field new to `known`.
         groups: A label for each row. Rows that share one are all trained on or all held out.
         test: A boolean mask of the test rows.
@@ -69,12 +77,23 @@ def interpret(
             in nats per real object.
     """
     knowledge.check(known, "interpret")
-    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head, auxiliary)
+    settings = Settings(
+        gamma,
+        tolerance,
+        sharpen,
+        steps,
+        batch,
+        learning_rate,
+        channel,
+        network,
+        head,
+        auxiliary,
+        raw_check,
+    )
     chosen = _check(known, settings, seeds)
     examples = example_inputs.read(x, known._fields, kinds, mask)
     rows = example_inputs.divide(examples, known._history, groups, test)
-    target = targets.read(y, rows, kinds)
-    return read(known, [Problem(examples, rows, target, chosen, steps)], settings)[0]
+    return read(known, rows, [Problem.of(examples, rows, y, chosen, kinds)], settings)[0]
 
 
 def interpret_each(
@@ -87,10 +106,13 @@ def interpret_each(
     tolerance: float | None = None,
     sharpen: bool = True,
     steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
     channel: Channel | Mapping[str, Channel] | None = None,
     network: nn.Module | Mapping[str, nn.Module] | None = None,
     head: nn.Module | None = None,
     auxiliary: bool = False,
+    raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
     groups: Any = None,
     test: Any = None,
@@ -105,10 +127,22 @@ def interpret_each(
     Args:
         known: The partitions, which stay as they are.
         x: An array [n, ...], or a mapping of named arrays.
-        tasks: Name -> classes [n] or numbers [n, ...]. The options of `interpret` apply to each.
+        tasks: Name -> a `y` of `interpret`, whose options apply to each.
     """
     knowledge.check(known, "interpret_each")
-    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head, auxiliary)
+    settings = Settings(
+        gamma,
+        tolerance,
+        sharpen,
+        steps,
+        batch,
+        learning_rate,
+        channel,
+        network,
+        head,
+        auxiliary,
+        raw_check,
+    )
     chosen = _check(known, settings, seeds)
     if not hasattr(tasks, "keys") or not 0 < len(tasks.keys()) <= MAX_TASKS:
         raise ValueError(f"tasks must map from 1 to {MAX_TASKS:,} names to targets.")
@@ -117,20 +151,28 @@ def interpret_each(
     alike = collections.defaultdict(list)
     for name, y in dict(tasks).items():
         try:
-            target = targets.read(y, rows, kinds)
+            problem = Problem.of(examples, rows, y, chosen, kinds)
         except ValueError as error:
             raise ValueError(f"Task {name!r}: {error}") from None
-        alike["classes" if target.categorical else target.field.width].append((name, target))
+        alike[_form(y, problem)].append((name, problem))
     readings: dict[str, Reading] = {}
     for group in alike.values():
-        outputs = max(target.field.width for _, target in group)
+        outputs = max(problem.outputs for _, problem in group)
         for first in range(0, len(group), _TASKS_TOGETHER):
             names, some = zip(*group[first : first + _TASKS_TOGETHER], strict=True)
             problems = [
-                Problem(examples, rows, t, chosen, steps, i, outputs) for i, t in enumerate(some)
+                dataclasses.replace(problem, task=i, most_outputs=outputs)
+                for i, problem in enumerate(some)
             ]
-            readings.update(zip(names, read(known, problems, settings), strict=True))
+            readings.update(zip(names, read(known, rows, problems, settings), strict=True))
     return {name: readings[name] for name in dict(tasks)}
+
+
+def _form(y: Any, problem: Problem) -> Hashable:
+    """What tasks must have in common to share a compiled program."""
+    if isinstance(y, MultipleChoice):
+        return y.options, y.questions, y.test_questions
+    return "classes" if problem.target.categorical else problem.outputs
 
 
 def _check(known: Knowledge, settings: Settings, seeds: Any) -> np.ndarray:

@@ -104,6 +104,11 @@ def for_seeds(known: Knowledge, seeds: tuple[int, ...]) -> Knowledge:
     return runs.take(known, np.arange(len(seeds)) % len(known.seeds)).replace(seeds=seeds)
 
 
+def select(known: Knowledge, places: Any) -> Knowledge:
+    """`known` with the seeds at these places on its seed axis."""
+    return runs.take(known, places).replace(seeds=tuple(known.seeds[place] for place in places))
+
+
 def is_bare(known: Knowledge) -> bool:
     """Whether x is a plain array."""
     return [field.name for field in known._fields] == [BARE]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pij.channels import Channel
 from pij.inputs import examples as example_inputs
-from pij.inputs import targets
+from pij.inputs.questions import MultipleChoice
 from pij.progressive import knowledge
 from pij.progressive.give import Given
 from pij.progressive.knowledge import ELSE, Knowledge
@@ -29,10 +29,13 @@ def measure(
     tolerance: float | None = None,
     sharpen: bool = True,
     steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
     channel: Channel | Mapping[str, Channel] | None = None,
     network: nn.Module | Mapping[str, nn.Module] | None = None,
     head: nn.Module | None = None,
     auxiliary: bool = False,
+    raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
     groups: Any = None,
     test: Any = None,
@@ -45,7 +48,7 @@ def measure(
 
     Args:
         concepts: Name -> array [n, ...]. Each is a partition.
-        y: Classes [n], or numbers [n, ...].
+        y: Classes [n], numbers [n, ...], or a `MultipleChoice` among the rows.
         rest: An array [n, ...] such as embeddings, or a mapping of named arrays. What the concepts
             leave of it becomes the partition "else".
         seeds: A count, or a list of seeds.
@@ -53,11 +56,25 @@ def measure(
     If `concepts` or `rest` is a pandas DataFrame, the columns are understood as `pij interpret`
     understands a file's, and `y`, `groups` and `test` may name columns.
     """
-    settings = Settings(gamma, tolerance, sharpen, steps, channel, network, head, auxiliary)
+    settings = Settings(
+        gamma,
+        tolerance,
+        sharpen,
+        steps,
+        batch,
+        learning_rate,
+        channel,
+        network,
+        head,
+        auxiliary,
+        raw_check,
+    )
     if not (_is_frame(concepts) or _is_frame(rest)):
         return measure_arrays(concepts, y, rest, seeds, settings, kinds, groups, test, mask)
     if mask is not None:
         raise ValueError("mask= is for arrays of sets. A data frame has one example in each row.")
+    if isinstance(y, MultipleChoice):
+        raise ValueError("MultipleChoice is for arrays. Give a mapping of the frame's columns.")
     # Late, so that `import pij` loads no table code.
     from pij.progressive.tabular import measure_table
     from pij.tables import frames
@@ -97,11 +114,10 @@ def measure_arrays(
     settings.check(names if rest is None else [*names, ELSE])
     examples = example_inputs.read(x, (), kinds, mask)
     rows = example_inputs.divide(examples, (), groups, test)
-    target = targets.read(y, rows, kinds, beside=f"'{names[0]}'")
+    problem = Problem.of(examples, rows, y, np.array(known.seeds, np.int32), kinds, f"'{names[0]}'")
 
     given = tuple(Given(examples.fields[name]) for name in names)
     known = Knowledge(known.seeds, given, tuple(examples.fields.values()))
     if rest is not None:
         known = extend(known, None, examples, rows, Recipe(steps=settings.steps))
-    problem = Problem(examples, rows, target, np.array(known.seeds, np.int32), settings.steps)
-    return read(known, [problem], settings)[0]
+    return read(known, rows, [problem], settings)[0]

@@ -12,6 +12,11 @@ def check_steps(steps: Any) -> None:
         raise ValueError(f"steps must be a whole number above 0, not {steps!r}.")
 
 
+def check_batch(batch: Any) -> None:
+    if batch is not None and not (isinstance(batch, numbers.Integral) and 0 < int(batch) <= 2**16):
+        raise ValueError(f"batch must be a whole number from 1 to 65,536, not {batch!r}.")
+
+
 def check_weight(name: str, value: Any) -> None:
     if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
         raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")

@@ -5,24 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from pij.inputs.division import TEST
-from pij.progressive import audit, auxiliary, ceiling, knowledge, probes, samples, sweep
+from pij.inputs.examples import Rows, remember
+from pij.progressive import audit, auxiliary, ceiling, knowledge, probes, samples, summary, sweep
 from pij.progressive.knowledge import ELSE, Knowledge
 from pij.progressive.problem import Problem
 from pij.progressive.reader import Limited, Reader
 from pij.progressive.reading import Reading
 from pij.progressive.settings import Settings
-from pij.progressive.summary import summarise
+from pij.progressive.solution import Solution, at_points
 
 
-def read(known: Knowledge, problems: Sequence[Problem], settings: Settings) -> list[Reading]:
-    """A reading for each problem. The targets are all classes, or all numbers of one width."""
+def read(
+    known: Knowledge, rows: Rows, problems: Sequence[Problem], settings: Settings
+) -> list[Reading]:
+    """A reading for each problem, given the division of the rows of x.
+
+    The targets are all classes, all numbers of one width, or all questions of one size.
+    """
     first, names = problems[0], known.names
-    each = first.rows.per_example(first.examples)
+    examples, each = first.examples, rows.per_example(first.examples)
     ports = settings.ports(known, classes=first.outputs * first.target.categorical)
-    codes = samples.standardised(known, first.examples, first.training_examples)
+    codes = samples.draw(known._partitions, examples)
+    views = samples.fit_views(known, codes, first.training_examples)
+    codes = samples.standardise(codes, views)
     if settings.auxiliary:
-        sources = auxiliary.retrain(known, problems, ports, codes, settings.head)
-        rests = [samples.draw(source._partitions, first.examples)[ELSE] for source in sources]
+        sources = auxiliary.retrain(known, problems, ports, codes, settings)
+        rests = [samples.draw(source._partitions, examples)[ELSE] for source in sources]
         dependence = [
             probes.dependence(source, codes | {ELSE: rest}, each)
             for source, rest in zip(sources, rests, strict=True)
@@ -36,31 +44,47 @@ def read(known: Knowledge, problems: Sequence[Problem], settings: Settings) -> l
     del codes
     limited = Limited(reader, np.array([knowledge.stream("read", names, name) for name in names]))
 
-    tops = ceiling.fit(problems, reader, "ceiling")
+    schedule = settings.schedule(ceiling.SCHEDULE, first)
+    tops = ceiling.fit(problems, reader, schedule, "ceiling")
     without_else = raw = retention = None
     if ELSE in names:
         splits = sources if settings.auxiliary else [known]
-        retention = [audit.kept(split, first.examples, each.of(TEST))[0] for split in splits]
-        without_else = ceiling.fit(problems, reader, "no else", closed=len(names) - 1)
-        raw = ceiling.fit_on_raw(problems, reader, known.partitions[ELSE], settings.head)
+        retention = [audit.kept(split, examples, each.of(TEST))[0] for split in splits]
+        without_else = ceiling.fit(problems, reader, schedule, "no else", closed=len(names) - 1)
+        if settings.raw_check:
+            raw = ceiling.fit_on_raw(problems, reader, schedule, known.partitions[ELSE])
     sweeps = sweep.sweep(problems, limited, tops, settings)
     tolerance = settings.tolerance
     if tolerance is None:
         tolerance = 0.01 if first.target.categorical else 0.04
-    return [
-        summarise(
-            known,
-            problem,
-            limited,
-            sweeps[i],
-            sweep.choose(problem, sweeps[i], tops[i], tolerance),
+    history = remember(known._history, examples, rows)
+
+    def reading(i: int) -> Reading:
+        problem, swept = problems[i], sweeps[i]
+        choice = sweep.choose(problem, swept, tops[i], tolerance)
+        solution = Solution(
+            sources[i],
+            views,
+            reader.ports,
+            reader.head,
+            limited.streams,
+            chosen=at_points(problem, limited, swept, choice),
+            closed=at_points(problem, limited, swept, np.full_like(choice, -1)),
             ceiling=tops[i],
             without_else=without_else[i] if without_else else None,
             raw=raw[i] if raw else None,
             dependence=dependence[i],
+        )
+        return summary.summarise(
+            known,
+            problem,
+            limited,
+            solution,
+            curve=summary.curve(known, problem, swept),
+            gamma=swept.gamma[np.arange(len(choice)), choice],
             retention=retention[i % len(retention)] if retention else None,
-            retrained=sources[i].partitions[ELSE] if settings.auxiliary else None,
+            history=history,
             flags=settings.flags,
         )
-        for i, problem in enumerate(problems)
-    ]
+
+    return [reading(i) for i in range(len(problems))]

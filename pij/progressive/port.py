@@ -115,6 +115,10 @@ class Port:
         features = self.channel.sample(key, stats, progress) @ weights.table
         return features, self.channel.penalty(stats, weights.prior)
 
+    def received(self, weights: Bottleneck, code: Array) -> Array:
+        """Features for the head [n, FEATURES], from a finished code."""
+        return weights.table[code] if self.symbolic else code @ weights.table
+
     def emit(
         self, weights: Bottleneck, merged: Array, code: Array, keys: Array
     ) -> tuple[Array, Array | None]:

@@ -109,7 +109,7 @@ class _Probing(struct.PyTreeNode):
 def dependence(
     known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule | None = None
 ) -> Dependence:
-    """Probes for every named partition, given `samples.standardised` and each example's role."""
+    """Probes for every named partition, given `samples.standardise` and each example's role."""
     names = [name for name in known.names if name != ELSE]
     is_else = np.array([name == ELSE for name in known.names])
     wanted = {}

@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pij import runs
+from pij.inputs import targets
 from pij.inputs.division import TEST, TRAIN, VALIDATION
-from pij.inputs.examples import Examples, Rows
+from pij.inputs.examples import TARGET, Examples, Rows
+from pij.inputs.fields import Field
+from pij.inputs.questions import MultipleChoice, Questions, draw
 from pij.inputs.targets import Target
 from pij.inputs.view import spread_over
 from pij.runs import Tree
@@ -17,13 +20,19 @@ from pij.training import Objective, Run, Schedule, Trained, train
 from pij.uncertainty import Estimate, estimate
 
 _MAX_VALIDATION_ROWS = 8192
+_SLOTS_A_BLOCK = 400_000
 
 
 class Predictions(NamedTuple):
-    """Calibrated class probabilities or standardised numbers, [runs, rows, width]."""
+    """Calibrated class probabilities or standardised numbers, [runs, rows, width].
+
+    Attributes:
+        confidence: The factor on each run's outputs that calibrated them.
+    """
 
     validation: np.ndarray
     test: np.ndarray
+    confidence: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,23 +40,70 @@ class Problem:
     """The rows, the target and the seeds.
 
     Attributes:
+        rows: Those of the task: the rows of x, or for multiple choice the questions.
         seeds: The seed of each reading, shape [seeds].
-        steps: The user's limit on the steps of each stage of training.
         task: Its place among the tasks that are read together, which differ only in their targets.
         most_outputs: What the widest of those tasks needs from the head that they share.
+        earlier_guess: Stands for `guess` where no row trains.
     """
 
     examples: Examples
     rows: Rows
     target: Target
     seeds: np.ndarray
-    steps: int | None
+    questions: Questions | None = None
     task: int = 0
     most_outputs: int = 0
+    earlier_guess: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        examples: Examples,
+        rows: Rows,
+        y: Any,
+        seeds: np.ndarray,
+        kinds: Mapping[str, str] | None,
+        beside: str = "x",
+    ) -> "Problem":
+        """Checks `y` against the divided rows of x, which errors call `beside`."""
+        if not isinstance(y, MultipleChoice):
+            return cls(examples, rows, targets.read(y, rows, kinds, beside), seeds)
+        asked = draw(y, rows)
+        target = Target(Field(TARGET, (), tuple(range(y.options))), asked.answers, None)
+        return cls(examples, asked.rows, target, seeds, asked)
 
     @property
     def outputs(self) -> int:
         return max(self.most_outputs, self.target.field.width)
+
+    @property
+    def in_sets(self) -> bool:
+        """Whether a row shows more than one example."""
+        return self.examples.mask is not None or self.questions is not None
+
+    @functools.cached_property
+    def example_rows(self) -> Rows:
+        return (self.questions.sources if self.questions else self.rows).per_example(self.examples)
+
+    @functools.cached_property
+    def shown(self) -> np.ndarray:
+        """How many rows show each example."""
+        if self.questions is None:
+            return np.ones(self.examples.size)
+        times = np.bincount(self.questions.members.ravel(), minlength=self.examples.rows)
+        return times[self.examples.owner] * 1.0
+
+    @property
+    def slots(self) -> int:
+        """How many examples a row has room for."""
+        objects = 1 if self.examples.mask is None else self.examples.mask[0].size
+        return objects * (self.questions.members.shape[1] if self.questions else 1)
+
+    @property
+    def objects(self) -> float:
+        """How many examples a row shows, on average."""
+        return float(self.shown.sum() / len(self.rows.roles))
 
     @functools.cached_property
     def training(self) -> np.ndarray:
@@ -55,7 +111,7 @@ class Problem:
 
     @functools.cached_property
     def training_examples(self) -> np.ndarray:
-        return self.rows.per_example(self.examples).of(TRAIN)
+        return self.example_rows.of(TRAIN)
 
     @functools.cached_property
     def validation(self) -> np.ndarray:
@@ -68,6 +124,8 @@ class Problem:
     @functools.cached_property
     def guess(self) -> np.ndarray:
         """The best prediction that ignores the input."""
+        if self.earlier_guess is not None:
+            return self.earlier_guess
         return self.target.constant_guess(self.training)
 
     @functools.cached_property
@@ -75,14 +133,30 @@ class Problem:
         """The loss of that guess on the validation rows, kept above zero to serve as a scale."""
         return max(float(self.target.losses(self.guess, self.validation).mean()), 1e-4)
 
-    def calibrate(self, on_validation: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Predictions from outputs [runs, rows, width], as sure as the validation rows warrant."""
-        factors = [self.target.confidence(one, self.validation) for one in on_validation]
-        return self.target.predictions(outputs * np.array(factors, np.float32)[:, None, None])
+    def answers(
+        self, outputs: Callable[..., Tree], reader: Tree, mine: Tree, rows: np.ndarray
+    ) -> np.ndarray:
+        """`outputs(reader, run, rows)` for each of `mine`, [runs, rows, width]."""
+        if self.questions is None:
+            return runs.map_rows(outputs, reader, mine, rows)
+        # Questions share their examples, so a large block costs little more than a small one.
+        block = int(np.clip(_SLOTS_A_BLOCK // self.slots, 1, 4096))
+        return runs.map_rows(outputs, reader, mine, rows, block)
 
-    def predictions(self, on_validation: np.ndarray, on_test: np.ndarray) -> Predictions:
-        both = self.calibrate(on_validation, np.concatenate([on_validation, on_test], axis=1))
-        return Predictions(*np.split(both, [len(self.validation)], axis=1))
+    def confidence(self, on_validation: np.ndarray) -> np.ndarray:
+        """For each run's outputs [runs, rows, width], the factor that those rows warrant."""
+        factors = [self.target.confidence(one, self.validation) for one in on_validation]
+        return np.array(factors, np.float32)
+
+    def calibrate(self, confidence: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return self.target.predictions(outputs * confidence[:, None, None])
+
+    def predictions(self, outputs: Callable[..., Tree], reader: Tree, mine: Tree) -> Predictions:
+        """The `answers` on the validation and the test rows, calibrated."""
+        parts = [self.answers(outputs, reader, mine, r) for r in (self.validation, self.test)]
+        confidence = self.confidence(parts[0])
+        on_validation, on_test = (self.calibrate(confidence, part) for part in parts)
+        return Predictions(on_validation, on_test, confidence)
 
     def advantage(self, better: np.ndarray, worse: np.ndarray, rows: np.ndarray) -> Estimate:
         """By how much one set of predictions has a lower loss than another on the same rows."""

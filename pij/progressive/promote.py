@@ -14,10 +14,12 @@ from pij.channels import Channel
 from pij.inputs import examples as example_inputs
 from pij.inputs.examples import Examples
 from pij.inputs.fields import Field
+from pij.inputs.seeds import place_of
 from pij.progressive import knowledge
 from pij.progressive.knowledge import ELSE, Codes, Knowledge
 from pij.progressive.port import Bottleneck, Port
 from pij.progressive.reading import Reading
+from pij.progressive.solution import Solution
 from pij.progressive.split import Rest, code_space, extend
 
 
@@ -73,6 +75,8 @@ def promote(
     name: str,
     x: Any,
     *,
+    seed: int | None = None,
+    warm: bool = False,
     gamma: float | None = None,
     adversary: float | None = None,
     steps: int | None = None,
@@ -94,6 +98,9 @@ def promote(
         reading: From `interpret`.
         name: Of the new partition.
         x: An array [n, ...], or a mapping of named arrays.
+        seed: One of the reading's seeds, to go on with that one alone.
+        warm: Whether the split starts from the old "else" and its decoder, which then need fewer
+            steps. The channel and the networks must stay as they are.
     """
     knowledge.check(known, "promote")
     if ELSE not in known.names:
@@ -121,19 +128,34 @@ def promote(
     recipe = dataclasses.replace(
         known.partitions[ELSE].recipe, **{k: v for k, v in changes.items() if v is not None}
     )
+    if warm and not (channel is None and network is None and decoder is None):
+        raise ValueError("warm=True keeps the old channel, network and decoder. Leave them out.")
     examples = example_inputs.read(x, known._fields, mask=mask)
     # The concept was trained on the reading's rows, so their roles bind later steps too.
     history = reading._history
     rows = example_inputs.divide(examples, history, groups, test)
-    empty = [
-        seed for seed, nats in zip(reading.seeds, reading.nats[ELSE], strict=True) if nats < 1e-3
-    ]
+    places = np.arange(len(reading.seeds)) if seed is None else [place_of(seed, reading.seeds)]
+    empty = [reading.seeds[place] for place in places if reading.nats[ELSE][place] < 1e-3]
     if empty:
         warnings.warn(
             f"The task drew nothing from 'else' in seeds {empty}, so '{name}' is empty there.",
             stacklevel=2,
         )
 
-    known = knowledge.for_seeds(known, reading.seeds).replace(_history=history)
-    promoted = Promoted(name, reading._retrained or known.partitions[ELSE], reading._concept)
-    return extend(known, promoted, examples, rows, recipe)
+    source = knowledge.for_seeds(reading._solution.source, reading.seeds).partitions[ELSE]
+    promoted = runs.take(Promoted(name, source, _concept(reading._solution)), places)
+    known = knowledge.select(knowledge.for_seeds(known, reading.seeds), places)
+    return extend(known.replace(_history=history), promoted, examples, rows, recipe, warm)
+
+
+def _concept(solution: Solution) -> Concept:
+    weights, run = solution.chosen.weights, solution.chosen.run
+    return Concept(
+        solution.ports[-1],
+        int(solution.streams[-1]),
+        run.seed,
+        weights.ports[-1],
+        run.frozen.merged[-1],
+        run.frozen.open[:, -1],
+        solution.labels[-1],
+    )

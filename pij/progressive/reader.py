@@ -13,9 +13,10 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from pij import networks, runs
+from pij import heads, networks, runs
 from pij.inputs import targets
 from pij.progressive import knowledge, samples
+from pij.progressive.layout import Batch, Layout
 from pij.progressive.port import FEATURES, Port
 from pij.progressive.problem import Problem
 from pij.runs import Tree
@@ -49,6 +50,49 @@ class Wiring(NamedTuple):
         source = problem.task * count + np.arange(count)
         return cls(np.full(count, problem.task), source, runs.repeat(np.float32(is_open), count))
 
+    def gather(self, features: Sequence[Array]) -> Array:
+        """The ports' features as [examples, ports, FEATURES], zero where closed."""
+        return jnp.stack(features, axis=1) * self.open[None, :, None]
+
+
+class Head(nn.Module):
+    """Any task head, in two steps. For all but an `ObjectHead` the first does nothing."""
+
+    network: nn.Module
+    outputs: int
+
+    def each(self, gathered: Array) -> Array:
+        features = gathered.reshape(len(gathered), -1)
+        if isinstance(self.network, heads.ObjectHead):
+            return self.network.each(features)
+        return features
+
+    def pool(self, values: Array, mask: Array | None, train: bool = False) -> Array:
+        if isinstance(self.network, heads.ObjectHead) and mask is not None:
+            outputs = self.network.pool(values, mask)
+        else:
+            inputs = (values,) if mask is None else (values, mask)
+            outputs = networks.call(self.network, *inputs, train=train)
+        if outputs.size != len(values) * self.outputs:
+            raise ValueError(
+                f"The head gives shape {outputs.shape[1:]} for each row, but the target needs "
+                f"({self.outputs},): one output for each class or number."
+            )
+        return outputs.reshape(len(values), self.outputs)
+
+    def __call__(self, gathered: Array, batch: Batch, train: bool = False) -> Array:
+        return self.pool(batch.lay_out(self.each(gathered)), batch.mask, train)
+
+
+def head_for(problem: Problem, network: nn.Module | None) -> Head:
+    if isinstance(network, heads.ObjectHead) and not problem.in_sets:
+        raise ValueError(f"{type(network).__name__} is a head for sets of objects. Pass mask=.")
+    if network is None and problem.in_sets:
+        network = heads.ChoiceHead() if problem.questions else heads.SetHead(problem.outputs)
+    if network is None:
+        network = networks.MLP((128, 128), problem.outputs)
+    return Head(network, problem.outputs)
+
 
 class Reader(struct.PyTreeNode):
     """The data and the head.
@@ -56,79 +100,42 @@ class Reader(struct.PyTreeNode):
     Attributes:
         codes: For each port, [seeds, draws, examples, ...].
         y: The targets, [tasks, rows] or [tasks, rows, width].
-        slots: Index of the example in each slot: [rows], or [rows, objects, ...] for sets.
-        mask: For sets, which slots are real.
     """
 
     ports: tuple[Port, ...] = struct.field(pytree_node=False)
-    head: nn.Module = struct.field(pytree_node=False)
-    outputs: int = struct.field(pytree_node=False)
+    head: Head = struct.field(pytree_node=False)
     codes: tuple[Any, ...]
     y: Any
-    slots: Any
-    mask: Any
-    validation: Any
+    layout: Layout
 
     @classmethod
     def of(
         cls,
         problems: Sequence[Problem],
-        ports: list[Port],
-        codes: list[np.ndarray],
+        ports: Sequence[Port],
+        codes: Sequence[np.ndarray],
         head: nn.Module | None,
     ) -> "Reader":
-        examples, width = problems[0].examples, problems[0].outputs
         y = np.stack([problem.target.values for problem in problems])
-        if head is None:
-            flat = examples.mask is None
-            head = networks.MLP((128, 128), width) if flat else networks.SetHead(width)
-        slots = examples.pad(np.arange(examples.size, dtype=np.int32)[None])[0]
-        arrays = tuple(codes), y, slots, examples.mask, problems[0].validation
-        return cls(tuple(ports), head, width, *jax.device_put(arrays))
+        arrays = jax.device_put((tuple(codes), y, Layout.of(problems)))
+        return cls(tuple(ports), head_for(problems[0], head), *arrays)
 
-    def inputs(self, wiring: Wiring, rows: Array, key: Array | None = None) -> list[Array]:
-        """Each port's input for every slot of these rows. A key picks a draw for training."""
+    def inputs(self, wiring: Wiring, examples: Array, key: Array | None = None) -> list[Array]:
+        """Each port's input. A key picks a draw for training."""
         draw = 0 if key is None else jax.random.key_data(key)[0]
-        slots = self.slots[rows].ravel()
-        return [samples.pick(code, wiring.source, draw, slots) for code in self.codes]
+        return [samples.pick(code, wiring.source, draw, examples) for code in self.codes]
 
-    def truth(self, wiring: Wiring, rows: Array) -> Array:
-        return self.y[wiring.task, rows]
-
-    def gather(self, features: list[Array], wiring: Wiring, rows: Array) -> Array:
-        """The ports' features as [rows, ..., ports, FEATURES], zero where closed or padded."""
-        joined = jnp.stack(features, axis=1) * wiring.open[None, :, None]
-        joined = joined.reshape(len(rows), *self.slots.shape[1:], *joined.shape[1:])
-        return joined if self.mask is None else joined * self.mask[rows][..., None, None]
-
-    def _head_inputs(self, gathered: Array, rows: Array) -> tuple[Array, ...]:
-        joined = gathered.reshape(*gathered.shape[:-2], -1)
-        return (joined,) if self.mask is None else (joined, self.mask[rows])
-
-    def initial_head(self, key: Array) -> Tree:
-        gathered = jnp.zeros((1, *self.slots.shape[1:], len(self.ports), FEATURES))
-        inputs = self._head_inputs(gathered, self.validation[:1])
-        return networks.initialise(networks.Head(self.head), key, *inputs)
-
-    def answer(self, head: Tree, gathered: Array, rows: Array, key: Array | None = None) -> Array:
+    def answer(self, head: Tree, gathered: Array, batch: Batch, key: Array | None = None) -> Any:
         """Logits or standardised numbers [rows, outputs]. A key means that it is training."""
-        outputs: Any = networks.Head(self.head).apply(
-            {"params": head},
-            *self._head_inputs(gathered, rows),
-            train=key is not None,
-            rngs=None if key is None else {"dropout": key},
-        )
-        if outputs.size != len(rows) * self.outputs:
-            raise ValueError(
-                f"The head gives shape {outputs.shape[1:]} for each row, but the target needs "
-                f"({self.outputs},): one output for each class or number."
-            )
-        return outputs.reshape(len(rows), self.outputs)
+        rngs = None if key is None else {"dropout": key}
+        return self.head.apply({"params": head}, gathered, batch, key is not None, rngs=rngs)
 
-    def per_example(self, values: Array, rows: Array) -> Array:
-        """The mean over the real slots of these rows, from [slots, ...]."""
-        weights = jnp.ones(len(rows)) if self.mask is None else self.mask[rows].ravel() * 1.0
-        return jnp.tensordot(weights, values, 1) / jnp.maximum(weights.sum(), 1)
+    def error(self, outputs: Array, wiring: Wiring, batch: Batch, train: bool) -> Array:
+        """The mean loss, which outside training is at the best confidence."""
+        y = self.y[wiring.task, batch.rows]
+        if train:
+            return batch.per_row(targets.loss(outputs, y))
+        return targets.calibrated_loss(outputs, y)
 
 
 class Unlimited(struct.PyTreeNode):
@@ -139,61 +146,64 @@ class Unlimited(struct.PyTreeNode):
     def initial(self, run: Run) -> Weights:
         reader = self.reader
         keys = jax.random.split(runs.key(run.seed, knowledge.stream("read")), len(reader.ports) + 1)
-        inputs = reader.inputs(run.frozen, reader.validation[:1])
-        encoders = map(Port.initial, reader.ports, keys, inputs)
-        return Weights(tuple(encoders), reader.initial_head(keys[-1]))
+        batch = reader.layout.plain(run.frozen.task, reader.layout.validation[:1])
+        encoders = map(Port.initial, reader.ports, keys, reader.inputs(run.frozen, batch.examples))
+        gathered = jnp.zeros((len(batch.examples), len(reader.ports), FEATURES))
+        return Weights(tuple(encoders), networks.initialise(reader.head, keys[-1], gathered, batch))
 
     def gathered(
         self,
         weights: Weights,
         run: Run,
-        rows: Array,
+        batch: Batch,
         key: Array | None = None,
         last: Array | None = None,
     ) -> Array:
         """The head's input, with `last` in place of the last port's code if it is given."""
-        inputs = self.reader.inputs(run.frozen, rows, key)
+        inputs = self.reader.inputs(run.frozen, batch.examples, key)
         if last is not None:
             inputs[-1] = last
-        features = [
-            port.features(encoder, code, key)
-            for port, encoder, code in zip(self.reader.ports, weights.ports, inputs, strict=True)
-        ]
-        return self.reader.gather(features, run.frozen, rows)
+        ports = zip(self.reader.ports, weights.ports, inputs, strict=True)
+        return run.frozen.gather([port.features(own, code, key) for port, own, code in ports])
+
+    def _answer(self, weights: Weights, run: Run, batch: Batch, key: Array | None = None) -> Array:
+        return self.reader.answer(weights.head, self.gathered(weights, run, batch, key), batch, key)
 
     def loss(
         self, params: Weights, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
-        outputs = self.reader.answer(params.head, self.gathered(params, run, rows, key), rows, key)
-        return targets.loss(outputs, self.reader.truth(run.frozen, rows)).mean(), jnp.zeros(())
+        batch = self.reader.layout.packed(run.frozen.task, rows)
+        outputs = self._answer(params, run, batch, key)
+        return self.reader.error(outputs, run.frozen, batch, train=True), jnp.zeros(())
 
     def outputs(self, mine: tuple[Weights, Run], rows: Array) -> Array:
-        return self.reader.answer(mine[0].head, self.gathered(*mine, rows), rows)
+        return self._answer(*mine, self.reader.layout.shared(mine[1].frozen.task, rows))
 
     def validate(self, params: Weights, run: Run) -> Array:
-        rows = self.reader.validation
-        outputs = self.outputs((params, run), rows)
-        return targets.calibrated_loss(outputs, self.reader.truth(run.frozen, rows))
+        batch = self.reader.layout.validating(run.frozen.task)
+        return self.reader.error(self._answer(params, run, batch), run.frozen, batch, train=False)
 
-    def sensitivity(self, mine: tuple[Weights, Run], rows: Array) -> tuple[Array, Array]:
-        """The features, and the gradient in them of a random projection of the prediction."""
+    def sensitivity(self, mine: tuple[Weights, Run], rows: Array) -> tuple[Array, Array, Array]:
+        """For each slot of each row: its features, the gradient in them of a random projection of
+        the prediction, and whether it is real."""
         weights, run = mine
-        shape = len(rows), self.reader.outputs
+        batch = self.reader.layout.plain(run.frozen.task, rows)
+        shape = len(rows), self.reader.head.outputs
         projection = jax.random.rademacher(runs.key(run.seed, rows[0]), shape, jnp.float32)
 
         def projected(gathered: Array) -> Array:
-            outputs = self.reader.answer(weights.head, gathered, rows)
+            outputs = self.reader.answer(weights.head, gathered, batch)
             predictions = outputs if self.reader.y.ndim == 3 else jax.nn.softmax(outputs)
             return jnp.sum(projection * predictions)
 
-        gathered = self.gathered(weights, run, rows)
-        return gathered, jax.grad(projected)(gathered)
+        gathered = self.gathered(weights, run, batch)
+        found = gathered, jax.grad(projected)(gathered), batch.shown > 0
+        return jax.tree.map(lambda each: each.reshape(len(rows), -1, *each.shape[1:]), found)
 
 
-class Passed(NamedTuple):
-    """What a limited reader makes of some rows. Codes and stats have one entry for each port."""
+class Emitted(NamedTuple):
+    """Some examples' finished codes and their stats, with one entry for each port."""
 
-    outputs: Any
     codes: tuple[Any, ...]
     stats: tuple[Any, ...]
 
@@ -212,7 +222,8 @@ class Limited(struct.PyTreeNode):
         self, params: Weights, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
         reader, wiring = self.reader, run.frozen
-        inputs = reader.inputs(wiring, rows, key)
+        batch = reader.layout.packed(wiring.task, rows)
+        inputs = reader.inputs(wiring, batch.examples, key)
         keys = jax.random.split(key, len(inputs))
         features, penalties = zip(
             *(
@@ -221,40 +232,45 @@ class Limited(struct.PyTreeNode):
             ),
             strict=True,
         )
-        outputs = reader.answer(params.head, reader.gather(list(features), wiring, rows), rows, key)
-        rate = reader.per_example(jnp.stack(penalties).sum(axis=0), rows)
-        return targets.loss(outputs, reader.truth(wiring, rows)).mean(), rate
+        outputs = reader.answer(params.head, wiring.gather(features), batch, key)
+        rate = batch.per_example(jnp.stack(penalties).sum(axis=0))
+        return reader.error(outputs, wiring, batch, train=True), rate
 
-    def emit(self, weights: Weights, run: Run, rows: Array) -> tuple[Array, Any, Any]:
-        """The finished codes: their gathered features, then each port's codes and stats."""
-        reader, wiring = self.reader, run.frozen
-        inputs = reader.inputs(wiring, rows)
-        features, codes, stats = [], [], []
-        for i, port in enumerate(reader.ports):
-            keys = runs.row_keys(run.seed, self.streams[i], reader.slots[rows].ravel())
-            code, drawn_from = port.emit(weights.ports[i], wiring.merged[i], inputs[i], keys)
-            table = weights.ports[i].table
-            features.append(table[code] if port.symbolic else code @ table)
-            codes.append(code)
-            stats.append(drawn_from)
-        return reader.gather(features, wiring, rows), tuple(codes), tuple(stats)
+    def emit(self, mine: tuple[Weights, Run], examples: Array) -> Emitted:
+        (weights, run), reader = mine, self.reader
+        inputs = reader.inputs(run.frozen, examples)
+        emitted = [
+            port.emit(
+                weights.ports[i],
+                run.frozen.merged[i],
+                inputs[i],
+                runs.row_keys(run.seed, self.streams[i], examples),
+            )
+            for i, port in enumerate(reader.ports)
+        ]
+        return Emitted(*zip(*emitted, strict=True))
+
+    def gathered(self, weights: Weights, run: Run, codes: Sequence[Array]) -> Array:
+        """The head's input, from finished codes."""
+        ports = zip(self.reader.ports, weights.ports, codes, strict=True)
+        return run.frozen.gather([port.received(own, code) for port, own, code in ports])
 
     def validate(self, params: Weights, run: Run) -> Array:
-        reader, rows = self.reader, self.reader.validation
-        gathered, codes, stats = self.emit(params, run, rows)
-        outputs = reader.answer(params.head, gathered, rows)
-        loss = targets.calibrated_loss(outputs, reader.truth(run.frozen, rows))
+        reader = self.reader
+        batch = reader.layout.validating(run.frozen.task)
+        codes, stats = self.emit((params, run), batch.examples)
+        outputs = reader.answer(params.head, self.gathered(params, run, codes), batch)
+        loss = reader.error(outputs, run.frozen, batch, train=False)
         for i, port in enumerate(reader.ports):
             if not port.symbolic:
                 penalty = port.channel.penalty(stats[i], params.ports[i].prior)
-                loss += run.gamma * reader.per_example(penalty, rows)
+                loss += run.gamma * batch.per_example(penalty)
             elif not port.direct:
-                shares = reader.per_example(jax.nn.one_hot(codes[i], port.channel.width), rows)
+                shares = batch.per_example(jax.nn.one_hot(codes[i], port.channel.width))
                 loss += run.gamma * jax.scipy.special.entr(shares).sum()
         return loss
 
-    def passed(self, mine: tuple[Weights, Run], rows: Array) -> Passed:
-        gathered, *emitted = self.emit(*mine, rows)
-        layout = len(rows), *self.reader.slots.shape[1:]
-        emitted = jax.tree.map(lambda leaf: leaf.reshape(*layout, *leaf.shape[1:]), emitted)
-        return Passed(self.reader.answer(mine[0].head, gathered, rows), *emitted)
+    def outputs(self, mine: tuple[Weights, Run], rows: Array) -> Array:
+        batch = self.reader.layout.shared(mine[1].frozen.task, rows)
+        gathered = self.gathered(*mine, self.emit(mine, batch.examples).codes)
+        return self.reader.answer(mine[0].head, gathered, batch)

@@ -7,13 +7,17 @@ import numpy as np
 
 from pij import text
 from pij.doubt import Doubt
+from pij.inputs.division import Past
+from pij.inputs.seeds import place_of
+from pij.progressive.example import Example, Record, explain
 from pij.progressive.knowledge import Knowledge
+from pij.progressive.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
-_NOT_JSON = ("codes", "used_rows", "known", "_concept", "_retrained", "_history")
+_NOT_JSON = ("codes", "questions", "used_rows", "known", "_solution", "_record", "_history")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,14 +60,14 @@ class Reading:
         warnings: Reasons to doubt the reading.
         gamma: The weight of the rate that each seed chose; infinite if it drew nothing.
         curve: The whole sweep.
-        rows: How many rows were given.
+        rows: How many rows were given, or for multiple choice how many questions were drawn.
         test_size: How many of them were scored.
         log_loss: In nats on the test rows. For numbers, that of a Gaussian with the same error.
         balanced_accuracy: The mean of each class's accuracy; None for numbers.
         target_entropy: In nats. For numbers, that of a Gaussian with the same variance.
         named_score: The ceiling from the named partitions alone; None without "else".
         retention: The share of x's variance that the partitions keep; None without "else".
-        raw_score: The ceiling with x itself in place of "else"; None without it.
+        raw_score: The ceiling with x itself in place of "else"; None without it or `raw_check`.
         bounds: Name -> lower and upper bounds on `nats`, [seeds, 2]. They are equal for a discrete
             code; for a Gaussian one `nats` is their midpoint.
         nats_interval: Name -> a 95% sampling interval for `nats`, [seeds, 2]. For Gaussian and
@@ -75,6 +79,8 @@ class Reading:
         auxiliary: Whether "else" was read through a copy that trained beside the task.
         codes: Name -> what each example sent: symbols [seeds, n], numbered in the order of the
             target's mean, or a Gaussian or Bernoulli code [seeds, n, width].
+        questions: For multiple choice, the rows of x that each shows, [rows, options]. The test
+            questions come last.
         known: The partitions that were read.
         columns, notes: For a table, how each column was understood and what was done about rows.
         used_rows: For a table, the position of each row that has a target, and so has codes.
@@ -107,10 +113,11 @@ class Reading:
     kinds: dict[str, str]
     auxiliary: bool
     codes: dict[str, np.ndarray]
+    questions: np.ndarray | None
     known: Knowledge
-    _concept: Any
-    _retrained: Any
-    _history: Any
+    _solution: Solution
+    _record: Record
+    _history: tuple[Past, ...]
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
     used_rows: np.ndarray | None = None
@@ -126,6 +133,17 @@ class Reading:
         from pij.report import figures  # Late, so that `import pij` loads no plotting code.
 
         return {"bars": figures.bars(self), "curve": figures.curve(self)}
+
+    def mistakes(self, seed: int | None = None) -> np.ndarray:
+        """The test rows whose class a seed gets wrong, the surest first. The default is the first.
+
+        For numbers, it is every test row, the worst first.
+        """
+        return self._record.mistakes[place_of(seed, self.seeds)]
+
+    def example(self, row: int, seed: int | None = None) -> Example:
+        """How a seed answers one row or question: the codes, and what each did to the answer."""
+        return explain(self._solution, self._record, self.codes, row, place_of(seed, self.seeds))
 
     def _lines(self) -> list[tuple[str, np.ndarray]]:
         lines = [(f"nats from {name}", nats) for name, nats in self.nats.items()]

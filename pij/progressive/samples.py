@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from pij.inputs.examples import Examples
-from pij.inputs.fields import Field
 from pij.inputs.view import View
 from pij.progressive import knowledge
-from pij.progressive.knowledge import ELSE, Knowledge, Partition
+from pij.progressive.knowledge import Knowledge, Partition
 
 _ENOUGH_EXAMPLES = 40_000
 _MAX_DRAWS = 8
+
+Views = dict[str, list[View]]
 
 
 def draw(
@@ -35,25 +36,23 @@ def draw(
     return {name: np.stack(codes, axis=1) for name, codes in draws.items()}
 
 
-def standardised(
-    known: Knowledge, examples: Examples, training: np.ndarray, enough: int = _ENOUGH_EXAMPLES
-) -> dict[str, np.ndarray]:
-    """`draw`, with each continuous code standardised on the training examples."""
+def fit_views(known: Knowledge, codes: dict[str, np.ndarray], training: np.ndarray) -> Views:
+    """For each continuous code from `draw`, each seed's scaling on the training examples."""
+    spaces = [partition.space for partition in knowledge.named(known)]  # "Else" has unit scale.
     return {
-        name: _standardise(known.partitions[name].space, code, training)
-        for name, code in draw(known._partitions, examples, enough).items()
+        space.name: [View.fit([space], {space.name: d[0]}, training) for d in codes[space.name]]
+        for space in spaces
+        if not space.categories
     }
 
 
-def _standardise(space: Field, code: np.ndarray, training: np.ndarray) -> np.ndarray:
-    if space.name == ELSE or space.categories:  # A channel's output has unit scale already.
-        return code
-
-    def one(draws: np.ndarray) -> np.ndarray:
-        view = View.fit([space], {space.name: draws[0]}, training)
-        return view.standardise({space.name: draws})[0]
-
-    return for_each_seed(one, code)
+def standardise(codes: dict[str, np.ndarray], views: Views) -> dict[str, np.ndarray]:
+    return codes | {
+        name: np.stack(
+            [view.standardise({name: d})[0] for view, d in zip(each, codes[name], strict=True)]
+        )
+        for name, each in views.items()
+    }
 
 
 def for_each_seed(function: Callable[[np.ndarray], np.ndarray], code: np.ndarray) -> np.ndarray:

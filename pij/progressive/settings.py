@@ -12,9 +12,13 @@ from pij.channels import Bernoulli, bernoulli
 from pij.progressive import options
 from pij.progressive.knowledge import ELSE, Knowledge
 from pij.progressive.port import Port
+from pij.progressive.problem import Problem
+from pij.training import Schedule
 
 MAX_PARTITIONS = 128
 MAX_GAMMAS = 100
+_SLOTS_A_STEP = 2560
+_LEAST_BATCH = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,10 +34,13 @@ class Settings:
     tolerance: float | None = None
     sharpen: bool = True
     steps: int | None = None
+    batch: int | None = None
+    learning_rate: float | None = None
     channel: Any = None
     network: Any = None
     head: nn.Module | None = None
     auxiliary: bool = False
+    raw_check: bool = True
     round_steps: int = 800
     flags: bool = False
 
@@ -52,6 +59,8 @@ class Settings:
                 options.check_weight("gamma", gamma)
         options.check_weight("tolerance", self.tolerance)
         options.check_steps(self.steps)
+        options.check_batch(self.batch)
+        options.check_learning_rate(self.learning_rate)
         networks.check_module("head", self.head)
         for network in _for_each("network", self.network, names):
             networks.check_module("network", network)
@@ -59,6 +68,16 @@ class Settings:
             options.check_channel(channel)
             if isinstance(channel, Bernoulli):
                 bernoulli.check_enumerable(channel.width)
+
+    def schedule(self, usual: Schedule, problem: Problem) -> Schedule:
+        """A stage's schedule, with the user's choices, and fewer rows a step for large sets."""
+        fitting = max(_SLOTS_A_STEP // problem.slots, _LEAST_BATCH)
+        return dataclasses.replace(
+            usual,
+            steps=self.steps or usual.steps,
+            batch=self.batch or min(usual.batch, fitting),
+            learning_rate=self.learning_rate or usual.learning_rate,
+        )
 
     def ports(self, known: Knowledge, classes: int) -> list[Port]:
         """A port for each partition, for a target of so many classes."""

@@ -24,6 +24,15 @@ from pij.training import Run, Schedule
 # Classes give a curve of a few plateaus; numbers give a smooth one, which needs more points.
 _GAMMAS_FOR_CLASSES = np.geomspace(0.002, 0.5, 8)
 _GAMMAS_FOR_NUMBERS = np.geomspace(0.004, 0.5, 14)
+_WARM_UP = dataclasses.replace(
+    ceiling.SCHEDULE,
+    steps=3000,
+    batch=128,
+    learning_rate=2e-3,
+    weight_decay=0.0,
+    patience=400,
+    stalled_patience=400,
+)
 _ROUNDS = 2
 _CURVE_EXAMPLES = 16_384
 _EVIDENCE_NATS = 6.0
@@ -54,7 +63,7 @@ def sweep(
 ) -> list[Sweep]:
     """Warms up once for each task and seed, then branches into a run for each γ."""
     symbolic = all(port.symbolic for port in limited.reader.ports)
-    warm_up, settle = _schedules(problems[0].steps, symbolic, settings.round_steps)
+    warm_up, settle = _schedules(problems[0], symbolic, settings)
     gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
     tasks = [_Runs(p, limited, top, gammas) for p, top in zip(problems, tops, strict=True)]
 
@@ -116,7 +125,7 @@ class _Runs:
         recipes = np.column_stack([self.parents, is_open, gammas * gamma_trains, after])
         _, distinct, twin = np.unique(recipes, axis=0, return_index=True, return_inverse=True)
         # A closed head is trained only for sets, where it can still count the objects.
-        trainable = is_open | (self.problem.examples.mask is not None)
+        trainable = is_open | self.problem.in_sets
         changed = first | (before != after).any(axis=1)
         self.due = distinct[(trainable & changed)[distinct]]
         self.parents = distinct[twin.ravel()]
@@ -128,65 +137,58 @@ class _Runs:
         problem, limited, examples = self.problem, self.limited, self.problem.examples
         mine = runs.take(self.weights, self.parents), self.run
         shape = len(problem.seeds), self.points
-        outputs = runs.map_rows(Limited.passed, limited, mine, problem.validation).outputs
-        predictions = problem.calibrate(outputs, outputs).reshape(*shape, outputs.shape[1], -1)
-        if examples.mask is None:
+        outputs = problem.answers(Limited.outputs, limited, mine, problem.validation)
+        predictions = problem.calibrate(problem.confidence(outputs), outputs)
+        predictions = predictions.reshape(*shape, *predictions.shape[1:])
+        if not problem.in_sets:
             predictions[:, -1] = problem.guess
-        most = _CURVE_EXAMPLES * examples.rows // examples.size
-        rows = spread_over(np.arange(examples.rows), most)
+        some = spread_over(np.arange(examples.size), _CURVE_EXAMPLES)
 
         def carried(index: int) -> list[float]:
-            return [float(np.mean(d.bounds)) for d in draw(problem, limited, *mine, index, rows)]
+            return [float(np.mean(d.bounds)) for d in draw(problem, limited, *mine, index, some)]
 
         nats = np.reshape(runs.in_parallel(carried, range(len(self.parents))), (*shape, -1))
         gamma = np.column_stack([self.gammas, np.full(len(self.gammas), np.inf)])
         return Sweep(*mine, gamma, nats, predictions)
 
 
-def _schedules(steps: int | None, symbolic: bool, most: int) -> tuple[Schedule, Schedule]:
+def _schedules(problem: Problem, symbolic: bool, settings: Settings) -> tuple[Schedule, Schedule]:
     """For the warm-up, and for each round of the sweep."""
-    warm_up = dataclasses.replace(
-        ceiling.schedule(steps),
-        steps=steps or 3000,
-        batch=128,
-        learning_rate=2e-3,
-        weight_decay=0.0,
-        patience=400,
-        stalled_patience=400,
-    )
+    warm_up = settings.schedule(_WARM_UP, problem)
     if symbolic:  # Merging has done the compressing, and training only has to tidy up.
-        steps = min(steps or most, most)
+        steps = min(settings.steps or settings.round_steps, settings.round_steps)
         return warm_up, dataclasses.replace(
             warm_up, steps=steps, patience=200, stalled_patience=200
         )
-    return warm_up, dataclasses.replace(warm_up, learning_rate=5e-3, warm_up=0.1, patience=None)
+    rate = settings.learning_rate or 5e-3
+    return warm_up, dataclasses.replace(warm_up, learning_rate=rate, warm_up=0.1, patience=None)
 
 
 class Drawn(NamedTuple):
-    """One run's code for the examples of some rows, and the information in it."""
+    """One run's code for some examples, and the information in it as the rows show them."""
 
     code: np.ndarray
     bounds: tuple[float, float]
 
 
 def draw(
-    problem: Problem, limited: Limited, weights: Weights, run: Run, index: int, rows: np.ndarray
+    problem: Problem, limited: Limited, weights: Weights, run: Run, index: int, some: np.ndarray
 ) -> list[Drawn]:
-    """What one of the runs draws through each port."""
+    """What one of the runs draws through each port, for `some` of the examples."""
     mine = runs.take((weights, run), slice(index, index + 1))
-    passed = runs.take(runs.map_rows(Limited.passed, limited, mine, rows), 0)
-    mask = problem.examples.mask
-    real = slice(None) if mask is None else mask[rows]
+    codes, stats = runs.take(runs.map_rows(Limited.emit, limited, mine, some), 0)
+    shown = problem.shown[some]
     drawn = []
-    for i, port in enumerate(limited.reader.ports):
-        code = passed.codes[i][real]
+    for i, (port, code) in enumerate(zip(limited.reader.ports, codes, strict=True)):
         if not run.frozen.open[index, i]:
             drawn.append(Drawn(np.zeros_like(code), (0.0, 0.0)))
         elif port.symbolic:
-            nats = float(entropy(np.bincount(code)))
+            nats = float(entropy(np.bincount(code, shown)))
             drawn.append(Drawn(code, (nats, nats)))
         else:
-            drawn.append(Drawn(code, port.channel.carried(passed.stats[i][real], code)))
+            # As many examples again, each in proportion to how often it is shown.
+            at = np.searchsorted(np.cumsum(shown), (np.arange(len(some)) + 0.5) * shown.mean())
+            drawn.append(Drawn(code, port.channel.carried(stats[i][at], code[at])))
     return drawn
 
 

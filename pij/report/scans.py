@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from pij.progressive.coding import decode, encode
+from pij.progressive.coding import encode
 from pij.progressive.knowledge import ELSE, Knowledge
 from pij.progressive.promote import Promoted
+from pij.progressive.vary import moved
 
 VALUES = np.linspace(-2.5, 2.5, 9)
 UNITS = 5
@@ -32,7 +33,7 @@ def survey(known: Knowledge, codes: _Codes) -> Survey:
     starts = _starts(codes)[:_STARTS]
     effects, means = [], []
     for unit in range(codes[ELSE].shape[-1]):
-        images = _scan(known, codes, starts, ELSE, unit, VALUES)
+        images = moved(known, codes, starts, ELSE, unit, VALUES)
         effects.append(images.var(axis=2).reshape(len(images), -1).sum(axis=1))
         means.append(images.mean(axis=1))
     return Survey(np.argsort(-np.stack(effects, axis=1)), np.stack(means, axis=1))
@@ -63,7 +64,7 @@ def figure(known: Knowledge, images: np.ndarray) -> Figure:
     drawn = Figure(figsize=(6, 0.1 + 0.62 * len(moves)), layout="constrained")
     panels = drawn.subplots(len(moves), squeeze=False)[:, 0]
     for axes, (label, move), start in zip(panels, moves.items(), _starts(codes), strict=False):
-        row = np.hstack(list(_scan(known, codes, start[None], *move)[0, 0]))
+        row = np.hstack(list(moved(known, codes, start[None], *move)[0, 0]))
         axes.imshow(row, cmap="gray_r", vmin=images.min(), vmax=images.max())
         axes.set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
         axes.set(xticks=[], yticks=[], frame_on=False)
@@ -72,17 +73,3 @@ def figure(known: Knowledge, images: np.ndarray) -> Figure:
 
 def _starts(codes: _Codes) -> np.ndarray:
     return np.random.default_rng(0).permutation(codes[ELSE].shape[1])
-
-
-def _scan(
-    known: Knowledge,
-    codes: _Codes,
-    starts: np.ndarray,
-    name: str,
-    unit: int | slice,
-    values: np.ndarray,
-) -> np.ndarray:
-    """Images [seeds, starts, values, ...], with part of one code set to each value."""
-    moved = {key: np.repeat(code[:, starts, None], len(values), 2) for key, code in codes.items()}
-    moved[name][..., unit] = values
-    return decode(known, moved)

@@ -1,0 +1,97 @@
+"""The scenes of a run: the options that choose them, and their crops in the run's folder."""
+
+import argparse
+import dataclasses
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from experiments import clevr_scenes
+from experiments.clevr_partitions import cache
+from experiments.clevr_partitions.objects import RENDERED
+from experiments.clevr_partitions.presets import PRESETS, Preset
+from experiments.clevr_scenes import FIRST_TEST_SEED
+from experiments.store import timed
+from pij import clevr
+
+_LEAST_SCENES = 20
+
+Parts = Mapping[str, tuple[clevr.Source, int]]  # Each source, and how many of its scenes to take.
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scenes", type=int, help="how many rendered scenes to train on")
+    parser.add_argument("--steps", type=int, help="limit each stage of training, for a quick trial")
+    parser.add_argument(
+        "--labels", type=Path, metavar="DIR", help="your own label maps, named as the images are"
+    )
+
+
+def preset(options: argparse.Namespace) -> Preset:
+    chosen = PRESETS[options.preset]
+    if options.steps is not None:
+        if options.steps < 1:
+            raise ValueError(f"--steps must be 1 or more, not {options.steps}.")
+        chosen = chosen.limited_to(options.steps)
+    if options.scenes is None:
+        return chosen
+    if not _LEAST_SCENES <= options.scenes <= FIRST_TEST_SEED:
+        raise ValueError(
+            f"--scenes must be from {_LEAST_SCENES} to {FIRST_TEST_SEED:,}, not {options.scenes}."
+        )
+    test_scenes = min(chosen.test_scenes, options.scenes)
+    return dataclasses.replace(chosen, scenes=options.scenes, test_scenes=test_scenes)
+
+
+def real_sources(options: argparse.Namespace) -> list[clevr.Source]:
+    real = clevr_scenes.real_sources(options.data)
+    if options.labels and not (real and options.labels.is_dir()):
+        raise ValueError("--labels must be a folder of label maps for the images in --data.")
+    return real
+
+
+def identity(real: list[clevr.Source], labels: Path | None) -> Iterator[np.ndarray]:
+    """What a resumed run must share with the first, beyond its options."""
+    yield np.array([len(source) for source in real])
+    for path in sorted(labels.glob("*.png")) if labels else ():
+        yield np.fromfile(path, np.uint8)
+
+
+def parts(real: list[clevr.Source], chosen: Preset) -> Parts:
+    return {source.name: (source, min(len(source), chosen.most_real)) for source in real} | {
+        "rendered train": (clevr.rendered(chosen.scenes), chosen.scenes),
+        "rendered test": (clevr.rendered(chosen.test_scenes, FIRST_TEST_SEED), chosen.test_scenes),
+    }
+
+
+def describe(wanted: Parts, labels: Path | None) -> dict[str, Any]:
+    return {
+        "sources": {
+            name: {"scenes": count, "skipped": source.skipped}
+            for name, (source, count) in wanted.items()
+        },
+        "real masks": "given" if labels else "pij.clevr.segment",
+    }
+
+
+def cached(options: argparse.Namespace, chosen: Preset, wanted: Parts) -> list[Path]:
+    """The cache's files for these scenes, which it makes if they are not there yet."""
+
+    def cut(scene: Any, image: np.ndarray) -> tuple[np.ndarray, clevr.Crops]:
+        given = options.labels and scene["split"] != RENDERED
+        labels = _label_map(options.labels, scene) if given else clevr.segment(image)
+        return labels, clevr.crops(image, labels, **chosen.crops)
+
+    files = []
+    for name, (source, count) in wanted.items():
+        with timed(name):
+            files += cache.fill(options.out / "crops" / name.replace(" ", "-"), source, count, cut)
+    return files
+
+
+def _label_map(folder: Path, scene: Any) -> np.ndarray:
+    with Image.open(folder / scene["image_filename"]) as picture:
+        return np.asarray(picture)

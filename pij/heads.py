@@ -1,0 +1,71 @@
+"""Task heads for rows that are sets of objects. Neither order nor padding changes an answer."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pij.networks import MLP
+
+__all__ = ["ChoiceHead", "ObjectHead", "SetHead"]
+
+
+class ObjectHead(nn.Module):
+    """A head that looks at each object alone, and then pools. Subclasses define both steps.
+
+    It is faster than other heads, because pij gives `each` no padding and no object twice. Make the
+    layers in `setup`.
+    """
+
+    def each(self, objects: Array) -> Array:
+        """[n, features] -> [n, width]."""
+        raise NotImplementedError("A subclass of ObjectHead must define `each`.")
+
+    def pool(self, values: Array, mask: Array) -> Array:
+        """[batch, ..., width], with zeros where the mask [batch, ...] is false -> outputs."""
+        raise NotImplementedError("A subclass of ObjectHead must define `pool`.")
+
+    def __call__(self, objects: Array, mask: Array) -> Array:
+        values = self.each(objects.reshape(-1, objects.shape[-1])).reshape(*mask.shape, -1)
+        return self.pool(jnp.where(mask[..., None], values, 0), mask)
+
+
+class SetHead(ObjectHead):
+    """Predicts from the sum and the maximum of the objects' features."""
+
+    outputs: int
+    hidden: int = 64
+
+    def setup(self) -> None:
+        self.inward = MLP((self.hidden, self.hidden))
+        self.outward = MLP((self.hidden,), self.outputs)
+
+    def each(self, objects: Array) -> Array:
+        return self.inward(objects)
+
+    def pool(self, values: Array, mask: Array) -> Array:
+        values = values.reshape(len(mask), -1, self.hidden)
+        return self.outward(jnp.concatenate([values.max(axis=1), values.sum(axis=1) / 8], axis=-1))
+
+
+class ChoiceHead(ObjectHead):
+    """Chooses among sets [batch, options, objects]: each object votes for the one that holds it.
+
+    An option's logit is log(1 + Σ exp(score)) over its objects, so an empty one has a logit too.
+
+    Attributes:
+        hidden: The layers of the network that scores an object.
+    """
+
+    hidden: tuple[int, ...] = (32,)
+
+    def setup(self) -> None:
+        self.scorer = MLP(self.hidden, 1)
+
+    def each(self, objects: Array) -> Array:
+        return self.scorer(objects)
+
+    def pool(self, values: Array, mask: Array) -> Array:
+        scores = jnp.where(mask, values[..., 0], -jnp.inf).reshape(*mask.shape[:2], -1)
+        top = jax.lax.stop_gradient(scores.max(axis=-1, initial=0.0))
+        return top + jnp.log(jnp.exp(-top) + jnp.exp(scores - top[..., None]).sum(axis=-1))
