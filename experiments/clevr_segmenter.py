@@ -23,8 +23,9 @@ from experiments.clevr_scenes import (
 from experiments.store import FORMAT, write_json
 from pij import clevr
 
-_SCENES_AND_STEPS = {"quick": (1500, 12_000), "paper": (4000, 60_000)}
-_TEST_SCENES = 300
+_SCENES_AND_STEPS = {"quick": (2500, 20_000), "paper": (4000, 60_000)}
+_TEST_SCENES = 1000
+_HIDDEN_PIXELS = 500
 _MOST_REAL = 500
 
 
@@ -42,6 +43,16 @@ def score(pairs: Iterable[Pair], weights: Path | None) -> dict[str, Any]:
     }
 
 
+def _lessons(count: int) -> Iterator[Pair]:
+    """Rendered scenes, of which two in three have an object that is almost hidden."""
+    plain = count // 3
+    yield from clevr.rendered(plain)
+    later = map(clevr.sample_scene, range(plain, FIRST_TEST_SEED))
+    hard = (s for s in later if np.bincount(clevr.masks(s).ravel()).min() < _HIDDEN_PIXELS)
+    for scene in itertools.islice(hard, count - plain):
+        yield scene, clevr.render(scene, scene["image_index"])
+
+
 def _run(options: argparse.Namespace) -> str:
     scenes, steps = _SCENES_AND_STEPS[options.preset]
     sources = real_sources(options.data)
@@ -56,7 +67,7 @@ def _run(options: argparse.Namespace) -> str:
 
     def train(seed: int) -> dict[str, Any]:
         path = store.folder / f"segmenter-{seed}.npz"
-        clevr.train_segmenter(path, clevr.rendered(scenes), real(False), steps=steps, seed=seed)
+        clevr.train_segmenter(path, _lessons(scenes), real(False), steps=steps, seed=seed)
         return scores(path)
 
     jobs = {f"seed-{s}": functools.partial(train, s) for s in pij.start(options.seeds).seeds}

@@ -27,7 +27,7 @@ class Store:
         self.settings = {"format": FORMAT} | settings
         record = folder / "settings.json"
         if record.exists():
-            earlier = _read(record)
+            earlier = read_json(record)
             changed = [key for key, value in self.settings.items() if earlier.get(key) != value]
             if changed:
                 raise FileExistsError(
@@ -54,7 +54,7 @@ class Store:
         if not path.exists():
             with self.step(name):
                 write_json(path, make())
-        return _read(path)
+        return read_json(path)
 
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[None]:
@@ -79,7 +79,7 @@ def write_json(path: Path, content: Any) -> None:
     draft.replace(path)
 
 
-def _read(path: Path) -> Any:
+def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:

@@ -9,6 +9,8 @@ from pij.networks import MLP
 
 __all__ = ["ChoiceHead", "ObjectHead", "SetHead"]
 
+_EMPTY = -1e4
+
 
 class ObjectHead(nn.Module):
     """A head that looks at each object alone, and then pools. Subclasses define both steps.
@@ -51,7 +53,8 @@ class SetHead(ObjectHead):
 class ChoiceHead(ObjectHead):
     """Chooses among sets [batch, options, objects]: each object votes for the one that holds it.
 
-    An option's logit is log(1 + Σ exp(score)) over its objects, so an empty one has a logit too.
+    An option's logit is log Σ exp(score) over its objects, and an empty one is never chosen. A
+    floor under that sum would hide from the gradient the matching objects that are overlooked.
 
     Attributes:
         hidden: The layers of the network that scores an object.
@@ -66,6 +69,5 @@ class ChoiceHead(ObjectHead):
         return self.scorer(objects)
 
     def pool(self, values: Array, mask: Array) -> Array:
-        scores = jnp.where(mask, values[..., 0], -jnp.inf).reshape(*mask.shape[:2], -1)
-        top = jax.lax.stop_gradient(scores.max(axis=-1, initial=0.0))
-        return top + jnp.log(jnp.exp(-top) + jnp.exp(scores - top[..., None]).sum(axis=-1))
+        scores = jnp.where(mask, values[..., 0], _EMPTY).reshape(*mask.shape[:2], -1)
+        return jax.nn.logsumexp(scores, axis=-1)

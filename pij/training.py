@@ -66,7 +66,6 @@ class Schedule:
         min_progress: The least fall in the validation figure that counts as progress.
         stalled_above: A run whose figure is above this has not begun to learn. XOR-like tasks
             sit on such a plateau before they fall, so it gets `stalled_patience` instead.
-        keep_from: Share of the steps before which no weights count as the best.
     """
 
     steps: int
@@ -78,7 +77,6 @@ class Schedule:
     min_progress: float = 1e-3
     stalled_above: float = np.inf
     stalled_patience: int = 0
-    keep_from: float = 0.0
 
 
 class Trained(NamedTuple):
@@ -141,7 +139,7 @@ class _Record(NamedTuple):
     def after(
         self, params: Array, loss: np.ndarray, step: int, schedule: Schedule, unit: np.ndarray
     ) -> "_Record":
-        better = self.running & (loss < self.loss) & (step >= schedule.keep_from * schedule.steps)
+        better = self.running & (loss < self.loss)
         best = np.where(better[:, None], params, self.params) if better.any() else self.params
         least = np.where(better, loss, self.loss)
         moved = self.running & (loss < self.mark - schedule.min_progress * unit)

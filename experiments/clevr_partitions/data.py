@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from experiments import clevr_scenes
 from experiments.clevr_partitions import cache
 from experiments.clevr_partitions.objects import RENDERED
 from experiments.clevr_partitions.presets import PRESETS, Preset
-from experiments.clevr_scenes import FIRST_TEST_SEED
+from experiments.clevr_scenes import FIRST_TEST_SEED, Pair
 from experiments.store import timed
 from pij import clevr
 
@@ -77,7 +77,9 @@ def describe(wanted: Parts, labels: Path | None) -> dict[str, Any]:
     }
 
 
-def cached(options: argparse.Namespace, chosen: Preset, wanted: Parts) -> list[Path]:
+def cached(
+    options: argparse.Namespace, chosen: Preset, wanted: Mapping[str, tuple[Iterable[Pair], int]]
+) -> list[Path]:
     """The cache's files for these scenes, which it makes if they are not there yet."""
 
     def cut(scene: Any, image: np.ndarray) -> tuple[np.ndarray, clevr.Crops]:

@@ -63,9 +63,9 @@ PRESETS = {
         most_real=2000,
         crops={"cells": quick.CELLS},
         learn={
-            "position": {"network": quick.Locator(), "steps": 1500},
-            "colour": {"network": quick.Classifier(18), "steps": 1500},
-            "material": {"network": quick.Classifier(24), "steps": 2500},
+            "position": {"network": quick.Locator(), "steps": 4000},
+            "colour": {"network": quick.Classifier(18), "steps": 4000},
+            "material": {"network": quick.Classifier(24), "steps": 4000},
         },
         split={
             "network": quick.Encoder(),

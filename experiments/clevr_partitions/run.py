@@ -26,7 +26,7 @@ _SCAN_ROWS = 15_000
 def learn(known: pij.Knowledge, name: str, objects: Objects, preset: Preset) -> pij.Knowledge:
     y, gamma = objects.rows[name], 0.0
     if name == "position":
-        gamma = _POSITION_NOISE**2 / y[~objects.rows["held out"]].var(axis=0).mean()
+        gamma = _POSITION_NOISE**2 / y[~objects.rows["held out"]][:, 0].var()
     division: dict[str, Any] = {"groups": objects.rows["group"], "test": objects.rows["held out"]}
     options = preset.learn[name] | division
     return pij.learn(known, name, objects.x, y, gamma=gamma, kinds=KINDS, **options)

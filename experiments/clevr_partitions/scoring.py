@@ -8,6 +8,7 @@ import pij
 from experiments.clevr_partitions.cache import PROPERTIES, Table
 from experiments.clevr_partitions.objects import Objects
 from pij.clevr.camera import WIDTH
+from pij.clevr.questions import thirds
 
 NAMED = ("colour", "material")
 UNNAMED = ("shape", "size")
@@ -52,7 +53,7 @@ def shares(known: pij.Knowledge, objects: Objects, some: slice, steps: int) -> d
     Position counts as the third of the image in which the object lies, as the questions ask it.
     """
     rows = {name: column[some] for name, column in objects.rows.items()}
-    truths = {"position": np.digitize(rows["position"][:, 0], [WIDTH / 3, 2 * WIDTH / 3])}
+    truths = {"position": thirds(rows["position"][:, 0])}
     truths |= {name: rows[name] for name in PROPERTIES}
     codes = pij.encode(known, objects.take(some))["else"]
 

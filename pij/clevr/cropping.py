@@ -13,7 +13,7 @@ CHANNELS = 6
 OWN, OTHERS, WIDE = 3, 4, 5  # The channels after red, green and blue.
 SIDE_IN_RADII = 4.2
 LEAST_SIDE, MOST_SIDE = 24, 254
-_WIDE_SIDE = 160
+WIDE_SIDE = 160
 _GAP = 3
 
 
@@ -88,7 +88,7 @@ def _cut(
     near = places[window(side)]
     own = near == place
     layers = image[window(side)] * own[..., None], own, (near > 0) & ~own
-    wide = shrunk(places[window(_WIDE_SIDE)] == place, _WIDE_SIDE)
+    wide = shrunk(places[window(WIDE_SIDE)] == place, WIDE_SIDE)
     return np.dstack([*(shrunk(layer, side) for layer in layers), wide])
 
 

@@ -21,6 +21,7 @@ _BORDER = 64  # A centre may lie this far outside the image.
 _BIN = 2
 _SMOOTHING, _APART = 1.0, 5  # In bins.
 _LEAST_PIXELS = 80  # CLEVR shows at least 200 of each object.
+_LEAST_EVIDENCE = 35.0  # Pixels, each over its error. The corner of a cube can pass for an object.
 _MOST_CENTRES = 40
 
 
@@ -67,7 +68,10 @@ def instances(votes: Votes) -> np.ndarray:
         owner = distance.argmin(axis=1)
         near = distance.min(axis=1) < 3 * spread + _BIN
         support = np.bincount(owner[near], minlength=len(centres))
-        doubtful = _doubtful(centres, support, np.bincount(owner, spread * near, len(centres)))
+        spreads, evidence = (
+            np.bincount(owner, w, len(centres)) for w in (spread * near, 1 / spread)
+        )
+        doubtful = _doubtful(centres, support, spreads, evidence)
         if doubtful is None:
             labels[y, x] = centres[:, 0].argsort().argsort()[owner] + 1
             break
@@ -86,12 +90,15 @@ def _peaks(places: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (at + 0.5) * _BIN - _BORDER
 
 
-def _doubtful(centres: np.ndarray, support: np.ndarray, spreads: np.ndarray) -> int | None:
+def _doubtful(
+    centres: np.ndarray, support: np.ndarray, spreads: np.ndarray, evidence: np.ndarray
+) -> int | None:
     """The weakest centre that has too few votes, or lies within their error of a stronger one."""
     apart = np.hypot(*(centres[:, None] - centres[None]).T)
     error = spreads / np.maximum(support, 1)
     stronger = support[None] > support[:, None]
-    failing = (support < _LEAST_PIXELS) | (stronger & (apart < 3 * error[:, None])).any(axis=1)
+    failing = (support < _LEAST_PIXELS) | (evidence < _LEAST_EVIDENCE)
+    failing |= (stronger & (apart < 3 * error[:, None])).any(axis=1)
     return int(np.where(failing, support, np.inf).argmin()) if failing.any() else None
 
 

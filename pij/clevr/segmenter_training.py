@@ -29,6 +29,7 @@ _BATCH = 6
 _VALIDATION_SCENES = 4
 _REAL_SHARE = 0.35
 _USUAL_PIXELS = 2000.0
+_MOST_REPEATS = 8
 
 Pairs = Iterable[tuple[Scene, np.ndarray]]
 
@@ -84,7 +85,8 @@ class _Windows(struct.PyTreeNode):
 def _error(params: Tree, images: Array, labels: Array, centres: Array, weights: Array) -> Array:
     """The log-loss of the covered pixels, and that of the votes under a Laplace distribution."""
     votes = segmenter.vote(params, images)
-    covered = optax.sigmoid_binary_cross_entropy(votes.covered, labels > 0).mean()
+    counted = jnp.maximum(jax.vmap(runs.take)(weights, labels.astype(jnp.int32)), 1)
+    covered = jnp.mean(counted * optax.sigmoid_binary_cross_entropy(votes.covered, labels > 0))
     owner = labels[:, ::STRIDE, ::STRIDE].astype(jnp.int32)
     places = (np.indices(owner.shape[1:])[::-1].transpose(1, 2, 0) + 0.5) * STRIDE
     centre, weight = jax.vmap(runs.take)((centres, weights), owner)
@@ -122,6 +124,9 @@ def train_segmenter(
     del made
     objects = np.argwhere(weights > 0).astype(np.int32)
     rows = np.flatnonzero(objects[:, 0] >= _VALIDATION_SCENES)
+    # The objects that get missed are those of which little shows, and they are rare.
+    times = np.clip(weights[weights > 0][rows] ** 2 / 3, 1, _MOST_REPEATS)
+    rows = np.repeat(rows, times.astype(int))
     plenty, few = np.split(rows, [np.searchsorted(objects[rows, 0], first_real)])
     if len(few):
         few = np.resize(few, max(len(few), int(len(plenty) * _REAL_SHARE / (1 - _REAL_SHARE))))
@@ -142,7 +147,7 @@ def _examples(pairs: Pairs) -> list[tuple[np.ndarray, ...]]:
         centres = np.pad(seen[:, :2], ((1, MAX_OBJECTS - len(seen)), (0, 0)))
         pixels = np.bincount(labels.ravel(), minlength=MAX_OBJECTS + 1)
         # A small or mostly hidden object matters as much as any, and has few pixels to say so.
-        weights = np.sqrt(_USUAL_PIXELS / np.maximum(pixels, 100)) * (pixels > 0)
+        weights = (_USUAL_PIXELS / np.maximum(pixels, 100)) ** 0.75 * (pixels > 0)
         weights[0] = 0
         arrays = labels.astype(np.uint8), centres.astype(np.float32), weights.astype(np.float32)
         examples.append((segmenter.checked(image), *arrays))

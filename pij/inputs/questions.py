@@ -26,6 +26,8 @@ class MultipleChoice:
 
     Attributes:
         matches: For each row of x, whether it would be a right answer.
+        among: A mask of the rows that may be shown, if not all. Tasks that are read together can
+            so draw on different rows of one x.
         options: How many rows a question shows, in shuffled order. Exactly one matches.
         questions: How many to train on.
         test_questions: How many to score.
@@ -33,6 +35,7 @@ class MultipleChoice:
 
     matches: Any
     _: dataclasses.KW_ONLY
+    among: Any = None
     options: int = 4
     questions: int = 20_000
     test_questions: int = 20_000
@@ -74,9 +77,10 @@ class Questions:
 
 def draw(choice: MultipleChoice, rows: Rows) -> Questions:
     """Questions for each role that the rows have. They do not depend on the seeds."""
-    matches = read_column("matches", choice.matches, len(rows.roles))
-    if matches.dtype != bool:
-        raise ValueError(f"matches must be True or False for each row, not {matches.dtype}.")
+    matches = _read_mask("matches", choice.matches, rows)
+    among = (
+        np.ones_like(matches) if choice.among is None else _read_mask("among", choice.among, rows)
+    )
     counts = {
         TRAIN: choice.questions,
         VALIDATION: min(choice.test_questions, _MOST_VALIDATION),
@@ -84,7 +88,8 @@ def draw(choice: MultipleChoice, rows: Rows) -> Questions:
     }
     pools, drawn = np.zeros(len(matches), np.int32), []
     for role in np.unique(rows.roles).tolist():
-        mine, rng = rows.of(role), np.random.RandomState([_SEED, role])
+        mine = np.flatnonzero(among & (rows.roles == role)).astype(np.int32)
+        rng = np.random.RandomState([_SEED, role])
         right = int(matches[mine].sum())
         if right < 1 or len(mine) - right < choice.options - 1:
             raise ValueError(
@@ -98,6 +103,13 @@ def draw(choice: MultipleChoice, rows: Rows) -> Questions:
     answers = matches[members].argmax(axis=1).astype(np.int32)
     asked = Rows(rows.roles[members[:, 0]], pools[members[:, 0]])
     return Questions(members, answers, asked, Rows(rows.roles, pools), matches)
+
+
+def _read_mask(name: str, values: Any, rows: Rows) -> np.ndarray:
+    mask = read_column(name, values, len(rows.roles))
+    if mask.dtype != bool:
+        raise ValueError(f"{name} must be True or False for each row, not {mask.dtype}.")
+    return mask
 
 
 def _deal(

@@ -54,7 +54,7 @@ class Example:
     def figure(
         self,
         pictures: Sequence[Any] | None = None,
-        objects: Sequence[Sequence[Any]] | None = None,
+        objects: Sequence[Any] | None = None,
         marks: Mapping[str, Any] | None = None,
     ) -> "Figure":
         """For each row that is shown, a table of its objects' codes, shaded by their effects.
@@ -128,55 +128,56 @@ def explain(
     """`Reading.example`, for the seed at that place."""
     if not (isinstance(row, numbers.Integral) and 0 <= int(row) < len(record.members)):
         raise ValueError(f"row must be from 0 to {len(record.members) - 1:,}, not {row!r}.")
-    row, target, chosen = int(row), record.target, runs.take(solution.chosen[:2], place)
-    weights, run = chosen
+    row, target = int(row), record.target
     shown = record.members[row]
     mask = np.ones(len(shown), bool) if record.mask is None else record.mask[shown]
     sent = {name: code[place][shown] for name, code in codes.items()}
+    every = [
+        code[place] if record.mask is None else code[place][record.mask] for code in codes.values()
+    ]
+    usual = _features(solution, place, [code[record.typical] for code in every])
+    weights, run = runs.take(solution.chosen[:2], place)
+    gathered = np.stack(_features(solution, place, list(sent.values())), axis=-2)
+    gathered = gathered.reshape(mask.size, len(codes), -1)
+    seen = jax.device_put(_Row(solution.head, weights.head, gathered, _head_mask(record, mask)))
+    confidence = solution.chosen.predictions.confidence[place]
 
-    def features(port: int, code: Any) -> np.ndarray:
-        if solution.labels[port] is not None:
-            code = np.argsort(solution.labels[port][place])[code]
-        return solution.ports[port].received(weights.ports[port], code) * run.frozen.open[port]
-
-    gathered = np.stack([features(i, code) for i, code in enumerate(sent.values())], axis=-2)
-    in_sets, layout = record.mask is not None or len(shown) > 1, mask.reshape(len(mask), -1)
-    layout = mask[0] if len(shown) == 1 else layout if record.mask is None else mask
-    seen = _Row(
-        solution.head,
-        weights.head,
-        gathered.reshape(-1, *gathered.shape[-2:]),
-        layout if in_sets else None,
-    )
-    seen, confidence = jax.device_put(seen), solution.chosen.predictions.confidence[place]
-
-    def predicted(slot: int, port: int, others: np.ndarray) -> np.ndarray:
-        if not (in_sets or run.frozen.open.any()):
+    def predicted(slot: int, port: int) -> np.ndarray:
+        if seen.mask is None and not run.frozen.open.any():
             return record.guess
-        outputs = np.asarray(runs.compiled(_Row.outputs)(seen, slot, port, others))
+        outputs = np.asarray(runs.compiled(_Row.outputs)(seen, slot, port, usual[port]))
         return target.predictions(confidence * outputs).mean(axis=0, dtype=np.float64)
 
-    usual = [
-        features(
-            i, (code[place] if record.mask is None else code[place][record.mask])[record.typical]
-        )
-        for i, code in enumerate(codes.values())
-    ]
-    own = predicted(-1, -1, usual[0])
+    own = predicted(-1, -1)
     effects = {name: np.zeros(mask.shape) for name in codes}
     for port, effect in enumerate(effects.values()):
         for slot in np.flatnonzero(mask).tolist():
-            effect.flat[slot] = _effect(target, own, predicted(slot, port, usual[port]))
-    answers: tuple[Any, Any, Any]
+            effect.flat[slot] = _effect(target, own, predicted(slot, port))
     if target.scaling is None:
         classes = target.field.categories or ()
-        answers = classes[target.values[row]], classes[own.argmax()], own
+        truth, prediction = classes[target.values[row]], classes[own.argmax()]
     else:
-        truth, prediction = target.field.write(
-            target.scaling.undo(np.stack([target.values[row], own]))
-        )
-        answers = truth, prediction, None
-    return Example(int(run.seed), row, shown, *answers, mask, sent, effects)
+        both = target.scaling.undo(np.stack([target.values[row], own]))
+        truth, prediction = target.field.write(both)
+    probabilities = own if target.categorical else None
+    return Example(int(run.seed), row, shown, truth, prediction, probabilities, mask, sent, effects)
+
+
+def _features(solution: Solution, place: int, codes: Sequence[Any]) -> list[Any]:
+    """What one seed's head gets from each port, for codes like those of `Reading.codes`."""
+    weights, run = runs.take(solution.chosen[:2], place)
+    ports = zip(solution.ports, weights.ports, solution.labels, run.frozen.open, codes, strict=True)
+    return [
+        is_open * port.received(own, code if labels is None else np.argsort(labels[place])[code])
+        for port, own, labels, is_open, code in ports
+    ]
+
+
+def _head_mask(record: Record, mask: np.ndarray) -> np.ndarray | None:
+    """The mask of one row as `Layout` has it, from that of an `Example`."""
+    if len(mask) == 1:
+        return None if record.mask is None else mask[0]
+    return mask[:, None] if record.mask is None else mask
 
 
 def _effect(target: Target, own: np.ndarray, other: np.ndarray) -> float:

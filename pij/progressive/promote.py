@@ -76,7 +76,6 @@ def promote(
     x: Any,
     *,
     seed: int | None = None,
-    warm: bool = False,
     gamma: float | None = None,
     adversary: float | None = None,
     steps: int | None = None,
@@ -99,8 +98,6 @@ def promote(
         name: Of the new partition.
         x: An array [n, ...], or a mapping of named arrays.
         seed: One of the reading's seeds, to go on with that one alone.
-        warm: Whether the split starts from the old "else" and its decoder, which then need fewer
-            steps. The channel and the networks must stay as they are.
     """
     knowledge.check(known, "promote")
     if ELSE not in known.names:
@@ -128,8 +125,6 @@ def promote(
     recipe = dataclasses.replace(
         known.partitions[ELSE].recipe, **{k: v for k, v in changes.items() if v is not None}
     )
-    if warm and not (channel is None and network is None and decoder is None):
-        raise ValueError("warm=True keeps the old channel, network and decoder. Leave them out.")
     examples = example_inputs.read(x, known._fields, mask=mask)
     # The concept was trained on the reading's rows, so their roles bind later steps too.
     history = reading._history
@@ -145,7 +140,7 @@ def promote(
     source = knowledge.for_seeds(reading._solution.source, reading.seeds).partitions[ELSE]
     promoted = runs.take(Promoted(name, source, _concept(reading._solution)), places)
     known = knowledge.select(knowledge.for_seeds(known, reading.seeds), places)
-    return extend(known.replace(_history=history), promoted, examples, rows, recipe, warm)
+    return extend(known.replace(_history=history), promoted, examples, rows, recipe)
 
 
 def _concept(solution: Solution) -> Concept:

@@ -181,18 +181,17 @@ def extend(
     examples: Examples,
     rows: Rows,
     recipe: Recipe | None = None,
-    warm: bool = False,
 ) -> Knowledge:
     """`known` after a step that trained on these rows, with any new partition and a fitting else.
 
-    Given a recipe, or with an "else" already there, it splits. A `warm` split starts from that one.
+    Given a recipe, or with an "else" already there, it splits.
     """
     partitions = knowledge.named(known) + (() if partition is None else (partition,))
     if recipe is None and ELSE in known.names:
         recipe = known.partitions[ELSE].recipe
     if recipe is not None:
-        each, old = rows.per_example(examples), known.partitions[ELSE] if warm else None
-        partitions += (_train_rest(known.seeds, partitions, examples, each, recipe, old),)
+        rest = _train_rest(known.seeds, partitions, examples, rows.per_example(examples), recipe)
+        partitions += (rest,)
     history = example_inputs.remember(known._history, examples, rows)
     return Knowledge(known.seeds, partitions, tuple(examples.fields.values()), history)
 
@@ -203,7 +202,6 @@ def _train_rest(
     examples: Examples,
     rows: Rows,
     recipe: Recipe,
-    old: Rest | None,
 ) -> Rest:
     given = {partition.space.name for partition in partitions if isinstance(partition, Given)}
     fields = [field for name, field in examples.fields.items() if name not in given]
@@ -218,34 +216,27 @@ def _train_rest(
         )
 
     training = rows.of(TRAIN)
-    view = runs.take(old.view, 0) if old else View.fit(fields, examples.values, training)
-    if view.fields != tuple(fields):
-        raise ValueError("warm=True needs the fields of x that the last split had, and no more.")
+    view = View.fit(fields, examples.values, training)
     x = view.standardise(examples.values)
     codes = samples.draw(partitions, examples)
-    firsts = [runs.take(knowledge.of_seed(codes, index), 0) for index in range(len(seeds))]
-    contexts = [View.fit(spaces, mine, training) for mine in firsts]
-    context = runs.stack(contexts)
-    if old:
-        # The old networks see what they saw before, and at first make nothing of the new code.
-        context = context.replace(scalings=(*old.context.scalings, context.scalings[-1]))
-        trend = np.pad(old.frame.trend, [(0, 0), (0, spaces[-1].width), (0, 0)])
-        frame = old.frame._replace(trend=trend)
-    else:
-        sample = components.rows_to_fit(training, sum(view.widths) + context_width)
-        x_sample = join(view.widths, x, sample)
-        shown = (
-            join(one.widths, one.standardise(mine), sample) * np.float32(recipe.conditional)
-            for one, mine in zip(contexts, firsts, strict=True)
-        )
-        frame = runs.stack([fit_frame(x_sample, each) for each in shown])
+    sample = components.rows_to_fit(training, sum(view.widths) + context_width)
+    x_sample = join(view.widths, x, sample)
+    contexts, frames = [], []
+    for index in range(len(seeds)):
+        mine = runs.take(knowledge.of_seed(codes, index), 0)
+        context = View.fit(spaces, mine, training)
+        contexts.append(context)
+        shown = join(context.widths, context.standardise(mine), sample)
+        frames.append(fit_frame(x_sample, shown if recipe.conditional else 0 * shown))
+
+    frame = runs.stack(frames)
     rest = Rest(
         recipe=recipe,
         channel=recipe.channel or Gaussian(min(sum(view.widths), _DEFAULT_UNITS)),
         seed=np.array(seeds, np.int32),
         gamma=frame.gamma if recipe.gamma is None else np.full_like(frame.gamma, recipe.gamma),
         view=runs.repeat(view, len(seeds)),
-        context=context,
+        context=runs.stack(contexts),
         frame=frame,
         params=None,
     )
@@ -258,15 +249,4 @@ def _train_rest(
     rate = recipe.learning_rate or 5e-3
     schedule = Schedule(steps, learning_rate=rate, weight_decay=decay, warm_up=0.02)
     initial = runs.map_runs(Splitting.initial, splitting, run)
-    if old:
-        initial = jax.tree.map(_widened, old.params, initial)
-        # Until the critic has found the new concept in "else", the old weights would seem the best.
-        schedule = dataclasses.replace(schedule, keep_from=0.5)
     return rest.replace(params=train(splitting, initial, run, training, schedule, "split").params)
-
-
-def _widened(old: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-    """Fresh weights, with the old ones in their leading corner."""
-    weights = fresh.copy()
-    weights[tuple(map(slice, old.shape))] = old
-    return weights

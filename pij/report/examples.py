@@ -21,7 +21,7 @@ _CELL = 0.42  # Inches.
 def figure(
     example: Example,
     pictures: Sequence[Any] | None,
-    objects: Sequence[Sequence[Any]] | None,
+    objects: Sequence[Any] | None,
     marks: Mapping[str, Any],
 ) -> Figure:
     """`Example.figure`."""

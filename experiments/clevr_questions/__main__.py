@@ -1,0 +1,18 @@
+"""Ask multiple-choice questions of CLEVR's partitions, learning them if need be. It resumes."""
+
+import sys
+from collections.abc import Sequence
+
+from experiments import clevr_scenes, command
+from experiments.clevr_partitions import data
+from experiments.clevr_questions.run import run
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = command.parser("clevr_questions", __doc__, clevr_scenes.DATA_HELP)
+    data.add_options(parser)
+    return command.execute(parser, run, arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,91 @@
+"""Which scenes the questions show."""
+
+import argparse
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+import pij
+from experiments.clevr_partitions import data
+from experiments.clevr_questions import paper, scenes
+from experiments.clevr_questions.presets import Preset
+from experiments.clevr_questions.scenes import Scenes
+from experiments.clevr_scenes import FIRST_TEST_SEED, Pair
+from experiments.store import Store
+from pij import clevr
+
+
+@dataclasses.dataclass(frozen=True)
+class Pools:
+    """The scenes, as they are given to `interpret` and to `retest`.
+
+    Attributes:
+        main: All the training scenes, and the rendered ones that are held out.
+        real: The real ones that are held out, if there are any.
+        ordinary: Which of `main` were not picked for what they hold.
+        picked: For each XOR question, those of `main` that were picked because they do not match.
+        draw: Options for `MultipleChoice`.
+    """
+
+    main: Scenes
+    real: Scenes | None
+    ordinary: np.ndarray
+    picked: dict[str, np.ndarray]
+    draw: dict[str, Any]
+
+    def choice(self, question: clevr.Question) -> pij.MultipleChoice:
+        """A scene that was picked for one question shows in no other, which it would bias."""
+        among = self.ordinary | self.picked[question.words] if question.xor else self.ordinary
+        return pij.MultipleChoice(self.main.holding(question), among=among, **self.draw)
+
+
+def gather(
+    options: argparse.Namespace, preset: Preset, real: list[clevr.Source], store: Store
+) -> Pools:
+    """Cuts whatever scenes are not yet in the cache, which it shares with the partitions."""
+    first_step = data.preset(options)
+    later = FIRST_TEST_SEED + first_step.test_scenes
+    more = clevr.rendered(preset.test_scenes, later), preset.test_scenes
+    files = [data.cached(options, first_step, data.parts(real, first_step))]
+    own = argparse.Namespace(**vars(options) | {"out": store.folder})
+    files.append(data.cached(own, first_step, {"rendered test": more}))
+
+    def search() -> dict[str, list[int]]:
+        training = _unmatched(range(first_step.scenes, FIRST_TEST_SEED), preset.scarce[0])
+        tested = _unmatched(range(later + preset.test_scenes, 2**31), preset.scarce[1])
+        return {words: training[words] + tested[words] for words in paper.XOR}
+
+    picked = store.result("scarce-scenes", search)
+    seeds = sorted(set().union(*picked.values()))
+    files.append(data.cached(own, first_step, {"rendered scarce": (_rendered(seeds), len(seeds))}))
+    every = scenes.load([path for some in files for path in some])
+    aside = every.real & every.held_out
+    main = scenes.take(every, ~aside)
+    return Pools(
+        main,
+        scenes.take(every, aside) if aside.any() else None,
+        main.real | ~np.isin(main.index, seeds),
+        {words: ~main.real & np.isin(main.index, some) for words, some in picked.items()},
+        preset.draw,
+    )
+
+
+def _unmatched(seeds: Iterable[int], count: int) -> dict[str, list[int]]:
+    """For each XOR question, the first seeds whose scenes hold no object that matches."""
+    found: dict[str, list[int]] = {words: [] for words in paper.XOR}
+    for seed in seeds:
+        short = [words for words, some in found.items() if len(some) < count]
+        if not short:
+            break
+        objects = clevr.properties(clevr.sample_scene(seed))
+        for words in short:
+            if not paper.XOR[words].matches(objects).any():
+                found[words].append(seed)
+    return found
+
+
+def _rendered(seeds: list[int]) -> Iterator[Pair]:
+    for seed in seeds:
+        yield from clevr.rendered(1, seed)

@@ -1,0 +1,73 @@
+"""The sizes, networks and options of the questions. One setting serves them all."""
+
+import dataclasses
+from typing import Any
+
+from experiments.clevr_questions import paper
+from pij.channels import Bernoulli, Categorical
+from pij.networks import MLP
+
+Options = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    """Keyword options for `interpret`, `MultipleChoice` and `promote`, and the sizes of the data.
+
+    Attributes:
+        test_scenes: How many are rendered for the test, beyond those that test the partitions.
+        scarce: For training and for the test, how many more scenes to render for each XOR
+            question that do not match it. Of ordinary scenes only about 3% fail to.
+    """
+
+    read: Options
+    draw: Options
+    promote: Options
+    test_scenes: int
+    scarce: tuple[int, int]
+
+    def limited_to(self, steps: int | None, scenes: int | None) -> "Preset":
+        """For a quick trial."""
+        chosen = self
+        if steps is not None:
+            limit = {"steps": steps}
+            chosen = dataclasses.replace(self, read=self.read | limit, promote=self.promote | limit)
+        if scenes is None:
+            return chosen
+        return dataclasses.replace(
+            chosen,
+            draw={name: min(count, 10 * scenes) for name, count in self.draw.items()},
+            test_scenes=min(self.test_scenes, scenes),
+            scarce=(min(self.scarce[0], scenes // 4), min(self.scarce[1], scenes // 8)),
+        )
+
+
+PRESETS = {
+    "quick": Preset(
+        read={
+            "network": {"position": MLP((), 2), "else": MLP((32,))},
+            "channel": {"position": Categorical(8), "else": Categorical(8)},
+            "gamma": (0.04, 0.15),
+        },
+        draw={"questions": 20_000, "test_questions": 20_000},
+        promote={"steps": 6000},
+        test_scenes=4000,
+        scarce=(700, 500),
+    ),
+    "paper": Preset(
+        read={
+            "network": {"position": paper.Layers((16, 16)), "else": paper.Layers((32, 32))},
+            "channel": dict.fromkeys(["position", "colour", "material", "size"], Bernoulli(8))
+            | {"else": Bernoulli(16)},
+            "head": paper.Head(),
+            "gamma": 0.04,
+            "learning_rate": 1e-4,
+            "batch": 128,
+            "steps": 93_840,
+        },
+        draw={"questions": 100_000, "test_questions": 20_000},
+        promote={},
+        test_scenes=13_000,
+        scarce=(2000, 500),
+    ),
+}

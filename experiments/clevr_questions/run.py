@@ -1,0 +1,186 @@
+"""The steps of the experiment, in order."""
+
+import argparse
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import pij
+from experiments import command
+from experiments.clevr_partitions import data
+from experiments.clevr_partitions import run as first_step
+from experiments.clevr_questions import figures, paper, pools, scoring, table
+from experiments.clevr_questions.pools import Pools
+from experiments.clevr_questions.presets import PRESETS, Preset
+from experiments.store import FORMAT, Store, read_json, write_json
+from pij.clevr import Question
+from pij.progressive import knowledge
+
+NAMED, ASKED_AGAIN = "small yellow", "large sphere"
+_CHECKPOINTS = ("partitions", "auto-code")
+_PARTS_WITH_SIZE = scoring.PARTS | {"size": ("size",), scoring.ELSE: ("shape",)}
+
+
+def run(options: argparse.Namespace) -> str:
+    """Takes the steps that are not yet stored, writes the results, and returns their table."""
+    seeds = pij.start(options.seeds).seeds
+    known, auto = _partitions(options)
+    record = options.out / "settings.json"
+    if options.scenes is None and record.exists():
+        options.scenes = read_json(record).get("scenes")
+    real = data.real_sources(options)
+    digest = np.frombuffer(knowledge.fingerprint(known).encode(), np.uint8)
+    own = argparse.Namespace(**vars(options) | {"out": options.out / "questions"})
+    store = command.store(own, [digest, *data.identity(real, options.labels)])
+    preset = PRESETS[options.preset].limited_to(options.steps, options.scenes)
+    asker = Asker(pools.gather(options, preset, real, store), preset, seeds)
+
+    result: dict[str, Any] = {"format": FORMAT, "settings": store.settings} | _steps(
+        store, asker, known, auto, options
+    )
+    text = table.markdown(result)
+    (store.folder / "table.md").write_text(text, encoding="utf-8")
+    figures.scan(result["scan"]).savefig(store.folder / "gamma.png", dpi=110)
+    path = options.out / "result.json"
+    earlier = read_json(path) if path.exists() else {}
+    result["partitions"] = earlier.get("partitions") if "table1" in earlier else earlier or None
+    write_json(path, result)
+    return text
+
+
+def _partitions(options: argparse.Namespace) -> list[pij.Knowledge]:
+    """The first seed of the partitions, and of the auto-code that is not split."""
+    networks = data.preset(options).networks
+    paths = [options.out / "checkpoints" / name for name in _CHECKPOINTS]
+    if not all((path / "pij.json").exists() for path in paths):
+        record = options.out / "settings.json"
+        seeds = read_json(record).get("seeds", 1) if record.exists() else 1
+        first_step.run(argparse.Namespace(**vars(options) | {"seeds": seeds}))
+    return [knowledge.select(pij.load(path, networks=networks), [0]) for path in paths]
+
+
+@dataclasses.dataclass(frozen=True)
+class Asker:
+    """Reads questions with the preset's one setting, and scores the readings."""
+
+    pools: Pools
+    preset: Preset
+    seeds: tuple[int, ...]
+
+    def read(
+        self, known: pij.Knowledge, questions: Mapping[str, Question], **changes: Any
+    ) -> dict[str, pij.Reading]:
+        scenes, options = self.pools.main, self.preset.read | changes
+        options["channel"] = {n: c for n, c in options["channel"].items() if n in known.names}
+        return pij.interpret_each(
+            known,
+            scenes.x,
+            {words: self.pools.choice(question) for words, question in questions.items()},
+            seeds=self.seeds,
+            mask=scenes.mask,
+            test=scenes.held_out,
+            raw_check=False,
+            **options,
+        )
+
+    def scored(
+        self,
+        readings: Mapping[str, pij.Reading],
+        questions: Mapping[str, Question],
+        parts: scoring.Parts = scoring.PARTS,
+    ) -> dict[str, Any]:
+        scenes = self.pools.main
+        return {
+            words: reading.to_dict()
+            | {
+                "reference": scoring.references(reading, questions[words], scenes, parts),
+                "causes": scoring.count_causes(reading, questions[words], scenes, parts),
+            }
+            for words, reading in readings.items()
+        }
+
+    def on_real(self, readings: Mapping[str, pij.Reading]) -> dict[str, Any]:
+        """Table 1 on the held-out real scenes, where there are enough of them to ask."""
+        scenes, found = self.pools.real, {}
+        for words, reading in readings.items() if scenes else ():
+            assert scenes is not None
+            choice = pij.MultipleChoice(scenes.holding(paper.AND[words]), **self.preset.draw)
+            if choice.matches.any() and np.sum(~choice.matches) >= choice.options - 1:
+                again = pij.retest(reading, scenes.x, choice, mask=scenes.mask)
+                found[words] = again.to_dict() | {
+                    "reference": scoring.references(again, paper.AND[words], scenes),
+                    "matching scenes": int(choice.matches.sum()),
+                }
+        return found
+
+
+def _steps(
+    store: Store,
+    asker: Asker,
+    known: pij.Knowledge,
+    auto: pij.Knowledge,
+    options: argparse.Namespace,
+) -> dict[str, Any]:
+    scenes, real = asker.pools.main, asker.pools.real
+    first_preset = data.preset(options)
+
+    @functools.cache
+    def table1() -> dict[str, pij.Reading]:
+        """If a later step needs these after a restart, their snapshots bring them back."""
+        return asker.read(known, paper.AND)
+
+    def from_table1() -> dict[str, Any]:
+        for name, figure in figures.examples(table1()[NAMED], paper.AND[NAMED], scenes).items():
+            figure.savefig(store.folder / f"{name}.png", dpi=100)
+        asked = {words: paper.AND[words].about("shape", "size") for words in paper.AND}
+        return {
+            "table1_real": asker.on_real(table1()),
+            "concepts": {
+                words: scoring.concept(table1()[words], about, scenes)
+                for words, about in asked.items()
+                if about
+            },
+        }
+
+    def promote() -> pij.Knowledge:
+        rows = asker.pools.ordinary[np.nonzero(scenes.mask)[0]]
+        rows &= scenes.clear | (not first_preset.clear_only)
+        x = {name: array[rows] for name, array in scenes.x.items()}
+        reading = table1()[NAMED]
+        return pij.promote(known, reading, "size", x, seed=asker.seeds[0], **asker.preset.promote)
+
+    def ask(
+        partitions: pij.Knowledge, questions: Mapping[str, Question], **parts: Any
+    ) -> dict[str, Any]:
+        return asker.scored(asker.read(partitions, questions), questions, **parts)
+
+    def scan() -> dict[str, Any]:
+        readings = asker.read(known, {NAMED: paper.AND[NAMED]}, gamma=paper.SCANNED_GAMMAS)
+        return asker.scored(readings, paper.AND)[NAMED]
+
+    ordinary, held_out = asker.pools.ordinary, scenes.held_out
+    result: dict[str, Any] = {
+        "scenes": {
+            "training": int(np.sum(ordinary & ~held_out)),
+            "real training": int(scenes.real.sum()),
+            "rendered test": int(np.sum(ordinary & held_out)),
+            "real test": len(real.mask) if real else 0,
+            "picked for XOR": int(np.sum(~ordinary)),
+        }
+    }
+    result["table1"] = store.result("table1", lambda: asker.scored(table1(), paper.AND))
+    result |= store.result("table1-in-detail", from_table1)
+    promoted = store.knowledge("promoted", promote, first_preset.networks)
+    table1.cache_clear()
+    figures.concept(promoted, "size", scenes).savefig(store.folder / "size.png", dpi=110)
+    again = {ASKED_AGAIN: paper.AND[ASKED_AGAIN]}
+    result["promoted"] = store.result(
+        "asked-again", lambda: ask(promoted, again, parts=_PARTS_WITH_SIZE)
+    )
+    result["table6"] = store.result("table6", lambda: ask(known, paper.XOR))
+    result["table5"] = store.result("table5", lambda: ask(auto, paper.AND))
+    result["scan"] = store.result("scan", scan)
+    return result

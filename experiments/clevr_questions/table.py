@@ -1,0 +1,99 @@
+"""The experiment's tables, as Markdown."""
+
+import collections
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from experiments import tables
+from experiments.clevr_questions import paper
+
+Readings = Mapping[str, Mapping[str, Any]]
+
+
+def markdown(result: Mapping[str, Any]) -> str:
+    scenes = result["scenes"]
+    sections = {
+        "Table 1": _readings(result["table1"], paper.TABLE_1, result["table1_real"], scenes),
+        "Table 6, XOR": _readings(result["table6"], paper.TABLE_6),
+        "Table 5, with the auto-code as else": _readings(result["table5"], paper.TABLE_5),
+        "The new concepts": _concepts(result["concepts"]),
+        "With size promoted": _readings(result["promoted"], {}),
+        "Causes of mistakes, in % of the test questions": _causes(result),
+    }
+    return (
+        "A cell has the mean ± deviation over the seeds, and then (the reference entropy; the "
+        "paper's figure). Nats are per object.\n"
+        f"Accuracy is on {scenes['rendered test']:,} rendered scenes, which are easier than the "
+        "paper's real ones.\n"
+    ) + "".join(f"\n{title}\n\n{body}" for title, body in sections.items())
+
+
+def _mean(values: Any, digits: int = 3) -> str:
+    deviation = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.{digits}f}{deviation}"
+
+
+def _accuracy(reading: Mapping[str, Any]) -> str:
+    scores = 100 * np.array(reading["score"])
+    return f"{_mean(scores, 2)}, least {scores.min():.2f}"
+
+
+def _readings(
+    readings: Readings,
+    theirs: Mapping[str, tuple[float, ...]],
+    real: Readings | None = None,
+    scenes: Mapping[str, int] | None = None,
+) -> str:
+    names = list(next(iter(readings.values()))["nats"])
+    header = ["question", *names, "% right, rendered", "chance"]
+    header += ["paper, % right on real"] * bool(theirs)
+    header += [f"% right, {scenes['real test']:,} real scenes"] if real and scenes else []
+    rows = []
+    for words, reading in readings.items():
+        row = [words]
+        for place, name in enumerate(names):
+            beside = [reading["reference"][name], *theirs.get(words, ())[place : place + 1]]
+            notes = "; ".join(f"{value:.3f}" if value else "0" for value in beside)
+            nats = reading["nats"][name]
+            row.append(f"{_mean(nats) if any(nats) else 0} ({notes})")
+        row += [_accuracy(reading), f"{100 * reading['chance']:.0f}"]
+        row += [f"{theirs[words][-1]:.1f}"] if theirs else []
+        row += [_accuracy(real[words]) if words in real else "too few"] if real else []
+        rows.append(row)
+    return tables.markdown(header, rows)
+
+
+def _concepts(concepts: Readings) -> str:
+    return tables.markdown(
+        ["question", "true label", "its entropy", "nats in the code", "labels shuffled", "paper"],
+        (
+            [
+                words,
+                found["about"],
+                f"{found['entropy']:.3f}",
+                tables.spread(found["nats"]),
+                tables.spread(found["shuffled"], 5),
+                str(paper.CONCEPTS.get(words, "")),
+            ]
+            for words, found in concepts.items()
+        ),
+    )
+
+
+def _causes(result: Mapping[str, Any]) -> str:
+    readings = result["table1"] | {w.replace(" ", " XOR "): r for w, r in result["table6"].items()}
+    totals: dict[str, collections.Counter[str]] = {
+        words: sum(map(collections.Counter, reading["causes"]), collections.Counter())
+        for words, reading in readings.items()
+    }
+    causes = sorted(set().union(*totals.values()))
+    asked = {words: r["test_size"] * len(r["seeds"]) for words, r in readings.items()}
+    return tables.markdown(
+        ["question", *causes],
+        (
+            [words, *(f"{100 * n[c] / asked[words]:.2f}" for c in causes)]
+            for words, n in totals.items()
+        ),
+    )
