@@ -45,9 +45,9 @@ class Preset:
 PRESETS = {
     "quick": Preset(
         read={
-            "network": {"position": MLP((), 2), "else": MLP((32,))},
+            "network": {"position": MLP((16,)), "else": MLP((32,))},
             "channel": {"position": Categorical(8), "else": Categorical(8)},
-            "gamma": (0.04, 0.15),
+            "gamma": (0.05, 0.3),
         },
         draw={"questions": 20_000, "test_questions": 20_000},
         promote={"steps": 6000},

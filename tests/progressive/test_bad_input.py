@@ -13,7 +13,7 @@ WITH_NAN = np.where(np.arange(100) == 7, np.nan, 1.0 * A)
 class Normalised(nn.Module):
     @nn.compact
     def __call__(self, x):
-        return nn.BatchNorm(use_running_average=False)(x)
+        return nn.Dense(2)(nn.BatchNorm(use_running_average=False)(x))
 
 
 @pytest.mark.parametrize(
