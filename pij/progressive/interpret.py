@@ -77,19 +77,7 @@ def interpret(
             in nats per real object.
     """
     knowledge.check(known, "interpret")
-    settings = Settings(
-        gamma,
-        tolerance,
-        sharpen,
-        steps,
-        batch,
-        learning_rate,
-        channel,
-        network,
-        head,
-        auxiliary,
-        raw_check,
-    )
+    settings = Settings.among(locals())
     chosen = _check(known, settings, seeds)
     examples = example_inputs.read(x, known._fields, kinds, mask)
     rows = example_inputs.divide(examples, known._history, groups, test)
@@ -130,19 +118,7 @@ def interpret_each(
         tasks: Name -> a `y` of `interpret`, whose options apply to each.
     """
     knowledge.check(known, "interpret_each")
-    settings = Settings(
-        gamma,
-        tolerance,
-        sharpen,
-        steps,
-        batch,
-        learning_rate,
-        channel,
-        network,
-        head,
-        auxiliary,
-        raw_check,
-    )
+    settings = Settings.among(locals())
     chosen = _check(known, settings, seeds)
     if not hasattr(tasks, "keys") or not 0 < len(tasks.keys()) <= MAX_TASKS:
         raise ValueError(f"tasks must map from 1 to {MAX_TASKS:,} names to targets.")

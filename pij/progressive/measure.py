@@ -56,19 +56,7 @@ def measure(
     If `concepts` or `rest` is a pandas DataFrame, the columns are understood as `pij interpret`
     understands a file's, and `y`, `groups` and `test` may name columns.
     """
-    settings = Settings(
-        gamma,
-        tolerance,
-        sharpen,
-        steps,
-        batch,
-        learning_rate,
-        channel,
-        network,
-        head,
-        auxiliary,
-        raw_check,
-    )
+    settings = Settings.among(locals())
     if not (_is_frame(concepts) or _is_frame(rest)):
         return measure_arrays(concepts, y, rest, seeds, settings, kinds, groups, test, mask)
     if mask is not None:

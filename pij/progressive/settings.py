@@ -44,6 +44,11 @@ class Settings:
     round_steps: int = 800
     flags: bool = False
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Settings":
+        """From those of a function's arguments that are settings."""
+        return cls(**{name: arguments[name] for name in arguments.keys() & cls.__annotations__})
+
     def check(self, names: Sequence[str]) -> None:
         if len(names) > MAX_PARTITIONS:
             raise ValueError(f"There are {len(names):,} partitions; the limit is {MAX_PARTITIONS}.")
