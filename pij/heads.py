@@ -57,10 +57,10 @@ class ChoiceHead(ObjectHead):
     floor under that sum would hide from the gradient the matching objects that are overlooked.
 
     Attributes:
-        hidden: The layers of the network that scores an object.
+        hidden: The layers of the network that scores an object. With one, XOR often stalls.
     """
 
-    hidden: tuple[int, ...] = (32,)
+    hidden: tuple[int, ...] = (32, 32)
 
     def setup(self) -> None:
         self.scorer = MLP(self.hidden, 1)

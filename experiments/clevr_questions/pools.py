@@ -50,7 +50,7 @@ def gather(
     more = clevr.rendered(preset.test_scenes, later), preset.test_scenes
     files = [data.cached(options, first_step, data.parts(real, first_step))]
     own = argparse.Namespace(**vars(options) | {"out": store.folder})
-    files.append(data.cached(own, first_step, {"rendered test": more}))
+    files.append(data.cached(own, first_step, {"more rendered test": more}))
 
     def search() -> dict[str, list[int]]:
         training = _unmatched(range(first_step.scenes, FIRST_TEST_SEED), preset.scarce[0])

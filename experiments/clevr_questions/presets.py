@@ -46,11 +46,12 @@ PRESETS = {
     "quick": Preset(
         read={
             "network": {"position": MLP((16,)), "else": MLP((32,))},
-            "channel": {"position": Categorical(8), "else": Categorical(8)},
+            "channel": dict.fromkeys(["position", "else"], Categorical(24)),
             "gamma": (0.05, 0.3),
         },
         draw={"questions": 20_000, "test_questions": 20_000},
-        promote={"steps": 6000},
+        # At the first split's prices, half of the size stays in "else".
+        promote={"steps": 5000, "gamma": 5e-4, "adversary": 100.0},
         test_scenes=4000,
         scarce=(700, 500),
     ),

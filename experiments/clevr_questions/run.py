@@ -181,6 +181,8 @@ def _steps(
         "asked-again", lambda: ask(promoted, again, parts=_PARTS_WITH_SIZE)
     )
     result["table6"] = store.result("table6", lambda: ask(known, paper.XOR))
-    result["table5"] = store.result("table5", lambda: ask(auto, paper.AND))
+    result["table5"] = store.result(
+        "table5", lambda: {words: r.to_dict() for words, r in asker.read(auto, paper.AND).items()}
+    )
     result["scan"] = store.result("scan", scan)
     return result

@@ -17,7 +17,9 @@ def markdown(result: Mapping[str, Any]) -> str:
     sections = {
         "Table 1": _readings(result["table1"], paper.TABLE_1, result["table1_real"], scenes),
         "Table 6, XOR": _readings(result["table6"], paper.TABLE_6),
-        "Table 5, with the auto-code as else": _readings(result["table5"], paper.TABLE_5),
+        "Table 5, with the auto-code as else, which has no reference": _readings(
+            result["table5"], paper.TABLE_5
+        ),
         "The new concepts": _concepts(result["concepts"]),
         "With size promoted": _readings(result["promoted"], {}),
         "Causes of mistakes, in % of the test questions": _causes(result),
@@ -54,7 +56,8 @@ def _readings(
     for words, reading in readings.items():
         row = [words]
         for place, name in enumerate(names):
-            beside = [reading["reference"][name], *theirs.get(words, ())[place : place + 1]]
+            beside = [reading["reference"][name]] if "reference" in reading else []
+            beside += theirs.get(words, ())[place : place + 1]
             notes = "; ".join(f"{value:.3f}" if value else "0" for value in beside)
             nats = reading["nats"][name]
             row.append(f"{_mean(nats) if any(nats) else 0} ({notes})")
