@@ -18,6 +18,7 @@ from pij.runs import Tree
 from pij.training import Run
 
 _ROWS = 4096
+_QUESTIONS = 20_480  # Few of a question's objects bear on its answer, so it tells less.
 _MAX_PREDICTIONS = 30_000_000
 _LABELS_TO_TRUST = 50
 
@@ -75,7 +76,8 @@ def coarsen(
     """For each of `parents`, that run with its symbols merged to suit the γ beside it."""
     reader = limited.reader
     widest = max(port.channel.width for port in reader.ports)
-    most = int(np.clip(_MAX_PREDICTIONS // (widest * problem.outputs), 512, _ROWS))
+    enough = _QUESTIONS if problem.questions else _ROWS
+    most = int(np.clip(_MAX_PREDICTIONS // (widest * problem.outputs), 512, enough))
     validation = spread_over(problem.validation, most)
     rows = np.concatenate([validation, spread_over(problem.training, most - len(validation))])
 
