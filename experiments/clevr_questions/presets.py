@@ -47,7 +47,8 @@ PRESETS = {
         read={
             "network": {"position": MLP((16,)), "else": MLP((32,))},
             "channel": dict.fromkeys(["position", "else"], Categorical(24)),
-            "gamma": (0.05, 0.3),
+            "gamma": 0.3,
+            "learning_rate": 0.01,
         },
         draw={"questions": 20_000, "test_questions": 20_000},
         # At the first split's prices, half of the size stays in "else".
