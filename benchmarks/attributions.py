@@ -15,7 +15,7 @@ import torch
 from captum import attr
 from torch import nn
 
-from benchmarks import machine
+from benchmarks import measuring
 from pij import infoexplain
 
 _SECONDS = 1.0
@@ -132,7 +132,7 @@ def main() -> None:
     for name, (network, shape) in networks().items():
         x = np.random.default_rng(0).standard_normal(shape, np.float32)
         results += [measure(name, network, x, method) for method in infoexplain.METHODS]
-    report = {"machine": machine.describe() | {"torch": torch.__version__}, "results": results}
+    report = {"machine": measuring.machine() | {"torch": torch.__version__}, "results": results}
     (out / "result.json").write_text(json.dumps(report, indent=2))
 
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import pij
-from benchmarks import machine, problems
+from benchmarks import measuring, problems
 
 TOLERANCE = 0.03
 GROSS = 0.1
@@ -66,7 +66,7 @@ def main() -> None:
     }
     summary = {kind: summarise(some) for kind, some in results.items() if some}
     print(json.dumps(summary, indent=2))
-    report = {"machine": machine.describe(), "summary": summary, "results": results}
+    report = {"machine": measuring.machine(), "summary": summary, "results": results}
     (arguments.out / "result.json").write_text(json.dumps(report, indent=2))
 
 

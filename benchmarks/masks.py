@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import machine
+from benchmarks import measuring
 from pij import clevr
 
 _REPEATS = 5
@@ -32,7 +32,7 @@ def main() -> None:
             clevr.masks(scene)
         speeds.append(len(scenes) / (time.perf_counter() - began))
     report = {
-        "machine": machine.describe(),
+        "machine": measuring.machine(),
         "scenes": len(scenes),
         "objects": len(ious),
         "mean_iou": float(np.mean(ious)),

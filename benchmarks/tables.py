@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks import machine
+from benchmarks import measuring
 
 TABLES = {
     "hour": "tables/hour.csv --target cnt",
@@ -45,7 +45,7 @@ def timed(arguments: list[str], log: Path) -> dict[str, Any]:
     return {
         "status": os.waitstatus_to_exitcode(status),
         "seconds": round(time.perf_counter() - began),
-        "gigabytes": round(usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6), 2),
+        "gigabytes": measuring.gigabytes(usage),
     }
 
 
@@ -71,7 +71,7 @@ def main() -> None:
             arguments = [command, str(path), *flags, "--out", str(out), "--overwrite"]
             results[out.name] = timed(arguments, out.with_suffix(".log"))
             print(out.name, results[out.name], flush=True)
-    report = {"machine": machine.describe(), "results": results}
+    report = {"machine": measuring.machine(), "results": results}
     (options.out / "result.json").write_text(json.dumps(report, indent=2))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import machine
+from benchmarks import measuring
 from pij.cli import main as pij
 
 ROWS = 6000
@@ -95,7 +95,7 @@ def main() -> None:
             codes = sorted({doubt["code"] for doubt in found["warnings"]})
             results[out.name] = {"else": found["nats"]["else"], "warnings": codes}
     print(*(f"{name}: {result}" for name, result in results.items()), sep="\n")
-    report = {"machine": machine.describe(), "results": results}
+    report = {"machine": measuring.machine(), "results": results}
     (options.out / "result.json").write_text(json.dumps(report, indent=2))
 
 

@@ -5,11 +5,14 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from pij.runs import Tree
 
 _MAX_ONE_HOT = 256
+
+Affine = tuple[Array, Array]  # A kernel and a bias.
 
 
 class MLP(nn.Module):
@@ -60,8 +63,13 @@ class Features(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, x: Array, train: bool = False) -> Array:
-        return nn.Dense(self.width)(call(self.network, x, train=train).reshape(len(x), -1))
+    def __call__(self, x: Array, train: bool = False, then: Affine | None = None) -> Array:
+        h = call(self.network, x, train=train).reshape(len(x), -1)
+        last = nn.Dense(self.width)
+        if then is None:
+            return last(h)
+        own = last.variables["params"]
+        return project(h, own["kernel"] @ then[0], own["bias"] @ then[0] + then[1])
 
 
 class Lookup(nn.Module):
@@ -71,16 +79,44 @@ class Lookup(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, index: Array, train: bool = False) -> Array:
+    def __call__(self, index: Array, train: bool = False, then: Affine | None = None) -> Array:
         table = self.param("table", nn.initializers.normal(0.3), (self.categories, self.width))
-        return look_up(table, index)
+        return look_up(table if then is None else project(table, *then), index)
+
+
+class PerCategory(nn.Module):
+    """A network of a one-hot category. It runs once for each category, and not for each example."""
+
+    network: nn.Module
+    categories: int
+
+    @nn.compact
+    def __call__(self, index: Array, train: bool = False, then: Affine | None = None) -> Array:
+        return look_up(self.network(jnp.eye(self.categories), train, then), index)
+
+
+@jax.custom_vjp
+def project(x: Array, kernel: Array, bias: Array | None = None) -> Array:
+    """`x @ kernel + bias`, with the examples along the fast axis of the result."""
+    product = jax.lax.optimization_barrier(kernel.T) @ x.T
+    return (product if bias is None else product + bias[:, None]).T
+
+
+def _project_backward(saved: Tree, cotangent: Array) -> Tree:
+    (x, kernel, bias), across = saved, cotangent.T
+    for_bias = None if bias is None else across @ jnp.ones(len(x))
+    for_kernel = jax.lax.optimization_barrier(across @ x).T
+    return (kernel @ across).T, for_kernel, for_bias
+
+
+project.defvjp(lambda *inputs: (project(*inputs), inputs), _project_backward)
 
 
 def look_up(table: Array, index: Array) -> Array:
     """`table[index]`. For a small table a product is faster, above all in the gradient."""
     if len(table) > _MAX_ONE_HOT:
         return table[index]
-    return jax.nn.one_hot(index, len(table)) @ table
+    return project(jax.nn.one_hot(index, len(table), axis=0).T, table)
 
 
 def call(network: nn.Module, *inputs: Array, train: bool) -> Array:

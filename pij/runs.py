@@ -1,12 +1,15 @@
 """The run axis: the one place where maths written for one run is spread over many.
 
-A run is a seed, perhaps with a γ or a task. Runs go in chunks of one size under `vmap`, so one
-compiled program serves any number of them. An accelerator takes a wide chunk. A CPU takes one
-run at a time on each core, which is faster there than a batch of small matrix products.
+A run is a seed, perhaps with a γ or a task. Runs go in chunks of one size, so one compiled program
+serves any number of them. A chunk is sharded over the devices, and goes under `vmap` on each. An
+accelerator takes a wide chunk. A CPU takes one run at a time on each core, which is faster there
+than a batch of small matrix products.
 """
 
 import functools
+import math
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +20,11 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from pij import devices
+from pij.devices import Effort, Program
+
 Tree = Any
+Work = Callable[[Tree, int, threading.Event], Tree]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -55,58 +62,39 @@ def key(seed: Array, stream: ArrayLike) -> Array:
     return jax.random.fold_in(jax.random.key(seed), stream)
 
 
-def chunk_size(runs: int) -> int:
-    """How many runs share one `vmap`. The variable PIJ_RUNS_PER_CHUNK overrides the default."""
-    chosen = os.environ.get("PIJ_RUNS_PER_CHUNK")
-    if chosen is None:
-        return 1 if jax.default_backend() == "cpu" else min(runs, _ACCELERATOR_CHUNK)
+def _chunk_size(runs: int, widest: int) -> int:
+    """How many runs share a `vmap` on each device. PIJ_RUNS_PER_CHUNK overrides the most."""
+    chosen = os.environ.get("PIJ_RUNS_PER_CHUNK", str(widest))
     if not chosen.isdecimal() or int(chosen) < 1:
         raise ValueError(f"PIJ_RUNS_PER_CHUNK must be a whole number above 0, not {chosen!r}.")
-    return min(runs, int(chosen))
+    each = math.ceil(runs / jax.local_device_count())
+    return math.ceil(each / math.ceil(each / int(chosen)))
 
 
-def compiled(function: Callable[..., Tree]) -> Callable[..., Tree]:
+def compiled(function: Program) -> Program:
     """`jax.jit`, once for each function and whichever thread asks first."""
     with _COMPILING:
-        return _jit(function)
+        return _jit(function, Effort.USUAL)
 
 
-@functools.cache
-def _jit(function: Callable[..., Tree], level: int = 1) -> Callable[..., Tree]:
-    return jax.jit(function, compiler_options=_compiler_options(level))
-
-
-@functools.cache
-def _compiler_options(level: int) -> dict[str, Any] | None:
-    """With these a CPU compiles our programs in a third of the time, and runs them as fast."""
-    if jax.default_backend() != "cpu":
-        return None
-    options = {
-        "xla_backend_optimization_level": level,
-        "xla_cpu_use_fusion_emitters": False,
-        "xla_llvm_disable_expensive_passes": True,
-    }
-    try:
-        jax.jit(lambda: 0, compiler_options=options).lower().compile()
-    except jax.errors.JaxRuntimeError:  # XLA does not promise to keep its options.
-        return None
-    return options
-
-
-def batched(
-    function: Callable[..., Tree], more_shared: int = 0, brief: bool = False
-) -> Callable[..., Tree]:
-    """Compiles `function(shared, run, *more shared arguments)` for a chunk of runs.
-
-    A `brief` function runs for less time than it would take to optimise.
-    """
+def batched(function: Program, effort: Effort = Effort.USUAL) -> Program:
+    """Compiles `function(shared, run, *more shared arguments)` for a chunk of runs."""
     with _COMPILING:
-        return _jit(_vmap(function, more_shared), 0 if brief else 1)
+        return _jit(_over_runs(function), effort)
+
+
+_jit = functools.cache(devices.jit)
 
 
 @functools.cache
-def _vmap(function: Callable[..., Tree], more_shared: int) -> Callable[..., Tree]:
-    return jax.vmap(function, in_axes=(None, 0, *[None] * more_shared))
+def _over_runs(function: Program) -> Program:
+    @functools.wraps(function)
+    def over_runs(shared: Tree, chunk: Tree, *more: Tree) -> Tree:
+        if count(chunk) == 1:  # An axis of one would keep XLA from its best kernels.
+            return take(function(shared, take(chunk, 0), *more), None)
+        return jax.vmap(lambda run: function(shared, run, *more))(chunk)
+
+    return devices.on_each(over_runs)
 
 
 def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
@@ -119,15 +107,36 @@ def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> lis
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def in_chunks(work: Callable[[Tree, int, threading.Event], Tree], runs: Tree) -> Tree:
+def in_chunks(work: Work, runs: Tree, room: int = 0, wide: bool = True) -> Tree:
     """Joins `work(chunk, real runs in it, stop)` over chunks of equal size.
 
     The last chunk is padded with copies of its last run. `stop` is set when the caller has given
-    up, so that long work can return early.
+    up, so that long work can return early. A chunk that does not fit in memory is halved.
+
+    Args:
+        work: Its result has a leading run axis.
+        runs: A tree with a leading run axis.
+        room: Chunks are sized as for at least so many runs, to share a program with such a call.
+        wide: If not, an accelerator too takes one run at a time.
     """
-    total = count(runs)
-    size = chunk_size(total)
-    stop = threading.Event()
+    widest = _ACCELERATOR_CHUNK if wide and not devices.on_cpu() else 1
+    size = _chunk_size(max(count(runs), room), widest)
+    while True:
+        try:
+            return _in_chunks_of(size * jax.local_device_count(), work, runs)
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+                raise
+            if size == 1:
+                raise MemoryError(
+                    "The device has too little memory for even one run. "
+                    "Use a smaller network or batch."
+                ) from error
+        size = math.ceil(size / 2)
+
+
+def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
+    total, stop = count(runs), threading.Event()
 
     def one(first: int) -> Tree:
         real = min(size, total - first)
@@ -136,39 +145,37 @@ def in_chunks(work: Callable[[Tree, int, threading.Event], Tree], runs: Tree) ->
 
     firsts = range(0, total, size)
     try:
-        on_cpu = jax.default_backend() == "cpu"
-        parts = in_parallel(one, firsts) if on_cpu else [one(first) for first in firsts]
+        parts = in_parallel(one, firsts) if devices.on_cpu() else [one(first) for first in firsts]
     finally:
         stop.set()
     return concatenate(parts)
 
 
-def map_runs(function: Callable[..., Tree], shared: Tree, runs: Tree) -> Tree:
+def map_runs(function: Program, shared: Tree, runs: Tree) -> Tree:
     """A brief `function(shared, run)` for each run, stacked in NumPy arrays.
 
     `function` must be defined once, at module level, or it is compiled at every call.
     """
-    shared = jax.device_put(shared)
-    return in_chunks(lambda chunk, *_: batched(function, brief=True)(shared, chunk), runs)
+    shared, program = devices.replicate(shared), batched(function, Effort.BRIEF)
+    return in_chunks(lambda chunk, *_: program(shared, devices.shard(chunk)), runs, wide=False)
 
 
 def map_rows(
-    function: Callable[..., Tree], shared: Tree, runs: Tree, rows: np.ndarray, block: int = 1024
+    function: Program, shared: Tree, runs: Tree, rows: np.ndarray, block: int = 1024
 ) -> Tree:
     """`function(shared, run, rows)` for each run, with results of shape [runs, rows, ...].
 
-    Rows go in blocks of one size, which bounds the memory and compiles once for any rows.
+    Rows go in blocks of one size, which bounds the memory and compiles once for any rows and runs.
     """
-    shared = jax.device_put(shared)
+    shared, program = devices.replicate(shared), batched(function)
     blocks = np.resize(rows.astype(np.int32), (-(-len(rows) // block), block))
 
     def work(chunk: Tree, real: int, stop: threading.Event) -> Tree:
-        chunk = jax.device_put(chunk)
-        program = batched(function, more_shared=1)
+        chunk = devices.shard(chunk)
         parts = [jax.device_get(program(shared, chunk, some)) for some in blocks]
         return jax.tree.map(lambda *leaves: np.concatenate(leaves, 1)[:, : len(rows)], *parts)
 
-    return in_chunks(work, runs)
+    return in_chunks(work, runs, wide=False)
 
 
 def row_keys(seed: Array, stream: ArrayLike, rows: Array) -> Array:

@@ -22,6 +22,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from pij import hosts
 from pij.runs import Tree
 
 _OURS = re.compile(r"snapshot-[0-9a-f]{64}\.(npz|[0-9a-f]{32})")  # The latter is half written.
@@ -70,9 +71,13 @@ def resumable(folder: str | os.PathLike[str], *, every: float = 120.0) -> Iterat
         yield
     finally:
         _SHELF.reset(token)
-    for file in path.iterdir():
-        if _OURS.fullmatch(file.name):
-            file.unlink()
+
+    def clear() -> None:
+        for file in path.iterdir():
+            if _OURS.fullmatch(file.name):
+                file.unlink(missing_ok=True)  # Hosts may share the folder.
+
+    hosts.together(clear)
 
 
 def shelf(shared: Tree) -> Shelf | None:

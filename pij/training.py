@@ -6,6 +6,7 @@ stops on its own record alone, so it gives the same result whatever else is in t
 """
 
 import dataclasses
+import functools
 import math
 import threading
 from typing import Any, NamedTuple, Protocol
@@ -17,8 +18,9 @@ import optax
 from jax import Array
 from tqdm.auto import tqdm
 
+from pij import devices, hosts, snapshots
 from pij import runs as run_axis
-from pij import snapshots
+from pij.devices import Effort
 from pij.runs import Tree
 
 _SPAN = 100
@@ -57,7 +59,7 @@ class Objective(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """How long and how fast to train. Only `batch` is compiled in.
+    """How long and how fast to train. Only `batch` and `slices` are compiled in.
 
     Attributes:
         steps: The most that a run takes. The learning rate falls to zero over them.
@@ -66,6 +68,7 @@ class Schedule:
         min_progress: The least fall in the validation figure that counts as progress.
         stalled_above: A run whose figure is above this has not begun to learn. XOR-like tasks
             sit on such a plateau before they fall, so it gets `stalled_patience` instead.
+        slices: The gradient of a batch is taken in so many equal parts, one after another.
     """
 
     steps: int
@@ -77,6 +80,7 @@ class Schedule:
     min_progress: float = 1e-3
     stalled_above: float = np.inf
     stalled_patience: int = 0
+    slices: int = 1
 
 
 class Trained(NamedTuple):
@@ -160,6 +164,7 @@ def train(
     schedule: Schedule,
     label: str,
     scale: np.ndarray | float = 1.0,
+    room: int = 0,
 ) -> Trained:
     """Trains every run with AdamW.
 
@@ -171,6 +176,7 @@ def train(
         schedule: Steps and rates.
         label: Names the job in the progress bar, which shows on a terminal or in a notebook.
         scale: For each run, the unit of the schedule's `min_progress` and `stalled_above`.
+        room: The most runs of any call that is to share this one's compiled program.
 
     Raises:
         NonFiniteLossError: If a run's loss stops being finite.
@@ -181,22 +187,22 @@ def train(
         [np.full(leaf[0].size, schedule.weight_decay * (leaf.ndim > 2)) for leaf in leaves]
     )
     rates = _Rates(schedule.steps, schedule.learning_rate, decay, schedule.warm_up)
-    shared = jax.device_put((objective, layout, rates))
+    shared = devices.replicate((objective, layout, rates))
     shelf = snapshots.shelf((shared, rows, np.bytes_(repr(schedule))))
-    singly = jax.default_backend() == "cpu" and _convolves(params)
-    advance = _advance_singly if singly else run_axis.batched(_advance)
+    singly = devices.on_cpu() and _convolves(params)
+    advance = _advance_singly if singly else run_axis.batched(_advance, Effort.TRAINING)
 
     def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
         initial, run, unit = chunk
         snapshot = snapshots.Snapshot(shelf, chunk)
         record, state = _begin(initial, snapshot.read())
-        state, on_device = jax.device_put((state, run))
+        state, on_device = devices.shard((state, run))
         bar.update(real * max(int(record.step), 0))
         while not (record.finished(schedule) or stop.is_set()):
             # The first span has no steps. It scores the initial weights, which may be the best.
             first = max(int(record.step), 0)
             last = 0 if record.step < 0 else min(first + _SPAN, schedule.steps)
-            draws = run_axis.stack([_draw(seed, first, rows, schedule.batch) for seed in run.seed])
+            draws = run_axis.stack([_draw(seed, first, rows, schedule) for seed in run.seed])
             state, loss = advance((*shared, first, last), (state, on_device, draws))
             loss = np.asarray(loss)
             _check_finite(loss, record.running, run, last, label)
@@ -210,9 +216,13 @@ def train(
         settled = ~record.running | (record.mark_step < 0.8 * schedule.steps)
         return Trained(layout.unflatten(record.params), record.loss, settled)
 
-    total = len(runs.seed) * schedule.steps
-    with tqdm(total=total, desc=label, unit="step", leave=False, disable=None) as bar:
-        return run_axis.in_chunks(train_chunk, (params, runs, np.full(len(runs.seed), scale)))
+    def train_here(mine: Tree) -> Trained:
+        bar.total = run_axis.count(mine) * schedule.steps
+        return run_axis.in_chunks(train_chunk, mine, room // jax.process_count())
+
+    hosts.check_same("their seeds or options", (runs.seed, f"{label} {schedule}"))
+    with tqdm(desc=label, unit="step", leave=False, disable=None) as bar:
+        return hosts.share(train_here, (params, runs, np.full(len(runs.seed), scale)))
 
 
 def _begin(initial: Tree, saved: list[np.ndarray]) -> tuple[_Record, _State]:
@@ -227,39 +237,46 @@ def _begin(initial: Tree, saved: list[np.ndarray]) -> tuple[_Record, _State]:
     return jax.tree.unflatten(structure, saved + leaves[len(saved) :])
 
 
-def _draw(seed: int, first: int, rows: np.ndarray, batch: int) -> tuple[np.ndarray, np.ndarray]:
+def _draw(seed: int, first: int, rows: np.ndarray, schedule: Schedule) -> tuple[Any, Any]:
     """The batches and keys of one span. Drawing them here saves compiling a generator."""
     rng = np.random.default_rng([seed, first])
-    return rng.choice(rows, (_SPAN, batch)), rng.integers(2**32, size=(_SPAN, 2), dtype=np.uint32)
+    batches = rng.choice(rows, (_SPAN, schedule.slices, schedule.batch // schedule.slices))
+    return batches, rng.integers(2**32, size=(_SPAN, 2), dtype=np.uint32)
 
 
-def _step(shared: Tree, mine: Tree) -> tuple[_State, Array]:
-    """One step of one run, and its loss."""
+def _step(shared: Tree, mine: Tree) -> _State:
+    """One step of one run. It computes the gradient of the loss, and not the loss itself."""
     objective, layout, rates, index = shared
     state, run, (rows, key) = mine
     progress = index / rates.steps
     ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
     key = jax.random.wrap_key_data(key, impl="threefry2x32")
 
-    def total(params: Array) -> Array:
+    def total(params: Array, key: Array, rows: Array) -> Array:
         error, rate = objective.loss(layout.unflatten(params), run, key, rows, progress)
         return (error + ramp * run.gamma * rate).astype(jnp.float32)
 
-    loss, gradient = jax.value_and_grad(total)(state.params)
+    def slope(part: tuple[Array, Array]) -> Array:
+        return jax.grad(total)(state.params, *part)
+
+    if len(rows) == 1:
+        gradient = slope((key, rows[0]))
+    else:
+        gradient = jax.lax.map(slope, (jax.random.split(key, len(rows)), rows)).mean(axis=0)
     direction, optimiser = optax.scale_by_adam(b2=0.99).update(gradient, state.optimiser)
     speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
     speed *= (1 + jnp.cos(jnp.pi * progress)) / 2
     params = state.params - speed * (direction + rates.weight_decay * state.params)
     weight = jnp.maximum(1 - _AVERAGE_DECAY, 4 / (index + 4))
     average = optax.incremental_update(params, state.average, weight)
-    return _State(params, average, optimiser), loss
+    return _State(params, average, optimiser)
 
 
 def _validate(shared: Tree, mine: Tree) -> Array:
-    """One run's validation figure, or NaN if any of its steps' losses was not finite."""
-    (objective, layout), (state, run, losses) = shared, mine
+    """One run's validation figure, or NaN if any gradient so far was not finite."""
+    (objective, layout), (state, run) = shared, mine
     loss = objective.validate(layout.unflatten(state.average), run)
-    return jnp.where(jnp.isfinite(losses).all(), loss, jnp.nan)
+    return jnp.where(jnp.isfinite(state.optimiser.nu).all(), loss, jnp.nan)
 
 
 def _advance(shared: Tree, mine: Tree) -> tuple[_State, Array]:
@@ -267,14 +284,18 @@ def _advance(shared: Tree, mine: Tree) -> tuple[_State, Array]:
     objective, layout, rates, first, last = shared
     state, run, draws = mine
 
-    def step(state: _State, index: Array, draw: Tree) -> tuple[_State, Array]:
+    def step(state: _State, index: Array, draw: Tree) -> _State:
         return _step((objective, layout, rates, index), (state, run, draw))
 
-    def step_if_due(state: _State, inputs: tuple[Array, Tree]) -> tuple[_State, Array]:
-        return jax.lax.cond(inputs[0] < last, step, lambda s, *_: (s, 0.0), state, *inputs)
+    def step_if_due(state: _State, inputs: tuple[Array, Tree]) -> tuple[_State, None]:
+        due = inputs[0] < last
+        if devices.on_cpu():
+            return jax.lax.cond(due, step, lambda s, *_: s, state, *inputs), None
+        # At a branch a GPU would wait for the host.
+        return jax.tree.map(functools.partial(jnp.where, due), step(state, *inputs), state), None
 
-    state, losses = jax.lax.scan(step_if_due, state, (first + jnp.arange(_SPAN), draws))
-    return state, _validate((objective, layout), (state, run, losses))
+    state, _ = jax.lax.scan(step_if_due, state, (first + jnp.arange(_SPAN), draws))
+    return state, _validate((objective, layout), (state, run))
 
 
 def _advance_singly(shared: Tree, chunk: Tree) -> tuple[_State, Array]:
@@ -284,13 +305,13 @@ def _advance_singly(shared: Tree, chunk: Tree) -> tuple[_State, Array]:
     """
     objective, layout, rates, first, last = shared
     state, run, draws = chunk
-    losses = np.zeros((len(run.seed), _SPAN), np.float32)
     for offset in range(last - first):
-        state, losses[:, offset] = run_axis.batched(_step)(
+        state = run_axis.batched(_step, Effort.TRAINING)(
             (objective, layout, rates, first + offset),
             (state, run, run_axis.take(draws, np.s_[:, offset])),
         )
-    return state, run_axis.batched(_validate)((objective, layout), (state, run, losses))
+        jax.block_until_ready(state)  # Or a span's steps would all hold their buffers at once.
+    return state, run_axis.batched(_validate)((objective, layout), (state, run))
 
 
 def _convolves(params: Tree) -> bool:

@@ -10,9 +10,13 @@ import pytest
 from hypothesis import settings
 
 import pij
+from pij import devices
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_include_full_tracebacks_in_locations", False)  # Quicker to compile.
+jax.config.update("jax_enable_compilation_cache", False)  # Commands would fill the user's own.
+# Tests train too briefly to repay a slower compiler. Those that start a process use the real one.
+devices._OPTIONS["cpu", devices.Effort.TRAINING] = devices._OPTIONS["cpu", devices.Effort.USUAL]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

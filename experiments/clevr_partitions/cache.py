@@ -12,12 +12,12 @@ from tqdm.auto import tqdm
 from experiments.clevr_scenes import is_held_out
 from pij import clevr
 from pij.clevr import scenes
+from pij.clevr.questions import WORDS
 
 PROPERTIES = {
-    "colour": ("color", tuple(scenes.COLOURS)),
-    "material": ("material", scenes.MATERIALS),
-    "shape": ("shape", tuple(scenes.ROUNDING)),
-    "size": ("size", tuple(scenes.RADII)),
+    name: (name.replace("colour", "color"), words)
+    for name, words in WORDS.items()
+    if name != "position"
 }
 _SCENES_A_FILE = 250
 

@@ -78,9 +78,10 @@ def describe(wanted: Parts, labels: Path | None) -> dict[str, Any]:
 
 
 def cached(
-    options: argparse.Namespace, chosen: Preset, wanted: Mapping[str, tuple[Iterable[Pair], int]]
+    options: argparse.Namespace, folder: Path, wanted: Mapping[str, tuple[Iterable[Pair], int]]
 ) -> list[Path]:
-    """The cache's files for these scenes, which it makes if they are not there yet."""
+    """The files of a folder's cache for these scenes, which it makes if they are not there yet."""
+    chosen = preset(options)
 
     def cut(scene: Any, image: np.ndarray) -> tuple[np.ndarray, clevr.Crops]:
         given = options.labels and scene["split"] != RENDERED
@@ -90,7 +91,7 @@ def cached(
     files = []
     for name, (source, count) in wanted.items():
         with timed(name):
-            files += cache.fill(options.out / "crops" / name.replace(" ", "-"), source, count, cut)
+            files += cache.fill(folder / "crops" / name.replace(" ", "-"), source, count, cut)
     return files
 
 

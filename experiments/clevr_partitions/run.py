@@ -49,7 +49,7 @@ def run(options: argparse.Namespace) -> str:
     real = data.real_sources(options)
     store = command.store(options, data.identity(real, options.labels))
     parts = data.parts(real, preset)
-    objects = load(data.cached(options, preset, parts))
+    objects = load(data.cached(options, options.out, parts))
     shown = clevr_scenes.chosen(real, held_out=True) if real else iter(parts["rendered test"][0])
     return _steps(store, objects, preset, seeds, data.describe(parts, options.labels), shown)
 

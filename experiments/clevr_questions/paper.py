@@ -1,11 +1,6 @@
-"""The questions, figures and networks of He and Toyoizumi."""
-
-import flax.linen as nn
-import jax.numpy as jnp
-from jax import Array
+"""The questions, figures and sizes of He and Toyoizumi."""
 
 from pij.clevr import Question
-from pij.heads import ObjectHead
 
 # Nats from position, colour, material and else, where 0 is under 0.001; and the accuracy in %.
 TABLE_1 = {
@@ -36,41 +31,8 @@ CONCEPTS = {"small yellow": 0.662, "red cube": 0.432, "right cylinder": 0.408}
 AND = {words: Question(words) for words in TABLE_1}
 XOR = {words: Question(words, xor=True) for words in TABLE_6}
 SCANNED_GAMMAS = (0.0, 1e-3, 1e-2, 2e-2, 4e-2, 0.1, 0.2, 0.5, 0.8, 1.0, 1.2, 2.0)
-_OBJECTS = 10
-
-
-class Layers(nn.Module):
-    """An MLP of Table 4, whose hidden layers are normalised."""
-
-    hidden: tuple[int, ...]
-    outputs: int | None = None
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        for width in self.hidden:
-            x = nn.relu(nn.LayerNorm()(nn.Dense(width)(x)))
-        return x if self.outputs is None else nn.Dense(self.outputs)(x)
-
-
-class Head(ObjectHead):
-    """Table 4's score for each object and then for each picture.
-
-    The paper takes a picture's ten scores as they come. Here they are sorted, so that the order of
-    the objects is no clue.
-    """
-
-    def setup(self) -> None:
-        self.for_objects = Layers((32, 16, 8), 1)
-        self.for_pictures = Layers((5,), 1)
-
-    def each(self, objects: Array) -> Array:
-        return self.for_objects(objects)
-
-    def pool(self, values: Array, mask: Array) -> Array:
-        scores = jnp.pad(
-            jnp.where(mask, values[..., 0], -jnp.inf),
-            [(0, 0), (0, 0), (0, _OBJECTS)],
-            constant_values=-jnp.inf,
-        )
-        best = -jnp.sort(-scores, axis=-1)[..., :_OBJECTS]
-        return self.for_pictures(jnp.where(jnp.isinf(best), 0, best))[..., 0]
+# For each partition, the hidden layers of its encoder and the bits of its code.
+TABLE_4 = dict.fromkeys(["position", "colour", "material"], ((16, 16), 8)) | {
+    "else": ((32, 32), 16)
+}
+FOR_OBJECTS, FOR_PICTURES, OBJECTS = (32, 16, 8), (5,), 10

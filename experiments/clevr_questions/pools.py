@@ -48,9 +48,8 @@ def gather(
     first_step = data.preset(options)
     later = FIRST_TEST_SEED + first_step.test_scenes
     more = clevr.rendered(preset.test_scenes, later), preset.test_scenes
-    files = [data.cached(options, first_step, data.parts(real, first_step))]
-    own = argparse.Namespace(**vars(options) | {"out": store.folder})
-    files.append(data.cached(own, first_step, {"more rendered test": more}))
+    files = data.cached(options, options.out, data.parts(real, first_step))
+    files += data.cached(options, store.folder, {"more rendered test": more})
 
     def search() -> dict[str, list[int]]:
         training = _unmatched(range(first_step.scenes, FIRST_TEST_SEED), preset.scarce[0])
@@ -59,8 +58,8 @@ def gather(
 
     picked = store.result("scarce-scenes", search)
     seeds = sorted(set().union(*picked.values()))
-    files.append(data.cached(own, first_step, {"rendered scarce": (_rendered(seeds), len(seeds))}))
-    every = scenes.load([path for some in files for path in some])
+    files += data.cached(options, store.folder, {"rendered scarce": (_rendered(seeds), len(seeds))})
+    every = scenes.load(files)
     aside = every.real & every.held_out
     main = scenes.take(every, ~aside)
     return Pools(

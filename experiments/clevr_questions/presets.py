@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from experiments.clevr_questions import paper
+from experiments.clevr_questions.paper_networks import Head, Layers
 from pij.channels import Bernoulli, Categorical
 from pij.networks import MLP
 
@@ -58,10 +59,10 @@ PRESETS = {
     ),
     "paper": Preset(
         read={
-            "network": {"position": paper.Layers((16, 16)), "else": paper.Layers((32, 32))},
-            "channel": dict.fromkeys(["position", "colour", "material", "size"], Bernoulli(8))
-            | {"else": Bernoulli(16)},
-            "head": paper.Head(),
+            "network": {name: Layers(hidden) for name, (hidden, _) in paper.TABLE_4.items()},
+            "channel": {name: Bernoulli(bits) for name, (_, bits) in paper.TABLE_4.items()}
+            | {"size": Bernoulli(8)},
+            "head": Head(),
             "gamma": 0.04,
             "learning_rate": 1e-4,
             "batch": 128,

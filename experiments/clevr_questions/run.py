@@ -1,7 +1,6 @@
 """The steps of the experiment, in order."""
 
 import argparse
-import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -13,8 +12,8 @@ from experiments import command
 from experiments.clevr_partitions import data
 from experiments.clevr_partitions import run as first_step
 from experiments.clevr_questions import figures, paper, pools, scoring, table
-from experiments.clevr_questions.pools import Pools
-from experiments.clevr_questions.presets import PRESETS, Preset
+from experiments.clevr_questions.asker import Asker
+from experiments.clevr_questions.presets import PRESETS
 from experiments.store import FORMAT, Store, read_json, write_json
 from pij.clevr import Question
 from pij.progressive import knowledge
@@ -26,18 +25,7 @@ _PARTS_WITH_SIZE = scoring.PARTS | {"size": ("size",), scoring.ELSE: ("shape",)}
 
 def run(options: argparse.Namespace) -> str:
     """Takes the steps that are not yet stored, writes the results, and returns their table."""
-    seeds = pij.start(options.seeds).seeds
-    known, auto = _partitions(options)
-    record = options.out / "settings.json"
-    if options.scenes is None and record.exists():
-        options.scenes = read_json(record).get("scenes")
-    real = data.real_sources(options)
-    digest = np.frombuffer(knowledge.fingerprint(known).encode(), np.uint8)
-    own = argparse.Namespace(**vars(options) | {"out": options.out / "questions"})
-    store = command.store(own, [digest, *data.identity(real, options.labels)])
-    preset = PRESETS[options.preset].limited_to(options.steps, options.scenes)
-    asker = Asker(pools.gather(options, preset, real, store), preset, seeds)
-
+    store, asker, known, auto = prepare(options)
     result: dict[str, Any] = {"format": FORMAT, "settings": store.settings} | _steps(
         store, asker, known, auto, options
     )
@@ -51,70 +39,29 @@ def run(options: argparse.Namespace) -> str:
     return text
 
 
-def _partitions(options: argparse.Namespace) -> list[pij.Knowledge]:
+def prepare(options: argparse.Namespace) -> tuple[Store, Asker, pij.Knowledge, pij.Knowledge]:
+    """Makes any partitions and scenes that are missing. The last two are those of `_partitions`."""
+    seeds = pij.start(options.seeds).seeds
+    record = options.out / "settings.json"
+    earlier = read_json(record) if record.exists() else {}
+    known, auto = _partitions(options, earlier.get("seeds", 1))
+    if options.scenes is None:
+        options.scenes = earlier.get("scenes")
+    real = data.real_sources(options)
+    digest = np.frombuffer(knowledge.fingerprint(known).encode(), np.uint8)
+    own = argparse.Namespace(**vars(options) | {"out": options.out / "questions"})
+    store = command.store(own, [digest, *data.identity(real, options.labels)])
+    preset = PRESETS[options.preset].limited_to(options.steps, options.scenes)
+    return store, Asker(pools.gather(options, preset, real, store), preset, seeds), known, auto
+
+
+def _partitions(options: argparse.Namespace, seeds: int) -> list[pij.Knowledge]:
     """The first seed of the partitions, and of the auto-code that is not split."""
     networks = data.preset(options).networks
     paths = [options.out / "checkpoints" / name for name in _CHECKPOINTS]
     if not all((path / "pij.json").exists() for path in paths):
-        record = options.out / "settings.json"
-        seeds = read_json(record).get("seeds", 1) if record.exists() else 1
         first_step.run(argparse.Namespace(**vars(options) | {"seeds": seeds}))
     return [knowledge.select(pij.load(path, networks=networks), [0]) for path in paths]
-
-
-@dataclasses.dataclass(frozen=True)
-class Asker:
-    """Reads questions with the preset's one setting, and scores the readings."""
-
-    pools: Pools
-    preset: Preset
-    seeds: tuple[int, ...]
-
-    def read(
-        self, known: pij.Knowledge, questions: Mapping[str, Question], **changes: Any
-    ) -> dict[str, pij.Reading]:
-        scenes, options = self.pools.main, self.preset.read | changes
-        options["channel"] = {n: c for n, c in options["channel"].items() if n in known.names}
-        return pij.interpret_each(
-            known,
-            scenes.x,
-            {words: self.pools.choice(question) for words, question in questions.items()},
-            seeds=self.seeds,
-            mask=scenes.mask,
-            test=scenes.held_out,
-            raw_check=False,
-            **options,
-        )
-
-    def scored(
-        self,
-        readings: Mapping[str, pij.Reading],
-        questions: Mapping[str, Question],
-        parts: scoring.Parts = scoring.PARTS,
-    ) -> dict[str, Any]:
-        scenes = self.pools.main
-        return {
-            words: reading.to_dict()
-            | {
-                "reference": scoring.references(reading, questions[words], scenes, parts),
-                "causes": scoring.count_causes(reading, questions[words], scenes, parts),
-            }
-            for words, reading in readings.items()
-        }
-
-    def on_real(self, readings: Mapping[str, pij.Reading]) -> dict[str, Any]:
-        """Table 1 on the held-out real scenes, where there are enough of them to ask."""
-        scenes, found = self.pools.real, {}
-        for words, reading in readings.items() if scenes else ():
-            assert scenes is not None
-            choice = pij.MultipleChoice(scenes.holding(paper.AND[words]), **self.preset.draw)
-            if choice.matches.any() and np.sum(~choice.matches) >= choice.options - 1:
-                again = pij.retest(reading, scenes.x, choice, mask=scenes.mask)
-                found[words] = again.to_dict() | {
-                    "reference": scoring.references(again, paper.AND[words], scenes),
-                    "matching scenes": int(choice.matches.sum()),
-                }
-        return found
 
 
 def _steps(

@@ -1,6 +1,7 @@
 """A code of independent bits with a learned prior (He and Toyoizumi, Secs. 8.1.3 and 8.3.2)."""
 
 import dataclasses
+import math
 
 import chex
 import jax
@@ -27,9 +28,36 @@ def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array
         logits: Log-odds of each bit, shape [..., bits].
         temperature: Of the relaxation. It changes the gradient and not the bits.
     """
-    noisy = logits + jax.random.logistic(key, logits.shape)
-    soft = jax.nn.sigmoid(noisy / temperature)
-    return (noisy > 0).astype(soft.dtype) + (soft - jax.lax.stop_gradient(soft))
+    noisy = logits.T + _logistic(key, logits.T.shape)
+    return _threshold(noisy, jnp.float32(temperature)).T
+
+
+def _logistic(key: Array, shape: tuple[int, ...]) -> Array:
+    """Noise from a keyed integer hash. On a CPU, `jax.random` would take a fifth of each step."""
+    first, second = jax.random.bits(key, (2,), jnp.uint32)
+    word = jnp.arange(math.prod(shape), dtype=jnp.uint32) * np.uint32(0x9E3779B9) + first
+    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D) ^ second  # Wellons's constants.
+    word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+    uniform = ((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**23
+    return jnp.log(uniform / (1 - uniform)).reshape(shape)
+
+
+@jax.custom_jvp
+def _threshold(x: Array, temperature: Array) -> Array:
+    return (x > 0).astype(x.dtype)
+
+
+@_threshold.defjvp
+def _threshold_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    x, temperature = primals
+    return _threshold(*primals), tangents[0] * (_slope(x * (1 / temperature)) * (1 / temperature))
+
+
+def _slope(x: Array) -> Array:
+    """Of the sigmoid."""
+    return (1 - jnp.tanh(x / 2) ** 2) / 4
 
 
 def _cross_entropy(logits: Array, other: Array) -> Array:
@@ -44,8 +72,25 @@ def rate(logits: Array, prior_logits: Array) -> Array:
         prior_logits: Log-odds under the prior, shape [bits].
     """
     chex.assert_shape(prior_logits, logits.shape[-1:])
-    prior_logits = jnp.broadcast_to(prior_logits, logits.shape)
-    return _cross_entropy(logits, prior_logits) - _cross_entropy(logits, logits)
+    return _rate(logits, prior_logits)
+
+
+@jax.custom_vjp
+def _rate(logits: Array, prior: Array) -> Array:
+    prior = jnp.broadcast_to(prior, logits.shape)
+    return _cross_entropy(logits, prior) - _cross_entropy(logits, logits)
+
+
+def _rate_backward(saved: tuple[Array, Array], weights: Array) -> tuple[Array, Array]:
+    """In closed form, which needs one exponential a bit in place of five."""
+    logits, prior = saved
+    flat, weights = logits.reshape(-1, len(prior)).T, weights.ravel()
+    for_logits = weights[None] * _slope(flat) * (flat - prior[:, None])
+    for_prior = (weights.sum() * jnp.tanh(prior / 2) - jnp.tanh(flat / 2) @ weights) / 2
+    return for_logits.T.reshape(logits.shape), for_prior
+
+
+_rate.defvjp(lambda *inputs: (_rate(*inputs), inputs), _rate_backward)
 
 
 def prior_entropy(prior_logits: Array) -> Array:
@@ -102,6 +147,9 @@ class Bernoulli(BaseChannel):
 
     def sample(self, key: Array, stats: Array, progress: Array | float = 1.0) -> Array:
         return sample(key, stats, temperature(progress, self.scans))
+
+    def emit(self, key: Array, stats: Array) -> Array:
+        return (stats + jax.random.logistic(key, stats.shape) > 0).astype(stats.dtype)
 
     def penalty(self, stats: Array, prior: Array) -> Array:
         return rate(stats, prior) + self.entropy_weight * prior_entropy(prior)

@@ -4,19 +4,22 @@ A save writes new arrays beside the old, and then replaces the manifest in one s
 is interrupted, the manifest points to a whole set of arrays.
 """
 
+import contextlib
 import hashlib
 import json
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jax
 import numpy as np
 
+from pij import hosts
 from pij.checkpoint import description
 from pij.networks import check_module
 from pij.progressive import knowledge
@@ -30,13 +33,31 @@ _OURS = re.compile(r"arrays-[0-9a-f]{32}(\.[\w.-]+)?")  # With a suffix, it is a
 def save(known: Knowledge, path: str | os.PathLike[str]) -> None:
     """Writes the frozen partitions to a folder, in place of any checkpoint that is there.
 
+    Under `jax.distributed` every process calls it, and the first one writes.
+
     Raises:
         OSError: If `path` holds something other than a checkpoint. It is left as it was.
     """
-    from orbax.checkpoint import v1 as orbax  # It takes a second to import.
-
     knowledge.check(known, "save", needs_partitions=False)
     folder = Path(path).expanduser().resolve()
+    hosts.together(lambda: _write(known, folder) if jax.process_index() == 0 else None)
+
+
+@contextlib.contextmanager
+def _orbax() -> Iterator[ModuleType]:
+    """Orbax, working in this process alone."""
+    from orbax.checkpoint import v1 as orbax  # It takes a second to import.
+
+    context = orbax.Context()
+    if jax.process_count() > 1:
+        context.multiprocessing.primary_host = jax.process_index()
+        context.multiprocessing.active_processes = {jax.process_index()}
+        context.multiprocessing.barrier_sync_key_prefix = uuid.uuid4().hex
+    with context:
+        yield orbax
+
+
+def _write(known: Knowledge, folder: Path) -> None:
     _check_free(folder)
     arrays = {"seeds": np.array(known.seeds)}  # Orbax refuses an empty tree.
     described = description.describe(known, arrays)
@@ -49,7 +70,8 @@ def save(known: Knowledge, path: str | os.PathLike[str]) -> None:
     }
     text = json.dumps(manifest)
     folder.mkdir(parents=True, exist_ok=True)
-    orbax.save(folder / name, arrays)
+    with _orbax() as orbax:
+        orbax.save(folder / name, arrays)
     draft = folder / f"{name}.json"
     with draft.open("w", encoding="utf-8") as file:
         file.write(text)
@@ -72,17 +94,16 @@ def load(path: str | os.PathLike[str], networks: Any = ()) -> Knowledge:
     Raises:
         OSError: If the checkpoint is missing or damaged, or a newer pij wrote it.
     """
-    from orbax.checkpoint import v1 as orbax
-
     networks = jax.tree.leaves(networks)
     for network in networks:
         check_module("Each of networks", network)
     folder = Path(path).expanduser().resolve()
     manifest = _read_manifest(folder)
-    try:
-        arrays = {k: np.asarray(v) for k, v in orbax.load(folder / manifest["arrays"]).items()}
-    except Exception as error:  # Orbax and TensorStore have many ways to say so.
-        raise _damaged(folder, "its arrays cannot be read") from error
+    with _orbax() as orbax:
+        try:
+            arrays = {k: np.asarray(v) for k, v in orbax.load(folder / manifest["arrays"]).items()}
+        except Exception as error:  # Orbax and TensorStore have many ways to say so.
+            raise _damaged(folder, "its arrays cannot be read") from error
     if _digest(manifest["knowledge"], arrays) != manifest["sha256"]:
         raise _damaged(folder, "its contents do not match their checksum")
     try:

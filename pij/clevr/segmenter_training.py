@@ -12,7 +12,7 @@ import optax
 from flax import struct
 from jax import Array
 
-from pij import networks, runs
+from pij import devices, networks, runs
 from pij.clevr import scenes, segmenter
 from pij.clevr.camera import HEIGHT, WIDTH
 from pij.clevr.scenes import MAX_OBJECTS, Scene
@@ -131,7 +131,7 @@ def train_segmenter(
     if len(few):
         few = np.resize(few, max(len(few), int(len(plenty) * _REAL_SHARE / (1 - _REAL_SHARE))))
     windows = _Windows(images, labels, centres, weights, objects, np.arange(_VALIDATION_SCENES))
-    windows = jax.device_put(windows)
+    windows = devices.replicate(windows)
     schedule = Schedule(steps, _BATCH, learning_rate=2e-3, weight_decay=0.02)
     initial = runs.map_runs(_Windows.initial, windows, run)
     trained = train(windows, initial, run, np.concatenate([plenty, few]), schedule, "segmenter")

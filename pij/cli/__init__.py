@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import pij
-from pij.cli import demo, explain, interpret
+from pij.cli import cache, demo, explain, interpret
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         module.configure(command)
     options = parser.parse_args(arguments)
+    cache.enable()
     try:
         options.run(options)
     except (ValueError, OSError) as error:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
-from pij import runs
+from pij import devices, runs
 from pij.infoexplain import methods, tracing
 from pij.infoexplain.methods import Batch
 from pij.infoexplain.tracing import Program
@@ -164,7 +164,7 @@ _trace_once = functools.lru_cache(maxsize=8)(_trace_now)
 
 def _batch_size(x: np.ndarray, chosen: int | None) -> int:
     if chosen is None:
-        values = _BATCH_VALUES * (1 if _on_cpu() else _ACCELERATOR_FACTOR)
+        values = _BATCH_VALUES * (1 if devices.on_cpu() else _ACCELERATOR_FACTOR)
         chosen = max(values // max(x[0].size, 16), 4)
     _check_whole("batch_size", chosen, 1, 2**31 - 1)
     batches = -(-len(x) // chosen)
@@ -182,13 +182,11 @@ def _in_batches(
     def one(first: int) -> np.ndarray:
         return np.array(function({k: v[first : first + size] for k, v in arrays.items()}), x.dtype)
 
-    parts = runs.in_parallel(one, firsts) if len(firsts) > 1 and _on_cpu() else map(one, firsts)
+    parts = (
+        runs.in_parallel(one, firsts) if len(firsts) > 1 and devices.on_cpu() else map(one, firsts)
+    )
     *whole, last = parts
     return np.concatenate([*whole, last[-rows % size :]]) if whole else last
-
-
-def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pij import hosts
 from pij.inputs import division
 from pij.inputs.fields import Field, as_array, check_finite, describe
 
@@ -137,6 +138,7 @@ def divide(examples: Examples, history: Sequence[division.Past], groups: Any, te
             groups[owner] = -1 - earlier_groups
     groups = np.unique(groups, return_inverse=True)[1]
     test = None if test is None else read_test(test, n)
+    hosts.check_same("their data", (examples.values, examples.mask, groups, test))
     return Rows(division.divide(groups, test, owner, earlier), groups)
 
 

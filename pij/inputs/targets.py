@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pij import hosts
 from pij.inputs import scaling
 from pij.inputs.division import TRAIN
 from pij.inputs.examples import TARGET, Rows, check_rows
@@ -103,6 +104,7 @@ def read(y: Any, rows: Rows, kinds: Mapping[str, str] | None, beside: str = "x")
         raise ValueError("The target is constant, so there is nothing to predict.")
     field = describe(TARGET, array, (kinds or {}).get(TARGET))
     values = field.read(array)
+    hosts.check_same("their target", values)
     if field.categories is None:
         fitted = scaling.fit(values[rows.of(TRAIN)])
         return Target(field, fitted.apply(values), fitted)

@@ -19,7 +19,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from pij import components, runs
+from pij import components, devices, runs
 from pij.channels import Categorical
 from pij.inputs.fields import Field
 from pij.inputs.view import join, shuffled, spread_over
@@ -154,7 +154,7 @@ def retrain(
     validation = shuffled(spread_over(first.validation, _ROWS))
     splitting = rest.splitting(x, "auxiliary")
     model = splitting.model.clone(adversary=_ADVERSARY_FACTOR * splitting.model.adversary)
-    splitting = jax.device_put(splitting.replace(model=model, validation=validation))
+    splitting = devices.replicate(splitting.replace(model=model, validation=validation))
     # In training even a categorical code is a vector, which the head reads as numbers.
     ports = [*ports[:-1], Port.of(Field(ELSE, (rest.channel.width,)), ports[-1].network, None)]
     unused = np.zeros((1, 1, examples.size, rest.channel.width), np.float32)
@@ -170,7 +170,7 @@ def retrain(
         scale = np.full(count, min(problem.ignorant_loss, 1.0))
         run = Run(problem.seeds, rest.gamma, _Frozen(side, reading, spare, scale))
         starts.append((_Params(rest.params, correction, weights), run))
-    joint = jax.device_put(_Joint(splitting, unlimited, whitener))
+    joint = devices.replicate(_Joint(splitting, unlimited, whitener))
     rate = min(rest.recipe.learning_rate or _LEARNING_RATE, _LEARNING_RATE)
     schedule = settings.schedule(Schedule(_STEPS, learning_rate=rate), first)
     retrained = []

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pij import runs
+from pij import devices, runs
 from pij.inputs.view import spread_over
 from pij.progressive import merging
 from pij.progressive.port import FEATURES
@@ -64,6 +64,16 @@ def _answer_with(reader: Reader, head: Tree, scene: _Scene, port: Array, feature
     return reader.head.apply({"params": head}, values, scene.mask, method="pool")
 
 
+def evidence_rows(problem: Problem, reader: Reader) -> tuple[np.ndarray, int]:
+    """The rows that judge a code, and how many of the first are validation rows."""
+    widest = max(port.channel.width for port in reader.ports)
+    enough = _QUESTIONS if problem.questions else _ROWS
+    most = int(np.clip(_MAX_PREDICTIONS // (widest * problem.outputs), 512, enough))
+    validation = spread_over(problem.validation, most)
+    training = spread_over(problem.training, most - len(validation))
+    return np.concatenate([validation, training]), len(validation)
+
+
 def coarsen(
     problem: Problem,
     limited: Limited,
@@ -75,15 +85,11 @@ def coarsen(
 ) -> tuple[Weights, Run]:
     """For each of `parents`, that run with its symbols merged to suit the γ beside it."""
     reader = limited.reader
-    widest = max(port.channel.width for port in reader.ports)
-    enough = _QUESTIONS if problem.questions else _ROWS
-    most = int(np.clip(_MAX_PREDICTIONS // (widest * problem.outputs), 512, enough))
-    validation = spread_over(problem.validation, most)
-    rows = np.concatenate([validation, spread_over(problem.training, most - len(validation))])
+    rows, labelled = evidence_rows(problem, reader)
 
     def children(parent: int) -> dict[int, tuple[Weights, Run]]:
         my_weights, my_run = runs.take((weights, run), parent)
-        trial = _Trial(problem, limited, my_weights, my_run, rows, len(validation))
+        trial = _Trial(problem, limited, my_weights, my_run, rows, labelled)
         mine = np.flatnonzero(parents == parent)
         by_port = [trial.merge(i, gammas[mine], sharpen) for i in range(len(reader.ports))]
         made = {}
@@ -118,10 +124,10 @@ class _Trial:
     ) -> None:
         self.target, self.reader = problem.target, limited.reader
         self.weights, self.run, self.rows = weights, run, rows
-        self.head = jax.device_put(weights.head)
+        self.head = devices.replicate(weights.head)
         lots = np.random.default_rng(run.seed).random((len(rows), problem.slots), np.float32)
         self.scene = runs.compiled(_look)(limited, weights, run, rows, lots)
-        self.occupied = np.reshape(self.scene.tried, (len(rows), -1)).any(axis=1)
+        self.occupied = np.asarray(self.scene.tried).reshape(len(rows), -1).any(axis=1)
         self.objects = problem.objects
         self.held_out = (np.arange(len(rows)) < labelled)[self.occupied]
         unchanged = self._outputs(-1, np.zeros(FEATURES, np.float32))

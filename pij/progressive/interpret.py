@@ -62,8 +62,8 @@ def interpret(
         batch: Rows in each step. The default is 128 or 256 by stage, and fewer for large sets.
         learning_rate: Its peak in every stage. The default is 0.002 or 0.005 by stage.
         channel: The bottleneck, for all partitions or by name. The default is categorical.
-        network: A Flax module from a batch of a continuous partition to features, for all such
-            partitions or by name.
+        network: A Flax module from a batch of a partition to features, for all the continuous
+            partitions or by name. Categories reach it one-hot.
         head: A Flax module from features [batch, 16 × partitions] to one output for each class
             or number. With `mask` it gets [batch, objects, ..., 16 × partitions] and the mask.
         auxiliary: Whether to first train a copy of "else" on the task and on rebuilding x together,

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
-from pij import networks, runs
+from pij import devices, networks, runs
 from pij.channels import categorical
 from pij.inputs import examples as example_inputs
 from pij.inputs import targets
@@ -172,7 +171,7 @@ def learn(
     task = _task(network, space, view, examples).replace(
         y=target.values, validation=each.of(VALIDATION), guess=target.constant_guess(training)
     )
-    task = jax.device_put(task)
+    task = devices.replicate(task)
     count, seed, gamma = len(known.seeds), np.array(known.seeds, np.int32), float(gamma or 0)
     run = Run(seed, np.full(count, gamma), np.full(count, knowledge.stream("learn", name)))
     steps = steps or int(np.clip(25 * len(training) // 128, 1500, 12_000))

@@ -49,7 +49,7 @@ class Port:
     Attributes:
         categories: How many the partition has; 0 if it is continuous.
         shape: Of one example of a continuous partition.
-        network: Its feature network.
+        network: Its feature network. Categories need none.
     """
 
     categories: int
@@ -65,7 +65,7 @@ class Port:
         symbols = symbols_for(classes, Categorical().width)
         if space.categories:
             symbols = space.width if space.width <= _MAX_SYMBOLS else symbols
-            return cls(space.width, (), None, channel or Categorical(symbols))
+            return cls(space.width, (), network, channel or Categorical(symbols))
         network = networks.MLP((64, 64)) if network is None else network
         return cls(0, space.shape or (1,), network, channel or Categorical(symbols))
 
@@ -76,13 +76,14 @@ class Port:
     @property
     def direct(self) -> bool:
         """Whether each category starts as a symbol of its own, so that no encoder is needed."""
-        return self.symbolic and 0 < self.categories <= self.channel.width
+        return self.symbolic and self.network is None and self.categories <= self.channel.width
 
     @property
     def _encoder(self) -> nn.Module:
         if self.network is None:
             return networks.Lookup(self.categories, FEATURES)
-        return networks.Features(self.network, FEATURES)
+        features = networks.Features(self.network, FEATURES)
+        return networks.PerCategory(features, self.categories) if self.categories else features
 
     def _shaped(self, code: Array) -> Array:
         return code.reshape(len(code), *self.shape)
@@ -90,17 +91,27 @@ class Port:
     def initial(self, key: Array, code: Array) -> Tree:
         return networks.initialise(self._encoder, key, self._shaped(code))
 
-    def features(self, encoder: Tree, code: Array, key: Array | None = None) -> Any:
+    def features(
+        self,
+        encoder: Tree,
+        code: Array,
+        key: Array | None = None,
+        then: networks.Affine | None = None,
+    ) -> Any:
         """[n, FEATURES] from a batch of the partition. A key means that it is training."""
         rngs = None if key is None else {"dropout": key}
         return self._encoder.apply(
-            {"params": encoder}, self._shaped(code), train=key is not None, rngs=rngs
+            {"params": encoder}, self._shaped(code), key is not None, then, rngs=rngs
         )
+
+    def unmerged(self, weights: Bottleneck, code: Array, key: Array | None = None) -> Array:
+        """The channel's input, before any symbols are merged."""
+        return self.features(weights.encoder, code, key, (weights.kernel, weights.bias))
 
     def stats(
         self, weights: Bottleneck, merged: Array, code: Array, key: Array | None = None
     ) -> Array:
-        stats = self.features(weights.encoder, code, key) @ weights.kernel + weights.bias[None]
+        stats = self.unmerged(weights, code, key)
         if not self.symbolic:
             return stats
         return jnp.log(jax.nn.softmax(stats) @ jax.nn.one_hot(merged, len(merged)) + 1e-20)
@@ -112,7 +123,7 @@ class Port:
         if self.direct:
             return networks.look_up(weights.table, merged[code]), jnp.zeros(len(code))
         stats = self.stats(weights, merged, code, key)
-        features = self.channel.sample(key, stats, progress) @ weights.table
+        features = networks.project(self.channel.sample(key, stats, progress), weights.table)
         return features, self.channel.penalty(stats, weights.prior)
 
     def received(self, weights: Bottleneck, code: Array) -> Array:

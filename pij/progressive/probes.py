@@ -14,7 +14,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from pij import components, networks, runs
+from pij import components, devices, networks, runs
 from pij.inputs import targets
 from pij.inputs.division import TEST, TRAIN, VALIDATION
 from pij.inputs.examples import Rows
@@ -131,7 +131,7 @@ def dependence(
         code.shape[3] if code.ndim == 4 else w for code, w in zip(reduced, widths, strict=True)
     ]
     validation = spread_over(rows.of(VALIDATION), 4096)
-    probing = jax.device_put(_Probing(tuple(widths), len(names), tuple(reduced), validation))
+    probing = devices.replicate(_Probing(tuple(widths), len(names), tuple(reduced), validation))
     # Partitions that are all given are the same for every seed, and one probe serves.
     seeds = known.seeds if jax.tree.leaves(known) else (0,)
     run = runs.stack(

@@ -20,7 +20,7 @@ from pij.training import Objective, Run, Schedule, Trained, train
 from pij.uncertainty import Estimate, estimate
 
 _MAX_VALIDATION_ROWS = 8192
-_SLOTS_A_BLOCK = 400_000
+_SLOTS_A_BLOCK = 1_000_000
 
 
 class Predictions(NamedTuple):
@@ -140,7 +140,7 @@ class Problem:
         if self.questions is None:
             return runs.map_rows(outputs, reader, mine, rows)
         # Questions share their examples, so a large block costs little more than a small one.
-        block = int(np.clip(_SLOTS_A_BLOCK // self.slots, 1, 4096))
+        block = int(np.clip(_SLOTS_A_BLOCK // self.slots, 1, len(self.test)))
         return runs.map_rows(outputs, reader, mine, rows, block)
 
     def confidence(self, on_validation: np.ndarray) -> np.ndarray:
@@ -170,6 +170,7 @@ def train_together(
     starts: Sequence[tuple[Tree, Run]],
     schedule: Schedule,
     label: str,
+    room: int = 0,
 ) -> list[Trained]:
     """Trains each problem's weights and runs, all on one run axis.
 
@@ -178,6 +179,6 @@ def train_together(
     sizes = [len(run.seed) for _, run in starts]
     scale = np.repeat([problem.ignorant_loss for problem in problems], sizes)
     params, run = runs.concatenate(starts)
-    trained = train(objective, params, run, problems[0].training, schedule, label, scale)
+    trained = train(objective, params, run, problems[0].training, schedule, label, scale, room)
     ends = np.cumsum(sizes)
     return [runs.take(trained, slice(end - n, end)) for n, end in zip(sizes, ends, strict=True)]

@@ -13,7 +13,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from pij import heads, networks, runs
+from pij import devices, heads, networks, runs
 from pij.inputs import targets
 from pij.progressive import knowledge, samples
 from pij.progressive.layout import Batch, Layout
@@ -52,7 +52,8 @@ class Wiring(NamedTuple):
 
     def gather(self, features: Sequence[Array]) -> Array:
         """The ports' features as [examples, ports, FEATURES], zero where closed."""
-        return jnp.stack(features, axis=1) * self.open[None, :, None]
+        across = jnp.stack([each.T for each in features]) * self.open[:, None, None]
+        return across.transpose(2, 0, 1)
 
 
 class Head(nn.Module):
@@ -62,7 +63,7 @@ class Head(nn.Module):
     outputs: int
 
     def each(self, gathered: Array) -> Array:
-        features = gathered.reshape(len(gathered), -1)
+        features = gathered.transpose(1, 2, 0).reshape(-1, len(gathered)).T
         if isinstance(self.network, heads.ObjectHead):
             return self.network.each(features)
         return features
@@ -117,7 +118,7 @@ class Reader(struct.PyTreeNode):
         head: nn.Module | None,
     ) -> "Reader":
         y = np.stack([problem.target.values for problem in problems])
-        arrays = jax.device_put((tuple(codes), y, Layout.of(problems)))
+        arrays = devices.replicate((tuple(codes), y, Layout.of(problems)))
         return cls(tuple(ports), head_for(problems[0], head), *arrays)
 
     def inputs(self, wiring: Wiring, examples: Array, key: Array | None = None) -> list[Array]:

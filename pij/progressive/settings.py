@@ -1,13 +1,14 @@
 """How a task is to be read."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
 import numpy as np
 
-from pij import networks
+from pij import devices, networks
 from pij.channels import Bernoulli, bernoulli
 from pij.progressive import options
 from pij.progressive.knowledge import ELSE, Knowledge
@@ -77,20 +78,28 @@ class Settings:
     def schedule(self, usual: Schedule, problem: Problem) -> Schedule:
         """A stage's schedule, with the user's choices, and fewer rows a step for large sets."""
         fitting = max(_SLOTS_A_STEP // problem.slots, _LEAST_BATCH)
+        batch = self.batch or min(usual.batch, fitting)
+        # A CPU is a quarter faster on slices whose activations stay in its cache.
+        loads = batch * problem.slots / _SLOTS_A_STEP
+        slices = 2 ** math.ceil(math.log2(2 * loads)) if loads > 1 and devices.on_cpu() else 1
         return dataclasses.replace(
             usual,
             steps=self.steps or usual.steps,
-            batch=self.batch or min(usual.batch, fitting),
+            batch=batch,
+            slices=math.gcd(batch, slices),
             learning_rate=self.learning_rate or usual.learning_rate,
         )
 
     def ports(self, known: Knowledge, classes: int) -> list[Port]:
         """A port for each partition, for a target of so many classes."""
+        chosen = self.network
+        if not isinstance(chosen, Mapping):
+            chosen = {n: chosen for n, p in known.partitions.items() if not p.space.categories}
         return [
             Port.of(partition.space, network, channel, classes)
             for partition, network, channel in zip(
                 known._partitions,
-                _for_each("network", self.network, known.names),
+                _for_each("network", chosen, known.names),
                 _for_each("channel", self.channel, known.names),
                 strict=True,
             )

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
-import jax
 import numpy as np
 from flax import struct
 
-from pij import components, networks, runs
+from pij import components, devices, networks, runs
 from pij.channels import Categorical, Channel, Gaussian
 from pij.inputs import examples as example_inputs
 from pij.inputs.division import TRAIN, VALIDATION
@@ -241,7 +240,7 @@ def _train_rest(
         params=None,
     )
     validation = shuffled(spread_over(rows.of(VALIDATION), _VALIDATION_ROWS))
-    splitting = jax.device_put(rest.splitting(x, "train").replace(validation=validation))
+    splitting = devices.replicate(rest.splitting(x, "train").replace(validation=validation))
     run = Run(rest.seed, rest.gamma, rest.sides(codes, with_draws=True))
     least = 6000 if sum(view.widths) > COMPONENTS else 3000
     steps = recipe.steps or int(np.clip(len(training) // 5, least, 2 * least))

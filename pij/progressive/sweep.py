@@ -11,9 +11,9 @@ import numpy as np
 from pij import runs
 from pij.information import entropy
 from pij.inputs.view import spread_over
-from pij.progressive import ceiling
+from pij.progressive import borders, ceiling
 from pij.progressive.ceiling import Fit
-from pij.progressive.coarsen import coarsen
+from pij.progressive.coarsen import coarsen, evidence_rows
 from pij.progressive.codebook import insert_bottlenecks
 from pij.progressive.problem import Problem, train_together
 from pij.progressive.reader import Limited, Weights
@@ -66,12 +66,14 @@ def sweep(
     warm_up, settle = _schedules(problems[0], symbolic, settings)
     gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
     tasks = [_Runs(p, limited, top, gammas) for p, top in zip(problems, tops, strict=True)]
+    room = sum(len(task.parents) for task in tasks)
 
     def train_due(schedule: Schedule, label: str) -> None:
         due = [task for task in tasks if len(task.due)]
         starts = [runs.take((task.weights, task.run), task.due) for task in due]
         if due:
-            results = train_together(limited, [t.problem for t in due], starts, schedule, label)
+            some = [task.problem for task in due]
+            results = train_together(limited, some, starts, schedule, label, room)
             for task, trained in zip(due, results, strict=True):
                 task.keep(trained.params)
 
@@ -80,6 +82,9 @@ def sweep(
         for task in tasks:
             task.branch(settings.sharpen, first=index == 0)
         train_due(settle, "sweep γ")
+    if problems[0].questions:
+        for task in tasks:
+            task.move_borders()
     return [task.finish() for task in tasks]
 
 
@@ -132,6 +137,15 @@ class _Runs:
 
     def keep(self, trained: Weights) -> None:
         jax.tree.map(lambda old, new: operator.setitem(old, self.due, new), self.weights, trained)
+
+    def move_borders(self) -> None:
+        rows, _ = evidence_rows(self.problem, self.limited.reader)
+        self.due = np.unique(self.parents)
+
+        def moved(index: int) -> Weights:
+            return borders.move(self.limited, *runs.take((self.weights, self.run), index), rows)
+
+        self.keep(runs.stack(runs.in_parallel(moved, self.due.tolist())))
 
     def finish(self) -> Sweep:
         problem, limited, examples = self.problem, self.limited, self.problem.examples

@@ -9,6 +9,7 @@ import pytest
 from experiments.clevr_partitions import cache
 from experiments.clevr_questions import paper, scenes, scoring
 from experiments.clevr_questions.__main__ import main
+from experiments.clevr_questions.paper_networks import Head
 from pij import clevr
 from pij.information import entropy
 
@@ -77,10 +78,10 @@ def test_scores_of_a_perfect_code_and_the_blame_for_a_wrong_one(flawed):
 def test_the_papers_head_has_the_sizes_of_its_table_and_ignores_order():
     rng = np.random.default_rng(0)
     objects, mask = rng.normal(size=(3, 4, 7, 40)), rng.random((3, 4, 7)) < 0.6
-    params = jax.jit(paper.Head().init)(jax.random.key(0), objects, mask)
+    params = jax.jit(Head().init)(jax.random.key(0), objects, mask)
     kernels = [leaf.shape for leaf in jax.tree.leaves(params) if leaf.ndim == 2]
     assert kernels == [(40, 32), (32, 16), (16, 8), (8, 1), (10, 5), (5, 1)]
-    answer = jax.jit(paper.Head().apply)
+    answer = jax.jit(Head().apply)
     reversed_ = answer(params, objects[:, :, ::-1], mask[:, :, ::-1])
     np.testing.assert_allclose(answer(params, objects, mask), reversed_, atol=1e-5)
 

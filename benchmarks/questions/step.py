@@ -1,0 +1,142 @@
+"""The time of one training step with Table 4's networks, in pij and in the baseline."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+import pij
+from benchmarks import measuring
+from benchmarks.questions import baseline, scenes
+from experiments.clevr_questions import paper
+from experiments.clevr_questions.presets import PRESETS
+from pij import devices, runs
+from pij.inputs import examples as example_inputs
+from pij.progressive import ceiling, samples
+from pij.progressive.codebook import insert_bottlenecks
+from pij.progressive.problem import Problem
+from pij.progressive.reader import Limited, Reader
+from pij.progressive.settings import Settings
+from pij.training import Schedule, train
+
+RUNS = 30
+_OPTIONS = PRESETS["paper"].read
+_SCENES = 5000
+_LEAST_STEPS = 100
+
+
+def measure(counts: Sequence[int], steps: int, repeats: int) -> dict[str, Any]:
+    """Seconds for each step and run. With `RUNS` runs, pij and the baseline take turns."""
+    task = _problem()
+    ours, theirs = _ours(task), _theirs(task)
+    by_runs = {}
+    for count in sorted({*counts, RUNS}):
+        with measuring.cost() as first:
+            ours(count, 1)
+        some = min(max(steps * RUNS // count, _LEAST_STEPS), steps)
+        by_runs[count] = {"compile_seconds": first["compile_seconds"], "ours": [], "baseline": []}
+        for _ in range(repeats if count == RUNS else 1):
+            with measuring.cost() as timed:
+                ours(count, some)
+            by_runs[count]["ours"].append(timed["seconds"] / some / count)
+            by_runs[count] |= {key: timed[key] for key in ("gigabytes", "device_gigabytes")}
+            if count == RUNS:
+                by_runs[count]["baseline"].append(theirs(steps))
+    step, other = (float(np.median(by_runs[RUNS][who])) for who in ("ours", "baseline"))
+    return {
+        "step_seconds": step,
+        "baseline_step_seconds": other,
+        "step_ratio": other / step,
+        "flops": _operations(task) / step,
+        "peak_flops": _peak_flops(),
+        "steps_by_runs": by_runs,
+    }
+
+
+def _problem() -> Problem:
+    drawn = scenes.draw(_SCENES)
+    examples = example_inputs.read(drawn.x, kinds=scenes.KINDS, mask=drawn.mask)
+    rows = example_inputs.divide(examples, (), None, None)
+    # The baseline's steps include no validation, so ours get the least that there can be.
+    choice = pij.MultipleChoice(drawn.matches, test_questions=100)
+    return Problem.of(examples, rows, choice, np.zeros(1, np.int32), None)
+
+
+def _ours(task: Problem) -> Callable[[int, int], None]:
+    """Trains a count of runs for some steps, as the sweep of `interpret` does."""
+    values = task.examples.values
+    known = pij.start(1)
+    for name in values:
+        known = pij.give(known, name, values, kinds=scenes.KINDS)
+    by_name = {
+        option: dict(zip(values, map(_OPTIONS[option].get, paper.TABLE_4), strict=True))
+        for option in ("network", "channel")
+    }
+    settings = Settings.among(_OPTIONS | by_name | {"steps": None})
+    ports = settings.ports(known, task.outputs)
+    codes = list(samples.draw(known._partitions, task.examples).values())
+    reader = Reader.of([task], ports, codes, settings.head)
+    unlimited = ceiling.fit([task], reader, Schedule(0), "start")[0]
+    start = insert_bottlenecks(task, reader, unlimited)
+    limited = Limited(reader, np.arange(len(ports), dtype=np.uint32))
+
+    def take(count: int, steps: int) -> None:
+        weights, run = runs.take(start, np.zeros(count, int))
+        run = run._replace(seed=np.arange(count), gamma=np.full(count, settings.gamma))
+        schedule = settings.schedule(Schedule(steps), task)
+        train(limited, weights, run, task.training, schedule, "timing")
+
+    return take
+
+
+def _theirs(task: Problem) -> Callable[[int], float]:
+    """The baseline's seconds for each of some steps."""
+    examples, questions = task.examples, task.questions
+    assert questions is not None and examples.mask is not None
+    partitions = {
+        name: examples.pad((np.eye(code.max() + 1)[code] if code.ndim == 1 else code)[None])[0]
+        for name, code in zip(paper.TABLE_4, examples.values.values(), strict=True)
+    }
+    trainer = baseline.Trainer(partitions, examples.mask, questions.members, questions.answers)
+    losses = trainer.steps(task.training, _OPTIONS["batch"], warm_up=0)
+
+    def timed(steps: int) -> float:
+        began = time.perf_counter()
+        *_, last = itertools.islice(losses, steps)
+        last.item()  # Waits for a GPU.
+        return (time.perf_counter() - began) / steps
+
+    timed(20)
+    return timed
+
+
+def _operations(task: Problem) -> float:
+    """Those in the matrix products of one step, for real objects and continuous partitions."""
+
+    def products(*widths: int) -> int:
+        return sum(before * after for before, after in itertools.pairwise(widths))
+
+    bits = sum(bits for _, bits in paper.TABLE_4.values())
+    each = 3 * products(bits, *paper.FOR_OBJECTS, 1)  # Forward, and back to inputs and weights.
+    for field, (hidden, bits) in zip(
+        task.examples.fields.values(), paper.TABLE_4.values(), strict=True
+    ):
+        if not field.categories:
+            each += 3 * products(field.width, *hidden, bits) - field.width * hidden[0]
+    return 2 * each * task.objects * _OPTIONS["batch"]
+
+
+def _peak_flops() -> float:
+    """Of the best of some large products of 32-bit matrices."""
+    side = 2048 if devices.on_cpu() else 8192
+    matrix = jax.device_put(np.random.default_rng(0).standard_normal((side, side), np.float32))
+    square = jax.jit(lambda a: jax.numpy.matmul(a, a, precision="highest"))
+    seconds = []
+    for _ in range(10):
+        began = time.perf_counter()
+        square(matrix).block_until_ready()
+        seconds.append(time.perf_counter() - began)
+    return 2 * side**3 / min(seconds)

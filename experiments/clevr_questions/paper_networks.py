@@ -1,0 +1,93 @@
+"""The networks of Table 4 of He and Toyoizumi.
+
+Their layers are so narrow that normalising would cost more than the products do. So the examples
+lie along the last axis, where a CPU can vectorise, and every sum is written as a product.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from experiments.clevr_questions.paper import FOR_OBJECTS, FOR_PICTURES, OBJECTS
+from pij.heads import ObjectHead
+from pij.networks import project
+
+_EPSILON = 1e-6
+
+
+def _forward(z: Array, bias: Array, scale: Array, shift: Array) -> tuple[Array, tuple[Array, ...]]:
+    centred = z + bias[:, None]
+    gain = jax.lax.rsqrt(jnp.full((1, len(z)), 1 / len(z)) @ centred**2 + _EPSILON)
+    h = jnp.maximum(centred * gain * scale[:, None] + shift[:, None], 0)
+    return h, (z, bias, scale, gain, h)
+
+
+def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, ...]:
+    z, bias, scale, gain, h = saved
+    unit, for_shift = (z + bias[:, None]) * gain, jnp.where(h > 0, cotangent, 0)
+    for_scale = for_shift * unit
+    for_z = gain * (for_shift * scale[:, None] - unit * (scale[None] / len(z) @ for_scale))
+    return for_z, *(each @ jnp.ones(z.shape[1]) for each in (for_z, for_scale, for_shift))
+
+
+@jax.custom_vjp
+def _activate(z: Array, bias: Array, scale: Array, shift: Array) -> Array:
+    """LayerNorm and ReLU of z + bias, [units, n], whose columns have a mean of zero."""
+    return _forward(z, bias, scale, shift)[0]
+
+
+_activate.defvjp(_forward, _backward)
+
+
+class Layers(nn.Module):
+    """An MLP whose hidden layers are `Dense`, `LayerNorm` and ReLU."""
+
+    hidden: tuple[int, ...]
+    outputs: int | None = None
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        h, start = x, nn.initializers
+        for i, width in enumerate(self.hidden):
+            kernel = self.param(f"kernel_{i}", start.lecun_normal(), (h.shape[1], width))
+            bias = self.param(f"bias_{i}", start.zeros, width)
+            scale = self.param(f"scale_{i}", start.ones, width)
+            shift = self.param(f"shift_{i}", start.zeros, width)
+            # Centring the weights centres every example's outputs.
+            kernel, bias = kernel - kernel.mean(axis=1, keepdims=True), bias - bias.mean()
+            h = _activate(project(h, kernel).T, bias, scale, shift).T
+        if self.outputs is None:
+            return h
+        kernel = self.param("kernel", start.lecun_normal(), (h.shape[1], self.outputs))
+        return project(h, kernel, self.param("bias", start.zeros, self.outputs))
+
+
+class Head(ObjectHead):
+    """A score for each object, and from those a score for each picture.
+
+    The paper takes a picture's ten scores as they come. Here they are sorted, so that the order of
+    the objects is no clue.
+    """
+
+    def setup(self) -> None:
+        self.for_objects = Layers(FOR_OBJECTS, 1)
+        self.for_pictures = Layers(FOR_PICTURES, 1)
+
+    def each(self, objects: Array) -> Array:
+        return self.for_objects(objects)
+
+    def pool(self, values: Array, mask: Array) -> Array:
+        slots = mask.shape[-1]
+        scores = values.reshape(-1, slots).T
+        keys = jnp.where(mask.reshape(-1, slots).T, scores, -jnp.inf)
+        # Comparing every pair of so few is ten times as fast as a sort.
+        slot = np.arange(slots)[:, None]
+        rank = sum(
+            jnp.where(other < slot, keys[other, None] >= keys, keys[other, None] > keys) * 1
+            for other in range(slots)
+        )
+        place = np.arange(OBJECTS)[:, None]
+        best = sum(jnp.where(rank[i, None] == place, scores[i, None], 0) for i in range(slots)).T
+        return self.for_pictures(best).reshape(mask.shape[:2])

@@ -1,0 +1,111 @@
+"""How programs are compiled for this host's devices, and where their arrays live."""
+
+import contextlib
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+Tree = Any
+Program = Callable[..., Tree]
+
+_SHARED, _BY_RUN = PartitionSpec(), PartitionSpec("runs")
+
+
+class Effort(enum.Enum):
+    """How long a program will run, and so how much compiling it is worth."""
+
+    BRIEF = enum.auto()
+    USUAL = enum.auto()
+    TRAINING = enum.auto()
+
+
+_ON_ANY_CPU = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+_QUICK_ON_CPU = _ON_ANY_CPU | {"xla_cpu_use_fusion_emitters": False}
+_ON_GPU = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
+_OPTIONS: dict[tuple[str, Effort], dict[str, Any]] = {
+    ("cpu", Effort.BRIEF): _QUICK_ON_CPU | {"xla_backend_optimization_level": 0},
+    ("cpu", Effort.USUAL): _QUICK_ON_CPU,
+    # Each core has a run of its own, so a step is kept on one thread and in that core's cache.
+    ("cpu", Effort.TRAINING): _ON_ANY_CPU
+    | {
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+        "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_enable_concurrency_optimized_scheduler": False,
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    },
+    **{("gpu", effort): _ON_GPU for effort in Effort},
+}
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.local_devices()), ("runs",))
+
+
+def _put(tree: Tree, spec: PartitionSpec) -> Tree:
+    several = jax.local_device_count() > 1
+    return jax.device_put(tree, NamedSharding(_mesh(), spec) if several else None)
+
+
+def replicate(tree: Tree) -> Tree:
+    """Puts a copy on each device."""
+    return _put(tree, _SHARED)
+
+
+def shard(tree: Tree) -> Tree:
+    """Divides the leading axis among the devices."""
+    return _put(tree, _BY_RUN)
+
+
+def on_each(program: Program) -> Program:
+    """`program(shared, chunk, *more shared)`, with each device doing its own part."""
+    if jax.local_device_count() == 1:
+        return program
+
+    @functools.wraps(program)
+    def sharded(shared: Tree, chunk: Tree, *more: Tree) -> Tree:
+        specs = (_SHARED, _BY_RUN, *[_SHARED] * len(more))
+        return jax.shard_map(
+            program, mesh=_mesh(), in_specs=specs, out_specs=_BY_RUN, check_vma=False
+        )(shared, chunk, *more)
+
+    return sharded
+
+
+def jit(function: Program, effort: Effort) -> Program:
+    """`jax.jit`, with products in full precision unless the user has chosen another.
+
+    By default a GPU rounds their operands to 10 bits, and a TPU to 7, which would move examples
+    across the borders of a code.
+    """
+
+    @functools.wraps(function)
+    def exact(*arguments: Tree) -> Tree:
+        chosen = on_cpu() or jax.config.jax_default_matmul_precision is not None
+        with contextlib.nullcontext() if chosen else jax.default_matmul_precision("highest"):
+            return function(*arguments)
+
+    return jax.jit(exact, compiler_options=_options(effort))
+
+
+@functools.cache
+def _options(effort: Effort) -> dict[str, Any]:
+    """Those of ours that this version of XLA knows. It does not promise to keep them."""
+
+    def accepted(options: dict[str, Any]) -> bool:
+        try:
+            jax.jit(lambda: (), compiler_options=options).lower().compile()
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    wanted = _OPTIONS.get((jax.default_backend(), effort), {})
+    return wanted if accepted(wanted) else {k: v for k, v in wanted.items() if accepted({k: v})}
