@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
-from pij import channels, heads, information
+from pij import channels, heads, information, networks
 from pij.checkpoint import load, save
 from pij.doubt import Doubt
 from pij.inputs.questions import MultipleChoice
@@ -37,6 +37,7 @@ __all__ = [
     "audit",
     "channels",
     "clevr",
+    "data",
     "decode",
     "encode",
     "give",
@@ -48,6 +49,7 @@ __all__ = [
     "learn",
     "load",
     "measure",
+    "networks",
     "promote",
     "resumable",
     "retest",
@@ -59,6 +61,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("clevr", "infoexplain"):  # Their libraries would slow `import pij`.
+    if name in ("clevr", "data", "infoexplain"):  # Their libraries would slow `import pij`.
         return import_module(f"pij.{name}")
     raise AttributeError(f"module 'pij' has no attribute {name!r}")

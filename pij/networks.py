@@ -10,6 +10,8 @@ from jax import Array
 
 from pij.runs import Tree
 
+__all__ = ["MLP"]
+
 _MAX_ONE_HOT = 256
 
 Affine = tuple[Array, Array]  # A kernel and a bias.

@@ -29,7 +29,8 @@ def pytest_collection_modifyitems(items):
             group = "world" if "learned" in item.fixturenames else item.path.stem
             item.add_marker(pytest.mark.xdist_group(group))
     # The longest groups go first, so that the processes end together.
-    first = ("digits", "world", "test_doubts", "test_tasks", "test_options", "test_tutorials")
+    first = ("digits", "world", "test_devices", "test_doubts", "mnist", "clevr", "test_tasks")
+    first += ("test_options", "your-own-data", "test_tutorials")
     ranks = {group: rank for rank, group in enumerate(first)}
     items.sort(key=lambda item: ranks.get(item.get_closest_marker("xdist_group").args[0], 99))
 

@@ -1,1 +1,1 @@
-"""Figures and pages. They are not yet public API."""
+"""Figures and pages. Not public API."""

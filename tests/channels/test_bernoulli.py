@@ -53,3 +53,24 @@ def test_the_temperature_falls_once_in_each_scan():
 def test_a_code_too_long_to_enumerate_is_refused():
     with pytest.raises(ValueError, match="20 bits, not 21"):
         bernoulli.information(np.zeros((2, 21)))
+
+
+@given(arrays(np.float32, (2, 4, 3), elements=st.floats(-8, 8, width=32)))
+def test_the_rates_gradient_is_that_of_its_definition(values):
+    def divergence(logits, prior):
+        on, off = jax.nn.log_sigmoid(logits), jax.nn.log_sigmoid(-logits)
+        gaps = on - jax.nn.log_sigmoid(prior)[None], off - jax.nn.log_sigmoid(-prior)[None]
+        return (jax.numpy.exp(on) * gaps[0] + jax.numpy.exp(off) * gaps[1]).sum(axis=-1)
+
+    logits, prior, weights = values[0], values[1, 0], values[1, :, 0]
+    found, expected = (jax.vjp(f, logits, prior)[1](weights) for f in (bernoulli.rate, divergence))
+    np.testing.assert_allclose(np.vstack(found), np.vstack(expected), atol=1e-4)
+
+
+def test_training_noise_is_logistic_and_independent_between_places_and_keys():
+    draw = jax.jit(jax.vmap(lambda key: bernoulli._logistic(key, (2**14,))))
+    noise = np.asarray(draw(jax.random.split(jax.random.key(0), 16)))
+    assert stats.kstest(noise.ravel(), "logistic").pvalue > 0.01
+    assert np.abs(np.corrcoef(noise) - np.eye(16)).max() < 0.03
+    for gap in (1, 2, 8, 128, 862, 4096):
+        assert abs(np.corrcoef(noise[:, gap:].ravel(), noise[:, :-gap].ravel())[0, 1]) < 0.008

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import pij
+from pij.progressive import borders
+
+
+@pytest.mark.xdist_group("test_choice")
+def test_a_border_that_is_put_in_the_wrong_place_is_moved_back(monkeypatch):
+    rng = np.random.default_rng(0)
+    place = rng.random((3000, 3))
+    choice = pij.MultipleChoice((place > 0.8).any(axis=1), questions=3000, test_questions=3000)
+    move, shares = borders.move, []
+
+    def spoil_and_move(limited, weights, run, rows):
+        if not run.frozen.open.any():
+            return weights
+        (port,), (merged,) = weights.ports, run.frozen.merged
+        symbol = np.unique(merged)[0]
+        _, (logits,) = borders._see(limited, weights, run, rows)
+        lead, _ = borders._lead(np.asarray(logits), merged, symbol)
+        shift = np.quantile(lead, np.mean(lead < 0) + 0.06)
+        shares.append(np.mean(lead > shift))
+        spoilt = port._replace(bias=port.bias - np.float32(shift) * (merged == symbol))
+        return move(limited, weights._replace(ports=(spoilt,)), run, rows)
+
+    monkeypatch.setattr(borders, "move", spoil_and_move)
+    mask = np.ones(place.shape, bool)
+    reading = pij.measure({"place": place}, choice, mask=mask, seeds=1, gamma=0.2, steps=300)
+    assert abs(min(shares[0], 1 - shares[0]) - 0.2) > 0.04
+    assert np.mean((reading.codes["place"][0] == 1) == (place > 0.8)) > 0.995

@@ -1,0 +1,25 @@
+import chex
+import flax.linen as nn
+import jax
+import numpy as np
+
+from pij import networks
+
+
+def test_a_projection_has_the_value_and_gradients_of_a_dense_layer():
+    rng = np.random.default_rng(0)
+    *inputs, weights = (rng.standard_normal(s, np.float32) for s in [(7, 3), (3, 5), 5, (7, 5)])
+    found, back = jax.vjp(networks.project, *inputs)
+    expected, plain_back = jax.vjp(lambda x, kernel, bias: x @ kernel + bias[None], *inputs)
+    chex.assert_trees_all_close((found, back(weights)), (expected, plain_back(weights)), atol=1e-4)
+
+
+def test_a_network_for_each_category_is_that_network_of_one_hot_rows():
+    rng, index = np.random.default_rng(0), np.array([2, 0, 0, 3])
+    inner = networks.Features(nn.Dense(6), 4)
+    outer = networks.PerCategory(inner, 5)
+    params = jax.jit(outer.init)(jax.random.key(0), index)["params"]
+    kernel, bias = rng.standard_normal((4, 2), np.float32), rng.standard_normal(2, np.float32)
+    expected = inner.apply({"params": params["network"]}, np.eye(5)[index]) @ kernel + bias[None]
+    found = outer.apply({"params": params}, index, then=(kernel, bias))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
