@@ -2,28 +2,36 @@
 
 import contextlib
 import platform
+import re
 import resource
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
 import joblib
-from cpuinfo import get_cpu_info
 
 
 def machine() -> dict[str, Any]:
     return {
         "platform": platform.platform(),
-        "processor": get_cpu_info().get("brand_raw"),
+        "processor": _processor(),
         "cores": joblib.cpu_count(),
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
         "python": platform.python_version(),
         **{name: version(name) for name in ("pij", "jax", "flax", "numpy")},
     }
+
+
+def _processor() -> str:
+    if sys.platform != "linux":
+        return platform.processor()
+    lines = re.findall(r"^(?:model name|cpu MHz)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    return "{}, {} MHz".format(*lines) if len(lines) > 1 else platform.machine()
 
 
 def gigabytes(usage: resource.struct_rusage) -> float:

@@ -5,6 +5,7 @@ then exchange the results, so that all go on with the whole.
 """
 
 import hashlib
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -58,6 +59,17 @@ def together(work: Callable[[], Tree]) -> Tree:
             kind = OSError if message.startswith(b"F") else ValueError
             raise kind(f"In process {process}: {message[1:].decode(errors='replace')}")
     return result
+
+
+def on_first(work: Callable[[], None]) -> None:
+    """Process 0 does the work, and the others wait for it."""
+    together(work if jax.process_index() == 0 else lambda: None)
+
+
+def unique_name() -> str:
+    """32 random hexadecimal digits, the same in every process."""
+    name = uuid.uuid4().hex
+    return name if jax.process_count() == 1 else _gather(np.array(name))[0].item()
 
 
 def share(work: Callable[[Tree], Tree], runs: Tree) -> Tree:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+__all__ = ["Bounds", "contrastive_bounds", "entropy", "mutual_information"]
+
 
 class Bounds(NamedTuple):
     """An interval for an amount of information. The ends are equal where it is exact."""

@@ -59,7 +59,11 @@ class Modulated(nn.Module):
 
 
 class Features(nn.Module):
-    """Any feature network, brought to `width` outputs by a linear layer."""
+    """Any feature network, brought to `width` outputs by a linear layer.
+
+    Like the next two modules it can apply a further layer, `then`. That is multiplied into its own
+    weights, so it costs nothing for each example.
+    """
 
     network: nn.Module
     width: int
@@ -89,7 +93,7 @@ class Lookup(nn.Module):
 class PerCategory(nn.Module):
     """A network of a one-hot category. It runs once for each category, and not for each example."""
 
-    network: nn.Module
+    network: Features
     categories: int
 
     @nn.compact
@@ -99,7 +103,11 @@ class PerCategory(nn.Module):
 
 @jax.custom_vjp
 def project(x: Array, kernel: Array, bias: Array | None = None) -> Array:
-    """`x @ kernel + bias`, with the examples along the fast axis of the result."""
+    """`x @ kernel + bias`, with the examples along the fast axis of the result.
+
+    For narrow layers that is what lets a CPU vectorise. The barriers keep XLA from folding the
+    transposes into the products, for which it has only slow kernels.
+    """
     product = jax.lax.optimization_barrier(kernel.T) @ x.T
     return (product if bias is None else product + bias[:, None]).T
 

@@ -60,7 +60,7 @@ def main(folder, whole, port=None, process=0):
     if port:
         a = np.arange(200) % 2
         result["own_rows"] = refusal(lambda: pij.measure({"a": np.roll(a, process)}, a))
-        result["bad_path"] = refusal(lambda: pij.save(pij.start(1), Path(__file__)))
+        result["own_folder"] = refusal(lambda: pij.save(pij.start(1), folder / str(process)))
     (folder / f"{process}.json").write_text(json.dumps(result))
 
 

@@ -25,7 +25,7 @@ def launch(folder, whole, devices=1, processes=1):
     command = [sys.executable, PROGRAM, folder, str(whole), str(port)]
     started = [subprocess.Popen([*command, str(i)], env=environment) for i in range(processes)]
     try:
-        assert [process.wait(600) for process in started] == [0] * processes
+        assert [process.wait(240) for process in started] == [0] * processes
     finally:
         for process in started:
             process.kill()
@@ -66,7 +66,7 @@ def test_two_processes_share_the_runs_and_give_the_result_of_one(whole, alone, t
     for result in (first, second):
         assert_same(result, alone)
         assert "Processes 0 and 1 differ in their data" in result["own_rows"]
-        assert "is a file" in result["bad_path"]
+        assert "Use a shared one" in result["own_folder"]
     saved = pij.load(tmp_path / "known")
     assert knowledge.fingerprint(saved) == knowledge.fingerprint(alone["known"])
 

@@ -1,9 +1,12 @@
+import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+
+import pij
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,6 +30,22 @@ def test_every_warning_is_documented():
     page = (ROOT / "docs/readings.md").read_text(encoding="utf-8").partition("## Warnings")[2]
     raised = set(re.findall(r'Doubt\(\s*"(\w+)"', source))
     assert raised and raised == set(re.findall(r"^\| `(\w+)` \|", page, re.M))
+
+
+def test_the_api_page_lists_exactly_the_public_names():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    listed = {
+        f"{module}.{name}"
+        for module, names in re.findall(r"^\| `([\w.]+)` \|(.*?)\|", page, re.M)
+        for name in re.findall(r"`(\w+)`", names)
+    }
+
+    def public(module):
+        for name in module.__all__:
+            value = getattr(module, name)
+            yield from public(value) if inspect.ismodule(value) else [f"{module.__name__}.{name}"]
+
+    assert listed == set(public(pij))
 
 
 def test_importing_loads_no_plotting_or_table_code():

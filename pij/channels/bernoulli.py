@@ -28,6 +28,7 @@ def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array
         logits: Log-odds of each bit, shape [..., bits].
         temperature: Of the relaxation. It changes the gradient and not the bits.
     """
+    # Transposed, the bits keep the layout of `networks.project`.
     noisy = logits.T + _logistic(key, logits.T.shape)
     return _threshold(noisy, jnp.float32(temperature)).T
 
@@ -82,7 +83,7 @@ def _rate(logits: Array, prior: Array) -> Array:
 
 
 def _rate_backward(saved: tuple[Array, Array], weights: Array) -> tuple[Array, Array]:
-    """In closed form, which needs one exponential a bit in place of five."""
+    """In closed form, which needs one tanh for each bit."""
     logits, prior = saved
     flat, weights = logits.reshape(-1, len(prior)).T, weights.ravel()
     for_logits = weights[None] * _slope(flat) * (flat - prior[:, None])

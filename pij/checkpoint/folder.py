@@ -4,16 +4,13 @@ A save writes new arrays beside the old, and then replaces the manifest in one s
 is interrupted, the manifest points to a whole set of arrays.
 """
 
-import contextlib
 import hashlib
 import json
 import os
 import re
 import shutil
-import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -33,53 +30,50 @@ _OURS = re.compile(r"arrays-[0-9a-f]{32}(\.[\w.-]+)?")  # With a suffix, it is a
 def save(known: Knowledge, path: str | os.PathLike[str]) -> None:
     """Writes the frozen partitions to a folder, in place of any checkpoint that is there.
 
-    Under `jax.distributed` every process calls it, and the first one writes.
+    Under `jax.distributed`, every process calls it with a folder that they all share.
 
     Raises:
         OSError: If `path` holds something other than a checkpoint. It is left as it was.
     """
-    knowledge.check(known, "save", needs_partitions=False)
-    folder = Path(path).expanduser().resolve()
-    hosts.together(lambda: _write(known, folder) if jax.process_index() == 0 else None)
-
-
-@contextlib.contextmanager
-def _orbax() -> Iterator[ModuleType]:
-    """Orbax, working in this process alone."""
     from orbax.checkpoint import v1 as orbax  # It takes a second to import.
 
-    context = orbax.Context()
-    if jax.process_count() > 1:
-        context.multiprocessing.primary_host = jax.process_index()
-        context.multiprocessing.active_processes = {jax.process_index()}
-        context.multiprocessing.barrier_sync_key_prefix = uuid.uuid4().hex
-    with context:
-        yield orbax
-
-
-def _write(known: Knowledge, folder: Path) -> None:
-    _check_free(folder)
+    knowledge.check(known, "save", needs_partitions=False)
+    folder = Path(path).expanduser().resolve()
+    hosts.together(lambda: _check_free(folder))
     arrays = {"seeds": np.array(known.seeds)}  # Orbax refuses an empty tree.
     described = description.describe(known, arrays)
-    name = f"arrays-{uuid.uuid4().hex}"
+    name = f"arrays-{hosts.unique_name()}"
     manifest = {
         "format": FORMAT,
         "arrays": name,
         "sha256": _digest(described, arrays),
         "knowledge": described,
     }
-    text = json.dumps(manifest)
-    folder.mkdir(parents=True, exist_ok=True)
-    with _orbax() as orbax:
-        orbax.save(folder / name, arrays)
     draft = folder / f"{name}.json"
+    hosts.on_first(lambda: _write_draft(draft, json.dumps(manifest)))
+    hosts.together(lambda: _check_shared(draft))
+    orbax.save(folder / name, arrays)
+    hosts.on_first(lambda: _commit(draft))
+
+
+def _write_draft(draft: Path, text: str) -> None:
+    draft.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
-    draft.replace(folder / MANIFEST)
-    for stale in folder.iterdir():
-        if _OURS.fullmatch(stale.name) and stale.name != name:
+
+
+def _check_shared(draft: Path) -> None:
+    if not draft.exists():
+        raise OSError(f"{draft.parent} is not the folder that process 0 sees. Use a shared one.")
+
+
+def _commit(draft: Path) -> None:
+    """Makes a draft the manifest, and removes the arrays of all others."""
+    draft.replace(draft.with_name(MANIFEST))
+    for stale in draft.parent.iterdir():
+        if _OURS.fullmatch(stale.name) and stale.name != draft.stem:
             shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
 
 
@@ -94,16 +88,17 @@ def load(path: str | os.PathLike[str], networks: Any = ()) -> Knowledge:
     Raises:
         OSError: If the checkpoint is missing or damaged, or a newer pij wrote it.
     """
+    from orbax.checkpoint import v1 as orbax
+
     networks = jax.tree.leaves(networks)
     for network in networks:
         check_module("Each of networks", network)
     folder = Path(path).expanduser().resolve()
     manifest = _read_manifest(folder)
-    with _orbax() as orbax:
-        try:
-            arrays = {k: np.asarray(v) for k, v in orbax.load(folder / manifest["arrays"]).items()}
-        except Exception as error:  # Orbax and TensorStore have many ways to say so.
-            raise _damaged(folder, "its arrays cannot be read") from error
+    try:
+        arrays = {k: np.asarray(v) for k, v in orbax.load(folder / manifest["arrays"]).items()}
+    except Exception as error:  # Orbax and TensorStore have many ways to say so.
+        raise _damaged(folder, "its arrays cannot be read") from error
     if _digest(manifest["knowledge"], arrays) != manifest["sha256"]:
         raise _damaged(folder, "its contents do not match their checksum")
     try:

@@ -51,7 +51,10 @@ class Wiring(NamedTuple):
         return cls(np.full(count, problem.task), source, runs.repeat(np.float32(is_open), count))
 
     def gather(self, features: Sequence[Array]) -> Array:
-        """The ports' features as [examples, ports, FEATURES], zero where closed."""
+        """The ports' features as [examples, ports, FEATURES], zero where closed.
+
+        The transposes here and in `Head.each` keep the layout of `networks.project`.
+        """
         across = jnp.stack([each.T for each in features]) * self.open[:, None, None]
         return across.transpose(2, 0, 1)
 
