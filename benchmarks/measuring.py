@@ -48,7 +48,7 @@ def cost() -> Iterator[dict[str, Any]]:
     found: dict[str, Any] = {}
     spans = []
 
-    def listen(event: str, start_time: float, end_time: float, **kwargs: Any) -> None:
+    def listen(event: str, start_time: float, end_time: float, **_: Any) -> None:
         if "/compile/" in event:
             spans.append((start_time, end_time))
 

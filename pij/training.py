@@ -252,17 +252,17 @@ def _step(shared: Tree, mine: Tree) -> _State:
     ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
     key = jax.random.wrap_key_data(key, impl="threefry2x32")
 
-    def total(params: Array, key: Array, rows: Array) -> Array:
-        error, rate = objective.loss(layout.unflatten(params), run, key, rows, progress)
+    def total(params: Tree, key: Array, rows: Array) -> Array:
+        error, rate = objective.loss(params, run, key, rows, progress)
         return (error + ramp * run.gamma * rate).astype(jnp.float32)
 
-    def slope(part: tuple[Array, Array]) -> Array:
-        return jax.grad(total)(state.params, *part)
-
+    weights, flatten = jax.vjp(layout.unflatten, state.params)
+    slope = functools.partial(jax.grad(total), weights)
     if len(rows) == 1:
-        gradient = slope((key, rows[0]))
+        (gradient,) = flatten(slope(key, rows[0]))
     else:
-        gradient = jax.lax.map(slope, (jax.random.split(key, len(rows)), rows)).mean(axis=0)
+        slopes = jax.lax.map(lambda part: slope(*part), (jax.random.split(key, len(rows)), rows))
+        (gradient,) = flatten(jax.tree.map(lambda each: sum(each) / len(rows), slopes))
     direction, optimiser = optax.scale_by_adam(b2=0.99).update(gradient, state.optimiser)
     speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
     speed *= (1 + jnp.cos(jnp.pi * progress)) / 2

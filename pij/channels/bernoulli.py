@@ -35,10 +35,11 @@ def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array
 
 def _logistic(key: Array, shape: tuple[int, ...]) -> Array:
     """Noise from a keyed integer hash. On a CPU, `jax.random` would take a fifth of each step."""
-    first, second = jax.random.bits(key, (2,), jnp.uint32)
+    first, second = jax.random.key_data(key)[-2:]
     word = jnp.arange(math.prod(shape), dtype=jnp.uint32) * np.uint32(0x9E3779B9) + first
     word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D) ^ second  # Wellons's constants.
     word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
     uniform = ((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**23
     return jnp.log(uniform / (1 - uniform)).reshape(shape)
 
