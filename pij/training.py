@@ -261,8 +261,12 @@ def _step(shared: Tree, mine: Tree) -> _State:
     if len(rows) == 1:
         (gradient,) = flatten(slope(key, rows[0]))
     else:
-        slopes = jax.lax.map(lambda part: slope(*part), (jax.random.split(key, len(rows)), rows))
-        (gradient,) = flatten(jax.tree.map(lambda each: sum(each) / len(rows), slopes))
+        summed, _ = jax.lax.scan(
+            lambda summed, part: (jax.tree.map(jnp.add, summed, slope(*part)), None),
+            jax.tree.map(jnp.zeros_like, weights),
+            (jax.random.split(key, len(rows)), rows),
+        )
+        gradient = flatten(summed)[0] / len(rows)
     direction, optimiser = optax.scale_by_adam(b2=0.99).update(gradient, state.optimiser)
     speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
     speed *= (1 + jnp.cos(jnp.pi * progress)) / 2

@@ -82,12 +82,13 @@ class Head(ObjectHead):
         slots = mask.shape[-1]
         scores = values.reshape(-1, slots).T
         keys = jnp.where(mask.reshape(-1, slots).T, scores, -jnp.inf)
-        # Comparing every pair of so few is ten times as fast as a sort.
+        # Comparing every pair of so few is several times as fast as a sort.
         slot = np.arange(slots)[:, None]
         rank = sum(
             jnp.where(other < slot, keys[other, None] >= keys, keys[other, None] > keys) * 1
             for other in range(slots)
         )
-        place = np.arange(OBJECTS)[:, None]
-        best = sum(jnp.where(rank[i, None] == place, scores[i, None], 0) for i in range(slots)).T
+        places = rank + slots * np.arange(scores.shape[1])[None]
+        best = jnp.zeros(scores.size).at[places.ravel()].add(scores.ravel(), unique_indices=True)
+        best = jnp.pad(best.reshape(-1, slots), [(0, 0), (0, OBJECTS)])[:, :OBJECTS]
         return self.for_pictures(best).reshape(mask.shape[:2])

@@ -48,6 +48,8 @@ class Batch(NamedTuple):
         """[n, width] as [rows, ..., width], with zeros in the empty slots."""
         if self.places is None:
             return values
+        if values.shape[1] == 1:  # A CPU is slow over a last axis of one.
+            return jnp.where(self.mask, values[:, 0][self.places], 0)[..., None]
         return jnp.where(self.mask[..., None], values[self.places], 0)
 
 
