@@ -89,7 +89,7 @@ def jit(function: Program, effort: Effort) -> Program:
 
     @functools.wraps(function)
     def exact(*arguments: Tree) -> Tree:
-        chosen = on_cpu() or jax.config.jax_default_matmul_precision is not None
+        chosen = on_cpu() or jax.default_matmul_precision.value is not None
         with contextlib.nullcontext() if chosen else jax.default_matmul_precision("highest"):
             return function(*arguments)
 

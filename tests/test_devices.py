@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij import runs
+from pij import devices, runs
 from pij.progressive import knowledge
 
 PROGRAM = Path(__file__).with_name("spread.py")
@@ -105,7 +105,9 @@ def test_a_chunk_that_does_not_fit_is_halved(monkeypatch):
         runs.in_chunks(needing_room_for(0), np.arange(2))
 
 
-def test_products_keep_all_the_bits_of_their_operands():
+def test_an_accelerator_is_asked_for_products_in_full_precision(monkeypatch):
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
     a = np.full((256, 256), 1 + 2**-15, np.float32)
-    product = runs.compiled(jax.numpy.matmul)(a, np.eye(256, dtype=np.float32))
-    np.testing.assert_array_equal(product, a)
+    product = runs.compiled(lambda a, b: a @ b)
+    assert "HIGHEST" in product.lower(a, a).as_text()
+    np.testing.assert_array_equal(product(a, np.eye(256, dtype=np.float32)), a)

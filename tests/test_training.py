@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from flax import struct
 
+from pij import devices
 from pij.training import Run, Schedule, train
 
 
@@ -92,3 +93,12 @@ def test_a_batch_in_slices_takes_the_same_steps():
         return train(objective, initial, run, np.arange(9), schedule, "toy").params["w"]
 
     assert trained(4) == pytest.approx(trained(1), abs=1e-5)
+
+
+def test_an_accelerators_way_of_training_gives_the_same_result(monkeypatch):
+    def trained():
+        return fit([1, 2, 3], [9, 0.5, 0], 53, Schedule(130, learning_rate=0.05)).params["w"]
+
+    expected = trained()
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)  # One chunk of three, with no branch.
+    np.testing.assert_allclose(trained(), expected, atol=1e-5)

@@ -1,6 +1,6 @@
 """Random scenes with the shape of CLEVR's codes, for timings that need no partitions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Scenes(NamedTuple):
 def draw(count: int) -> Scenes:
     """With 3 to 10 objects each, and a "rest" of 64 bits. The question is "green metal"."""
     rng, slots = np.random.default_rng(0), (count, paper.OBJECTS)
-    x = {
+    x: dict[str, Any] = {
         "position": rng.normal(size=(*slots, 2)),
         "colour": rng.integers(8, size=slots),
         "material": rng.integers(2, size=slots),

@@ -10,7 +10,8 @@ _MOST_BYTES = 2**30
 
 def enable() -> None:
     """Uses the user's cache folder, unless they have set JAX's own options."""
-    if jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache:
+    chosen = jax.config.values
+    if chosen["jax_compilation_cache_dir"] or not chosen["jax_enable_compilation_cache"]:
         return
     folder = platformdirs.user_cache_path("pij")
     with contextlib.suppress(OSError):  # Without a cache a command is only slower.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pij import hosts
 from pij.inputs.division import TEST, TRAIN, VALIDATION
 from pij.inputs.examples import Rows, read_column
 
@@ -81,6 +82,7 @@ def draw(choice: MultipleChoice, rows: Rows) -> Questions:
     among = (
         np.ones_like(matches) if choice.among is None else _read_mask("among", choice.among, rows)
     )
+    hosts.check_same("their questions", (matches, among, choice.options, choice.questions))
     counts = {
         TRAIN: choice.questions,
         VALIDATION: min(choice.test_questions, _MOST_VALIDATION),

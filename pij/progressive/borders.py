@@ -45,9 +45,10 @@ def _costs(
         reader.head.apply(head, limited.gathered(weights, run, codes), method="each")
         for codes in sides
     ]
+    ours, theirs = values
 
     def loss(mask: Array) -> Array:
-        laid_out = batch.lay_out(jnp.where(mask[:, None], *values))
+        laid_out = batch.lay_out(jnp.where(mask[:, None], ours, theirs))
         outputs: Any = reader.head.apply(head, laid_out, batch.mask, method="pool")
         return reader.error(outputs, run.frozen, batch, train=False)
 

@@ -143,7 +143,8 @@ class _Runs:
         self.due = np.unique(self.parents)
 
         def moved(index: int) -> Weights:
-            return borders.move(self.limited, *runs.take((self.weights, self.run), index), rows)
+            weights, run = runs.take((self.weights, self.run), index)
+            return borders.move(self.limited, weights, run, rows)
 
         self.keep(runs.stack(runs.in_parallel(moved, self.due.tolist())))
 
