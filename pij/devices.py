@@ -26,7 +26,6 @@ class Effort(enum.Enum):
 
 _ON_ANY_CPU = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
 _QUICK_ON_CPU = _ON_ANY_CPU | {"xla_cpu_use_fusion_emitters": False}
-_ON_GPU = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
 _OPTIONS: dict[tuple[str, Effort], dict[str, Any]] = {
     ("cpu", Effort.BRIEF): _QUICK_ON_CPU | {"xla_backend_optimization_level": 0},
     ("cpu", Effort.USUAL): _QUICK_ON_CPU,
@@ -38,7 +37,6 @@ _OPTIONS: dict[tuple[str, Effort], dict[str, Any]] = {
         "xla_cpu_enable_concurrency_optimized_scheduler": False,
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     },
-    **{("gpu", effort): _ON_GPU for effort in Effort},
 }
 
 
