@@ -90,12 +90,14 @@ def _race_lines(result: dict[str, Any]) -> list[str]:
             for words, row in found.items()
         ),
     ]
-    if "table1_seconds" in result:
+    reached = [row["seconds"] for row in found.values() if row["reached"]]
+    if reached and "table1_seconds" in result:
         count = sum(len(row["met"]) for row in result["table1_scores"].values())
-        theirs = np.mean([row["seconds"] for row in found.values()])
-        bound = "" if all(row["reached"] for row in found.values()) else "at least "
-        ratio = theirs / (result["table1_seconds"] / count)
-        lines.append(f"\nTo the target accuracy, a run is {bound}{ratio:.1f} times as fast.")
+        ratio = np.mean(reached) / (result["table1_seconds"] / count)
+        lines.append(
+            f"\nThe baseline reaches {len(reached)} of {len(found)} targets. "
+            f"Our mean run is {ratio:.1f} times as fast as its mean on those."
+        )
     return lines
 
 
