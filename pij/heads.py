@@ -17,6 +17,9 @@ class ObjectHead(nn.Module):
 
     It is faster than other heads, because pij gives `each` no padding and no object twice. Make the
     layers in `setup`.
+
+    A subclass may also define `each_of_product(codes, table)`, equal to `each(codes @ table)`.
+    Training then calls that, so the head can multiply the table into its first layer's weights.
     """
 
     def each(self, objects: Array) -> Array:

@@ -48,15 +48,19 @@ class Layers(nn.Module):
     outputs: int | None = None
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, table: Array | None = None) -> Array:
+        """The outputs for `x`, or for `x @ table`."""
         h, start = x, nn.initializers
         for i, width in enumerate(self.hidden):
-            kernel = self.param(f"kernel_{i}", start.lecun_normal(), (h.shape[1], width))
+            inputs = (h if table is None else table).shape[1]
+            kernel = self.param(f"kernel_{i}", start.lecun_normal(), (inputs, width))
             bias = self.param(f"bias_{i}", start.zeros, width)
             scale = self.param(f"scale_{i}", start.ones, width)
             shift = self.param(f"shift_{i}", start.zeros, width)
             # Centring the weights centres every example's outputs.
             kernel, bias = kernel - kernel.mean(axis=1, keepdims=True), bias - bias.mean()
+            if table is not None:
+                kernel, table = table @ kernel, None
             h = _activate(project(h, kernel).T, bias, scale, shift).T
         if self.outputs is None:
             return h
@@ -77,6 +81,10 @@ class Head(ObjectHead):
 
     def each(self, objects: Array) -> Array:
         return self.for_objects(objects)
+
+    def each_of_product(self, codes: Array, table: Array) -> Array:
+        """`each(codes @ table)`, for the arithmetic of a first layer that sees the codes."""
+        return self.for_objects(codes, table)
 
     def pool(self, values: Array, mask: Array) -> Array:
         slots = mask.shape[-1]

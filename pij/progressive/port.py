@@ -119,12 +119,17 @@ class Port:
     def sample(
         self, weights: Bottleneck, merged: Array, code: Array, key: Array, progress: Array
     ) -> tuple[Array, Array]:
-        """In training: features for the head [n, FEATURES], and the penalty [n]."""
+        """In training: a code [n, width], or a direct port's symbols [n]; and the penalty [n]."""
         if self.direct:
-            return networks.look_up(weights.table, merged[code]), jnp.zeros(len(code))
+            return merged[code], jnp.zeros(len(code))
         stats = self.stats(weights, merged, code, key)
-        features = networks.project(self.channel.sample(key, stats, progress), weights.table)
-        return features, self.channel.penalty(stats, weights.prior)
+        return self.channel.sample(key, stats, progress), self.channel.penalty(stats, weights.prior)
+
+    def carried(self, weights: Bottleneck, sampled: Array) -> Array:
+        """Features for the head [n, FEATURES], from a code that `sample` drew."""
+        if self.direct:
+            return networks.look_up(weights.table, sampled)
+        return networks.project(sampled, weights.table)
 
     def received(self, weights: Bottleneck, code: Array) -> Array:
         """Features for the head [n, FEATURES], from a finished code."""

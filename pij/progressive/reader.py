@@ -28,6 +28,13 @@ class Weights(NamedTuple):
     head: Tree
 
 
+class Factors(NamedTuple):
+    """The head's input, as the product of codes [examples, width] and a table [width, features]."""
+
+    codes: Array
+    table: Array
+
+
 class Wiring(NamedTuple):
     """The frozen part of a run.
 
@@ -58,6 +65,11 @@ class Wiring(NamedTuple):
         across = jnp.stack([each.T for each in features]) * self.open[:, None, None]
         return across.transpose(2, 0, 1)
 
+    def factor(self, codes: Sequence[Array], tables: Sequence[Array]) -> Factors:
+        """The same for the features `code @ table` of each port, which are left unmultiplied."""
+        table = jax.scipy.linalg.block_diag(*tables) * jnp.repeat(self.open, FEATURES)[None]
+        return Factors(jnp.concatenate([code.T for code in codes]).T, table)
+
 
 class Head(nn.Module):
     """Any task head, in two steps. For all but an `ObjectHead` the first does nothing."""
@@ -65,7 +77,16 @@ class Head(nn.Module):
     network: nn.Module
     outputs: int
 
-    def each(self, gathered: Array) -> Array:
+    @property
+    def folds(self) -> bool:
+        """Whether it can multiply the ports' tables into its own first layer, which is faster."""
+        return isinstance(self.network, heads.ObjectHead) and hasattr(
+            self.network, "each_of_product"
+        )
+
+    def each(self, gathered: Array | Factors) -> Array:
+        if isinstance(gathered, Factors):
+            return self.network.each_of_product(*gathered)
         features = gathered.transpose(1, 2, 0).reshape(-1, len(gathered)).T
         if isinstance(self.network, heads.ObjectHead):
             return self.network.each(features)
@@ -84,7 +105,7 @@ class Head(nn.Module):
             )
         return outputs.reshape(len(values), self.outputs)
 
-    def __call__(self, gathered: Array, batch: Batch, train: bool = False) -> Array:
+    def __call__(self, gathered: Array | Factors, batch: Batch, train: bool = False) -> Array:
         return self.pool(batch.lay_out(self.each(gathered)), batch.mask, train)
 
 
@@ -129,7 +150,9 @@ class Reader(struct.PyTreeNode):
         draw = 0 if key is None else jax.random.key_data(key)[0]
         return [samples.pick(code, wiring.source, draw, examples) for code in self.codes]
 
-    def answer(self, head: Tree, gathered: Array, batch: Batch, key: Array | None = None) -> Any:
+    def answer(
+        self, head: Tree, gathered: Array | Factors, batch: Batch, key: Array | None = None
+    ) -> Any:
         """Logits or standardised numbers [rows, outputs]. A key means that it is training."""
         rngs = None if key is None else {"dropout": key}
         return self.head.apply({"params": head}, gathered, batch, key is not None, rngs=rngs)
@@ -229,14 +252,19 @@ class Limited(struct.PyTreeNode):
         batch = reader.layout.packed(wiring.task, rows)
         inputs = reader.inputs(wiring, batch.examples, key)
         keys = jax.random.split(key, len(inputs))
-        features, penalties = zip(
+        codes, penalties = zip(
             *(
                 port.sample(params.ports[i], wiring.merged[i], inputs[i], keys[i], progress)
                 for i, port in enumerate(reader.ports)
             ),
             strict=True,
         )
-        outputs = reader.answer(params.head, wiring.gather(features), batch, key)
+        gathered: Array | Factors
+        if reader.head.folds and not any(port.direct for port in reader.ports):
+            gathered = wiring.factor(codes, [own.table for own in params.ports])
+        else:
+            gathered = wiring.gather([*map(Port.carried, reader.ports, params.ports, codes)])
+        outputs = reader.answer(params.head, gathered, batch, key)
         rate = batch.per_example(jnp.stack(penalties).sum(axis=0))
         return reader.error(outputs, wiring, batch, train=True), rate
 
