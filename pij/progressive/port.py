@@ -125,7 +125,7 @@ class Port:
         stats = self.stats(weights, merged, code, key)
         return self.channel.sample(key, stats, progress), self.channel.penalty(stats, weights.prior)
 
-    def carried(self, weights: Bottleneck, sampled: Array) -> Array:
+    def delivered(self, weights: Bottleneck, sampled: Array) -> Array:
         """Features for the head [n, FEATURES], from a code that `sample` drew."""
         if self.direct:
             return networks.look_up(weights.table, sampled)

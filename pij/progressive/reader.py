@@ -263,7 +263,7 @@ class Limited(struct.PyTreeNode):
         if reader.head.folds and not any(port.direct for port in reader.ports):
             gathered = wiring.factor(codes, [own.table for own in params.ports])
         else:
-            gathered = wiring.gather([*map(Port.carried, reader.ports, params.ports, codes)])
+            gathered = wiring.gather([*map(Port.delivered, reader.ports, params.ports, codes)])
         outputs = reader.answer(params.head, gathered, batch, key)
         rate = batch.per_example(jnp.stack(penalties).sum(axis=0))
         return reader.error(outputs, wiring, batch, train=True), rate

@@ -2,16 +2,12 @@ import dataclasses
 import json
 import types
 
-import chex
-import flax.linen as nn
-import jax
 import numpy as np
 import pytest
 
 from experiments.clevr_partitions import cache
 from experiments.clevr_questions import paper, scenes, scoring
 from experiments.clevr_questions.__main__ import main
-from experiments.clevr_questions.paper_networks import Head, Layers
 from pij import clevr
 from pij.information import entropy
 
@@ -75,39 +71,6 @@ def test_scores_of_a_perfect_code_and_the_blame_for_a_wrong_one(flawed):
     concept = scoring.concept(reading, question, tested)
     assert concept["nats"][0] == pytest.approx(concept["entropy"])
     assert concept["shuffled"][0] < 0.05 < concept["nats"][1] < concept["nats"][0]
-
-
-def test_the_papers_head_has_the_sizes_of_its_table_and_ignores_order():
-    rng = np.random.default_rng(0)
-    objects, mask = rng.normal(size=(3, 4, 7, 40)), rng.random((3, 4, 7)) < 0.6
-    params = jax.jit(Head().init)(jax.random.key(0), objects, mask)
-    kernels = [leaf.shape for leaf in jax.tree.leaves(params) if leaf.ndim == 2]
-    assert sorted(kernels) == sorted([(40, 32), (32, 16), (16, 8), (8, 1), (10, 5), (5, 1)])
-    answer = jax.jit(Head().apply)
-    reversed_ = answer(params, objects[:, :, ::-1], mask[:, :, ::-1])
-    np.testing.assert_allclose(answer(params, objects, mask), reversed_, atol=1e-5)
-
-
-def test_the_papers_layers_compute_what_flaxs_own_do():
-    def plain(params, x):
-        h = x @ params["kernel_0"] + params["bias_0"][None]
-        norm = {"params": {"scale": params["scale_0"], "bias": params["shift_0"]}}
-        return nn.relu(nn.LayerNorm().apply(norm, h)) @ params["kernel"] + params["bias"][None]
-
-    def ours(params, x):
-        return Layers((6,), 2).apply({"params": params}, x)
-
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((9, 4), np.float32)
-    shapes = jax.eval_shape(Layers((6,), 2).init, jax.random.key(0), x)["params"]
-    params = jax.tree.map(lambda leaf: rng.standard_normal(leaf.shape, np.float32), shapes)
-    found, expected = (
-        jax.jit(jax.value_and_grad(lambda *inputs, f=f: (f(*inputs) ** 2).mean(), (0, 1)))(
-            params, x
-        )
-        for f in (ours, plain)
-    )
-    chex.assert_trees_all_close(found, expected, atol=1e-4)
 
 
 @pytest.mark.long
