@@ -33,6 +33,18 @@ def test_everything_comes_back_from_the_path_alone(promoted, world, tmp_path, mo
     np.testing.assert_array_equal(*rebuilt)
 
 
+def test_a_checkpoint_of_the_first_release_gives_the_codes_that_it_gave_then(tmp_path):
+    """It has each kind of partition and of channel. Users hold such files: never write it again."""
+    shutil.unpack_archive(pathlib.Path(__file__).with_name("checkpoint-format-1.zip"), tmp_path)
+    known = pij.load(tmp_path / "known")
+    assert known.names == ("colour", "shape", "size", "bright", "else")
+    with np.load(tmp_path / "expected.npz") as then:
+        codes = pij.encode(known, {name: then[f"x {name}"] for name in ("colour", "image")})
+        for name, code in codes.items():
+            np.testing.assert_allclose(code, then[f"code {name}"], atol=1e-4)
+        np.testing.assert_allclose(pij.decode(known, codes)["image"], then["rebuilt"], atol=1e-4)
+
+
 def test_partitions_with_no_weights_come_back(tmp_path):
     given = pij.give(pij.start([4, 2]), "é/../<b>", {"é/../<b>": ["x", "y"]})
     for known in (pij.start(1), given):
