@@ -19,7 +19,7 @@ class ObjectHead(nn.Module):
     layers in `setup`.
 
     A subclass may also define `each_of_product(codes, table)`, equal to `each(codes @ table)`.
-    Training then calls that, so the head can multiply the table into its first layer's weights.
+    Training calls it where it can, so the head may multiply the table into its first layer.
     """
 
     def each(self, objects: Array) -> Array:
