@@ -5,23 +5,23 @@ from importlib.metadata import version
 from types import ModuleType
 
 from pij import channels, heads, information, networks
-from pij.checkpoint import load, save
-from pij.doubt import Doubt
-from pij.inputs.questions import MultipleChoice
-from pij.progressive.audit import Audit, audit
-from pij.progressive.coding import decode, encode
-from pij.progressive.example import Example
-from pij.progressive.give import give
-from pij.progressive.interpret import interpret, interpret_each
-from pij.progressive.knowledge import Knowledge, start
-from pij.progressive.learn import learn
-from pij.progressive.measure import measure
-from pij.progressive.promote import promote
-from pij.progressive.reading import Curve, Reading
-from pij.progressive.retest import retest
-from pij.progressive.split import split
-from pij.progressive.vary import Variation, vary
-from pij.snapshots import resumable
+from pij._base.doubt import Doubt
+from pij._engine.snapshots import resumable
+from pij._inputs.multiple_choice import MultipleChoice
+from pij._partitions.given import give
+from pij._partitions.knowledge import Knowledge, start
+from pij._partitions.learned import learn
+from pij._partitions.rest import split
+from pij._readings.reading import Curve, Reading
+from pij._solvers.network.effects import Example
+from pij._steps.audit import Audit, audit
+from pij._steps.encode_decode import decode, encode
+from pij._steps.interpret import interpret, interpret_each
+from pij._steps.measure import measure
+from pij._steps.promote import promote
+from pij._steps.retest import retest
+from pij._steps.vary import Variation, vary
+from pij._storage import load, save
 
 __version__ = version("pij")
 

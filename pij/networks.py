@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pij.runs import Tree
+from pij._engine.runs import Tree
 
 __all__ = ["MLP"]
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 import pij
-from pij import devices
+from pij._engine import devices
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_include_full_tracebacks_in_locations", False)  # Quicker to compile.

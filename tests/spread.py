@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import pij
-from pij import training
+from pij._engine import train_loop as training
 
 
 def loop(folder, whole):

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij import devices, runs
-from pij.progressive import knowledge
+from pij._engine import devices, runs
+from pij._partitions import knowledge
 
 PROGRAM = Path(__file__).with_name("spread.py")
 

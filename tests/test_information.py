@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import stats
 
-from pij import components, information
+from pij import information
+from pij._base import pca as components
 
 tables = arrays(int, array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 50)).filter(
     np.any

@@ -25,7 +25,7 @@ def test_the_readme_example_prints_what_the_readme_shows(capsys):
 
 
 def test_every_warning_is_documented():
-    files = [ROOT / "pij/progressive/doubts.py", *ROOT.glob("pij/tables/*.py")]
+    files = [ROOT / "pij/_readings/warnings.py", *ROOT.glob("pij/_tables/*.py")]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     page = (ROOT / "docs/readings.md").read_text(encoding="utf-8").partition("## Warnings")[2]
     raised = set(re.findall(r'Doubt\(\s*"(\w+)"', source))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import pij
-from pij import training
+from pij._engine import train_loop as training
 from pij.networks import MLP
 
 rng = np.random.default_rng(3)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from flax import struct
 
-from pij import devices
-from pij.training import Run, Schedule, train
+from pij._engine import devices
+from pij._engine.train_loop import Run, Schedule, train
 
 
 class Shrinkage(struct.PyTreeNode):

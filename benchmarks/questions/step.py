@@ -13,14 +13,15 @@ from benchmarks import measuring
 from benchmarks.questions import baseline, scenes
 from experiments.clevr_questions import paper
 from experiments.clevr_questions.presets import PRESETS
-from pij import devices, runs
-from pij.inputs import examples as example_inputs
-from pij.progressive import ceiling, samples
-from pij.progressive.codebook import insert_bottlenecks
-from pij.progressive.problem import Problem
-from pij.progressive.reader import Limited, Reader
-from pij.progressive.settings import Settings
-from pij.training import Schedule, train
+from pij._engine import devices, runs
+from pij._engine.train_loop import Schedule, train
+from pij._inputs import examples as example_inputs
+from pij._partitions import code_samples as samples
+from pij._readings.task import Problem
+from pij._solvers.network import ceiling
+from pij._solvers.network.model import Limited, Reader
+from pij._solvers.network.quantise import insert_bottlenecks
+from pij._solvers.network.settings import Settings
 
 RUNS = 30
 _OPTIONS = PRESETS["paper"].read

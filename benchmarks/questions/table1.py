@@ -11,9 +11,9 @@ from benchmarks import measuring
 from benchmarks.questions import baseline
 from experiments.clevr_questions import paper, scoring
 from experiments.clevr_questions.asker import Asker
-from pij.inputs import examples as example_inputs
-from pij.inputs.division import TEST, TRAIN, VALIDATION
-from pij.inputs.questions import draw
+from pij._inputs import examples as example_inputs
+from pij._inputs.holdout import TEST, TRAIN, VALIDATION
+from pij._inputs.multiple_choice import draw
 
 _NEEDED, _UNNEEDED = 0.05, 0.01  # How far a partition's nats may be from their reference.
 _WARM_UP = 400

@@ -15,8 +15,8 @@ from experiments.clevr_questions import figures, paper, pools, scoring, table
 from experiments.clevr_questions.asker import Asker
 from experiments.clevr_questions.presets import PRESETS
 from experiments.store import FORMAT, Store, read_json, write_json
+from pij._partitions import knowledge
 from pij.clevr import Question
-from pij.progressive import knowledge
 
 NAMED, ASKED_AGAIN = "small yellow", "large sphere"
 _CHECKPOINTS = ("partitions", "auto-code")

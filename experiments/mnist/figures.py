@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pij.report import scans
+from pij._steps import latent_scan as scans
 
 _BLUE, _ORANGE, _GREEN = "#56b4e9", "#e69f00", "#007a5a"
 

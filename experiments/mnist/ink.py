@@ -7,8 +7,8 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import pij
+from pij._steps import latent_scan as scans
 from pij.data import Mnist
-from pij.report import scans
 
 _BINS = 24
 

@@ -10,8 +10,8 @@ import pij
 from experiments.mnist import figures, ink, table, tasks
 from experiments.mnist.presets import Preset
 from experiments.store import FORMAT, Store, write_json
+from pij._steps import latent_scan as scans
 from pij.data import Mnist
-from pij.report import scans
 
 
 def run(store: Store, data: Mnist, preset: Preset, seeds: tuple[int, ...]) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import fetch_openml
 
-from pij.tables import delimited, files
-from pij.tables.sheet import Sheet
+from pij._tables import csv_layout as delimited
+from pij._tables import files
+from pij._tables.sheet import Sheet
 
 _SOURCE = "https://hbiostat.org/data/repo/titanic3.csv"
 _NUMBERS = ("age", "sibsp", "parch", "fare")

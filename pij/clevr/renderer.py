@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pij import runs
+from pij._base.seeds import read_seeds
+from pij._engine import runs
 from pij.clevr import scenes, shading, silhouettes
 from pij.clevr.camera import HEIGHT, WIDTH, Camera
 from pij.clevr.scenes import Scene, Solids
 from pij.clevr.shading import LOOK, World
-from pij.inputs.seeds import read_seeds
 
 _BLOCK = 2048
 _GROUND_STEP = 4

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from pij._base.seeds import read_seeds
 from pij.clevr import camera, scenes
 from pij.clevr.camera import Camera
 from pij.clevr.silhouettes import masks
-from pij.inputs.seeds import read_seeds
 
 _FEWEST, _MOST = 3, 10
 _EXTENT = 3.0

@@ -11,10 +11,10 @@ import numpy as np
 from flax import traverse_util
 from scipy import ndimage
 
-from pij import runs
+from pij._engine import runs
+from pij._engine.runs import Tree
 from pij.clevr.camera import HEIGHT, WIDTH
 from pij.clevr.voting import STRIDE, Voter, Votes
-from pij.runs import Tree
 
 SHIPPED = Path(__file__).with_name("segmenter.npz")
 _BORDER = 64  # A centre may lie this far outside the image.

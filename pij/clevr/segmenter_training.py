@@ -12,16 +12,17 @@ import optax
 from flax import struct
 from jax import Array
 
-from pij import devices, networks, runs
+from pij import networks
+from pij._base.checks import check_steps
+from pij._base.seeds import read_seeds
+from pij._engine import devices, runs
+from pij._engine.runs import Tree
+from pij._engine.train_loop import Run, Schedule, train
 from pij.clevr import scenes, segmenter
 from pij.clevr.camera import HEIGHT, WIDTH
 from pij.clevr.scenes import MAX_OBJECTS, Scene
 from pij.clevr.silhouettes import masks
 from pij.clevr.voting import STRIDE, Voter
-from pij.inputs.seeds import read_seeds
-from pij.progressive.options import check_steps
-from pij.runs import Tree
-from pij.training import Run, Schedule, train
 
 MAX_SCENES = 10_000  # Each takes 0.6 MB.
 _WINDOW = 160

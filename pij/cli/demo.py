@@ -3,10 +3,10 @@
 import argparse
 
 import pij
+from pij._base.checks import check_steps
+from pij._readings.reading import FORMAT
 from pij.cli import output
 from pij.data import digits
-from pij.progressive.options import check_steps
-from pij.progressive.reading import FORMAT
 
 EXAMPLES = """example:
   pij demo --out out/demo
@@ -20,7 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij.report import page, scans  # Matplotlib would slow `pij --help`.
+    from pij._plots import html as page  # Matplotlib would slow `pij --help`.
+    from pij._steps import latent_scan as scans
 
     checkpoint, steps = options.out / "checkpoint", options.steps
     check_steps(steps)

@@ -5,13 +5,13 @@ import functools
 import os
 from typing import TYPE_CHECKING, Any
 
-from pij import text
+from pij._base import formatting as text
+from pij._base.seeds import read_seeds
 from pij.cli import output, table_options
-from pij.inputs.seeds import read_seeds
 
 if TYPE_CHECKING:
+    from pij._tables.sheet import Sheet
     from pij.infoexplain import Ranking
-    from pij.tables.sheet import Sheet
 
 EXAMPLES = """examples:
   Train a small network, and rank six attribution methods on it:
@@ -47,7 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij.report import findings, page  # Late, as Matplotlib would slow `pij --help`.
+    from pij._plots import html as page
+    from pij.cli import conclusions as findings  # Late, as Matplotlib would slow `pij --help`.
 
     sheet = table_options.read_sheet(options)
     target = sheet.find(options.target)
@@ -70,7 +71,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
-    from pij.tables import blackbox
+    from pij.cli import blackbox
 
     if options.input or options.outputs:
         raise ValueError("--input and --outputs describe your own model. Name its --attributions.")
@@ -90,7 +91,7 @@ def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
 
 def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
     from pij import infoexplain
-    from pij.tables import table
+    from pij._tables import table
 
     given = {"decisions": options.target, "x": options.input, "outputs": options.outputs}
     given |= {"groups": options.group, "test": options.test}

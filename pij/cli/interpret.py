@@ -4,8 +4,8 @@ import argparse
 import dataclasses
 import functools
 
+from pij._solvers.network.settings import Settings
 from pij.cli import output, table_options
-from pij.progressive.settings import Settings
 
 EXAMPLES = """examples:
   What does the species draw from each column?
@@ -46,8 +46,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij.progressive import tabular
-    from pij.report import ends, figures, findings, page
+    from pij._discovery import extremes as ends
+    from pij._plots import charts as figures
+    from pij._plots import html as page
+    from pij._steps import measure_table as tabular
+    from pij.cli import conclusions as findings
 
     sheet = table_options.read_sheet(options)
     table = table_options.understand(sheet, options, table_options.names(sheet, options.concepts))

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pij._base.checks import check_steps
+from pij._base.seeds import read_seeds
+from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij.cli import output
-from pij.inputs.fields import CATEGORICAL, CONTINUOUS
-from pij.inputs.seeds import read_seeds
-from pij.progressive.options import check_steps
 
 if TYPE_CHECKING:
+    from pij._readings.reading import Reading
+    from pij._tables.hints import Hints
+    from pij._tables.sheet import Sheet
+    from pij._tables.table import Table
     from pij.infoexplain import Ranking
-    from pij.progressive.reading import Reading
-    from pij.tables.hints import Hints
-    from pij.tables.sheet import Sheet
-    from pij.tables.table import Table
 
 
 def add(parser: argparse.ArgumentParser, seeds: int) -> None:
@@ -58,7 +58,8 @@ def _lines(text: str) -> list[int]:
 
 def read_sheet(options: argparse.Namespace) -> "Sheet":
     """Checks the cheap options first, and then reads the file."""
-    from pij.tables import delimited, files  # Late, as pandas would slow `pij --help`.
+    from pij._tables import csv_layout as delimited  # Late, as pandas would slow `pij --help`.
+    from pij._tables import files
 
     read_seeds(options.seeds)
     check_steps(options.steps)
@@ -89,7 +90,7 @@ def names(sheet: "Sheet", given: list[str]) -> list[str]:
 
 
 def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
-    from pij.tables.hints import Hints
+    from pij._tables.hints import Hints
 
     kinds = dict.fromkeys(names(sheet, options.numeric), CONTINUOUS)
     for name in names(sheet, options.categorical):
@@ -100,7 +101,7 @@ def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
 
 def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str]) -> "Table":
     """And prints how."""
-    from pij.tables import table
+    from pij._tables import table
 
     parts = table.Parts(
         sheet.find(options.target),

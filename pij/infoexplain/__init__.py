@@ -1,14 +1,14 @@
 """InfoExplain: rank explainers by how well a readable decoder recovers a model's decisions."""
 
-from pij.infoexplain import learners as _learners
-from pij.infoexplain.attribution import METHODS, attribute
-from pij.infoexplain.comparison import compare
-from pij.infoexplain.counterfactuals import Counterfactuals
-from pij.infoexplain.decoder import Decoder, fit_decoder
-from pij.infoexplain.explainers import rank
-from pij.infoexplain.guarantee import Guarantee
-from pij.infoexplain.ranking import Ranking
-from pij.infoexplain.scores import Score
+from pij.infoexplain._attribution.attribute import METHODS, attribute
+from pij.infoexplain._decoding import learners as _learners
+from pij.infoexplain._decoding.counterfactuals import Counterfactuals
+from pij.infoexplain._decoding.decoder import Decoder, fit_decoder
+from pij.infoexplain._decoding.guarantee import Guarantee
+from pij.infoexplain._ranking.compare import compare
+from pij.infoexplain._ranking.rank import rank
+from pij.infoexplain._ranking.ranking import Ranking
+from pij.infoexplain._ranking.scores import Score
 
 DECODERS = tuple(_learners.BY_NAME)
 

@@ -5,11 +5,11 @@ import sys
 import pytest
 
 PROGRAM = """
-import jax, numpy, pij.cli, pij.runs
+import jax, numpy, pij.cli, pij._engine.runs
 assert pij.cli.main(["demo", "--out", "new", "--seeds", "0"]) == 2
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 jax.monitoring.register_event_listener(lambda event, **_: print(event))
-pij.runs.compiled(jax.numpy.sin)(numpy.ones(3))
+pij._engine.runs.compiled(jax.numpy.sin)(numpy.ones(3))
 """
 
 

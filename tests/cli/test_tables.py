@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import pij
+from pij._steps import measure_table as tabular
 from pij.cli import main
-from pij.progressive import tabular
 
 rng = np.random.default_rng(1)
 

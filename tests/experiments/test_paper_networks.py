@@ -5,13 +5,13 @@ import numpy as np
 
 from experiments.clevr_questions.paper_networks import Head, Layers
 from pij import MultipleChoice
+from pij._engine.train_loop import Run
+from pij._inputs import examples as example_inputs
+from pij._partitions.bottleneck import Bottleneck, Port
+from pij._readings.task import Problem
+from pij._solvers.network.model import Limited, Reader, Weights, Wiring
 from pij.channels import Bernoulli
 from pij.heads import ObjectHead
-from pij.inputs import examples as example_inputs
-from pij.progressive.port import Bottleneck, Port
-from pij.progressive.problem import Problem
-from pij.progressive.reader import Limited, Reader, Weights, Wiring
-from pij.training import Run
 
 
 def test_the_papers_head_has_the_sizes_of_its_table_and_ignores_order():

@@ -137,7 +137,7 @@ def test_bad_input_is_named(changes, message):
 
 
 def test_every_warning_is_documented():
-    source = (ROOT / "pij/infoexplain/doubts.py").read_text(encoding="utf-8")
+    source = (ROOT / "pij/infoexplain/_ranking/warnings.py").read_text(encoding="utf-8")
     page = (ROOT / "docs/explainers.md").read_text(encoding="utf-8")
     section = page.partition("## Warnings")[2].partition("\n## ")[0]
     raised = set(re.findall(r'Doubt\(\s*"(\w+)"', source))

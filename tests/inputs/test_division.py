@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij.inputs import examples
-from pij.inputs.division import TEST, TRAIN
+from pij._inputs import examples
+from pij._inputs.holdout import TEST, TRAIN
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 GROUPS = np.arange(400) // 10

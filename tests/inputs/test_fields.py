@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij.inputs import examples, scaling
-from pij.inputs.view import View, join
+from pij._inputs import examples, scaling
+from pij._inputs.view import View, join
 
 
 def field(values, kind=None):

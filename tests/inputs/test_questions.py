@@ -4,8 +4,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from pij import MultipleChoice
-from pij.inputs.examples import Rows
-from pij.inputs.questions import draw
+from pij._inputs.examples import Rows
+from pij._inputs.multiple_choice import draw
 
 
 def divided(count, size=1):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pij
-from pij.progressive import borders
+from pij._solvers.network import borders
 
 
 @pytest.mark.xdist_group("test_choice")

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
+from pij._solvers.network.batching import Layout
 from pij.information import entropy
-from pij.progressive.layout import Layout
 
 
 def make_scenes(seed, count):

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pij.progressive import merging
-from pij.progressive.autoencoder import water_level
-from pij.uncertainty import estimate
+from pij._base.uncertainty import estimate
+from pij._partitions.autoencoder import water_level
+from pij._readings import merging
 
 
 def evidence(table, counts, categorical=True):

@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 import pij
-from pij.report import figures
+from pij._plots import charts as figures
 
 
 def test_a_users_text_stays_text(reading):

@@ -2,9 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pij.tables import arrays, distinctions, files, frames, giveaway, table
-from pij.tables.delimited import Layout
-from pij.tables.hints import Hints
+from pij._discovery import distinctions
+from pij._tables import arrays, files, frames, table
+from pij._tables import target_leakage as giveaway
+from pij._tables.csv_layout import Layout
+from pij._tables.hints import Hints
 
 N = 400
 rng = np.random.default_rng(1)

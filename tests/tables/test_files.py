@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij.tables import files, sheet, table
-from pij.tables.delimited import Layout
-from pij.tables.hints import Hints
+from pij._tables import files, sheet, table
+from pij._tables.csv_layout import Layout
+from pij._tables.hints import Hints
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -1,0 +1,1 @@
+"""Types, checks, estimates and seeds, which every other layer uses."""

@@ -1,0 +1,44 @@
+"""Principal components, in time and memory that grow linearly with the data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pij._inputs.view import spread_over
+
+_FIT_VALUES = 30_000_000
+
+
+class Components(NamedTuple):
+    """Orthonormal directions [width, count] and the variance along each, largest first."""
+
+    basis: np.ndarray
+    variances: np.ndarray
+
+
+def rows_to_fit(rows: np.ndarray, width: int) -> np.ndarray:
+    """As many of the rows as a fit needs and memory allows."""
+    return spread_over(rows, int(np.clip(_FIT_VALUES // width, 500, 20_000)))
+
+
+def principal(centred: np.ndarray, most: int) -> Components:
+    """The leading components of [n, width]. Wide data goes through subspace iteration."""
+    n, width = centred.shape
+    if width <= 2 * most:
+        span, reduced = np.eye(width), centred.astype(np.float64)
+    else:
+        span = np.random.RandomState(0).normal(size=(width, 2 * most))
+        for _ in range(3):
+            span = np.linalg.qr(centred.T @ (centred @ span.astype(centred.dtype))).Q
+        reduced = (centred @ span).astype(np.float64)
+    variances, directions = np.linalg.eigh(reduced.T @ reduced / n)
+    order = np.argsort(-variances)[:most]
+    basis = (span @ directions[:, order]).astype(np.float32)
+    return Components(basis, np.maximum(variances[order], 0.0))
+
+
+def whitener(centred: np.ndarray, most: int) -> np.ndarray:
+    """A map [width, count] to components of unit variance. Rounding error is mapped to zero."""
+    basis, variances = principal(centred, most)
+    real = variances > 1e-9 * variances[0]
+    return (basis * real / np.sqrt(np.where(real, variances, 1.0))).astype(np.float32)

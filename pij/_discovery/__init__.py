@@ -1,0 +1,1 @@
+"""What a code stands for, in the words of a table's columns."""

@@ -1,0 +1,183 @@
+"""The run axis: the one place where maths written for one run is spread over many.
+
+A run is a seed, perhaps with a γ or a task. Runs go in chunks of one size, so one compiled program
+serves any number of them. A chunk is sharded over the devices, and goes under `vmap` on each. An
+accelerator takes a wide chunk. A CPU takes one run at a time on each core, which is faster there
+than a batch of small matrix products.
+"""
+
+import functools
+import math
+import os
+import re
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from pij._engine import devices
+from pij._engine.devices import Effort, Program
+
+Tree = Any
+Work = Callable[[Tree, int, threading.Event], Tree]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_ACCELERATOR_CHUNK = 64
+_COMPILING = threading.Lock()
+
+
+def stack(trees: Sequence[Tree]) -> Tree:
+    """Joins trees of one structure along a new leading axis, on the host."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def concatenate(trees: Sequence[Tree]) -> Tree:
+    """Joins trees of one structure along their leading axis, on the host."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
+
+
+def take(tree: Tree, index: Any) -> Tree:
+    """Indexes the leading axis of every leaf."""
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def repeat(tree: Tree, times: int) -> Tree:
+    """Gives every leaf a leading axis, without copying."""
+    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (times, *np.shape(leaf))), tree)
+
+
+def count(tree: Tree) -> int:
+    """The length of a tree's leading axis."""
+    return len(jax.tree.leaves(tree)[0])
+
+
+def key(seed: Array, stream: ArrayLike) -> Array:
+    """The key for one use of a seed. It does not depend on the other runs in a batch."""
+    return jax.random.fold_in(jax.random.key(seed), stream)
+
+
+def _chunk_size(runs: int, widest: int) -> int:
+    """How many runs share a `vmap` on each device. PIJ_RUNS_PER_CHUNK overrides the most."""
+    chosen = os.environ.get("PIJ_RUNS_PER_CHUNK", str(widest))
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise ValueError(f"PIJ_RUNS_PER_CHUNK must be a whole number above 0, not {chosen!r}.")
+    each = math.ceil(runs / jax.local_device_count())
+    return math.ceil(each / math.ceil(each / int(chosen)))
+
+
+def compiled(function: Program) -> Program:
+    """`jax.jit`, once for each function and whichever thread asks first."""
+    with _COMPILING:
+        return _jit(function, Effort.USUAL)
+
+
+def batched(function: Program, effort: Effort = Effort.USUAL) -> Program:
+    """Compiles `function(shared, run, *more shared arguments)` for a chunk of runs."""
+    with _COMPILING:
+        return _jit(_over_runs(function), effort)
+
+
+_jit = functools.cache(devices.jit)
+
+
+@functools.cache
+def _over_runs(function: Program) -> Program:
+    @functools.wraps(function)
+    def over_runs(shared: Tree, chunk: Tree, *more: Tree) -> Tree:
+        if count(chunk) == 1:  # An axis of one would keep XLA from its best kernels.
+            return take(function(shared, take(chunk, 0), *more), None)
+        return jax.vmap(lambda run: function(shared, run, *more))(chunk)
+
+    return devices.on_each(over_runs)
+
+
+def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """`map` over the CPU's cores. An error or Ctrl-C drops the items that have not begun."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = ThreadPoolExecutor(3 * (cores or 1))  # Spare threads keep the cores busy to the end.
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_chunks(work: Work, runs: Tree, room: int = 0, wide: bool = True) -> Tree:
+    """Joins `work(chunk, real runs in it, stop)` over chunks of equal size.
+
+    The last chunk is padded with copies of its last run. `stop` is set when the caller has given
+    up, so that long work can return early. A chunk that does not fit in memory is halved.
+
+    Args:
+        work: Its result has a leading run axis.
+        runs: A tree with a leading run axis.
+        room: Chunks are sized as for at least so many runs, to share a program with such a call.
+        wide: If not, an accelerator too takes one run at a time.
+    """
+    widest = _ACCELERATOR_CHUNK if wide and not devices.on_cpu() else 1
+    size = _chunk_size(max(count(runs), room), widest)
+    while True:
+        try:
+            return _in_chunks_of(size * jax.local_device_count(), work, runs)
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+                raise
+            if size == 1:
+                raise MemoryError(
+                    "The device has too little memory for even one run. "
+                    "Use a smaller network or batch."
+                ) from error
+        size = math.ceil(size / 2)
+
+
+def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
+    total, stop = count(runs), threading.Event()
+
+    def one(first: int) -> Tree:
+        real = min(size, total - first)
+        chunk = take(runs, np.minimum(np.arange(first, first + size), total - 1))
+        return take(jax.device_get(work(chunk, real, stop)), slice(real))
+
+    firsts = range(0, total, size)
+    try:
+        parts = in_parallel(one, firsts) if devices.on_cpu() else [one(first) for first in firsts]
+    finally:
+        stop.set()
+    return concatenate(parts)
+
+
+def map_runs(function: Program, shared: Tree, runs: Tree) -> Tree:
+    """A brief `function(shared, run)` for each run, stacked in NumPy arrays.
+
+    `function` must be defined once, at module level, or it is compiled at every call.
+    """
+    shared, program = devices.replicate(shared), batched(function, Effort.BRIEF)
+    return in_chunks(lambda chunk, *_: program(shared, devices.shard(chunk)), runs, wide=False)
+
+
+def map_rows(
+    function: Program, shared: Tree, runs: Tree, rows: np.ndarray, block: int = 1024
+) -> Tree:
+    """`function(shared, run, rows)` for each run, with results of shape [runs, rows, ...].
+
+    Rows go in blocks of one size, which bounds the memory and compiles once for any rows and runs.
+    """
+    shared, program = devices.replicate(shared), batched(function)
+    blocks = np.resize(rows.astype(np.int32), (-(-len(rows) // block), block))
+
+    def work(chunk: Tree, real: int, stop: threading.Event) -> Tree:
+        chunk = devices.shard(chunk)
+        parts = [jax.device_get(program(shared, chunk, some)) for some in blocks]
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves, 1)[:, : len(rows)], *parts)
+
+    return in_chunks(work, runs, wide=False)
+
+
+def row_keys(seed: Array, stream: ArrayLike, rows: Array) -> Array:
+    """A key for each row, so that a row's noise does not depend on how rows are batched."""
+    return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key(seed, stream), rows)

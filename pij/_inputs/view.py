@@ -1,0 +1,99 @@
+"""Fields as a network sees them: standardised, one-hot, side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from flax import struct
+
+from pij._inputs import scaling
+from pij._inputs.fields import Field
+
+_FIT_ROWS = 100_000
+_CHECKED_ROWS = 500
+_BRIGHTEST = np.float32(255)
+
+
+class View(struct.PyTreeNode):
+    """Some fields, and the scaling of those that are continuous."""
+
+    fields: tuple[Field, ...] = struct.field(pytree_node=False)
+    scalings: tuple[scaling.Scaling | None, ...]
+
+    @classmethod
+    def fit(
+        cls, fields: Sequence[Field], values: Mapping[str, np.ndarray], rows: np.ndarray
+    ) -> "View":
+        rows = spread_over(rows, _FIT_ROWS)
+
+        def fitted(field: Field) -> scaling.Scaling | None:
+            if field.categories:
+                return None
+            if field.pixels:
+                return scaling.Scaling(np.zeros(field.width), np.full(field.width, _BRIGHTEST))
+            return scaling.fit(values[field.name][rows], len(field.shape) > 1)
+
+        return cls(tuple(fields), tuple(map(fitted, fields)))
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(field.width for field in self.fields)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one example as a user's network gets it. A lone image keeps its own shape."""
+        lone = len(self.fields) == 1 and self.fields[0].categories is None
+        return self.fields[0].shape if lone and self.fields[0].shape else (sum(self.widths),)
+
+    def standardise(self, values: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+        """Each field as indices [n], or bytes or standardised numbers [n, width], for `join`."""
+        return tuple(
+            values[f.name] if fitted is None or f.pixels else fitted.apply(values[f.name])
+            for f, fitted in zip(self.fields, self.scalings, strict=True)
+        )
+
+    def check_units(self, values: Mapping[str, np.ndarray]) -> None:
+        """Refuses numbers so unlike those that were fitted that a frozen network means nothing."""
+        for field, fitted in zip(self.fields, self.scalings, strict=True):
+            if fitted is None or field.pixels:
+                continue
+            array = values[field.name]
+            sample = array[spread_over(np.arange(len(array)), _CHECKED_ROWS)]
+            if fitted.is_foreign(sample):
+                raise ValueError(
+                    f"'{field.name}' seems to be in other units: it runs from {sample.min():.3g} "
+                    f"to {sample.max():.3g}, and earlier steps saw {fitted.mean.mean():.3g} ± "
+                    f"{fitted.scale.mean():.3g}. Scale it as it was scaled then."
+                )
+
+    def restore(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
+        """Undoes `standardise` and `join`, from [..., width] to each field's own form."""
+        parts = np.split(matrix, np.cumsum(self.widths)[:-1], axis=-1)
+        return {
+            field.name: field.write(part if fitted is None else fitted.undo(part))
+            for field, fitted, part in zip(self.fields, self.scalings, parts, strict=True)
+        }
+
+
+def join(widths: Sequence[int], arrays: Sequence[Any], rows: Any) -> Any:
+    """Some rows of standardised fields as one matrix, in NumPy or inside a compiled program."""
+
+    def numbers(part: Any, width: int) -> Any:
+        if part.ndim != 2:
+            return (part[:, None] == np.arange(width)[None]).astype(np.float32)
+        return part / _BRIGHTEST if part.dtype == np.uint8 else part
+
+    parts = [numbers(array[rows], width) for array, width in zip(arrays, widths, strict=True)]
+    return parts[0].__array_namespace__().concat(parts, axis=1)
+
+
+def shuffled(rows: np.ndarray) -> np.ndarray:
+    """The rows in one fixed order that owes nothing to how the data was sorted."""
+    return np.random.RandomState(2).permutation(rows)
+
+
+def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` of the rows, the same ones every time, from all over the data."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.RandomState(1).permutation(len(rows))[:most])]

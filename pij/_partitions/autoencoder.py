@@ -1,0 +1,245 @@
+"""The conditional auto-encoder that finds "else" (He and Toyoizumi, Eq. 5).
+
+Trained as the paper describes, it leaves most of a known concept in its code after a short run.
+Four changes remove that leak: the linear effect of the known codes is subtracted first; the
+networks work on principal components of what is left; the known codes scale and shift every
+layer; and an adversary looks for them in the code.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from pij import networks
+from pij._base import pca as components
+from pij._engine import runs
+from pij._engine.runs import Tree
+from pij._engine.train_loop import Run
+from pij._inputs.view import join
+from pij._partitions.adversary import Critic, opposed
+from pij.channels import Channel
+
+COMPONENTS = 64
+DECODER_FEATURES = 256
+# More nats keep more of x, and leave the networks more to make independent of the known codes.
+_RATE_BUDGET = 11.0
+_MOST_NATS_A_COLUMN = 2.5
+
+
+class Frame(NamedTuple):
+    """The linear part of the split, which is fitted and not trained.
+
+    Attributes:
+        trend: Regression of x on the known codes, [context, width].
+        basis: Principal directions of the residual, [width, components].
+        unit: The scale of each component as the networks see it.
+        variance: Total variance of x.
+        gamma: The default weight of the rate.
+        low, high: The range of each column of x, to which a rebuilt x is clipped.
+        recovery: After auxiliary auto-encoding, two maps whose product takes x to a correction of
+            the components. It lets in what is too faint to be among them.
+    """
+
+    trend: Any
+    basis: Any
+    unit: Any
+    variance: Any
+    gamma: Any
+    low: Any
+    high: Any
+    recovery: tuple[Any, Any] | None = None
+
+
+def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
+    """Fits the frame to rows of x [n, width] and of the known codes [n, context]."""
+    wide = context.astype(np.float64)
+    gram = wide.T @ wide + 1e-3 * np.eye(context.shape[1])
+    trend = np.linalg.solve(gram, wide.T @ x).astype(np.float32)
+    basis, variances = components.principal(x - context @ trend, COMPONENTS)
+    variance = max(float(x.var(axis=0, dtype=np.float64).sum()), 1e-12)
+    budget = min(_RATE_BUDGET, _MOST_NATS_A_COLUMN * x.shape[1])
+    level = max(water_level(variances, budget), 1e-5 * variance)
+    unit = np.sqrt(variances + level).astype(np.float32)
+    gamma = np.float32(2 * level / variance)
+    return Frame(trend, basis, unit, np.float32(variance), gamma, x.min(axis=0), x.max(axis=0))
+
+
+def water_level(variances: np.ndarray, nats: float) -> float:
+    """The error left in each component when a Gaussian source is coded in so many nats.
+
+    This is reverse water-filling: the level D at which Σ max(0, ½ log(variance / D)) = nats.
+    """
+    logs = np.log(np.maximum(np.sort(variances)[::-1], 1e-300))
+    return float(np.exp(np.max((np.cumsum(logs) - 2 * nats) / np.arange(1, len(logs) + 1))))
+
+
+class Terms(NamedTuple):
+    """The parts of the loss. Each is over the default γ, which gives the gradient a usual size
+    however little of x is left to explain.
+
+    Attributes:
+        lost: The share of x's variance that is lost, up to a constant.
+        rate: The channel's penalty.
+        leak: What the critic finds. Its gradient reaches the encoder reversed.
+    """
+
+    lost: Array
+    rate: Array
+    leak: Array
+
+    def in_training(self) -> tuple[Array, Array]:
+        """From their means: the error, and what γ weighs."""
+        return self.lost, self.rate - self.leak
+
+    def in_validation(self, gamma: Array, adversary: float) -> Array:
+        """From their means: the figure by which the best weights are kept."""
+        return self.lost + gamma * (self.rate + adversary * jnp.maximum(self.leak, 0))
+
+
+class Autoencoder(nn.Module):
+    """x and the known codes -> a channel -> x. Users' networks replace the projections."""
+
+    channel: Channel
+    shape: tuple[int, ...]
+    network: nn.Module | None
+    decoder: nn.Module | None
+    adversary: float
+
+    def setup(self) -> None:
+        width = math.prod(self.shape)
+        hidden = (256, 256) if width > COMPONENTS else (128, 128)
+        outputs = min(width, COMPONENTS) if self.decoder is None else DECODER_FEATURES
+        self.inward = networks.Modulated(hidden, self.channel.inputs)
+        self.outward = networks.Modulated(hidden, outputs)
+        self.critic = Critic()
+        self.prior = self.param("prior", nn.initializers.zeros, (self.channel.width,))
+
+    def stats(self, frame: Frame, x: Array, context: Array, train: bool = False) -> Array:
+        if self.network is None:
+            features = _project(frame, x, context, frame.basis) / frame.unit[None]
+            if frame.recovery is not None:
+                features += _project(frame, x, context, frame.recovery[0]) @ frame.recovery[1]
+        else:
+            features = networks.call(self.network, x.reshape(len(x), *self.shape), train=train)
+        return self.inward(features.reshape(len(x), -1), context)
+
+    def rebuild(self, frame: Frame, code: Array, context: Array, train: bool = False) -> Array:
+        outputs = self.outward(code, context)
+        if self.decoder is None:
+            return context @ frame.trend + (outputs * frame.unit[None]) @ frame.basis.T
+        x = networks.call(self.decoder, outputs, train=train)
+        if x.size != len(code) * math.prod(self.shape):
+            raise ValueError(
+                f"The decoder gives examples of shape {x.shape[1:]}, but x has {self.shape}."
+            )
+        return x.reshape(len(code), -1)
+
+    def __call__(
+        self,
+        frame: Frame,
+        x: Array,
+        context: Array,
+        key: Array,
+        progress: Array,
+        train: bool,
+        real: Array | None = None,
+    ) -> tuple[Terms, Array]:
+        """Each example's terms and code. `real` is false for padding."""
+        stats = self.stats(frame, x, context, train)
+        code = self.channel.sample(key, stats, progress)
+        if self.decoder is None:
+            error = self.outward(code, context) * frame.unit[None]
+            error -= _project(frame, x, context, frame.basis)
+        else:
+            error = self.rebuild(frame, code, context, train) - x
+        lost = jnp.sum(error**2, axis=-1) / frame.variance
+        rate = self.channel.penalty(stats, self.prior)
+        leak = jnp.zeros(len(x))
+        if self.adversary:
+            leak = self.critic(opposed(code, self.adversary, progress), context, real)
+        return Terms(lost / frame.gamma, rate / frame.gamma, leak / frame.gamma), code
+
+
+def _project(frame: Frame, x: Array, context: Array, onto: Array) -> Array:
+    return x @ onto - context @ (frame.trend @ onto)
+
+
+class Side(NamedTuple):
+    """What one seed's auto-encoder is conditioned on. Each known code is [draws, n, ...]."""
+
+    frame: Frame
+    codes: tuple[Any, ...]
+
+
+class Splitting(struct.PyTreeNode):
+    """The auto-encoder with its data. A run's frozen part is a `Side`."""
+
+    model: Autoencoder = struct.field(pytree_node=False)
+    widths: tuple[int, ...] = struct.field(pytree_node=False)
+    context_widths: tuple[int, ...] = struct.field(pytree_node=False)
+    conditional: bool = struct.field(pytree_node=False)
+    x: tuple[Any, ...]
+    stream: Any = 0
+    validation: Any = None
+
+    def _context(self, side: Side, rows: Array, draw: Any = 0) -> Array:
+        codes = [code[draw % len(code), rows] for code in side.codes]
+        context = join(self.context_widths, codes, slice(None))
+        return context if self.conditional else jnp.zeros_like(context)
+
+    def _batch(self, side: Side, rows: Array, draw: Any = 0) -> tuple[Frame, Array, Array]:
+        return side.frame, join(self.widths, self.x, rows), self._context(side, rows, draw)
+
+    def initial(self, run: Run) -> Tree:
+        key = runs.key(run.seed, self.stream)
+        batch = self._batch(run.frozen, self.validation[:1])
+        return networks.initialise(self.model, key, *batch, key, 0.0, False)
+
+    def terms(
+        self,
+        params: Tree,
+        side: Side,
+        key: Array,
+        rows: Array,
+        progress: Any,
+        train: bool,
+        real: Array | None = None,
+    ) -> Any:
+        batch = self._batch(side, rows, jax.random.key_data(key)[0] if train else 0)
+        return self.model.apply(
+            {"params": params}, *batch, key, progress, train, real, rngs={"dropout": key}
+        )
+
+    def loss(
+        self, params: Tree, run: Run, key: Array, rows: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        terms, _ = self.terms(params, run.frozen, key, rows, progress, True)
+        return Terms(*map(jnp.mean, terms)).in_training()
+
+    def validate(self, params: Tree, run: Run) -> Array:
+        key = runs.key(run.seed, self.stream)
+        terms, _ = self.terms(params, run.frozen, key, self.validation, 1.0, False)
+        return Terms(*map(jnp.mean, terms)).in_validation(run.gamma, self.model.adversary)
+
+    def stats(self, mine: tuple[Tree, Side], rows: Array) -> Any:
+        params, side = mine
+        return self.model.apply({"params": params}, *self._batch(side, rows), method="stats")
+
+    def encode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Array:
+        params, side, seed = mine
+        stats = self.stats((params, side), rows)
+        return jax.vmap(self.model.channel.emit)(runs.row_keys(seed, self.stream, rows), stats)
+
+    def decode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Any:
+        params, side, code = mine
+        context = self._context(side, rows)
+        x: Any = self.model.apply(
+            {"params": params}, side.frame, code[rows], context, method="rebuild"
+        )
+        return jnp.clip(x, side.frame.low[None], side.frame.high[None])

@@ -1,0 +1,194 @@
+"""Fresh probes that look for one partition in others.
+
+A probe's figure is H(partition) less its cross-entropy on the test rows. That is a lower bound on
+the mutual information: a probe can find dependence, and cannot prove that there is none. For a
+continuous partition both terms take it to be Gaussian, so the figure is an estimate.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from pij import networks
+from pij._base import pca as components
+from pij._base.uncertainty import Estimate, estimate
+from pij._engine import devices, runs
+from pij._engine.runs import Tree
+from pij._engine.train_loop import Run, Schedule, train
+from pij._inputs import targets
+from pij._inputs.examples import Rows
+from pij._inputs.holdout import TEST, TRAIN, VALIDATION
+from pij._inputs.view import join, spread_over
+from pij._partitions import code_samples as samples
+from pij._partitions import knowledge
+from pij._partitions.knowledge import ELSE, Knowledge
+
+_MAX_CATEGORIES = 256
+_MAX_COMPONENTS = 64
+_MAX_SCORED = 20_000
+_FEW_PARTITIONS = 5  # With more, the probes would take longer than the reading.
+_QUICK = Schedule(4000, 256, learning_rate=5e-3, weight_decay=0.2, patience=500, min_progress=2e-3)
+_BRIEF = Schedule(600, 256, learning_rate=1e-2, weight_decay=0.2, patience=300, min_progress=2e-3)
+THOROUGH = Schedule(6000, 256, learning_rate=5e-3, weight_decay=0.2, patience=3000)
+
+
+class Dependence(NamedTuple):
+    """Nats about each named partition, for each seed.
+
+    Attributes:
+        overlap: Found in the other named partitions together. Empty if there is only one.
+        leak: Found in "else". Empty without it.
+    """
+
+    overlap: dict[str, Estimate]
+    leak: dict[str, Estimate]
+
+
+class _Aim(NamedTuple):
+    source: Any
+    shown: Any
+    sought: Any
+
+
+class _Probing(struct.PyTreeNode):
+    """One network for every probe: a run's `_Aim` says which codes it sees and which it seeks."""
+
+    widths: tuple[int, ...] = struct.field(pytree_node=False)
+    named: int = struct.field(pytree_node=False)
+    codes: tuple[Any, ...]
+    validation: Any
+
+    @property
+    def _model(self) -> networks.MLP:
+        return networks.MLP((128, 128), sum(self.widths[: self.named]))
+
+    def _batch(self, aim: _Aim, draw: Any, rows: Array) -> tuple[Array, list[Array]]:
+        codes = [samples.pick(code, aim.source, draw, rows) for code in self.codes]
+        shown = aim.shown[np.repeat(np.arange(len(codes)), self.widths)]
+        return join(self.widths, codes, slice(None)) * shown[None], codes[: self.named]
+
+    def _apply(self, params: Tree, aim: _Aim, draw: Any, rows: Array) -> list[tuple[Array, Array]]:
+        inputs, truths = self._batch(aim, draw, rows)
+        outputs: Any = self._model.apply({"params": params}, inputs)
+        parts = jnp.split(outputs, np.cumsum(self.widths)[: self.named - 1], axis=-1)
+        return list(zip(parts, truths, strict=True))
+
+    def _loss(self, params: Tree, aim: _Aim, draw: Any, rows: Array) -> Array:
+        losses = [
+            targets.loss(outputs, y).mean() * (y.shape[1] if y.ndim == 2 else 1)
+            for outputs, y in self._apply(params, aim, draw, rows)
+        ]
+        return jnp.stack(losses)[aim.sought]
+
+    def initial(self, run: Run) -> Tree:
+        key = runs.key(run.seed, knowledge.stream("probe"))
+        return networks.initialise(self._model, key, jnp.zeros((1, sum(self.widths))))
+
+    def loss(
+        self, params: Tree, run: Run, key: Array, rows: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        draw = jax.random.key_data(key)[0]
+        return self._loss(params, run.frozen, draw, rows), jnp.zeros(())
+
+    def validate(self, params: Tree, run: Run) -> Array:
+        return self._loss(params, run.frozen, 0, self.validation)
+
+    def misses(self, mine: tuple[Tree, _Aim], rows: Array) -> Array:
+        """For the code sought: each row's log-loss in column 0, or its residuals."""
+        misses = [
+            y - outputs if y.ndim == 2 else targets.loss(outputs, y)[:, None]
+            for outputs, y in self._apply(*mine, 0, rows)
+        ]
+        width = max(miss.shape[1] for miss in misses)
+        padded = [jnp.pad(miss, ((0, 0), (0, width - miss.shape[1]))) for miss in misses]
+        return jnp.stack(padded)[mine[1].sought]
+
+
+def dependence(
+    known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule | None = None
+) -> Dependence:
+    """Probes for every named partition, given `samples.standardise` and each example's role."""
+    names = [name for name in known.names if name != ELSE]
+    is_else = np.array([name == ELSE for name in known.names])
+    wanted = {}
+    for sought, name in enumerate(names):
+        if len(names) > 1:
+            wanted["overlap", name] = ~is_else & (np.arange(len(is_else)) != sought), sought
+        if is_else.any():
+            wanted["leak", name] = is_else, sought
+    found = Dependence({}, {})
+    if not wanted:
+        return found
+
+    if schedule is None:
+        schedule = _QUICK if len(names) <= _FEW_PARTITIONS else _BRIEF
+    training, tested = rows.of(TRAIN), spread_over(rows.of(TEST), _MAX_SCORED)
+    reduced = [_reduce(code, training) for code in codes.values()]
+    widths = [min(p.space.width, _MAX_CATEGORIES) for p in known._partitions]
+    widths = [
+        code.shape[3] if code.ndim == 4 else w for code, w in zip(reduced, widths, strict=True)
+    ]
+    validation = spread_over(rows.of(VALIDATION), 4096)
+    probing = devices.replicate(_Probing(tuple(widths), len(names), tuple(reduced), validation))
+    # Partitions that are all given are the same for every seed, and one probe serves.
+    seeds = known.seeds if jax.tree.leaves(known) else (0,)
+    run = runs.stack(
+        [
+            Run(np.int32(seed), 0.0, _Aim(source, shown.astype(np.float32), sought))
+            for (shown, sought), (source, seed) in itertools.product(
+                wanted.values(), enumerate(seeds)
+            )
+        ]
+    )
+    initial = runs.map_runs(_Probing.initial, probing, run)
+    params = train(probing, initial, run, training, schedule, "probe").params
+    misses = runs.map_rows(_Probing.misses, probing, (params, run.frozen), tested)
+    gains = np.stack(
+        [
+            _gains(samples.pick(reduced[sought], source, 0, slice(None)), miss, tested)
+            for miss, source, sought in zip(
+                misses, run.frozen.source, run.frozen.sought, strict=True
+            )
+        ]
+    )
+    for (kind, name), gain in zip(wanted, np.split(gains, len(wanted)), strict=True):
+        gain = np.broadcast_to(gain, (len(known.seeds), len(tested)))
+        mean, error = estimate(gain, rows.groups[tested])
+        getattr(found, kind)[name] = Estimate(np.maximum(mean, 0.0), error)
+    return found
+
+
+def _reduce(code: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """A code of bounded width: its commonest categories, or its whitened leading components."""
+
+    def commonest(draws: np.ndarray) -> np.ndarray:
+        rank = np.argsort(np.argsort(-np.bincount(draws.ravel()), kind="stable"))
+        return np.minimum(rank, _MAX_CATEGORIES - 1).astype(np.int32)[draws]
+
+    def whitened(draws: np.ndarray) -> np.ndarray:
+        sample = draws[0, components.rows_to_fit(training, draws.shape[-1])]
+        mean = sample.mean(axis=0)
+        transform = components.whitener(sample - mean, _MAX_COMPONENTS)
+        return draws @ transform - mean @ transform
+
+    return samples.for_each_seed(commonest if code.ndim == 3 else whitened, code)
+
+
+def _gains(code: np.ndarray, misses: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    """How much less surprising each tested example's code is to the probe than on its own."""
+    if code.ndim == 1:
+        return -np.log(np.bincount(code)[code[tested]] / len(code)) - misses[:, 0]
+    return _surprise(code[tested]) - _surprise(misses[:, : code.shape[1]])
+
+
+def _surprise(values: np.ndarray) -> np.ndarray:
+    """Minus the log-density of each row under a fitted Gaussian, up to a constant."""
+    centred = values - values.mean(axis=0, dtype=np.float64)
+    covariance = centred.T @ centred / len(centred) + 1e-3 * np.eye(centred.shape[1])
+    distance = np.sum(centred * np.linalg.solve(covariance, centred.T).T, axis=1)
+    return (distance - distance.mean() + np.linalg.slogdet(covariance).logabsdet) / 2

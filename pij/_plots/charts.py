@@ -1,0 +1,108 @@
+"""Figures of readings and rankings. They use no pyplot, so they need no display."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pij._partitions.knowledge import ELSE
+from pij._readings.reading import Reading
+
+if TYPE_CHECKING:
+    from pij.infoexplain import Ranking
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+_NAMED, _REST, _CONTROL = "#56b4e9", "#e69f00", "#bbbbbb"
+_WIDTH = 5.4  # Inches, at which the text can still be read on a phone.
+_LONGEST_LABEL = 24
+_MOST_IN_CURVE = 20
+METRICS = {"accuracy": "accuracy", "r2": "R²"}
+
+
+def bars(reading: Reading) -> Figure:
+    """Nats from each partition: a bar for the mean, and a dot for each seed."""
+    colours = [_REST if name == ELSE else _NAMED for name in reading.nats]
+    figure, axes = _bars(reading.nats, colours)
+    axes.set_xlim(0, max(axes.get_xlim()[1], 0.1))
+    axes.set_xlabel("nats drawn (bar: mean; dot: one seed)")
+    return figure
+
+
+def curve(reading: Reading) -> Figure:
+    """The score against the information, and beneath it the partitions in order of entry."""
+    swept, names = reading.curve, reading.curve.order()[:_MOST_IN_CURVE]
+    total = np.sum(list(swept.nats.values()), axis=0)
+    heights = 2.0, 0.3 + 0.26 * len(names)
+    figure = Figure(figsize=(_WIDTH, 0.9 + sum(heights)), layout="constrained")
+    above, below = figure.subplots(2, sharex=True, height_ratios=heights)
+    for nats, score, gammas, chosen in zip(
+        total, swept.score, swept.gamma, reading.gamma, strict=True
+    ):
+        rising = np.argsort(nats, kind="stable")
+        above.plot(nats[rising], score[rising], ".-", color="#0072b2", lw=1, alpha=0.7)
+        above.plot(
+            nats[gammas == chosen], score[gammas == chosen], "o", color="k", mfc="none", ms=9
+        )
+    above.set_ylabel(f"validation {METRICS[reading.metric]}")
+    above.set_title("line: one seed; ring: its reading", fontsize=9, loc="right")
+    most = max(np.max(list(swept.nats.values())), 1e-9)
+    for position, name in enumerate(names):
+        below.axhline(position, color="#eeeeee", zorder=0)
+        colour, sizes = _REST if name == ELSE else "#0072b2", 130 * swept.nats[name] / most
+        below.scatter(total, np.full(total.shape, position), sizes, colour, alpha=0.5, lw=0)
+    _label_rows(below, names)
+    below.set_xlabel("nats from all partitions (area: from that one)")
+    above.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def ranking(ranked: "Ranking", decoder: str) -> Figure:
+    """The explanations' scores, above ability and the controls that belong to none of them."""
+    order = ranked.order[decoder]
+    shared = [
+        n
+        for n in ranked.scores
+        if n not in order and not n.startswith(tuple(f"{e}: " for e in order))
+    ]
+    scores = {name: ranked.scores[name][decoder] for name in [*order, *shared]}
+    colours = [_NAMED] * len(order) + [_CONTROL] * len(shared)
+    figure, axes = _bars({name: score.test for name, score in scores.items()}, colours)
+    for position, score in enumerate(scores.values()):
+        axes.plot(score.interval, [position] * 2, "k", lw=1, clip_on=False)
+    axes.axvline(ranked.chance, color="k", ls=":")
+    axes.set(xlim=(0, 1), xlabel="agreement with the model on held-out rows")
+    figure.suptitle("dot: one seed; line: 95% interval; dotted: chance", fontsize=9)
+    return figure
+
+
+def images(rows: dict[str, np.ndarray]) -> Figure:
+    """A row of images [k, height, width] or [k, height, width, channels] for each label."""
+    every = np.concatenate(list(rows.values())).astype(float)
+    figure = Figure(figsize=(_WIDTH, 1.1 * len(rows)), layout="constrained")
+    for axes, (label, some) in zip(figure.subplots(len(rows)), rows.items(), strict=True):
+        strip = (np.hstack(list(some)) - every.min()) / max(np.ptp(every), 1e-12)
+        axes.imshow(strip, cmap="gray", vmin=0, vmax=1)
+        axes.set(xticks=[], yticks=[], frame_on=False, ylabel=label)
+    return figure
+
+
+def _bars(values: dict[str, np.ndarray], colours: list[str]) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(_WIDTH, 0.9 + 0.3 * len(values)), layout="constrained")
+    axes = figure.subplots()
+    for position, (each, colour) in enumerate(zip(values.values(), colours, strict=True)):
+        offsets = (np.arange(len(each)) - (len(each) - 1) / 2) * 0.6 / len(each)
+        axes.barh(position, each.mean(), color=colour)
+        axes.plot(each, position + offsets, "k.", ms=4, clip_on=False)
+    _label_rows(axes, values)
+    return figure, axes
+
+
+def _label_rows(axes: Axes, names: Iterable[str]) -> None:
+    half = _LONGEST_LABEL // 2
+    labels = [n if len(n) <= _LONGEST_LABEL else f"{n[:half]}…{n[1 - half :]}" for n in names]
+    labels = ["".join(filter(str.isprintable, label)) for label in labels]
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,39 @@
+"""Self-contained HTML. Every value is escaped, so a user's text stays text."""
+
+import base64
+import io
+import warnings
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from pij._base import formatting as text
+from pij._plots import charts as figures
+
+
+def _data_url(figure: Figure) -> str:
+    """As SVG whose text the browser sets, so that names in any script show."""
+    buffer = io.BytesIO()
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "pij"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format="svg", dpi=180, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("pij._plots"), autoescape=True, undefined=jinja2.StrictUndefined
+)
+_TEMPLATES.filters.update(
+    data_url=_data_url,
+    summary=text.summary,
+    bars=figures.bars,
+    curve=figures.curve,
+    metric=figures.METRICS.get,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(**values)

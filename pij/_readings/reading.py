@@ -1,0 +1,170 @@
+"""The result of interpreting a task."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pij._base import formatting as text
+from pij._base.doubt import Doubt
+from pij._base.seeds import place_of
+from pij._inputs.holdout import Past
+from pij._partitions.knowledge import Knowledge
+from pij._solvers.network.effects import Example, Record, explain
+from pij._solvers.network.fitted import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+_NOT_JSON = ("codes", "questions", "used_rows", "known", "_solution", "_record", "_history")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Curve:
+    """The sweep, on the validation rows. Each array is [seeds, points], by rising γ.
+
+    The last point is at infinite γ, where no information passes.
+    """
+
+    gamma: np.ndarray
+    nats: dict[str, np.ndarray]
+    score: np.ndarray
+    loss: np.ndarray
+
+    def order(self) -> list[str]:
+        """The partitions in the order in which they come in as γ falls, over all seeds.
+
+        One has come in once it passes a tenth of the most that it ever does.
+        """
+
+        def earliness(name: str) -> tuple[float, float]:
+            nats = self.nats[name]
+            is_in = nats > np.maximum(nats.max(axis=1, keepdims=True) / 10, 0.01)
+            return is_in.sum(), nats.sum()
+
+        return sorted(self.nats, key=earliness, reverse=True)
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Reading:
+    """How many nats a task draws from each partition. Arrays are [seeds] unless noted.
+
+    Attributes:
+        nats: Name -> the information drawn from that partition, per example.
+        score: On the test rows.
+        metric: "accuracy", or "r2" for a continuous target.
+        ceiling: The score from the same partitions with no bottleneck.
+        chance: The best score with no information from any partition.
+        missing: Nats about the target that "else" adds to the named partitions; None without it.
+        warnings: Reasons to doubt the reading.
+        gamma: The weight of the rate that each seed chose; infinite if it drew nothing.
+        curve: The whole sweep.
+        rows: How many rows were given, or for multiple choice how many questions were drawn.
+        test_size: How many of them were scored.
+        log_loss: In nats on the test rows. For numbers, that of a Gaussian with the same error.
+        balanced_accuracy: The mean of each class's accuracy; None for numbers.
+        target_entropy: In nats. For numbers, that of a Gaussian with the same variance.
+        named_score: The ceiling from the named partitions alone; None without "else".
+        retention: The share of x's variance that the partitions keep; None without "else".
+        raw_score: The ceiling with x itself in place of "else"; None without it or `raw_check`.
+        bounds: Name -> lower and upper bounds on `nats`, [seeds, 2]. They are equal for a discrete
+            code; for a Gaussian one `nats` is their midpoint.
+        nats_interval: Name -> a 95% sampling interval for `nats`, [seeds, 2]. For Gaussian and
+            Bernoulli codes it is `bounds`.
+        score_interval: A 95% sampling interval for `score`, [seeds, 2].
+        leak: Name -> nats about that partition that a probe finds in "else".
+        overlap: Name -> nats about it that a probe finds in the other named partitions.
+        kinds: How each field and the target were read.
+        auxiliary: Whether "else" was read through a copy that trained beside the task.
+        codes: Name -> what each example sent: symbols [seeds, n], numbered in the order of the
+            target's mean, or a Gaussian or Bernoulli code [seeds, n, width].
+        questions: For multiple choice, the rows of x that each shows, [rows, options]. The test
+            questions come last.
+        known: The partitions that were read.
+        columns, notes: For a table, how each column was understood and what was done about rows.
+        used_rows: For a table, the position of each row that has a target, and so has codes.
+        distinctions: For a table, name -> for each seed, what its code tells apart.
+    """
+
+    nats: dict[str, np.ndarray]
+    score: np.ndarray
+    metric: str
+    ceiling: np.ndarray
+    chance: float
+    missing: np.ndarray | None
+    warnings: list[Doubt]
+    seeds: tuple[int, ...]
+    gamma: np.ndarray
+    curve: Curve
+    rows: int
+    test_size: int
+    log_loss: np.ndarray
+    balanced_accuracy: np.ndarray | None
+    target_entropy: float
+    named_score: np.ndarray | None
+    retention: np.ndarray | None
+    raw_score: np.ndarray | None
+    bounds: dict[str, np.ndarray]
+    nats_interval: dict[str, np.ndarray]
+    score_interval: np.ndarray
+    leak: dict[str, np.ndarray]
+    overlap: dict[str, np.ndarray]
+    kinds: dict[str, str]
+    auxiliary: bool
+    codes: dict[str, np.ndarray]
+    questions: np.ndarray | None
+    known: Knowledge
+    _solution: Solution
+    _record: Record
+    _history: tuple[Past, ...]
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    used_rows: np.ndarray | None = None
+    distinctions: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON, without the per-example codes. An infinite γ is null."""
+        names = [f.name for f in dataclasses.fields(self) if f.name not in _NOT_JSON]
+        return {"format": FORMAT} | {name: text.plain(getattr(self, name)) for name in names}
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The Matplotlib figures "bars" and "curve". Their `savefig` writes PNG or SVG."""
+        from pij._plots import (
+            charts as figures,  # Late, so that `import pij` loads no plotting code.
+        )
+
+        return {"bars": figures.bars(self), "curve": figures.curve(self)}
+
+    def mistakes(self, seed: int | None = None) -> np.ndarray:
+        """The test rows whose class a seed gets wrong, the surest first. The default is the first.
+
+        For numbers, it is every test row, the worst first.
+        """
+        return self._record.mistakes[place_of(seed, self.seeds)]
+
+    def example(self, row: int, seed: int | None = None) -> Example:
+        """How a seed answers one row or question: the codes, and what each did to the answer."""
+        return explain(self._solution, self._record, self.codes, row, place_of(seed, self.seeds))
+
+    def _lines(self) -> list[tuple[str, np.ndarray]]:
+        lines = [(f"nats from {name}", nats) for name, nats in self.nats.items()]
+        lines += [(self.metric, self.score), ("ceiling", self.ceiling)]
+        if self.named_score is not None and self.missing is not None:
+            lines += [("ceiling without else", self.named_score), ("missing, nats", self.missing)]
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [
+                *([text.accounts(self.columns, self.notes), ""] if self.columns else []),
+                text.table(self.seeds, self._lines()),
+                f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}",
+                *(f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        from pij._plots import html as page
+
+        return page.render("reading.html", reading=self)

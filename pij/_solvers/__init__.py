@@ -1,0 +1,1 @@
+"""Ways to find the least information that solves a task."""

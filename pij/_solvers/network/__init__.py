@@ -1,0 +1,1 @@
+"""The paper's solver: a network with a bottleneck on each partition."""

@@ -1,0 +1,145 @@
+"""Which examples each row of a task shows.
+
+Networks that look at one example run on a flat list of them, and only the head's last step sees
+them laid out in rows. So padding costs little, and so does a picture that is in many questions.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from pij._readings.task import Problem
+
+_SPARE_DEVIATIONS = 2.0
+
+
+class Batch(NamedTuple):
+    """Some rows, as a list of examples. The last three are None where a row is one example.
+
+    Attributes:
+        examples: Shape [n].
+        shown: How often each is in these rows, which is 0 for padding.
+        places: For each slot, its place in `examples`, [rows, ...].
+        mask: Which slots are real.
+        kept: Which rows had room, [rows].
+    """
+
+    rows: Any
+    examples: Any
+    shown: Any
+    places: Any = None
+    mask: Any = None
+    kept: Any = None
+
+    def per_example(self, values: Array) -> Array:
+        """The mean over the examples that the rows show, from [n, ...]."""
+        return jnp.tensordot(self.shown, values, 1) / jnp.maximum(self.shown.sum(), 1)
+
+    def per_row(self, values: Array) -> Array:
+        """The mean of [rows]."""
+        return values.mean(where=self.kept)
+
+    def lay_out(self, values: Array) -> Array:
+        """[n, width] as [rows, ..., width], with zeros in the empty slots."""
+        if self.places is None:
+            return values
+        if values.shape[1] == 1:  # A CPU is slow over a last axis of one.
+            return jnp.where(self.mask, values[:, 0][self.places], 0)[..., None]
+        return jnp.where(self.mask[..., None], values[self.places], 0)
+
+
+class Layout(struct.PyTreeNode):
+    """The arrays are None where a row is one example.
+
+    Attributes:
+        size: How many examples there are.
+        objects: The mean, the deviation and the most of the examples in a row.
+        slots: The example in each slot of x, [rows of x, objects, ...].
+        members: For multiple choice, the rows of x in each question, [tasks, rows, options].
+        held_out: The examples that the validation rows show.
+    """
+
+    size: int = struct.field(pytree_node=False)
+    objects: tuple[float, float, int] = struct.field(pytree_node=False)
+    validation: Any
+    slots: Any = None
+    mask: Any = None
+    members: Any = None
+    held_out: Any = None
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem]) -> "Layout":
+        first = problems[0]
+        examples = first.examples
+        if not first.in_sets:
+            return cls(examples.size, (1.0, 0.0, 1), first.validation)
+        mask = np.ones((examples.size, 1), bool) if examples.mask is None else examples.mask
+        slots = np.zeros(mask.shape, np.int32)
+        slots[mask] = np.arange(examples.size)
+        counts, shown = mask.reshape(len(mask), -1).sum(axis=1)[None], first.validation
+        members = None
+        if first.questions:
+            members = np.stack([p.questions.members for p in problems if p.questions])
+            counts, shown = counts[0, members].sum(axis=-1), np.unique(members[:, shown])
+        objects = float(counts.mean(1).max()), float(counts.std(1).max()), int(counts.max())
+        held_out = np.union1d(slots[shown], np.zeros(1, np.int32))
+        return cls(examples.size, objects, first.validation, slots, mask, members, held_out)
+
+    def _slots(self, task: Array, rows: Array) -> tuple[Array, Array]:
+        rows = rows if self.members is None else self.members[task, rows]
+        return self.slots[rows], self.mask[rows]
+
+    def plain(self, task: Array, rows: Array) -> Batch:
+        """An example for every slot."""
+        if self.slots is None:
+            return Batch(rows, rows, jnp.ones(len(rows)))
+        slots, mask = self._slots(task, rows)
+        places = jnp.arange(slots.size).reshape(slots.shape)
+        return Batch(rows, slots.ravel(), mask.ravel() * 1.0, places, mask)
+
+    def shared(self, task: Array, rows: Array) -> Batch:
+        """Each example once, where that makes the shorter list."""
+        batch = self.plain(task, rows)
+        if self.slots is None or len(batch.examples) <= self.size:
+            return batch
+        return _among(batch, jnp.arange(self.size), batch.examples)
+
+    def validating(self, task: Array) -> Batch:
+        """The validation rows."""
+        batch = self.plain(task, self.validation)
+        if self.slots is None:
+            return batch
+        order = jnp.arange(len(self.held_out))
+        places = jnp.zeros(self.size, order.dtype).at[self.held_out].set(order)
+        return _among(batch, self.held_out, places[batch.examples])
+
+    def packed(self, task: Array, rows: Array) -> Batch:
+        """For training: room for a usual batch. A few in a hundred lose their last rows."""
+        batch = self.plain(task, rows)
+        mean, deviation, most = self.objects
+        room = math.ceil(len(rows) * mean + _SPARE_DEVIATIONS * deviation * math.sqrt(len(rows)))
+        room = max(room, most)
+        if self.slots is None or room >= len(batch.examples):
+            return batch
+        real = batch.mask.reshape(len(rows), -1)
+        counts = real.sum(axis=1)
+        ends = jnp.cumsum(counts)
+        real &= (ends <= room)[:, None]
+        # A product with a triangle is a cumulative sum, and on a CPU much the faster one.
+        before = jnp.matmul(real * 1.0, np.tri(real.shape[1], k=-1, dtype=np.float32).T)
+        places = jnp.where(real, (ends - counts)[:, None] + before.astype(ends.dtype), room)
+        examples = jnp.zeros(room, batch.examples.dtype)
+        examples = examples.at[places.ravel()].set(batch.examples, mode="drop")
+        shown = (jnp.arange(room) < real.sum()) * 1.0
+        places, real = (a.reshape(batch.mask.shape) for a in (places % room, real))
+        return Batch(rows, examples, shown, places, real, ends <= room)
+
+
+def _among(plain: Batch, examples: Array, places: Array) -> Batch:
+    shown = jnp.zeros(len(examples)).at[places].add(plain.shown)
+    return Batch(plain.rows, examples, shown, places.reshape(plain.mask.shape), plain.mask)

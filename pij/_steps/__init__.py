@@ -1,0 +1,1 @@
+"""The public verbs. Each checks its arguments and composes the layers below."""

@@ -1,0 +1,69 @@
+"""Finds columns that give the target away, as one recorded after it or derived from it does."""
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from pij._base.doubt import Doubt
+from pij._inputs.view import shuffled
+from pij._tables.column import Column
+from pij._tables.sheet import listed
+from pij._tables.table import Table
+
+_ROWS = 10_000
+_SHARE = 0.9
+_MOST_TRIED = 200
+
+
+def doubts(table: Table) -> list[Doubt]:
+    rows = shuffled(np.arange(table.rows))[:_ROWS]
+    y = table.target.data[rows]
+    if y.ndim > 1 or len(y) < 40 or not np.ptp(y):
+        return []
+    columns = [column for column in table.features.values() if column.data.ndim == 1]
+    found = []
+    for column in columns[:_MOST_TRIED]:
+        share = _gain_alone(column.data[rows], y, table.target.labels is not None)
+        if share >= _SHARE:
+            found.append(
+                f"'{column.name}' alone removes {share:.0%} of the error in guessing "
+                f"'{table.target.name}'. If it was recorded afterwards or derived from the target, "
+                f"{table.hints.to_leave_out(column.name)}."
+            )
+    numbers = [column for column in columns if column.labels is None]
+    terms = _linear_terms(numbers, rows, y) if table.target.labels is None else []
+    if len(terms) > 1:
+        found.append(
+            f"'{table.target.name}' is a weighted sum of {listed(terms)}. If they are its parts, "
+            f"{table.hints.to_leave_out(','.join(terms))}."
+        )
+    return [Doubt("gives_away", message) for message in found]
+
+
+def _gain_alone(x: np.ndarray, y: np.ndarray, classes: bool) -> float:
+    """The share of a constant guess's error that a tree removes, each half judging the other."""
+    x = np.unique(x, return_inverse=True)[1][:, None]  # Ranks, with NaN above all.
+    tree = (DecisionTreeClassifier if classes else DecisionTreeRegressor)(
+        min_samples_leaf=3, random_state=0
+    )
+    first = np.arange(len(y)) % 2 == 0
+    guess = np.empty_like(y)
+    for half in (first, ~first):
+        guess[half] = tree.fit(x[~half], y[~half]).predict(x[half])
+    if classes:
+        return float(1 - np.sum(guess != y) / (len(y) - np.bincount(y).max()))
+    return float(1 - np.mean((guess - y) ** 2) / y.var())
+
+
+def _linear_terms(columns: list[Column], rows: np.ndarray, y: np.ndarray) -> list[str]:
+    """The columns of which y is a linear function, to a thousandth of its spread."""
+    if not 0 < len(columns) < len(rows) / 10:
+        return []
+    x = np.column_stack([column.data[rows] for column in columns])
+    whole = ~np.isnan(x).any(axis=1)
+    if whole.sum() < 10 * len(columns) or not np.ptp(y[whole]):
+        return []
+    x, y = (a - a.mean(axis=0) for a in (x[whole], y[whole]))
+    x, y = x / np.maximum(x.std(axis=0), 1e-300), y / y.std()
+    weights = np.linalg.lstsq(x, y)[0]
+    exact = np.std(x @ weights - y) < 1e-3
+    return [c.name for c, w in zip(columns, weights, strict=True) if exact and abs(w) > 0.01]

@@ -1,5 +1,0 @@
-"""Saving and loading Knowledge. docs/checkpoints.md describes the format."""
-
-from pij.checkpoint.folder import load, save
-
-__all__ = ["load", "save"]

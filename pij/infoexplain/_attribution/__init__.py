@@ -1,0 +1,1 @@
+"""Attributions of a JAX function."""

@@ -1,0 +1,237 @@
+"""Attributions of any JAX function, compiled and in batches."""
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend import core
+
+from pij._engine import devices, runs
+from pij._inputs.fields import MAX_VALUES, as_array, check_finite
+from pij.infoexplain._attribution import methods, tracing
+from pij.infoexplain._attribution.methods import Batch
+from pij.infoexplain._attribution.tracing import Program
+
+Model = Callable[[Array], Any]
+
+METHODS = tuple(methods.BY_NAME)
+MAX_STEPS = 5000
+NOISE_SHARE = 0.15
+_BATCH_VALUES = 2**15  # On a CPU, where a batch should stay in the cache.
+_ACCELERATOR_FACTOR = 64
+
+
+def attribute(
+    model: Model,
+    x: Any,
+    method: str = "deeplift",
+    target: Any = 1,
+    *,
+    baseline: Any = 0.0,
+    steps: int = 50,
+    noise: Any = None,
+    seed: int = 0,
+    batch_size: int | None = None,
+) -> np.ndarray:
+    """How much each entry of `x` counts towards one output of the model. The result is like `x`.
+
+    Args:
+        model: A JAX function from a batch [n, ...] to logits [n, classes], which treats each row
+            on its own. For Flax, `lambda x: module.apply(variables, x)`.
+        x: An array [n, ...].
+        method: One of `METHODS`.
+        target: The class to explain, or one for each row. Explaining the predicted class leaks the
+            decision. "all" explains each class, and gives [n, classes, ...].
+        baseline: For integrated_gradients and deeplift: a number, one example, or an array like x.
+        steps: Gauss-Legendre steps of integrated_gradients, or draws of smoothgrad.
+        noise: The standard deviation of smoothgrad's noise, shaped as `baseline` may be. The
+            default, 0.15 of the range within each row, suits images. Give a table one for each
+            column.
+        seed: Of that noise.
+        batch_size: Rows that the model gets at once. Lower it if memory runs out.
+    """
+    if not isinstance(method, str) or method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    _check_whole("steps", steps, 1, MAX_STEPS)
+    _check_whole("seed", seed, 0, 2**31 - 1)
+    x = read_x(x)
+    size = _batch_size(x, batch_size)
+    program, weights, classes = _trace(model, (size, *x.shape[1:]), x.dtype)
+    each = {"x": x}
+    if method in ("integrated_gradients", "deeplift"):
+        each["baseline"] = _like(x, "baseline", baseline)
+    terms = _quadrature(steps) if method == "integrated_gradients" else np.ones((1, 2))
+    if method == "smoothgrad":
+        if noise is None:
+            noise = NOISE_SHARE * np.ptp(x, axis=tuple(range(1, x.ndim)), keepdims=True)
+        each |= {"noise": _like(x, "noise", noise), "rows": np.arange(len(x))}
+        terms = np.column_stack([np.arange(steps), np.full(steps, 1 / steps)])
+
+    def explain(target: np.ndarray) -> np.ndarray:
+        def one(arrays: dict[str, np.ndarray]) -> Array:
+            batch, total = jax.device_put((Batch(**arrays, seed=seed), np.zeros_like(arrays["x"])))
+            # Under `lax.scan` a CPU would take three times as long over convolutions.
+            for term in terms.astype(x.dtype):
+                total = _add_term(method, program, weights, batch, total, term)
+            return total
+
+        return _in_batches(one, each | {"target": target}, size)
+
+    if isinstance(target, str) and target == "all":
+        if x.size * classes > MAX_VALUES:
+            raise ValueError(
+                f"All classes make {x.size * classes:,} values; the limit is {MAX_VALUES:,}."
+            )
+        result = np.stack([explain(np.full(len(x), c, np.int32)) for c in range(classes)], axis=1)
+    else:
+        result = explain(_read_target(target, len(x), classes))
+    _check_result(result, f"{method} gives")
+    return result
+
+
+def outputs(model: Model, x: np.ndarray, batch_size: int | None = None) -> np.ndarray:
+    """The model's logits [n, classes], for the result of `read_x`."""
+    size = _batch_size(x, batch_size)
+    program, weights, _ = _trace(model, (size, *x.shape[1:]), x.dtype)
+    result = _in_batches(lambda batch: _run(program, weights, batch["x"]), {"x": x}, size)
+    _check_result(result, "The model gives")
+    return result
+
+
+def read_x(x: Any, name: str = "x") -> np.ndarray:
+    """Finite numbers, in JAX's usual precision."""
+    array = as_array(name, x)
+    if array.dtype.kind == "U":
+        raise ValueError(f"'{name}' holds text. Give the numbers that the model takes.")
+    array = array.astype(
+        jax.dtypes.canonicalize_dtype(np.result_type(array, np.float32)), copy=False
+    )
+    check_finite(name, array)
+    return array
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _add_term(
+    method: str, program: Program, weights: list[Any], batch: Batch, total: Array, term: Array
+) -> Array:
+    """`term` is a point and its weight."""
+    model = core.ClosedJaxpr(program.jaxpr, weights)
+    return total + term[1] * methods.BY_NAME[method](model, batch._replace(point=term[0]))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _run(program: Program, weights: list[Any], x: Array) -> Array:
+    return tracing.forward(core.ClosedJaxpr(program.jaxpr, weights), x)
+
+
+def _trace(model: Model, shape: tuple[int, ...], dtype: Any) -> tuple[Program, list[Any], int]:
+    """The model's program, its weights and its number of outputs."""
+    # Under `jax.jit` a function has given up seeing new weights, so one trace serves.
+    frozen = isinstance(model, type(_run))
+    return (_trace_once if frozen else _trace_now)(model, shape, dtype)
+
+
+def _trace_now(model: Model, shape: tuple[int, ...], dtype: Any) -> tuple[Program, list[Any], int]:
+    if not callable(model) or hasattr(model, "state_dict") or getattr(model, "scope", 0) is None:
+        raise ValueError(
+            f"model must be a JAX function of a batch, not {type(model).__name__}. For Flax, pass "
+            "lambda x: module.apply(variables, x). For PyTorch, pass attributions to compare."
+        )
+    batch = jax.ShapeDtypeStruct(shape, dtype)
+    try:
+        # A GPU would otherwise round products to 10 bits. The lambda evades JAX's cache of traces.
+        with jax.default_matmul_precision("highest"):
+            closed, result = jax.make_jaxpr(lambda x: model(x), return_shape=True)(batch)
+    except (TypeError, jax.errors.JAXTypeError) as error:
+        raise ValueError(
+            f"JAX cannot run the model on a batch of shape {shape}: {error}"
+        ) from error
+    found = getattr(result, "shape", None)
+    real = found is not None and jnp.issubdtype(result.dtype, jnp.floating)
+    if not real or len(result.shape) != 2 or result.shape[0] != shape[0]:
+        given = type(result).__name__ if found is None else f"{result.dtype} of shape {found}"
+        raise ValueError(f"The model must give logits [{shape[0]} rows, classes], not {given}.")
+    return Program(closed.jaxpr), jax.device_put(closed.consts), result.shape[1]
+
+
+_trace_once = functools.lru_cache(maxsize=8)(_trace_now)
+
+
+def _batch_size(x: np.ndarray, chosen: int | None) -> int:
+    if chosen is None:
+        values = _BATCH_VALUES * (1 if devices.on_cpu() else _ACCELERATOR_FACTOR)
+        chosen = max(values // max(x[0].size, 16), 4)
+    _check_whole("batch_size", chosen, 1, 2**31 - 1)
+    batches = -(-len(x) // chosen)
+    return -(-len(x) // batches)
+
+
+def _in_batches(
+    function: Callable[[dict[str, np.ndarray]], Array], arrays: dict[str, np.ndarray], size: int
+) -> np.ndarray:
+    """Joins the results for batches of one size, of which the last overlaps the one before."""
+    x = arrays["x"]
+    rows = len(x)
+    firsts = [min(first, rows - size) for first in range(0, rows, size)]
+
+    def one(first: int) -> np.ndarray:
+        return np.array(function({k: v[first : first + size] for k, v in arrays.items()}), x.dtype)
+
+    parts = (
+        runs.in_parallel(one, firsts) if len(firsts) > 1 and devices.on_cpu() else map(one, firsts)
+    )
+    *whole, last = parts
+    return np.concatenate([*whole, last[-rows % size :]]) if whole else last
+
+
+@functools.cache
+def _quadrature(steps: int) -> np.ndarray:
+    """Gauss-Legendre points from 0 to 1, and their weights."""
+    points, weights = np.polynomial.legendre.leggauss(steps)
+    return np.column_stack([(points + 1) / 2, weights / 2])
+
+
+def _like(x: np.ndarray, name: str, values: Any) -> np.ndarray:
+    array = read_x([values] if np.isscalar(values) or np.shape(values) == () else values, name)
+    try:
+        return np.broadcast_to(array.astype(x.dtype), x.shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} has shape {array.shape}. Give a number, one example of shape {x.shape[1:]}, "
+            f"or an array like x, {x.shape}."
+        ) from None
+
+
+def _read_target(target: Any, rows: int, classes: int) -> np.ndarray:
+    array = np.asarray(target)
+    if array.dtype.kind not in "iu" or array.shape not in ((), (rows,)):
+        given = repr(target) if array.ndim == 0 else f"{array.dtype} of shape {array.shape}"
+        raise ValueError(
+            f"target must be a class index, one for each of {rows:,} rows, or 'all', not {given}."
+        )
+    for value in (array.min(), array.max()):
+        if not 0 <= value < classes:
+            raise ValueError(
+                f"target {value} is out of range: the model has {classes} output(s), numbered from "
+                f"0 to {classes - 1}."
+            )
+    return np.full(rows, array, np.int32)
+
+
+def _check_whole(name: str, value: Any, least: int, most: int) -> None:
+    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def _check_result(result: np.ndarray, who: str) -> None:
+    if not np.isfinite(result).all():
+        row = np.argwhere(~np.isfinite(result))[0, 0]
+        raise ValueError(
+            f"{who} NaN or infinity, first in row {row}. Check the model's weights, and that it "
+            "and its gradient are finite at x and at any baseline."
+        )

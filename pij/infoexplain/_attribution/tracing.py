@@ -1,0 +1,98 @@
+"""A user's model as a list of operations, which DeepLift and Guided Backprop walk through."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from pij.infoexplain._attribution import pooling
+
+Equation = core.JaxprEqn
+
+CUSTOM_DERIVATIVES = frozenset({"custom_jvp_call", "custom_vjp_call"})
+_CALLS = CUSTOM_DERIVATIVES | {"jit", "closed_call", "checkpoint", "remat2"}
+
+
+class Program:
+    """A model's operations for one shape of batch, without the arrays that it closes over.
+
+    Equal programs share their compiled code, so a model can be traced afresh at each call. That
+    keeps a function that reads changing weights from being explained with its old ones.
+    """
+
+    def __init__(self, jaxpr: core.Jaxpr) -> None:
+        self.jaxpr = jaxpr
+        digest = hashlib.sha256(str(jaxpr).encode())
+        for constant in _constants(jaxpr):
+            is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
+            digest.update(
+                np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
+            )
+        self._digest = digest.digest()
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self._digest == other._digest
+
+
+def _constants(jaxpr: core.Jaxpr) -> Iterator[Any]:
+    """The values inside a jaxpr, which its text leaves out."""
+    for equation in jaxpr.eqns:
+        yield from (atom.val for atom in equation.invars if isinstance(atom, core.Literal))
+        for inner in inner_jaxprs(equation):
+            yield from inner.consts
+            yield from _constants(inner.jaxpr)
+
+
+def inner_jaxprs(equation: Equation) -> Iterator[core.ClosedJaxpr]:
+    """The bodies of a call, a loop or a branch."""
+    for value in jax.tree.leaves(list(equation.params.values())):
+        if isinstance(value, core.ClosedJaxpr):
+            yield value
+        elif isinstance(value, core.Jaxpr):
+            yield core.ClosedJaxpr(value, [])
+
+
+def callee(equation: Equation) -> core.ClosedJaxpr | None:
+    """The function that an equation calls, if that is all it does."""
+    return next(inner_jaxprs(equation)) if equation.primitive.name in _CALLS else None
+
+
+def apply(equation: Equation, *inputs: Any) -> list[Any]:
+    """The equation's own results."""
+    if equation.primitive.name == "reduce_window_max" and pooling.suits(inputs[0], equation.params):
+        return [pooling.max_pool(inputs[0], equation.params)]
+    params = equation.primitive.get_bind_params(equation.params)
+    results = equation.primitive.bind(*inputs, **params)
+    return list(results) if equation.primitive.multiple_results else [results]
+
+
+def walk(
+    model: core.ClosedJaxpr, inputs: Sequence[Any], rule: Callable[..., list[Any]]
+) -> list[Any]:
+    """Evaluates the model with `rule(equation, *inputs)` in place of each equation."""
+    jaxpr = model.jaxpr
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*model.consts, *inputs], strict=True))
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in jaxpr.eqns:
+        results = rule(equation, *map(read, equation.invars))
+        values.update(zip(equation.outvars, results, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def forward(model: core.ClosedJaxpr, x: Any) -> Any:
+    """The model's output, with its own gradient."""
+
+    def rule(equation: Equation, *inputs: Any) -> list[Any]:
+        body = callee(equation) if equation.primitive.name == "jit" else None
+        return walk(body, inputs, rule) if body else apply(equation, *inputs)
+
+    return walk(model, [x], rule)[0]

@@ -1,0 +1,1 @@
+"""Readable decoders, and what can be done with one."""

@@ -1,0 +1,217 @@
+"""An explanation as the named columns that a decoder reads."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pij._inputs.examples import check_rows
+from pij._inputs.fields import Field, as_array, check_finite
+
+MAX_COLUMNS = 5000
+MAX_CELLS = 200_000_000
+_MOST_UNPOOLED = 256
+_BLOCKS = 8
+_WHOLE = ""  # The key of an explanation that is a plain array.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Part:
+    """One array of an explanation.
+
+    Attributes:
+        names: Of its columns. Those of a category are its values, one-hot.
+        region: If it is pooled, the column to which each entry of an example is added.
+        whole: Whether it holds whole numbers.
+    """
+
+    field: Field
+    names: tuple[str, ...]
+    region: np.ndarray | None = None
+    whole: bool = False
+
+    def encode(self, label: str, values: np.ndarray) -> np.ndarray:
+        field = self.field
+        if values.shape[1:] != field.shape:
+            raise ValueError(
+                f"Each row of '{label}' has shape {values.shape[1:]}, but the decoder was fitted "
+                f"to shape {field.shape}. Give rows [n, ...], even for one case."
+            )
+        if (values.dtype.kind == "U") != isinstance((field.categories or [0])[0], str):
+            raise ValueError(f"'{label}' must be text or numbers, as it was for the decoder.")
+        check_finite(label, values)
+        if field.categories is not None:  # A category that is new matches none.
+            return (values[:, None] == np.array(field.categories)[None]).astype(np.float64)
+        flat = values.reshape(len(values), -1)
+        if self.region is None:
+            return flat.astype(np.float64)
+        entries = np.arange(flat.shape[1])
+        pooling = sparse.csr_array((np.ones(len(entries)), (entries, self.region)))
+        return np.vstack([rows @ pooling for rows in np.array_split(flat, -(-flat.size // 2**24))])
+
+    def moved(self, values: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """One example, changed from the columns `old` to `new`. A region shares a change evenly."""
+        if self.field.categories is not None:
+            return values if (old == new).all() else np.array(self.field.categories)[new.argmax()]
+        if self.region is not None:
+            shares = (new - old) / np.bincount(self.region)
+            return values + shares[self.region].reshape(values.shape)
+        return new.reshape(values.shape)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Columns:
+    """How the arrays of an explanation become columns."""
+
+    label: str
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def of(
+        cls,
+        label: str,
+        explanation: Any,
+        features: Sequence[str] | None = None,
+        regions: Any = None,
+        like: tuple[int, ...] | None = None,
+    ) -> "Columns":
+        """`like` is the shape of one example of x, which shows up a leading axis of classes."""
+        arrays = _arrays(label, explanation)
+        parts = [_part(label, key, values, regions, like) for key, values in arrays.items()]
+        if features is not None and _WHOLE in arrays:
+            parts = [_named(parts[0], features)]
+        columns, rows = cls(label, tuple(parts)), len(next(iter(arrays.values())))
+        width = len(columns.names)
+        if width > MAX_COLUMNS or rows * width > MAX_CELLS:
+            raise ValueError(
+                f"'{label}' makes {rows:,} rows of {width:,} columns; the limits are "
+                f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Pool it with regions=, or give "
+                "fewer rows or categories."
+            )
+        return columns
+
+    @property
+    def names(self) -> list[str]:
+        return [name for part in self.parts for name in part.names]
+
+    @property
+    def spans(self) -> list[slice]:
+        """Each part's columns."""
+        ends = np.cumsum([0, *(len(part.names) for part in self.parts)]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    @property
+    def one_hot(self) -> list[slice]:
+        """The columns of each category."""
+        pairs = zip(self.parts, self.spans, strict=True)
+        return [span for part, span in pairs if part.field.categories is not None]
+
+    def arrays(self, explanation: Any) -> list[np.ndarray]:
+        """The array of each part."""
+        arrays = _arrays(self.label, explanation)
+        keys = [part.field.name for part in self.parts]
+        if set(arrays) != set(keys):
+            wanted = "a plain array" if keys == [_WHOLE] else f"named columns {keys}"
+            raise ValueError(f"The decoder was fitted to {wanted}. Give the same again.")
+        return [arrays[key] for key in keys]
+
+    def encode(self, explanation: Any) -> np.ndarray:
+        """[n, columns], in double precision."""
+        pairs = zip(self.parts, self.arrays(explanation), strict=True)
+        return np.hstack([part.encode(_title(self.label, part.field.name), v) for part, v in pairs])
+
+    def moved(self, arrays: list[np.ndarray], old: np.ndarray, new: np.ndarray) -> Any:
+        """The explanation of these `arrays` in the user's form, with `new` as its columns."""
+        moved = {
+            part.field.name: np.array(list(map(part.moved, values, old[:, span], new[:, span])))
+            for part, span, values in zip(self.parts, self.spans, arrays, strict=True)
+        }
+        return moved.get(_WHOLE, moved)
+
+
+def _title(label: str, key: str) -> str:
+    return label if key == _WHOLE else f"{label}: {key}"
+
+
+def _arrays(label: str, explanation: Any) -> dict[str, np.ndarray]:
+    if not hasattr(explanation, "keys") or hasattr(explanation, "to_frame"):  # Not a Series.
+        return {_WHOLE: as_array(label, explanation)}
+    keys = list(explanation.keys())
+    arrays = {str(k) or '""': as_array(_title(label, str(k)), explanation[k]) for k in keys}
+    if not keys or len(arrays) < len(keys):
+        raise ValueError(f"'{label}' must have at least one column, and no name twice.")
+    first, *_ = arrays
+    for key, values in arrays.items():
+        check_rows(f"'{_title(label, key)}'", len(values), f"'{first}'", len(arrays[first]))
+    return arrays
+
+
+def _part(
+    label: str, key: str, values: np.ndarray, regions: Any, like: tuple[int, ...] | None
+) -> Part:
+    shape, stem = values.shape[1:], key or "feature"
+    if values.dtype.kind == "U" and shape:
+        raise ValueError(
+            f"'{_title(label, key)}' is text with several values a row. Give a mapping from each "
+            "concept's name to its column."
+        )
+    if values.dtype.kind != "f" and not shape:
+        categories = tuple(np.unique(values).tolist())
+        return Part(Field(key, (), categories), tuple(f"{stem} is {c}" for c in categories))
+    size = math.prod(shape)
+    if len(shape) < 2 or (regions is None and size <= _MOST_UNPOOLED):
+        if size > MAX_COLUMNS:
+            raise ValueError(
+                f"'{_title(label, key)}' has {size:,} columns; the limit is {MAX_COLUMNS:,}. If "
+                "it holds images, give them their shape, and they are pooled."
+            )
+        names = [f"{stem}{list(index) if index else ''}" for index in np.ndindex(shape)]
+        return Part(Field(key, shape), tuple(names), whole=values.dtype.kind != "f")
+    per_class = like is not None and shape[1:] == like
+    region, names = _regions(shape[per_class:], _BLOCKS if regions is None else regions, stem)
+    if per_class:
+        region = (np.arange(shape[0])[:, None] * len(names) + region[None]).ravel()
+        names = [f"class {c}, {name}" for c in range(shape[0]) for name in names]
+    return Part(Field(key, shape), tuple(names), region)
+
+
+def _regions(shape: tuple[int, ...], regions: Any, stem: str) -> tuple[np.ndarray, list[str]]:
+    """The region of each entry of an example, flat, and the regions' names."""
+    if isinstance(regions, numbers.Integral) and int(regions) > 0:
+        cuts = [np.array_split(np.arange(length), min(int(regions), length)) for length in shape]
+        counts = [len(blocks) for blocks in cuts]
+        if math.prod(counts) > MAX_COLUMNS:
+            raise ValueError(f"regions={regions} makes more than {MAX_COLUMNS:,} columns.")
+        along = [np.repeat(np.arange(len(blocks)), list(map(len, blocks))) for blocks in cuts]
+        spans = [[f"{block[0]}:{block[-1] + 1}" for block in blocks] for blocks in cuts]
+        names = [
+            f"{stem}[{', '.join(span[i] for span, i in zip(spans, index, strict=True))}]"
+            for index in np.ndindex(*counts)
+        ]
+        return np.ravel_multi_index(np.ix_(*along), counts).ravel(), names
+    labels = np.asarray(regions)
+    if labels.ndim and labels.shape != shape[-labels.ndim :] and labels.shape == shape[:-1]:
+        labels = labels[..., None]  # The channels come last.
+    elif not labels.ndim or labels.shape != shape[-labels.ndim :] or labels.dtype.kind == "f":
+        raise ValueError(
+            f"regions must be a count above 0, or a whole number or a name for each pixel of an "
+            f"example, whose shape is {shape}."
+        )
+    found, region = np.unique(np.broadcast_to(labels, shape), return_inverse=True)
+    return region.ravel(), [
+        name if isinstance(name, str) else f"region {name}" for name in found.tolist()
+    ]
+
+
+def _named(part: Part, features: Sequence[str]) -> Part:
+    """With the user's name for each column."""
+    names = tuple(map(str, features))
+    if len(names) != len(part.names) or len(set(names)) < len(names):
+        raise ValueError(
+            f"features must give {len(part.names)} different names, one for each column."
+        )
+    return dataclasses.replace(part, names=names)

@@ -1,1 +1,0 @@
-"""Progressive interpretation (He and Toyoizumi, Secs. 3 and 4)."""
