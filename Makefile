@@ -17,6 +17,7 @@ test-all: .venv/has-tests
 lint: .venv/has-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 dist: .venv/has-tests

@@ -11,6 +11,7 @@ from typing import Any
 import flax.linen as nn
 
 import pij
+from pij._base.paths import local_folder
 
 FORMAT = 1
 
@@ -23,6 +24,7 @@ class Store:
     """
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        local_folder(folder)
         self.folder = folder
         self.settings = {"format": FORMAT} | settings
         record = folder / "settings.json"

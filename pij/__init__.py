@@ -1,4 +1,18 @@
-"""Information-theoretic interpretability in JAX."""
+"""Information-theoretic interpretability in JAX.
+
+The examples throughout share these small images, which mix a shape and a brightness. The shape gets
+a partition of its own, and the brightness is left to "else".
+
+>>> import numpy as np
+>>> import pij
+>>> rng = np.random.default_rng(0)
+>>> shape, bright = rng.integers(4, size=3000), rng.integers(2, size=3000)
+>>> x = rng.normal(size=(4, 4, 5))[shape] + rng.normal(size=(2, 4, 5))[bright]
+>>> x += 0.1 * rng.normal(size=x.shape)
+>>> named = pij.learn(pij.start(1), "shape", x, shape, steps=300)
+>>> known = pij.split(named, x, steps=700)
+>>> reading = pij.interpret(known, x, bright, steps=200, gamma=[0.02, 0.1])
+"""
 
 from importlib import import_module
 from importlib.metadata import version
@@ -8,20 +22,21 @@ from pij import channels, heads, information, networks
 from pij._base.doubt import Doubt
 from pij._engine.snapshots import resumable
 from pij._inputs.multiple_choice import MultipleChoice
-from pij._partitions.given import give
 from pij._partitions.knowledge import Knowledge, start
-from pij._partitions.learned import learn
-from pij._partitions.rest import split
-from pij._readings.reading import Curve, Reading
-from pij._solvers.network.effects import Example
+from pij._readings.curve import Curve
+from pij._readings.example import Example
+from pij._readings.reading import Reading
 from pij._steps.audit import Audit, audit
 from pij._steps.encode_decode import decode, encode
+from pij._steps.give import give
 from pij._steps.interpret import interpret, interpret_each
+from pij._steps.learn import learn
 from pij._steps.measure import measure
 from pij._steps.promote import promote
 from pij._steps.retest import retest
+from pij._steps.save_load import load, save
+from pij._steps.split import split
 from pij._steps.vary import Variation, vary
-from pij._storage import load, save
 
 __version__ = version("pij")
 

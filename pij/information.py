@@ -20,10 +20,17 @@ class Bounds(NamedTuple):
 
 
 def entropy(weights: ArrayLike) -> np.ndarray:
-    """Entropy of the distributions along the last axis.
+    """H = -Σ p ln p, for the distributions along the last axis.
 
     Args:
         weights: Probabilities or counts, shape [..., outcomes].
+
+    Returns:
+        Nats, shape [...].
+
+    Example:
+        >>> pij.information.entropy([[1, 1], [3, 1]]).round(3)
+        array([0.693, 0.562])
     """
     p = np.asarray(weights, np.float64)
     p = p / p.sum(-1, keepdims=True)
@@ -35,6 +42,13 @@ def mutual_information(joint: ArrayLike) -> float:
 
     Args:
         joint: Probabilities or counts, shape [values of A, values of B].
+
+    Returns:
+        Nats.
+
+    Example:
+        >>> round(pij.information.mutual_information([[5, 0], [0, 5]]), 3)
+        0.693
     """
     table = np.asarray(joint, np.float64)
     return max(float(entropy(table.sum(0)) + entropy(table.sum(1)) - entropy(table.ravel())), 0.0)
@@ -43,11 +57,24 @@ def mutual_information(joint: ArrayLike) -> float:
 def contrastive_bounds(log_density: ArrayLike) -> Bounds:
     """Bounds on I(input; code), which hold in expectation over the sample.
 
+    Each is the mean over i of ln p(code i | input i) - ln meanⱼ p(code i | input j).
+
     The lower one is InfoNCE and cannot exceed log n. The upper one leaves each code's own input
     out of the estimate of the marginal.
 
     Args:
         log_density: log p(code i | input j), where code i was drawn from input i, shape [n, n].
+
+    Returns:
+        `Bounds`, in nats.
+
+    Example:
+        A code that is its input, one of two values, carries ln 2 = 0.693 nats.
+
+        >>> value = np.arange(1000) % 2
+        >>> bounds = pij.information.contrastive_bounds(np.where(value[:, None] == value, 0, -50))
+        >>> round(bounds.lower, 3), round(bounds.upper, 3)
+        (0.693, 0.694)
     """
     table = np.array(log_density, np.float64)
     n = len(table)

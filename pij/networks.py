@@ -1,18 +1,16 @@
 """The Flax modules that the steps use by default, and how they call a user's own."""
 
 import inspect
-from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pij._engine.runs import Tree
+from pij._base.types import Tree
+from pij._engine.kernels import look_up, project
 
 __all__ = ["MLP"]
 
-_MAX_ONE_HOT = 256
 
 Affine = tuple[Array, Array]  # A kernel and a bias.
 
@@ -101,41 +99,13 @@ class PerCategory(nn.Module):
         return look_up(self.network(jnp.eye(self.categories), train, then), index)
 
 
-@jax.custom_vjp
-def project(x: Array, kernel: Array, bias: Array | None = None) -> Array:
-    """`x @ kernel + bias`, with the examples along the fast axis of the result.
-
-    For narrow layers that is what lets a CPU vectorise. The barriers keep XLA from folding the
-    transposes into the products, for which it has only slow kernels.
-    """
-    product = jax.lax.optimization_barrier(kernel.T) @ x.T
-    return (product if bias is None else product + bias[:, None]).T
-
-
-def _project_backward(saved: Tree, cotangent: Array) -> Tree:
-    (x, kernel, bias), across = saved, cotangent.T
-    for_bias = None if bias is None else across @ jnp.ones(len(x))
-    for_kernel = jax.lax.optimization_barrier(across @ x).T
-    return (kernel @ across).T, for_kernel, for_bias
-
-
-project.defvjp(lambda *inputs: (project(*inputs), inputs), _project_backward)
-
-
-def look_up(table: Array, index: Array) -> Array:
-    """`table[index]`. For a small table a product is faster, above all in the gradient."""
-    if len(table) > _MAX_ONE_HOT:
-        return table[index]
-    return project(jax.nn.one_hot(index, len(table), axis=0).T, table)
-
-
 def call(network: nn.Module, *inputs: Array, train: bool) -> Array:
     """Calls a submodule, and tells it whether it is training if it takes `train`."""
     takes_train = "train" in inspect.signature(network.__call__).parameters
     return network(*inputs, **({"train": train} if takes_train else {}))
 
 
-def initialise(module: nn.Module, key: Array, *inputs: Any, **options: Any) -> Tree:
+def initialise(module: nn.Module, key: Array, *inputs: Tree, **options: Tree) -> Tree:
     """The initial weights of a module, which must keep no other state."""
     variables = module.init({"params": key, "dropout": key}, *inputs, **options)
     for collection in variables.keys() - {"params"}:
@@ -146,6 +116,6 @@ def initialise(module: nn.Module, key: Array, *inputs: Any, **options: Any) -> T
     return variables.get("params", {})
 
 
-def check_module(name: str, network: Any) -> None:
+def check_module(name: str, network: object) -> None:
     if network is not None and not isinstance(network, nn.Module):
         raise ValueError(f"{name} must be an instance of a Flax Linen module, not {network!r}.")

@@ -2,6 +2,7 @@ import dataclasses
 import gzip
 import os
 import struct
+import tempfile
 from pathlib import Path
 
 import jax
@@ -10,15 +11,26 @@ import pytest
 from hypothesis import settings
 
 import pij
-from pij._engine import devices
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_include_full_tracebacks_in_locations", False)  # Quicker to compile.
-jax.config.update("jax_enable_compilation_cache", False)  # Commands would fill the user's own.
-# Tests train too briefly to repay a slower compiler. Those that start a process use the real one.
-devices._OPTIONS["cpu", devices.Effort.TRAINING] = devices._OPTIONS["cpu", devices.Effort.USUAL]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """A compilation cache that starts empty, for every worker and every process that they start.
+
+    It also keeps the commands out of the user's own cache.
+    """
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="pij-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+        os.environ["JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS"] = "false"
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,6 +45,12 @@ def pytest_collection_modifyitems(items):
     first += ("test_options", "your-own-data", "test_tutorials")
     ranks = {group: rank for rank, group in enumerate(first)}
     items.sort(key=lambda item: ranks.get(item.get_closest_marker("xdist_group").args[0], 99))
+
+
+@pytest.fixture
+def rng():
+    """The same numbers for a test, whichever others run."""
+    return np.random.default_rng(2026)
 
 
 @dataclasses.dataclass

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 import pij
-from pij._engine import train_loop as training
+from pij._engine import train_loop
+from pij._storage import arrays
 
 
 def loop(folder, whole):
@@ -38,11 +39,15 @@ def refusal(call):
         return str(error)
 
 
+def run_out_of_space(*_):
+    raise OSError("No space left on device")
+
+
 def main(folder, whole, port=None, process=0):
     if port:
         jax.distributed.initialize(f"127.0.0.1:{port}", 2, process)
-    seen, check = {}, training._check_finite
-    after = training._Record.after
+    seen, check = {}, train_loop._check_finite
+    after = train_loop._Record.after
 
     def watch_seeds(loss, running, run, *rest):
         seen.setdefault("here", set()).update(run.seed.tolist())
@@ -53,7 +58,7 @@ def main(folder, whole, port=None, process=0):
             seen.setdefault(str(shard.device), set()).add(len(shard.data))
         return after(record, params, *rest)
 
-    training._check_finite, training._Record.after = watch_seeds, watch_devices
+    train_loop._check_finite, train_loop._Record.after = watch_seeds, watch_devices
     result = loop(folder, whole)
     result["seeds"] = sorted(seen.pop("here"))
     result["runs_on"] = {device: sorted(sizes) for device, sizes in seen.items()}
@@ -61,6 +66,9 @@ def main(folder, whole, port=None, process=0):
         a = np.arange(200) % 2
         result["own_rows"] = refusal(lambda: pij.measure({"a": np.roll(a, process)}, a))
         result["own_folder"] = refusal(lambda: pij.save(pij.start(1), folder / str(process)))
+        if process == 0:
+            arrays.write = run_out_of_space
+        result["full_disk"] = refusal(lambda: pij.save(pij.start(1), folder / "known"))
     (folder / f"{process}.json").write_text(json.dumps(result))
 
 

@@ -36,6 +36,14 @@ def test_the_benchmarks_write_their_figures(tmp_path):
     assert main(["--out", str(tmp_path), "--parts", "step", *brief]) == 0
     result = json.loads((tmp_path / "result.json").read_bytes())
     assert result["step_seconds"] == result["steps_by_runs"]["30"]["ours"][0]
+    # By hand from Table 4: the head has 40×32 + 32×16 + 16×8 + 8 weights, and a step takes each of
+    # 128 questions × 4 pictures × 6.5 objects through it thrice. The encoders add up to 3 times
+    # that.
+    in_the_head = 2 * 3 * 1928 * 128 * 4 * 6.5
+    assert in_the_head < result["flops"] * result["step_seconds"] < 4 * in_the_head
+    assert result["step_ratio"] * result["step_seconds"] == pytest.approx(
+        result["steps_by_runs"]["30"]["baseline"][0]
+    )
     scale.main(["--out", str(tmp_path), "--jobs", "measure", "--runs", "3", "--steps", "200"])
     few, many = json.loads((tmp_path / "result.json").read_bytes())["cases"]
     assert many["rows"] == 10 * few["rows"] and many["scores"] == [1.0] * 3

@@ -1,6 +1,7 @@
 import json
 import pathlib
 import shutil
+import sys
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from orbax.checkpoint import v1 as orbax
 
 import pij
+from pij._storage import arrays
 
 
 @pytest.fixture
@@ -58,6 +60,57 @@ def test_saving_again_replaces_the_checkpoint_and_nothing_else(saved, known):
     assert pij.load(saved).names == known.names
     assert (saved / "notes.txt").read_text() == "mine"
     assert len(list(saved.glob("arrays-*"))) == 1
+
+
+AWKWARD = ["run[1]", "a*b?", "#1 100%41", "a|zarr:b", "{x}", "gs:", "é 日本\n", "-\\~", "\udcff"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems forbid some of these names")
+@pytest.mark.parametrize("name", AWKWARD)
+def test_any_legal_name_of_a_folder_works(name, tmp_path):
+    for seeds in (1, 2):
+        known = pij.give(pij.start(seeds), "c", {"c": [0, 1]})
+        pij.save(known, tmp_path / name / name)
+        assert pij.load(tmp_path / name / name) == known
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("address", ["gs://b/k", "s3://b", "memory://b/k", "zip::file:///k"])
+@pytest.mark.parametrize("form", [str, pathlib.Path])
+def test_an_address_is_refused_and_makes_no_folder(address, form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for act in (
+        lambda p: pij.save(pij.start(1), p),
+        pij.load,
+        lambda p: pij.resumable(p).__enter__(),
+    ):
+        with pytest.raises(ValueError, match="is an address"):
+            act(form(address))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("fault", ["nothing", "other values", "a lost file"])
+def test_a_write_that_goes_wrong_in_silence_replaces_nothing(fault, saved, known, monkeypatch):
+    real_write, before = arrays.write, sorted(saved.rglob("*"))
+
+    def write(folder, table):
+        if fault != "nothing":
+            real_write(folder, {k: v + 1 for k, v in table.items()} if "other" in fault else table)
+        if fault == "a lost file":
+            largest_file(folder).unlink()
+
+    monkeypatch.setattr(arrays, "write", write)
+    with pytest.raises(OSError, match="nothing there was replaced"):
+        pij.save(known, saved)
+    assert sorted(saved.rglob("*")) == before
+    assert pij.load(saved).names == ("shape",)
+
+
+def test_the_description_of_knowledge_is_still_that_of_the_first_release(tmp_path):
+    shutil.unpack_archive(pathlib.Path(__file__).with_name("checkpoint-format-1.zip"), tmp_path)
+    pij.save(pij.load(tmp_path / "known"), tmp_path / "again")
+    then, now = (json.loads((tmp_path / n / "pij.json").read_text()) for n in ("known", "again"))
+    assert list(now) == list(then) and json.dumps(now["knowledge"]) == json.dumps(then["knowledge"])
 
 
 @pytest.mark.parametrize("moment", ["arrays", "manifest"])

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -67,12 +68,14 @@ def test_two_processes_share_the_runs_and_give_the_result_of_one(whole, alone, t
         assert_same(result, alone)
         assert "Processes 0 and 1 differ in their data" in result["own_rows"]
         assert "Use a shared one" in result["own_folder"]
+        assert "No space left" in result["full_disk"]
+    assert not list((tmp_path / "0").iterdir())
     saved = pij.load(tmp_path / "known")
     assert knowledge.fingerprint(saved) == knowledge.fingerprint(alone["known"])
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.integers(0, 40))
-def test_every_run_is_done_once_in_chunks_of_one_size(count, widest, room):
+def test_every_run_is_done_once_in_chunks_of_one_size(count, widest, most_runs):
     sizes, done = set(), []
 
     def work(chunk, real, stop):
@@ -82,7 +85,7 @@ def test_every_run_is_done_once_in_chunks_of_one_size(count, widest, room):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PIJ_RUNS_PER_CHUNK", str(widest))
-        result = runs.in_chunks(work, np.arange(count), room)
+        result = runs.in_chunks(work, np.arange(count), most_runs)
     assert result.tolist() == list(range(0, 2 * count, 2))
     assert sorted(done) == list(range(count))
     assert len(sizes) == 1 and sizes.pop() <= widest * jax.local_device_count()
@@ -105,9 +108,22 @@ def test_a_chunk_that_does_not_fit_is_halved(monkeypatch):
         runs.in_chunks(needing_room_for(0), np.arange(2))
 
 
-def test_an_accelerator_is_asked_for_products_in_full_precision(monkeypatch):
-    monkeypatch.setattr(devices, "on_cpu", lambda: False)
-    a = np.full((256, 256), 1 + 2**-15, np.float32)
-    product = runs.compiled(lambda a, b: a @ b)
-    assert "HIGHEST" in product.lower(a, a).as_text()
-    np.testing.assert_array_equal(product(a, np.eye(256, dtype=np.float32)), a)
+@pytest.mark.parametrize(
+    ("on_cpu", "chosen", "expected"),
+    [(False, None, "HIGHEST"), (False, "high", "HIGH"), (True, None, None)],
+)
+def test_an_accelerator_is_asked_for_full_precision_unless_the_user_chose(
+    on_cpu, chosen, expected, monkeypatch
+):
+    monkeypatch.setattr(devices, "on_cpu", lambda: on_cpu)
+    a = np.eye(3, dtype=np.float32)
+    with jax.default_matmul_precision(chosen):
+        program = str(jax.make_jaxpr(runs.compiled(lambda a, b: a @ b))(a, a))
+    assert "dot_general" in program
+    assert set(re.findall(r"Precision\.(\w+)", program)) == {expected} - {None}
+
+
+@pytest.mark.skipif(not devices.on_cpu(), reason="The options are for a CPU")
+@pytest.mark.parametrize("effort", devices.Effort)
+def test_xla_knows_every_compile_option_that_ships(effort):
+    assert devices._options(effort) == devices._OPTIONS["cpu", effort] != {}

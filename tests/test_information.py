@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import stats
 
 from pij import information
-from pij._base import pca as components
+from pij._base import pca
 
 tables = arrays(int, array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 50)).filter(
     np.any
@@ -39,6 +39,6 @@ def test_a_code_that_ignores_its_input_has_bounds_of_zero():
 def test_principal_components_match_the_singular_values(width):
     x = np.random.default_rng(0).normal(size=(400, width)) * 0.7 ** np.arange(width)
     expected = np.linalg.svd(x, compute_uv=False)[:5] ** 2 / len(x)
-    basis, variances = components.principal(x, 5)
+    basis, variances = pca.principal(x, 5)
     np.testing.assert_allclose(variances, expected, rtol=1e-3)
     np.testing.assert_allclose(np.mean((x @ basis) ** 2, axis=0), expected, rtol=1e-3)

@@ -4,12 +4,13 @@ import jax
 import numpy as np
 
 from pij import networks
+from pij._engine import kernels
 
 
 def test_a_projection_has_the_value_and_gradients_of_a_dense_layer():
     rng = np.random.default_rng(0)
     *inputs, weights = (rng.standard_normal(s, np.float32) for s in [(7, 3), (3, 5), 5, (7, 5)])
-    found, back = jax.vjp(networks.project, *inputs)
+    found, back = jax.vjp(kernels.project, *inputs)
     expected, plain_back = jax.vjp(lambda x, kernel, bias: x @ kernel + bias[None], *inputs)
     chex.assert_trees_all_close((found, back(weights)), (expected, plain_back(weights)), atol=1e-4)
 

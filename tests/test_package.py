@@ -1,5 +1,6 @@
 import inspect
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +29,7 @@ def test_every_warning_is_documented():
     files = [ROOT / "pij/_readings/warnings.py", *ROOT.glob("pij/_tables/*.py")]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     page = (ROOT / "docs/readings.md").read_text(encoding="utf-8").partition("## Warnings")[2]
-    raised = set(re.findall(r'Doubt\(\s*"(\w+)"', source))
+    raised = set(re.findall(r'(?:Doubt|with_remedies)\(\s*"(\w+)"', source))
     assert raised and raised == set(re.findall(r"^\| `(\w+)` \|", page, re.M))
 
 
@@ -54,3 +55,19 @@ def test_importing_loads_no_plotting_or_table_code():
     loaded = set(run.stdout.split())
     assert "jax" in loaded
     assert not loaded & {"matplotlib", "pandas", "sklearn", "tensorflow", "mlxtend"}
+
+
+def test_lint_refuses_an_import_against_the_layers_and_a_circle(tmp_path):
+    shutil.copytree(ROOT / "pij", tmp_path / "pij", ignore=shutil.ignore_patterns("*.pyc", "*.npz"))
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for file, line in {
+        "_plots/charts.py": "def late():\n    import pij._readings.reading",
+        "_inputs/fields.py": "import pij._inputs.view",
+        "_steps/vary.py": "import pij",
+    }.items():
+        with (tmp_path / "pij" / file).open("a", encoding="utf-8") as source:
+            print(line, file=source)
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 1 and "0 kept, 3 broken" in run.stdout
+    assert "pij._plots is not allowed to import pij._readings" in run.stdout

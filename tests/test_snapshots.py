@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 import pij
-from pij._engine import train_loop as training
+from pij._engine import train_loop
 from pij.networks import MLP
 
-rng = np.random.default_rng(3)
-X = rng.normal(size=(400, 3))
+_rng = np.random.default_rng(3)
+X = _rng.normal(size=(400, 3))
 Y = X[:, 0] * X[:, 1] > 0
 
 
@@ -24,7 +24,7 @@ class Spans(list):
 
 @pytest.fixture
 def spans(monkeypatch):
-    draw, taken = training._draw, Spans()
+    draw, taken = train_loop._draw, Spans()
 
     def watched(seed, first, *rest):
         if first == taken.cut:
@@ -32,7 +32,7 @@ def spans(monkeypatch):
         taken.append(first)
         return draw(seed, first, *rest)
 
-    monkeypatch.setattr(training, "_draw", watched)
+    monkeypatch.setattr(train_loop, "_draw", watched)
     return taken
 
 

@@ -17,11 +17,12 @@ from pij._engine import devices, runs
 from pij._engine.train_loop import Schedule, train
 from pij._inputs import examples as example_inputs
 from pij._partitions import code_samples as samples
-from pij._readings.task import Problem
-from pij._solvers.network import ceiling
-from pij._solvers.network.model import Limited, Reader
+from pij._readings.task import Task
+from pij._solvers.network import ceiling, tuning
+from pij._solvers.network.model import Model
+from pij._solvers.network.objectives import BottleneckObjective
 from pij._solvers.network.quantise import insert_bottlenecks
-from pij._solvers.network.settings import Settings
+from pij._solvers.settings import Settings
 
 RUNS = 30
 _OPTIONS = PRESETS["paper"].read
@@ -31,7 +32,7 @@ _LEAST_STEPS = 100
 
 def measure(counts: Sequence[int], steps: int, repeats: int) -> dict[str, Any]:
     """Seconds for each step and run. With `RUNS` runs, pij and the baseline take turns."""
-    task = _problem()
+    task = _task()
     ours, theirs = _ours(task), _theirs(task)
     by_runs = {}
     for count in sorted({*counts, RUNS}):
@@ -57,16 +58,16 @@ def measure(counts: Sequence[int], steps: int, repeats: int) -> dict[str, Any]:
     }
 
 
-def _problem() -> Problem:
+def _task() -> Task:
     drawn = scenes.draw(_SCENES)
-    examples = example_inputs.read(drawn.x, kinds=scenes.KINDS, mask=drawn.mask)
+    examples = example_inputs.as_examples(drawn.x, kinds=scenes.KINDS, mask=drawn.mask)
     rows = example_inputs.divide(examples, (), None, None)
     # The baseline's steps include no validation, so ours get the least that there can be.
     choice = pij.MultipleChoice(drawn.matches, test_questions=100)
-    return Problem.of(examples, rows, choice, np.zeros(1, np.int32), None)
+    return Task.of(examples, rows, choice, (0,))
 
 
-def _ours(task: Problem) -> Callable[[int, int], None]:
+def _ours(task: Task) -> Callable[[int, int], None]:
     """Trains a count of runs for some steps, as the sweep of `interpret` does."""
     values = task.examples.values
     known = pij.start(1)
@@ -76,32 +77,33 @@ def _ours(task: Problem) -> Callable[[int, int], None]:
         option: dict(zip(values, map(_OPTIONS[option].get, paper.TABLE_4), strict=True))
         for option in ("network", "channel")
     }
-    settings = Settings.among(_OPTIONS | by_name | {"steps": None})
-    ports = settings.ports(known, task.outputs)
+    options: dict[str, Any] = _OPTIONS | by_name | {"steps": None}
+    settings = Settings(**options)
+    bottlenecks = settings.bottlenecks(known, task.outputs)
     codes = list(samples.draw(known._partitions, task.examples).values())
-    reader = Reader.of([task], ports, codes, settings.head)
-    unlimited = ceiling.fit([task], reader, Schedule(0), "start")[0]
-    start = insert_bottlenecks(task, reader, unlimited)
-    limited = Limited(reader, np.arange(len(ports), dtype=np.uint32))
+    model = Model.of([task], bottlenecks, codes, settings.head)
+    untrained = ceiling.fit([task], model, Schedule(0), "start")[0].fitted
+    start = insert_bottlenecks(task, model, untrained)
+    objective = BottleneckObjective(model, np.arange(len(bottlenecks), dtype=np.uint32))
 
     def take(count: int, steps: int) -> None:
-        weights, run = runs.take(start, np.zeros(count, int))
+        params, run = runs.take(start, np.zeros(count, int))
         run = run._replace(seed=np.arange(count), gamma=np.full(count, settings.gamma))
-        schedule = settings.schedule(Schedule(steps), task)
-        train(limited, weights, run, task.training, schedule, "timing")
+        schedule = tuning.schedule(Schedule(steps), task.layout, settings)
+        train(objective, params, run, task.training, schedule, "timing")
 
     return take
 
 
-def _theirs(task: Problem) -> Callable[[int], float]:
+def _theirs(task: Task) -> Callable[[int], float]:
     """The baseline's seconds for each of some steps."""
-    examples, questions = task.examples, task.questions
+    examples, questions = task.examples, task.layout.questions
     assert questions is not None and examples.mask is not None
     partitions = {
         name: examples.pad((np.eye(code.max() + 1)[code] if code.ndim == 1 else code)[None])[0]
         for name, code in zip(paper.TABLE_4, examples.values.values(), strict=True)
     }
-    trainer = baseline.Trainer(partitions, examples.mask, questions.members, questions.answers)
+    trainer = baseline.Trainer(partitions, examples.mask, questions, task.target.values)
     losses = trainer.steps(task.training, _OPTIONS["batch"], warm_up=0)
 
     def timed(steps: int) -> float:
@@ -114,20 +116,20 @@ def _theirs(task: Problem) -> Callable[[int], float]:
     return timed
 
 
-def _operations(task: Problem) -> float:
+def _operations(task: Task) -> float:
     """Those in the matrix products of one step, for real objects and continuous partitions."""
 
     def products(*widths: int) -> int:
         return sum(before * after for before, after in itertools.pairwise(widths))
 
     bits = sum(bits for _, bits in paper.TABLE_4.values())
-    each = 3 * products(bits, *paper.FOR_OBJECTS, 1)  # Forward, and back to inputs and weights.
+    each = 3 * products(bits, *paper.FOR_OBJECTS, 1)  # Forward, and back to inputs and params.
     for field, (hidden, bits) in zip(
         task.examples.fields.values(), paper.TABLE_4.values(), strict=True
     ):
         if not field.categories:
             each += 3 * products(field.width, *hidden, bits) - field.width * hidden[0]
-    return 2 * each * task.objects * _OPTIONS["batch"]
+    return 2 * each * task.layout.objects * _OPTIONS["batch"]
 
 
 def _peak_flops() -> float:

@@ -44,7 +44,7 @@ def race(asker: Asker, known: pij.Knowledge, most_steps: int) -> dict[str, Any]:
     Its time is that of the training steps alone, on codes that pij has made for it.
     """
     scenes = asker.pools.main
-    examples = example_inputs.read(scenes.x, known._fields, mask=scenes.mask)
+    examples = example_inputs.as_examples(scenes.x, known._fields, mask=scenes.mask)
     rows = example_inputs.divide(examples, known._history, None, scenes.held_out)
     codes = {name: np.array(code[0]) for name, code in pij.encode(known, scenes.x).items()}
     codes["position"] -= codes["position"].mean(axis=0)

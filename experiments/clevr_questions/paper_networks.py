@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from experiments.clevr_questions.paper import FOR_OBJECTS, FOR_PICTURES, OBJECTS
+from pij._engine.kernels import project
 from pij.heads import ObjectHead
-from pij.networks import project
 
 _EPSILON = 1e-6
 

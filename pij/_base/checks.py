@@ -2,34 +2,23 @@
 
 import math
 import numbers
-from typing import Any
-
-from pij.channels import Channel
 
 
-def check_steps(steps: Any) -> None:
+def check_steps(steps: object) -> None:
     if steps is not None and not (isinstance(steps, numbers.Integral) and 0 < int(steps) < 2**31):
         raise ValueError(f"steps must be a whole number above 0, not {steps!r}.")
 
 
-def check_batch(batch: Any) -> None:
+def check_batch(batch: object) -> None:
     if batch is not None and not (isinstance(batch, numbers.Integral) and 0 < int(batch) <= 2**16):
         raise ValueError(f"batch must be a whole number from 1 to 65,536, not {batch!r}.")
 
 
-def check_weight(name: str, value: Any) -> None:
+def check_weight(name: str, value: object) -> None:
     if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
         raise ValueError(f"{name} must be a finite number, 0 or more, not {value!r}.")
 
 
-def check_learning_rate(rate: Any) -> None:
+def check_learning_rate(rate: object) -> None:
     if rate is not None and not (isinstance(rate, numbers.Real) and 0 < float(rate) < math.inf):
         raise ValueError(f"learning_rate must be a finite number above 0, not {rate!r}.")
-
-
-def check_channel(channel: Any) -> None:
-    if channel is not None and not isinstance(channel, Channel):
-        raise ValueError(
-            f"channel must be a Categorical, Bernoulli or Gaussian from pij.channels, "
-            f"not {channel!r}."
-        )

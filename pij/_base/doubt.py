@@ -1,6 +1,19 @@
 """The warning that a result carries."""
 
 import dataclasses
+from collections.abc import Mapping
+
+from pij._base.formatting import either
+
+_IN_PYTHON = {
+    "auxiliary": "auxiliary=True",
+    "channel": "channel=",
+    "gamma": "gamma=",
+    "groups": "groups=",
+    "split_gamma": "gamma= in pij.split",
+    "steps": "steps=",
+    "tolerance": "tolerance=",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -8,9 +21,27 @@ class Doubt:
     """A reason to doubt a reading or a ranking.
 
     Attributes:
-        code: A stable name for the kind of doubt.
+        code: The name of this kind of warning, which does not change between releases.
         message: What was seen, and what to do about it.
     """
 
     code: str
     message: str
+    _remedies: tuple[str, ...] = dataclasses.field(default=(), repr=False, compare=False)
+
+
+def with_remedies(code: str, seen: str, *remedies: str) -> Doubt:
+    """A warning that ends in things to try. Each may name an option, as "more {steps}" does."""
+    return Doubt(code, seen + _advice(remedies, _IN_PYTHON), remedies)
+
+
+def reworded(doubt: Doubt, spellings: Mapping[str, str]) -> Doubt:
+    """For another interface to the options. A remedy that it has no option for is left out."""
+    seen = doubt.message.removesuffix(_advice(doubt._remedies, _IN_PYTHON))
+    return Doubt(doubt.code, seen + _advice(doubt._remedies, spellings))
+
+
+def _advice(remedies: tuple[str, ...], spellings: Mapping[str, str]) -> str:
+    lacking = [f"{{{option}}}" for option in _IN_PYTHON if option not in spellings]
+    worded = [r.format_map(spellings) for r in remedies if not any(o in r for o in lacking)]
+    return f" Try {either(worded)}." if worded else ""

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+
+from pij._base.types import Json
 
 _MAX_SEEDS_SHOWN = 8
 _MAX_COLUMNS_SHOWN = 60
@@ -46,16 +47,22 @@ def first_few(items: Sequence[str], most: int, between: str = ", ") -> str:
     return between.join(items[:most]) + more
 
 
+def either(items: Sequence[str]) -> str:
+    """As in "a, b or c"."""
+    return " or ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
 def summary(values: np.ndarray) -> str:
     """The mean over seeds, with the sample deviation if there are several."""
     spread = f" ± {values.std(ddof=1):.3f}" if len(values) > 1 else ""
     return f"{values.mean():.3f}{spread}"
 
 
-def plain(value: Any) -> Any:
-    """Dataclasses, arrays and tuples as dicts and lists. JSON has no infinity, so that is None."""
+def plain(value: object) -> Json:
+    """Public fields, arrays and tuples as dicts and lists. JSON has no infinity: that is None."""
     if dataclasses.is_dataclass(value):
-        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        names = [field.name for field in dataclasses.fields(value)]
+        return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, Mapping):

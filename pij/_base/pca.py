@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._inputs.view import spread_over
+from pij._base.sampling import spread_over
 
 _FIT_VALUES = 30_000_000
 

@@ -1,15 +1,15 @@
-"""The option `seeds`: a count or a list."""
+"""The option `seeds`, and how one seed serves many uses."""
 
 import numbers
+import zlib
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 MAX_SEEDS = 1000
 
 
-def read_seeds(seeds: Any) -> tuple[int, ...]:
+def as_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     if isinstance(seeds, numbers.Integral) and not isinstance(seeds, bool):
         seeds = range(min(int(seeds), MAX_SEEDS + 1))
     listed = np.asarray(list(seeds) if isinstance(seeds, Iterable) else [None])
@@ -25,10 +25,18 @@ def read_seeds(seeds: Any) -> tuple[int, ...]:
     return tuple(listed.tolist())
 
 
-def place_of(seed: Any, seeds: tuple[int, ...]) -> int:
+def place_of(seed: int | None, seeds: tuple[int, ...]) -> int:
     """Where one of these seeds lies on the seed axis. None means the first."""
     if seed is None:
         return 0
-    if not isinstance(seed, numbers.Integral) or seed not in seeds:
+    if not isinstance(seed, int | np.integer) or seed not in seeds:
         raise ValueError(f"seed must be one of {list(seeds)}, not {seed!r}.")
     return seeds.index(seed)
+
+
+def stream_for(*purpose: object) -> np.uint32:
+    """A number that sets one use of a seed apart from every other.
+
+    Saved partitions draw their noise by it, so the purposes that they pass must never change.
+    """
+    return np.uint32(zlib.crc32(repr(purpose).encode()))

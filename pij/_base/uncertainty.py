@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._base.constants import STANDARD_ERRORS
+
 
 class Estimate(NamedTuple):
     """Means and their standard errors, of one shape."""
@@ -11,7 +13,7 @@ class Estimate(NamedTuple):
     mean: np.ndarray
     error: np.ndarray
 
-    def exceeds(self, threshold: float | np.ndarray, errors: float = 3.0) -> np.ndarray:
+    def exceeds(self, threshold: float | np.ndarray, errors: float = STANDARD_ERRORS) -> np.ndarray:
         """Where the mean is above the threshold, and too far above zero to be chance."""
         return (self.mean > threshold) & (self.mean > errors * self.error)
 

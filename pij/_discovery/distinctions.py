@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from pij._base import formatting as text
-from pij._inputs.view import spread_over
+from pij._base import formatting
+from pij._base.sampling import spread_over
 from pij._tables.column import MISSING, Column
 
 _ROWS = 20_000
@@ -48,7 +48,7 @@ def _usual(code: np.ndarray) -> int:
 
 
 def _braced(labels: list[str]) -> str:
-    return "{" + text.first_few(labels, _MOST_NAMED) + "}"
+    return "{" + formatting.first_few(labels, _MOST_NAMED) + "}"
 
 
 def _ranges(values: np.ndarray, code: np.ndarray) -> list[tuple[str, int]]:

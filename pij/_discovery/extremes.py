@@ -2,15 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from pij._base.sampling import spread_over
+from pij._base.types import ELSE, Json
 from pij._discovery.distinctions import number
-from pij._inputs.view import spread_over
-from pij._partitions.knowledge import ELSE
 from pij._readings.reading import Reading
-from pij._steps import measure_table as tabular
 from pij._tables.column import MISSING, Column
 from pij._tables.table import Table
 
@@ -45,7 +44,7 @@ class Ends:
     rows: dict[str, list[list[str]]]
     images: dict[str, np.ndarray]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         plain = {name: getattr(self, name) for name in ("partition", "seed", "header", "rows")}
         return plain | {"columns": [companion._asdict() for companion in self.companions]}
 
@@ -59,7 +58,7 @@ def find(table: Table, reading: Reading) -> Ends | None:
     if len(common) < 2:
         return None
     at = {"low": np.flatnonzero(code == common[0]), "high": np.flatnonzero(code == common[-1])}
-    pool = tabular.others(table) or list(table.features.values())
+    pool = table.others or list(table.features.values())
     found = [one for column in pool for one in _companions(column, code, at)]
     companions = sorted(found, key=lambda one: -one.share)[:_COLUMNS_SHOWN]
     unused = [name for name in table.sheet.cells if name not in table.features]
@@ -90,7 +89,7 @@ def find(table: Table, reading: Reading) -> Ends | None:
     )
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
 
@@ -130,10 +129,10 @@ def _companions(column: Column, code: np.ndarray, at: dict[str, np.ndarray]) -> 
 
 
 def _variances(values: np.ndarray, code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of each column: that between the symbols, less what luck gives, and the whole."""
+    """Of each column: that between the symbols, less what chance gives, and the whole."""
     members = code[:, None] == np.unique(code)
     centred = values - values.mean(axis=0)
     between = np.sum((members.T @ centred) ** 2 / members.sum(axis=0)[:, None], axis=0) / len(code)
     total = np.maximum(centred.var(axis=0), 1e-300)
-    luck = (total - between) * (members.shape[1] - 1) / max(len(code) - members.shape[1], 1)
-    return np.maximum(between - luck, 0), total
+    by_chance = (total - between) * (members.shape[1] - 1) / max(len(code) - members.shape[1], 1)
+    return np.maximum(between - by_chance, 0), total

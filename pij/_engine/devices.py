@@ -3,16 +3,19 @@
 import contextlib
 import enum
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-Tree = Any
-Program = Callable[..., Tree]
+from pij._base.types import Tree
 
+Program = Callable[..., Tree]
+_Options = dict[str, int | bool | str]
+
+_CACHED_EXAMPLES = 2560
 _SHARED, _BY_RUN = PartitionSpec(), PartitionSpec("runs")
 
 
@@ -24,9 +27,12 @@ class Effort(enum.Enum):
     TRAINING = enum.auto()
 
 
-_ON_ANY_CPU = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+_ON_ANY_CPU: _Options = {
+    "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
+}
 _QUICK_ON_CPU = _ON_ANY_CPU | {"xla_cpu_use_fusion_emitters": False}
-_OPTIONS: dict[tuple[str, Effort], dict[str, Any]] = {
+_OPTIONS: dict[tuple[str, Effort], _Options] = {
     ("cpu", Effort.BRIEF): _QUICK_ON_CPU | {"xla_backend_optimization_level": 0},
     ("cpu", Effort.USUAL): _QUICK_ON_CPU,
     # Each core has a run of its own, so a step is kept on one thread and in that core's cache.
@@ -44,13 +50,26 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def slices(examples: int) -> int:
+    """In how many parts to take the gradient of a batch, so that each stays in a CPU's cache."""
+    loads = examples / _CACHED_EXAMPLES
+    return 2 ** math.ceil(math.log2(2 * loads)) if loads > 1 and on_cpu() else 1
+
+
 def _mesh() -> Mesh:
     return Mesh(np.array(jax.local_devices()), ("runs",))
 
 
 def _put(tree: Tree, spec: PartitionSpec) -> Tree:
     several = jax.local_device_count() > 1
-    return jax.device_put(tree, NamedSharding(_mesh(), spec) if several else None)
+    with jax.enable_x64(False):
+        return jax.device_put(tree, NamedSharding(_mesh(), spec) if several else None)
+
+
+def put(tree: Tree) -> Tree:
+    """Puts it on the default device, in 32 bits."""
+    with jax.enable_x64(False):
+        return jax.device_put(tree)
 
 
 def replicate(tree: Tree) -> Tree:
@@ -79,10 +98,11 @@ def on_each(program: Program) -> Program:
 
 
 def jit(function: Program, effort: Effort) -> Program:
-    """`jax.jit`, with products in full precision unless the user has chosen another.
+    """`jax.jit` in 32 bits, with products in that precision unless the user has chosen another.
 
     By default a GPU rounds their operands to 10 bits, and a TPU to 7, which would move examples
-    across the borders of a code.
+    across the borders of a code. JAX's 64-bit mode is off for the call, because it draws other
+    random numbers, and a saved partition must give the same codes in both modes.
     """
 
     @functools.wraps(function)
@@ -91,14 +111,20 @@ def jit(function: Program, effort: Effort) -> Program:
         with contextlib.nullcontext() if chosen else jax.default_matmul_precision("highest"):
             return function(*arguments)
 
-    return jax.jit(exact, compiler_options=_options(effort))
+    program = jax.jit(exact, compiler_options=_options(effort))
+
+    def in_32_bits(*arguments: Tree) -> Tree:
+        with jax.enable_x64(False):
+            return program(*arguments)
+
+    return in_32_bits
 
 
 @functools.cache
-def _options(effort: Effort) -> dict[str, Any]:
+def _options(effort: Effort) -> _Options:
     """Those of ours that this version of XLA knows. It does not promise to keep them."""
 
-    def accepted(options: dict[str, Any]) -> bool:
+    def accepted(options: _Options) -> bool:
         try:
             jax.jit(lambda: (), compiler_options=options).lower().compile()
         except jax.errors.JaxRuntimeError:

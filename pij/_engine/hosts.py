@@ -7,13 +7,12 @@ then exchange the results, so that all go on with the whole.
 import hashlib
 import uuid
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-Tree = Any
+from pij._base.types import Tree
 
 _MESSAGE_BYTES = 1024
 
@@ -78,6 +77,6 @@ def share(work: Callable[[Tree], Tree], runs: Tree) -> Tree:
         return work(runs)
     total = len(jax.tree.leaves(runs)[0])
     size = -(-total // jax.process_count())
-    mine = np.minimum(jax.process_index() * size + np.arange(size), total - 1)
-    part = together(lambda: work(jax.tree.map(lambda leaf: leaf[mine], runs)))
+    places = np.minimum(jax.process_index() * size + np.arange(size), total - 1)
+    part = together(lambda: work(jax.tree.map(lambda leaf: leaf[places], runs)))
     return jax.tree.map(lambda leaf: np.concatenate(_gather(leaf))[:total], part)

@@ -13,21 +13,23 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from pij._base.types import Tree
 from pij._engine import devices
 from pij._engine.devices import Effort, Program
 
-Tree = Any
 Work = Callable[[Tree, int, threading.Event], Tree]
+_Index = ArrayLike | Sequence[int] | slice | tuple[int | slice, ...] | None
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+BLOCK = 1024
 _ACCELERATOR_CHUNK = 64
 _COMPILING = threading.Lock()
 
@@ -42,7 +44,7 @@ def concatenate(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
-def take(tree: Tree, index: Any) -> Tree:
+def take(tree: Tree, index: _Index) -> Tree:
     """Indexes the leading axis of every leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
@@ -101,13 +103,19 @@ def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> lis
     """`map` over the CPU's cores. An error or Ctrl-C drops the items that have not begun."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     pool = ThreadPoolExecutor(3 * (cores or 1))  # Spare threads keep the cores busy to the end.
+    in_64_bits = jax.enable_x64.value  # A new thread would not see a caller's `with` block.
+
+    def one(item: _Item) -> _Result:
+        with jax.enable_x64(in_64_bits):
+            return work(item)
+
     try:
-        return list(pool.map(work, items))
+        return list(pool.map(one, items))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def in_chunks(work: Work, runs: Tree, room: int = 0, wide: bool = True) -> Tree:
+def in_chunks(work: Work, runs: Tree, most_runs: int = 0, wide: bool = True) -> Tree:
     """Joins `work(chunk, real runs in it, stop)` over chunks of equal size.
 
     The last chunk is padded with copies of its last run. `stop` is set when the caller has given
@@ -116,11 +124,11 @@ def in_chunks(work: Work, runs: Tree, room: int = 0, wide: bool = True) -> Tree:
     Args:
         work: Its result has a leading run axis.
         runs: A tree with a leading run axis.
-        room: Chunks are sized as for at least so many runs, to share a program with such a call.
+        most_runs: Chunks are sized as for so many, if it is more, to share that call's program.
         wide: If not, an accelerator too takes one run at a time.
     """
     widest = _ACCELERATOR_CHUNK if wide and not devices.on_cpu() else 1
-    size = _chunk_size(max(count(runs), room), widest)
+    size = _chunk_size(max(count(runs), most_runs), widest)
     while True:
         try:
             return _in_chunks_of(size * jax.local_device_count(), work, runs)
@@ -161,7 +169,7 @@ def map_runs(function: Program, shared: Tree, runs: Tree) -> Tree:
 
 
 def map_rows(
-    function: Program, shared: Tree, runs: Tree, rows: np.ndarray, block: int = 1024
+    function: Program, shared: Tree, runs: Tree, rows: np.ndarray, block: int = BLOCK
 ) -> Tree:
     """`function(shared, run, rows)` for each run, with results of shape [runs, rows, ...].
 

@@ -22,8 +22,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from pij._base.paths import local_folder
+from pij._base.types import Tree
 from pij._engine import hosts
-from pij._engine.runs import Tree
 
 _OURS = re.compile(r"snapshot-[0-9a-f]{64}\.(npz|[0-9a-f]{32})")  # The latter is half written.
 
@@ -59,10 +60,19 @@ def resumable(folder: str | os.PathLike[str], *, every: float = 120.0) -> Iterat
     Args:
         folder: For the snapshots of this block alone. Other files in it are left as they are.
         every: Seconds between snapshots of a run.
+
+    Yields:
+        Nothing. It acts on the steps inside the block.
+
+    Example:
+        >>> with pij.resumable("out/snapshots"):
+        ...     pij.save(pij.learn(pij.start(1), "shape", x, shape, steps=300), "out/shape")
+        >>> pij.load("out/shape").names
+        ('shape',)
     """
     if not (isinstance(every, numbers.Real) and 0 <= every < math.inf):
         raise ValueError(f"every must be a finite number of seconds, 0 or more, not {every!r}.")
-    path = Path(folder).expanduser().resolve()
+    path = local_folder(folder)
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"Snapshots need a folder, and {path} is a file.")
     path.mkdir(parents=True, exist_ok=True)

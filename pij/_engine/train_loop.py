@@ -7,7 +7,7 @@ stops on its own record alone, so it gives the same result whatever else is in t
 
 import dataclasses
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,9 +15,9 @@ import optax
 from jax import Array
 from tqdm.auto import tqdm
 
+from pij._base.types import Tree
 from pij._engine import devices, hosts, snapshots
 from pij._engine import runs as run_axis
-from pij._engine.runs import Tree
 from pij._engine.train_step import SPAN, Objective, Packing, Rates, Run, State, advancer
 
 
@@ -67,7 +67,7 @@ class _Record(NamedTuple):
         mark, mark_step: The figure at a run's last progress, and when that was.
     """
 
-    step: Any
+    step: int | np.ndarray
     params: np.ndarray
     loss: np.ndarray
     running: np.ndarray
@@ -75,7 +75,7 @@ class _Record(NamedTuple):
     mark_step: np.ndarray
 
     def finished(self, schedule: Schedule) -> bool:
-        return self.step >= schedule.steps or not self.running.any()
+        return int(self.step) >= schedule.steps or not self.running.any()
 
     def after(
         self, params: Array, loss: np.ndarray, step: int, schedule: Schedule, unit: np.ndarray
@@ -101,7 +101,7 @@ def train(
     schedule: Schedule,
     label: str,
     scale: np.ndarray | float = 1.0,
-    room: int = 0,
+    most_runs: int = 0,
 ) -> Trained:
     """Trains every run with AdamW.
 
@@ -113,7 +113,7 @@ def train(
         schedule: Steps and rates.
         label: Names the job in the progress bar, which shows on a terminal or in a notebook.
         scale: For each run, the unit of the schedule's `min_progress` and `stalled_above`.
-        room: The most runs of any call that is to share this one's compiled program.
+        most_runs: The most runs of any call that is to share this one's compiled program.
 
     Raises:
         NonFiniteLossError: If a run's loss stops being finite.
@@ -149,12 +149,13 @@ def train(
                 snapshot.write((record, state))
             bar.update(real * (last - first))
         bar.update(real * (schedule.steps - max(int(record.step), 0)))
+        # Progress in the last fifth, when the learning rate is nearly spent, means more to come.
         settled = ~record.running | (record.mark_step < 0.8 * schedule.steps)
         return Trained(packing.unflatten(record.params), record.loss, settled)
 
-    def train_here(mine: Tree) -> Trained:
-        bar.total = run_axis.count(mine) * schedule.steps
-        return run_axis.in_chunks(train_chunk, mine, room // jax.process_count())
+    def train_here(share: Tree) -> Trained:
+        bar.total = run_axis.count(share) * schedule.steps
+        return run_axis.in_chunks(train_chunk, share, most_runs // jax.process_count())
 
     hosts.check_same("their seeds or options", (runs.seed, f"{label} {schedule}"))
     with tqdm(desc=label, unit="step", leave=False, disable=None) as bar:
@@ -173,7 +174,9 @@ def _begin(initial: Tree, saved: list[np.ndarray]) -> tuple[_Record, State]:
     return jax.tree.unflatten(structure, saved + leaves[len(saved) :])
 
 
-def _draw(seed: int, first: int, rows: np.ndarray, schedule: Schedule) -> tuple[Any, Any]:
+def _draw(
+    seed: int, first: int, rows: np.ndarray, schedule: Schedule
+) -> tuple[np.ndarray, np.ndarray]:
     """The batches and keys of one span. Drawing them here saves compiling a generator."""
     rng = np.random.default_rng([seed, first])
     batches = rng.choice(rows, (SPAN, schedule.slices, schedule.batch // schedule.slices))

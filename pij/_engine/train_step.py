@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,15 @@ import numpy as np
 import optax
 from jax import Array
 
+from pij._base.types import AnyArray, Tree
 from pij._engine import devices
 from pij._engine import runs as run_axis
 from pij._engine.devices import Effort, Program
-from pij._engine.runs import Tree
 
-SPAN = 100
-_AVERAGE_DECAY = 0.98
+SPAN = 100  # Steps between validations. Fewer would keep a device waiting for the host.
+_AVERAGE_DECAY = (
+    0.98  # Averaging over half a span takes the noise of single batches out of a score.
+)
 
 
 class Run(NamedTuple):
@@ -58,10 +60,10 @@ class Rates(NamedTuple):
 class Packing:
     """How a tree of weights lies in one flat vector."""
 
-    structure: Any
+    structure: Tree
     shapes: tuple[tuple[int, ...], ...]
 
-    def unflatten(self, flat: Any) -> Tree:
+    def unflatten(self, flat: AnyArray) -> Tree:
         """A tree of weights from [..., size], in NumPy or inside a compiled program."""
         ends = np.cumsum([math.prod(shape) for shape in self.shapes])
         parts = (np if isinstance(flat, np.ndarray) else jnp).split(flat, ends[:-1], axis=-1)
@@ -74,9 +76,9 @@ class Packing:
 class State(NamedTuple):
     """Each weight tree is one flat vector, which makes the update one kernel to compile."""
 
-    params: Any
-    average: Any
-    optimiser: Any
+    params: AnyArray
+    average: AnyArray
+    optimiser: optax.ScaleByAdamState
 
 
 def advancer(params: Tree) -> Program:
@@ -86,10 +88,10 @@ def advancer(params: Tree) -> Program:
     return run_axis.batched(_advance, Effort.TRAINING)
 
 
-def _step(shared: Tree, mine: Tree) -> State:
+def _step(shared: Tree, one_run: Tree) -> State:
     """One step of one run. It computes the gradient of the loss, and not the loss itself."""
     objective, packing, rates, index = shared
-    state, run, (rows, key) = mine
+    state, run, (rows, key) = one_run
     progress = index / rates.steps
     ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
     key = jax.random.wrap_key_data(key, impl="threefry2x32")
@@ -118,17 +120,17 @@ def _step(shared: Tree, mine: Tree) -> State:
     return State(params, average, optimiser)
 
 
-def _validate(shared: Tree, mine: Tree) -> Array:
+def _validate(shared: Tree, one_run: Tree) -> Array:
     """One run's validation figure, or NaN if any gradient so far was not finite."""
-    (objective, packing), (state, run) = shared, mine
+    (objective, packing), (state, run) = shared, one_run
     loss = objective.validate(packing.unflatten(state.average), run)
     return jnp.where(jnp.isfinite(state.optimiser.nu).all(), loss, jnp.nan)
 
 
-def _advance(shared: Tree, mine: Tree) -> tuple[State, Array]:
+def _advance(shared: Tree, one_run: Tree) -> tuple[State, Array]:
     """Takes one run from step `first` to step `last`, and validates it."""
     objective, packing, rates, first, last = shared
-    state, run, draws = mine
+    state, run, draws = one_run
 
     def step(state: State, index: Array, draw: Tree) -> State:
         return _step((objective, packing, rates, index), (state, run, draw))

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pij._base.types import Data
 from pij._engine import hosts
-from pij._inputs import holdout as division
+from pij._inputs import holdout
 from pij._inputs.fields import Field, as_array, check_finite, describe
 
 BARE = "x"  # The name of the one field of an `x` that is a plain array.
@@ -19,7 +21,7 @@ class Examples:
     """Named arrays with one entry an example: a row, or for sets each real object of a row.
 
     Attributes:
-        values: What `Field.read` makes of each field.
+        values: What `Field.encode` makes of each field.
         mask: For sets, which slots [n, ...] hold an object.
     """
 
@@ -63,14 +65,14 @@ class Rows:
         return Rows(self.roles[examples.owner], self.groups[examples.owner])
 
 
-def read(
-    x: Any,
+def as_examples(
+    x: Data,
     expected: Sequence[Field] = (),
     kinds: Mapping[str, str] | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
 ) -> Examples:
     """Checks an array or a mapping of arrays against the fields that earlier steps saw."""
-    named = dict(x) if hasattr(x, "keys") else {BARE: x}
+    named = as_named(x, BARE)
     if not named:
         raise ValueError("x is an empty mapping. Give at least one named array.")
     fields = {field.name: field for field in expected}
@@ -81,7 +83,7 @@ def read(
     for name in kinds.keys() - named.keys() - {TARGET}:
         raise ValueError(f"kinds= names {name!r}, which is not one of {[*named, TARGET]}.")
 
-    mask = None if mask is None else _read_mask(mask)
+    mask = None if mask is None else _as_mask(mask)
     arrays = {name: as_array(name, values) for name, values in named.items()}
     first = next(iter(arrays))
     values = {}
@@ -94,8 +96,13 @@ def read(
             fields[name] = describe(name, array, kinds.get(name))
         elif kinds.get(name, fields[name].kind) != fields[name].kind:
             raise ValueError(f"An earlier step read '{name}' as {fields[name].kind}; it stays so.")
-        values[name] = fields[name].read(array)
+        values[name] = fields[name].encode(array)
     return Examples(fields, values, mask)
+
+
+def as_named(x: Data, bare: str) -> dict[str, ArrayLike]:
+    """The arrays of anything that has keys, or else a plain array under the name `bare`."""
+    return dict(cast(Mapping[str, ArrayLike], x)) if hasattr(x, "keys") else {bare: x}
 
 
 def real_objects(name: str, array: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -121,44 +128,49 @@ def check_rows(name: str, rows: int, other: str, other_rows: int) -> None:
         )
 
 
-def divide(examples: Examples, history: Sequence[division.Past], groups: Any, test: Any) -> Rows:
+def divide(
+    examples: Examples,
+    history: Sequence[holdout.Past],
+    groups: ArrayLike | None,
+    test: ArrayLike | None,
+) -> Rows:
     """Divides the rows, honouring earlier steps, the user's groups and the user's test rows."""
     n, owner = examples.rows, examples.owner
-    if n < division.MIN_ROWS:
+    if n < holdout.MIN_ROWS:
         raise ValueError(
             f"{n} rows are too few to train, validate and test on. "
-            f"Give at least {division.MIN_ROWS}, and hundreds for a usable result."
+            f"Give at least {holdout.MIN_ROWS}, and hundreds for a usable result."
         )
-    earlier, earlier_groups = division.recall(history, examples.values)
+    earlier, earlier_groups = holdout.recall(history, examples.values)
     if groups is not None:
-        groups = read_column("groups", groups, n)
+        groups = as_column("groups", groups, n)
     else:
         groups = np.arange(n)
         if earlier_groups is not None:
             groups[owner] = -1 - earlier_groups
     groups = np.unique(groups, return_inverse=True)[1]
-    test = None if test is None else read_test(test, n)
+    test = None if test is None else as_test_mask(test, n)
     hosts.check_same("their data", (examples.values, examples.mask, groups, test))
-    return Rows(division.divide(groups, test, owner, earlier), groups)
+    return Rows(holdout.divide(groups, test, owner, earlier), groups)
 
 
 def remember(
-    history: tuple[division.Past, ...], examples: Examples, rows: Rows
-) -> tuple[division.Past, ...]:
+    history: tuple[holdout.Past, ...], examples: Examples, rows: Rows
+) -> tuple[holdout.Past, ...]:
     """The history, once a step has trained on these rows."""
     rows, names = rows.per_example(examples), tuple(examples.fields)
-    past = division.Past(
+    past = holdout.Past(
         names,
-        division.identify([examples.values[name] for name in names]).tobytes(),
+        holdout.identify([examples.values[name] for name in names]).tobytes(),
         rows.roles.astype(np.int8).tobytes(),
         rows.groups.astype(np.int32).tobytes(),
     )
     return history if past in history[-1:] else (*history, past)
 
 
-def read_test(test: Any, rows: int, beside: str = "x") -> np.ndarray:
+def as_test_mask(test: ArrayLike, rows: int, beside: str = "x") -> np.ndarray:
     """The option `test`, which must have as many rows as the argument `beside` it."""
-    mask = read_column("test", test, rows, beside)
+    mask = as_column("test", test, rows, beside)
     if mask.dtype != bool:
         raise ValueError(f"test= must be a boolean mask of rows, not of type {mask.dtype}.")
     if mask.all() or not mask.any():
@@ -166,7 +178,7 @@ def read_test(test: Any, rows: int, beside: str = "x") -> np.ndarray:
     return mask
 
 
-def read_column(name: str, values: Any, rows: int, beside: str = "x") -> np.ndarray:
+def as_column(name: str, values: ArrayLike, rows: int, beside: str = "x") -> np.ndarray:
     """An option with one value for each row."""
     array = as_array(name, values)
     check_rows(f"'{name}'", len(array), beside, rows)
@@ -176,7 +188,7 @@ def read_column(name: str, values: Any, rows: int, beside: str = "x") -> np.ndar
     return array
 
 
-def _read_mask(mask: Any) -> np.ndarray:
+def _as_mask(mask: ArrayLike) -> np.ndarray:
     array = as_array("mask", mask)
     if array.dtype != bool or array.ndim < 2 or not array.any():
         raise ValueError("mask= must be a boolean array [rows, objects, ...] with some True in it.")

@@ -14,6 +14,8 @@ MAX_VALUES = 2_000_000_000
 MAX_PIXELS = 4 * MAX_VALUES  # They stay bytes, and other numbers take four each.
 _MANY_INTEGERS = 100
 
+Category = str | int | float | bool
+
 
 @dataclasses.dataclass(frozen=True)
 class Field:
@@ -28,7 +30,7 @@ class Field:
 
     name: str
     shape: tuple[int, ...]
-    categories: tuple[Any, ...] | None = None
+    categories: tuple[Category, ...] | None = None
     doubt: str | None = None
     pixels: bool = False
 
@@ -43,7 +45,7 @@ class Field:
         """Numbers an example, with a category written one-hot."""
         return math.prod(self.shape) if self.categories is None else len(self.categories)
 
-    def read(self, values: np.ndarray) -> np.ndarray:
+    def encode(self, values: np.ndarray) -> np.ndarray:
         """Category indices [n], or the numbers themselves [n, width]."""
         if values.shape[1:] != self.shape:
             raise ValueError(
@@ -68,7 +70,7 @@ class Field:
                 )
         return np.array([index[value] for value in present.tolist()], np.int32)[inverse.ravel()]
 
-    def write(self, values: np.ndarray) -> np.ndarray:
+    def decode(self, values: np.ndarray) -> np.ndarray:
         """From [..., width] back to the user's form: the likeliest category, or the shape."""
         if self.categories is not None:
             values = np.array(self.categories)[values.argmax(axis=-1, keepdims=True)]

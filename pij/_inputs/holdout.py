@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pij._base import constants
+
 TRAIN, VALIDATION, TEST = 0, 1, 2
 MIN_ROWS = 10
 _UNKNOWN = -1
-_HELD_OUT = 0.15
-_ENOUGH_VALIDATION_ROWS = 5000
 _ORDER_SEED = 0x70696A  # Unlike any seed that a user's own shuffle is likely to have had.
 
 
@@ -100,7 +100,7 @@ def divide(
         )
     if test is not None:
         _impose_test(roles, groups, test)
-    _assign_rest(roles, sizes, test_share=_HELD_OUT if test is None else 0.0)
+    _assign_rest(roles, sizes, test_share=constants.HELD_OUT_SHARE if test is None else 0.0)
     for role, name in enumerate(["training", "validation", "test"]):
         if not np.any(roles == role):
             cause = "earlier steps used them otherwise" if seen.any() else "there are too few"
@@ -130,7 +130,9 @@ def _assign_rest(roles: np.ndarray, sizes: np.ndarray, test_share: float) -> Non
     order = np.random.RandomState(_ORDER_SEED).permutation(len(roles))
     free = order[roles[order] == _UNKNOWN]
     rows = sizes[roles != TEST].sum()
-    validation_rows = min(_HELD_OUT * rows, max(_ENOUGH_VALIDATION_ROWS, 0.02 * rows))
+    validation_rows = min(
+        constants.HELD_OUT_SHARE * rows, max(constants.ENOUGH_VALIDATION_ROWS, 0.02 * rows)
+    )
     for role, wanted in [(TEST, test_share * sizes.sum()), (VALIDATION, validation_rows)]:
         wanted -= sizes[roles == role].sum()
         if wanted > 0:

@@ -5,9 +5,10 @@ import numbers
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pij._engine import hosts
-from pij._inputs.examples import Rows, read_column
+from pij._inputs.examples import Rows, as_column
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 
 MAX_OPTIONS = 32
@@ -78,10 +79,8 @@ class Questions:
 
 def draw(choice: MultipleChoice, rows: Rows) -> Questions:
     """Questions for each role that the rows have. They do not depend on the seeds."""
-    matches = _read_mask("matches", choice.matches, rows)
-    among = (
-        np.ones_like(matches) if choice.among is None else _read_mask("among", choice.among, rows)
-    )
+    matches = _as_mask("matches", choice.matches, rows)
+    among = np.ones_like(matches) if choice.among is None else _as_mask("among", choice.among, rows)
     hosts.check_same("their questions", (matches, among, choice.options, choice.questions))
     counts = {
         TRAIN: choice.questions,
@@ -90,25 +89,25 @@ def draw(choice: MultipleChoice, rows: Rows) -> Questions:
     }
     pools, drawn = np.zeros(len(matches), np.int32), []
     for role in np.unique(rows.roles).tolist():
-        mine = np.flatnonzero(among & (rows.roles == role)).astype(np.int32)
+        own = np.flatnonzero(among & (rows.roles == role)).astype(np.int32)
         rng = np.random.RandomState([_SEED, role])
-        right = int(matches[mine].sum())
-        if right < 1 or len(mine) - right < choice.options - 1:
+        right = int(matches[own].sum())
+        if right < 1 or len(own) - right < choice.options - 1:
             raise ValueError(
-                f"{right:,} of the {len(mine):,} {_ROLES[role]} rows match, and a question needs "
+                f"{right:,} of the {len(own):,} {_ROLES[role]} rows match, and a question needs "
                 f"one that does and {choice.options - 1} that do not. Give more rows."
             )
-        dealt = _deal(rng, matches[mine], rows.groups[mine], choice.options)
-        pools[mine] = role * _MOST_POOLS + dealt
-        drawn.append(mine[_ask(rng, matches[mine], dealt, counts[role], choice.options)])
+        dealt = _deal(rng, matches[own], rows.groups[own], choice.options)
+        pools[own] = role * _MOST_POOLS + dealt
+        drawn.append(own[_ask(rng, matches[own], dealt, counts[role], choice.options)])
     members = np.concatenate(drawn)
     answers = matches[members].argmax(axis=1).astype(np.int32)
     asked = Rows(rows.roles[members[:, 0]], pools[members[:, 0]])
     return Questions(members, answers, asked, Rows(rows.roles, pools), matches)
 
 
-def _read_mask(name: str, values: Any, rows: Rows) -> np.ndarray:
-    mask = read_column(name, values, len(rows.roles))
+def _as_mask(name: str, values: ArrayLike, rows: Rows) -> np.ndarray:
+    mask = as_column(name, values, len(rows.roles))
     if mask.dtype != bool:
         raise ValueError(f"{name} must be True or False for each row, not {mask.dtype}.")
     return mask
@@ -137,12 +136,12 @@ def _ask(
     members[:, 0] = np.resize(rng.permutation(np.flatnonzero(matches)), count)
     wrong = np.flatnonzero(~matches)
     wrong = wrong[np.argsort(pools[wrong], kind="stable")]
-    sizes, mine = np.bincount(pools[wrong]), pools[members[:, 0]]
+    sizes, own = np.bincount(pools[wrong]), pools[members[:, 0]]
     # Floyd's algorithm draws without replacement, for all the questions at once.
     for option in range(1, options):
-        last = sizes[mine] - options + option
+        last = sizes[own] - options + option
         place = rng.randint(last + 1)
         taken = (members[:, 1:option] == place[:, None]).any(axis=1)
         members[:, option] = np.where(taken, last, place)
-    members[:, 1:] = wrong[(np.cumsum(sizes) - sizes)[mine, None] + members[:, 1:]]
+    members[:, 1:] = wrong[(np.cumsum(sizes) - sizes)[own, None] + members[:, 1:]]
     return np.take_along_axis(members, rng.random_sample(members.shape).argsort(axis=1), axis=1)

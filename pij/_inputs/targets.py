@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
+from pij._base import constants
 from pij._engine import hosts
 from pij._inputs import scaling
 from pij._inputs.examples import TARGET, Rows, check_rows
@@ -16,7 +17,7 @@ from pij._inputs.fields import Field, as_array, check_finite, describe
 from pij._inputs.holdout import TRAIN
 
 MAX_CLASSES = 1000
-_FLOOR = 1e-7  # No row costs more than 16 nats, so one mislabelled row cannot decide anything.
+# Factors on the logits, from a quarter to nearly three, among which calibration chooses.
 _CONFIDENCES = 2 ** np.linspace(-2, 1.5, 15, dtype=np.float32)
 
 
@@ -84,7 +85,7 @@ class Target:
         )
         if self.categorical:
             right = predictions[..., np.arange(len(y)), y].astype(np.float64)
-            return 0.0 - np.log(np.maximum(right, _FLOOR))
+            return 0.0 - np.log(np.maximum(right, constants.LEAST_PROBABILITY))
         return ((predictions - y) ** 2).mean(axis=-1, dtype=np.float64) / 2
 
     def credits(self, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -95,7 +96,9 @@ class Target:
         return 1 - self.losses(predictions, rows) / max(spread, 1e-12)
 
 
-def read(y: Any, rows: Rows, kinds: Mapping[str, str] | None, beside: str = "x") -> Target:
+def as_target(
+    y: ArrayLike, rows: Rows, kinds: Mapping[str, str] | None, beside: str = "x"
+) -> Target:
     """Checks a target against the rows of the input, which errors call `beside`."""
     array = as_array(TARGET, y)
     check_rows(beside, len(rows.roles), "the target", len(array))
@@ -103,7 +106,7 @@ def read(y: Any, rows: Rows, kinds: Mapping[str, str] | None, beside: str = "x")
     if np.all(array == array[:1]):
         raise ValueError("The target is constant, so there is nothing to predict.")
     field = describe(TARGET, array, (kinds or {}).get(TARGET))
-    values = field.read(array)
+    values = field.encode(array)
     hosts.check_same("their target", values)
     if field.categories is None:
         fitted = scaling.fit(values[rows.of(TRAIN)])
@@ -116,12 +119,12 @@ def read(y: Any, rows: Rows, kinds: Mapping[str, str] | None, beside: str = "x")
     return Target(field, values, None)
 
 
-def read_like(earlier: Target, y: Any, rows: int) -> Target:
+def as_target_like(earlier: Target, y: ArrayLike, rows: int) -> Target:
     """Checks more rows of an earlier target, and gives them its classes or its scale."""
     array = as_array(TARGET, y)
     check_rows("x", rows, "the target", len(array))
     check_finite(TARGET, array)
-    values = earlier.field.read(array)
+    values = earlier.field.encode(array)
     values = values if earlier.scaling is None else earlier.scaling.apply(values)
     return dataclasses.replace(earlier, values=values)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from flax import struct
 
+from pij._base.sampling import spread_over
 from pij._inputs import scaling
 from pij._inputs.fields import Field
 
@@ -70,7 +71,7 @@ class View(struct.PyTreeNode):
         """Undoes `standardise` and `join`, from [..., width] to each field's own form."""
         parts = np.split(matrix, np.cumsum(self.widths)[:-1], axis=-1)
         return {
-            field.name: field.write(part if fitted is None else fitted.undo(part))
+            field.name: field.decode(part if fitted is None else fitted.undo(part))
             for field, fitted, part in zip(self.fields, self.scalings, parts, strict=True)
         }
 
@@ -85,15 +86,3 @@ def join(widths: Sequence[int], arrays: Sequence[Any], rows: Any) -> Any:
 
     parts = [numbers(array[rows], width) for array, width in zip(arrays, widths, strict=True)]
     return parts[0].__array_namespace__().concat(parts, axis=1)
-
-
-def shuffled(rows: np.ndarray) -> np.ndarray:
-    """The rows in one fixed order that owes nothing to how the data was sorted."""
-    return np.random.RandomState(2).permutation(rows)
-
-
-def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` of the rows, the same ones every time, from all over the data."""
-    if len(rows) <= most:
-        return rows
-    return rows[np.sort(np.random.RandomState(1).permutation(len(rows))[:most])]

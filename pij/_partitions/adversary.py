@@ -10,9 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-WEIGHT = 6.0  # Much more makes the game between the two unstable.
-_RAMP = 0.3
-_CONTRASTS = 128
+_RAMP = 0.3  # The share of training over which its price rises, while the critic learns.
+_CONTRASTS = 128  # InfoNCE can show at most the log of this, 4.9 nats.
 _FEATURES = 32
 
 

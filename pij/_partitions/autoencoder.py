@@ -7,7 +7,7 @@ layer; and an adversary looks for them in the code.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,19 +17,15 @@ from flax import struct
 from jax import Array
 
 from pij import networks
-from pij._base import pca as components
+from pij._base import constants, pca
+from pij._base.types import AnyArray, Tree
 from pij._engine import runs
-from pij._engine.runs import Tree
 from pij._engine.train_loop import Run
 from pij._inputs.view import join
 from pij._partitions.adversary import Critic, opposed
 from pij.channels import Channel
 
-COMPONENTS = 64
 DECODER_FEATURES = 256
-# More nats keep more of x, and leave the networks more to make independent of the known codes.
-_RATE_BUDGET = 11.0
-_MOST_NATS_A_COLUMN = 2.5
 
 
 class Frame(NamedTuple):
@@ -46,14 +42,14 @@ class Frame(NamedTuple):
             the components. It lets in what is too faint to be among them.
     """
 
-    trend: Any
-    basis: Any
-    unit: Any
-    variance: Any
-    gamma: Any
-    low: Any
-    high: Any
-    recovery: tuple[Any, Any] | None = None
+    trend: Tree
+    basis: Tree
+    unit: Tree
+    variance: Tree
+    gamma: Tree
+    low: Tree
+    high: Tree
+    recovery: tuple[AnyArray, AnyArray] | None = None
 
 
 def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
@@ -61,9 +57,9 @@ def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
     wide = context.astype(np.float64)
     gram = wide.T @ wide + 1e-3 * np.eye(context.shape[1])
     trend = np.linalg.solve(gram, wide.T @ x).astype(np.float32)
-    basis, variances = components.principal(x - context @ trend, COMPONENTS)
+    basis, variances = pca.principal(x - context @ trend, constants.SPLIT_COMPONENTS)
     variance = max(float(x.var(axis=0, dtype=np.float64).sum()), 1e-12)
-    budget = min(_RATE_BUDGET, _MOST_NATS_A_COLUMN * x.shape[1])
+    budget = min(constants.SPLIT_NATS, constants.SPLIT_NATS_A_COLUMN * x.shape[1])
     level = max(water_level(variances, budget), 1e-5 * variance)
     unit = np.sqrt(variances + level).astype(np.float32)
     gamma = np.float32(2 * level / variance)
@@ -113,8 +109,10 @@ class Autoencoder(nn.Module):
 
     def setup(self) -> None:
         width = math.prod(self.shape)
-        hidden = (256, 256) if width > COMPONENTS else (128, 128)
-        outputs = min(width, COMPONENTS) if self.decoder is None else DECODER_FEATURES
+        hidden = (256, 256) if width > constants.SPLIT_COMPONENTS else (128, 128)
+        outputs = (
+            min(width, constants.SPLIT_COMPONENTS) if self.decoder is None else DECODER_FEATURES
+        )
         self.inward = networks.Modulated(hidden, self.channel.inputs)
         self.outward = networks.Modulated(hidden, outputs)
         self.critic = Critic()
@@ -166,7 +164,7 @@ class Autoencoder(nn.Module):
         return Terms(lost / frame.gamma, rate / frame.gamma, leak / frame.gamma), code
 
 
-def _project(frame: Frame, x: Array, context: Array, onto: Array) -> Array:
+def _project(frame: Frame, x: Array, context: Array, onto: AnyArray) -> Array:
     return x @ onto - context @ (frame.trend @ onto)
 
 
@@ -174,7 +172,7 @@ class Side(NamedTuple):
     """What one seed's auto-encoder is conditioned on. Each known code is [draws, n, ...]."""
 
     frame: Frame
-    codes: tuple[Any, ...]
+    codes: tuple[AnyArray, ...]
 
 
 class Splitting(struct.PyTreeNode):
@@ -184,16 +182,16 @@ class Splitting(struct.PyTreeNode):
     widths: tuple[int, ...] = struct.field(pytree_node=False)
     context_widths: tuple[int, ...] = struct.field(pytree_node=False)
     conditional: bool = struct.field(pytree_node=False)
-    x: tuple[Any, ...]
-    stream: Any = 0
-    validation: Any = None
+    x: tuple[AnyArray, ...]
+    stream: Tree = 0
+    validation: Tree = None
 
-    def _context(self, side: Side, rows: Array, draw: Any = 0) -> Array:
+    def _context(self, side: Side, rows: Array, draw: Array | int = 0) -> Array:
         codes = [code[draw % len(code), rows] for code in side.codes]
         context = join(self.context_widths, codes, slice(None))
         return context if self.conditional else jnp.zeros_like(context)
 
-    def _batch(self, side: Side, rows: Array, draw: Any = 0) -> tuple[Frame, Array, Array]:
+    def _batch(self, side: Side, rows: Array, draw: Array | int = 0) -> tuple[Frame, Array, Array]:
         return side.frame, join(self.widths, self.x, rows), self._context(side, rows, draw)
 
     def initial(self, run: Run) -> Tree:
@@ -207,10 +205,10 @@ class Splitting(struct.PyTreeNode):
         side: Side,
         key: Array,
         rows: Array,
-        progress: Any,
+        progress: Array | float,
         train: bool,
         real: Array | None = None,
-    ) -> Any:
+    ) -> Tree:
         batch = self._batch(side, rows, jax.random.key_data(key)[0] if train else 0)
         return self.model.apply(
             {"params": params}, *batch, key, progress, train, real, rngs={"dropout": key}
@@ -227,19 +225,19 @@ class Splitting(struct.PyTreeNode):
         terms, _ = self.terms(params, run.frozen, key, self.validation, 1.0, False)
         return Terms(*map(jnp.mean, terms)).in_validation(run.gamma, self.model.adversary)
 
-    def stats(self, mine: tuple[Tree, Side], rows: Array) -> Any:
-        params, side = mine
+    def stats(self, run: tuple[Tree, Side], rows: Array) -> Tree:
+        params, side = run
         return self.model.apply({"params": params}, *self._batch(side, rows), method="stats")
 
-    def encode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Array:
-        params, side, seed = mine
+    def encode(self, run: tuple[Tree, Side, Array], rows: Array) -> Array:
+        params, side, seed = run
         stats = self.stats((params, side), rows)
         return jax.vmap(self.model.channel.emit)(runs.row_keys(seed, self.stream, rows), stats)
 
-    def decode(self, mine: tuple[Tree, Side, Array], rows: Array) -> Any:
-        params, side, code = mine
+    def decode(self, run: tuple[Tree, Side, Array], rows: Array) -> Tree:
+        params, side, code = run
         context = self._context(side, rows)
-        x: Any = self.model.apply(
+        x: Tree = self.model.apply(
             {"params": params}, side.frame, code[rows], context, method="rebuild"
         )
         return jnp.clip(x, side.frame.low[None], side.frame.high[None])

@@ -1,7 +1,9 @@
 """The path from one partition to the task head: features, a channel, and features again."""
 
+import abc
 import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,21 +11,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from pij import networks
-from pij._engine.runs import Tree
+from pij._base.types import AnyArray, Tree
+from pij._engine import kernels
 from pij._inputs.fields import Field
 from pij.channels import Categorical, Channel
 
-FEATURES = 16
+FEATURES = 16  # From each partition. Users' heads are written for this width.
 _MAX_SYMBOLS = 256
 
 
-def symbols_for(classes: int, least: int) -> int:
-    """The width of a code that has room for a target of so many classes."""
-    return min(max(least, 2 * classes), _MAX_SYMBOLS)
-
-
-class Bottleneck(NamedTuple):
-    """A port's weights.
+class BottleneckParams(NamedTuple):
+    """A bottleneck's weights. A `CategoryBottleneck` has only the table.
 
     Attributes:
         encoder: From the partition to features.
@@ -33,18 +31,18 @@ class Bottleneck(NamedTuple):
     """
 
     encoder: Tree
-    kernel: Any
-    bias: Any
-    prior: Any
-    table: Any
+    kernel: Tree
+    bias: Tree
+    prior: Tree
+    table: Tree
 
 
 @dataclasses.dataclass(frozen=True)
-class Port:
+class Bottleneck(abc.ABC):
     """The static description of that path.
 
-    A categorical code has a table `merged` beside its weights, which sends each symbol to the
-    one that stands for it. The table changes between rounds of training and not within them.
+    A discrete code has a table `merged` beside its weights, which sends each symbol to the one that
+    stands for it. The table changes between rounds of training and not within them.
 
     Attributes:
         categories: How many the partition has; 0 if it is continuous.
@@ -57,27 +55,6 @@ class Port:
     network: nn.Module | None
     channel: Channel
 
-    @classmethod
-    def of(
-        cls, space: Field, network: nn.Module | None, channel: Channel | None, classes: int = 0
-    ) -> "Port":
-        """A port for a partition, with enough symbols for a target of so many classes."""
-        symbols = symbols_for(classes, Categorical().width)
-        if space.categories:
-            symbols = space.width if space.width <= _MAX_SYMBOLS else symbols
-            return cls(space.width, (), network, channel or Categorical(symbols))
-        network = networks.MLP((64, 64)) if network is None else network
-        return cls(0, space.shape or (1,), network, channel or Categorical(symbols))
-
-    @property
-    def symbolic(self) -> bool:
-        return isinstance(self.channel, Categorical)
-
-    @property
-    def direct(self) -> bool:
-        """Whether each category starts as a symbol of its own, so that no encoder is needed."""
-        return self.symbolic and self.network is None and self.categories <= self.channel.width
-
     @property
     def _encoder(self) -> nn.Module:
         if self.network is None:
@@ -85,63 +62,146 @@ class Port:
         features = networks.Features(self.network, FEATURES)
         return networks.PerCategory(features, self.categories) if self.categories else features
 
-    def _shaped(self, code: Array) -> Array:
-        return code.reshape(len(code), *self.shape)
+    def _shaped(self, x: Array) -> Array:
+        return x.reshape(len(x), *self.shape)
 
-    def initial(self, key: Array, code: Array) -> Tree:
-        return networks.initialise(self._encoder, key, self._shaped(code))
+    def initial(self, key: Array, x: Array) -> Tree:
+        """Weights for the encoder, given a batch `x` of the partition."""
+        return networks.initialise(self._encoder, key, self._shaped(x))
 
     def features(
-        self,
-        encoder: Tree,
-        code: Array,
-        key: Array | None = None,
-        then: networks.Affine | None = None,
-    ) -> Any:
+        self, encoder: Tree, x: Array, key: Array | None = None, then: networks.Affine | None = None
+    ) -> Tree:
         """[n, FEATURES] from a batch of the partition. A key means that it is training."""
         rngs = None if key is None else {"dropout": key}
         return self._encoder.apply(
-            {"params": encoder}, self._shaped(code), key is not None, then, rngs=rngs
+            {"params": encoder}, self._shaped(x), key is not None, then, rngs=rngs
         )
 
-    def unmerged(self, weights: Bottleneck, code: Array, key: Array | None = None) -> Array:
+    def unmerged(self, params: BottleneckParams, x: Array, key: Array | None = None) -> Array:
         """The channel's input, before any symbols are merged."""
-        return self.features(weights.encoder, code, key, (weights.kernel, weights.bias))
+        return self.features(params.encoder, x, key, (params.kernel, params.bias))
 
     def stats(
-        self, weights: Bottleneck, merged: Array, code: Array, key: Array | None = None
+        self, params: BottleneckParams, merged: Array, x: Array, key: Array | None = None
     ) -> Array:
-        stats = self.unmerged(weights, code, key)
-        if not self.symbolic:
-            return stats
-        return jnp.log(jax.nn.softmax(stats) @ jax.nn.one_hot(merged, len(merged)) + 1e-20)
+        """The channel's input."""
+        return self.unmerged(params, x, key)
 
     def sample(
-        self, weights: Bottleneck, merged: Array, code: Array, key: Array, progress: Array
+        self, params: BottleneckParams, merged: Array, x: Array, key: Array, progress: Array
     ) -> tuple[Array, Array]:
-        """In training: a code [n, width], or a direct port's symbols [n]; and the penalty [n]."""
-        if self.direct:
-            return merged[code], jnp.zeros(len(code))
-        stats = self.stats(weights, merged, code, key)
-        return self.channel.sample(key, stats, progress), self.channel.penalty(stats, weights.prior)
+        """In training: a code that gradients pass through, and what γ weighs, [n]."""
+        stats = self.stats(params, merged, x, key)
+        return self.channel.sample(key, stats, progress), self.channel.penalty(stats, params.prior)
 
-    def delivered(self, weights: Bottleneck, sampled: Array) -> Array:
+    def delivered(self, params: BottleneckParams, sampled: Array) -> Array:
         """Features for the head [n, FEATURES], from a code that `sample` drew."""
-        if self.direct:
-            return networks.look_up(weights.table, sampled)
-        return networks.project(sampled, weights.table)
+        return kernels.project(sampled, params.table)
 
-    def received(self, weights: Bottleneck, code: Array) -> Array:
+    @abc.abstractmethod
+    def emit(
+        self, params: BottleneckParams, merged: Array, x: Array, keys: Array
+    ) -> tuple[Array, Array | None]:
+        """After training: the finished code, and for a noisy one the stats it was drawn from."""
+
+    @abc.abstractmethod
+    def received(self, params: BottleneckParams, code: AnyArray) -> Tree:
         """Features for the head [n, FEATURES], from a finished code."""
-        return weights.table[code] if self.symbolic else code @ weights.table
+
+    @abc.abstractmethod
+    def rate(
+        self, params: BottleneckParams, code: Array, stats: Array, mean: Callable[[Array], Array]
+    ) -> Array | float:
+        """What γ weighs in validation, given the way to take a `mean` over examples."""
+
+
+class NoisyBottleneck(Bottleneck):
+    """The paper's: a Gaussian or Bernoulli code [n, width]."""
 
     def emit(
-        self, weights: Bottleneck, merged: Array, code: Array, keys: Array
+        self, params: BottleneckParams, merged: Array, x: Array, keys: Array
     ) -> tuple[Array, Array | None]:
-        """After training: symbols [n], or a code [n, width] and the stats it was drawn from."""
-        if self.direct:
-            return merged[code], None
-        stats = self.stats(weights, merged, code)
-        if self.symbolic:
-            return jnp.argmax(stats, axis=-1), None
+        stats = self.stats(params, merged, x)
         return jax.vmap(self.channel.emit)(keys, stats), stats
+
+    def received(self, params: BottleneckParams, code: AnyArray) -> Tree:
+        return code @ params.table
+
+    def rate(
+        self, params: BottleneckParams, code: Array, stats: Array, mean: Callable[[Array], Array]
+    ) -> Array | float:
+        return mean(self.channel.penalty(stats, params.prior))
+
+
+class DiscreteBottleneck(Bottleneck):
+    """An encoder picks one symbol for each example, [n]."""
+
+    def stats(
+        self, params: BottleneckParams, merged: Array, x: Array, key: Array | None = None
+    ) -> Array:
+        shares = jax.nn.softmax(self.unmerged(params, x, key))
+        return jnp.log(shares @ jax.nn.one_hot(merged, len(merged)) + 1e-20)
+
+    def emit(
+        self, params: BottleneckParams, merged: Array, x: Array, keys: Array
+    ) -> tuple[Array, Array | None]:
+        return jnp.argmax(self.stats(params, merged, x), axis=-1), None
+
+    def received(self, params: BottleneckParams, code: AnyArray) -> Tree:
+        return params.table[code]
+
+    def rate(
+        self, params: BottleneckParams, code: Array, stats: Array, mean: Callable[[Array], Array]
+    ) -> Array | float:
+        return jax.scipy.special.entr(mean(jax.nn.one_hot(code, self.channel.width))).sum()
+
+
+class CategoryBottleneck(DiscreteBottleneck):
+    """Each category starts as a symbol of its own, so only merging changes the code."""
+
+    def sample(
+        self, params: BottleneckParams, merged: Array, x: Array, key: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        return merged[x], jnp.zeros(len(x))
+
+    def delivered(self, params: BottleneckParams, sampled: Array) -> Array:
+        return kernels.look_up(params.table, sampled)
+
+    def emit(
+        self, params: BottleneckParams, merged: Array, x: Array, keys: Array
+    ) -> tuple[Array, Array | None]:
+        return merged[x], None
+
+    def rate(
+        self, params: BottleneckParams, code: Array, stats: Array, mean: Callable[[Array], Array]
+    ) -> Array | float:
+        return 0.0  # Training cannot change it.
+
+
+def build(
+    categories: int, shape: tuple[int, ...], network: nn.Module | None, channel: Channel
+) -> Bottleneck:
+    """The kind of bottleneck that these fields call for."""
+    if not isinstance(channel, Categorical):
+        return NoisyBottleneck(categories, shape, network, channel)
+    if network is None and categories <= channel.width:
+        return CategoryBottleneck(categories, shape, network, channel)
+    return DiscreteBottleneck(categories, shape, network, channel)
+
+
+def for_partition(
+    space: Field, network: nn.Module | None, channel: Channel | None = None, classes: int = 0
+) -> Bottleneck:
+    """With the defaults filled in, and enough symbols for a target of so many classes."""
+    symbols = symbols_for(classes, Categorical().width)
+    if space.categories:
+        symbols = space.width if space.width <= _MAX_SYMBOLS else symbols
+        return build(space.width, (), network, channel or Categorical(symbols))
+    network = networks.MLP((64, 64)) if network is None else network
+    return build(0, space.shape or (1,), network, channel or Categorical(symbols))
+
+
+def symbols_for(classes: int, least: int) -> int:
+    """The width of a code that has room for a target of so many classes."""
+    return min(max(least, 2 * classes), _MAX_SYMBOLS)

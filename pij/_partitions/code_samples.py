@@ -1,16 +1,17 @@
 """The partitions' codes as training data for the networks that read them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from jax import Array
 
+from pij._base.types import AnyArray, Tree
 from pij._inputs.examples import Examples
 from pij._inputs.view import View
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge, Partition
 
-_ENOUGH_EXAMPLES = 40_000
+_ENOUGH_EXAMPLES = 40_000  # The default networks have too few weights to memorise so many.
 _MAX_DRAWS = 8
 
 Views = dict[str, list[View]]
@@ -59,6 +60,8 @@ def for_each_seed(function: Callable[[np.ndarray], np.ndarray], code: np.ndarray
     return np.stack([function(draws) for draws in code])
 
 
-def pick(code: Any, source: Any, draw: Any, examples: Any) -> Any:
+def pick(
+    code: AnyArray, source: Array | int, draw: Array | int, examples: AnyArray | slice
+) -> Tree:
     """Some examples of one seed's code, in NumPy or inside a compiled program."""
     return code[source % code.shape[0], draw % code.shape[1], examples]

@@ -1,21 +1,19 @@
 """The state of the loop: frozen partitions, for several seeds."""
 
 import hashlib
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import jax
 import numpy as np
 from flax import struct
 
-from pij._base.seeds import read_seeds
+from pij._base.seeds import as_seeds
+from pij._base.types import ELSE
 from pij._engine import runs
 from pij._inputs.examples import BARE, TARGET, Examples
 from pij._inputs.fields import Field
 from pij._inputs.holdout import Past
-
-ELSE = "else"
 
 Codes = Mapping[str, np.ndarray]
 
@@ -66,11 +64,18 @@ def start(seeds: int | Iterable[int] = 5) -> Knowledge:
 
     Args:
         seeds: A count, which means the seeds 0, 1, 2 and so on, or a list of seeds.
+
+    Returns:
+        A `Knowledge` to pass to `learn` or `give`.
+
+    Example:
+        >>> pij.start(3)
+        Knowledge(partitions=[], seeds=[0, 1, 2])
     """
-    return Knowledge(read_seeds(seeds))
+    return Knowledge(as_seeds(seeds))
 
 
-def check(known: Any, step: str, needs_partitions: bool = True) -> None:
+def check(known: object, step: str, needs_partitions: bool = True) -> None:
     """Refuses anything but Knowledge that is ready for this step."""
     if not isinstance(known, Knowledge):
         raise ValueError(
@@ -84,7 +89,7 @@ def check(known: Any, step: str, needs_partitions: bool = True) -> None:
         )
 
 
-def check_name(known: Knowledge, name: Any) -> None:
+def check_name(known: Knowledge, name: object) -> None:
     """Refuses a name that a new partition cannot have."""
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"A partition's name must be some text, not {name!r}.")
@@ -104,7 +109,7 @@ def for_seeds(known: Knowledge, seeds: tuple[int, ...]) -> Knowledge:
     return runs.take(known, np.arange(len(seeds)) % len(known.seeds)).replace(seeds=seeds)
 
 
-def select(known: Knowledge, places: Any) -> Knowledge:
+def select(known: Knowledge, places: Sequence[int]) -> Knowledge:
     """`known` with the seeds at these places on its seed axis."""
     return runs.take(known, places).replace(seeds=tuple(known.seeds[place] for place in places))
 
@@ -126,11 +131,6 @@ def draw_codes(
 
 def of_seed(codes: Codes, index: int) -> dict[str, np.ndarray]:
     return {name: code[index % len(code)] for name, code in codes.items()}
-
-
-def stream(*purpose: Any) -> np.uint32:
-    """A number that sets one use of a seed apart from every other."""
-    return np.uint32(zlib.crc32(repr(purpose).encode()))
 
 
 def fingerprint(known: Knowledge) -> str:

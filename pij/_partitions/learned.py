@@ -1,9 +1,7 @@
-"""Learning a task's partition from x (He and Toyoizumi, Sec. 4.2)."""
+"""A partition that is a network's prediction from x (He and Toyoizumi, Sec. 4.2)."""
 
 import dataclasses
-import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,35 +10,34 @@ from flax import struct
 from jax import Array
 
 from pij import networks
-from pij._base import checks as options
+from pij._base.seeds import stream_for
+from pij._base.types import AnyArray, Tree
 from pij._engine import devices, runs
-from pij._engine.runs import Tree
 from pij._engine.train_loop import Run, Schedule, train
-from pij._inputs import examples as example_inputs
 from pij._inputs import targets
-from pij._inputs.examples import TARGET, Examples
-from pij._inputs.fields import Field, as_array
+from pij._inputs.examples import Examples, Rows
+from pij._inputs.fields import Field
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.scaling import Scaling
+from pij._inputs.targets import Target
 from pij._inputs.view import View, join
-from pij._partitions import knowledge
-from pij._partitions.knowledge import Codes, Knowledge
-from pij._partitions.rest import extend
+from pij._partitions.knowledge import Codes
 from pij.channels import categorical
 
+_PASSES = 25  # Over the rows. The best weights are kept, so too many cost only time.
 _WIDE = 256  # Inputs this wide are redundant enough for dropout to help.
 
 
-class _Task(struct.PyTreeNode):
+class _Learning(struct.PyTreeNode):
     """Predicts a target from x. Only training needs the last three arrays."""
 
     model: networks.Features = struct.field(pytree_node=False)
     widths: tuple[int, ...] = struct.field(pytree_node=False)
     shape: tuple[int, ...] = struct.field(pytree_node=False)
-    x: tuple[Any, ...]
-    y: Any = None
-    validation: Any = None
-    guess: Any = None
+    x: tuple[AnyArray, ...]
+    y: Tree = None
+    validation: Tree = None
+    guess: Tree = None
 
     def _batch(self, rows: Array) -> Array:
         return join(self.widths, self.x, rows).reshape(len(rows), *self.shape)
@@ -49,13 +46,13 @@ class _Task(struct.PyTreeNode):
         key = runs.key(run.seed, run.frozen)
         return networks.initialise(self.model, key, self._batch(self.validation[:1]))
 
-    def outputs(self, params: Tree, rows: Array) -> Any:
+    def outputs(self, params: Tree, rows: Array) -> Tree:
         return self.model.apply({"params": params}, self._batch(rows))
 
     def loss(
         self, params: Tree, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
-        outputs: Any = self.model.apply(
+        outputs: Tree = self.model.apply(
             {"params": params}, self._batch(rows), train=True, rngs={"dropout": key}
         )
         # A number is the mean of a Gaussian channel, whose best variance has a closed form.
@@ -93,12 +90,12 @@ class Learned(struct.PyTreeNode):
     def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
         view = runs.take(self.view, 0)
         view.check_units(examples.values)
-        task = _task(self.network, self.space, view, examples)
-        outputs = runs.map_rows(_Task.outputs, task, self.params, np.arange(examples.size))
+        learning = _learning(self.network, self.space, view, examples)
+        outputs = runs.map_rows(_Learning.outputs, learning, self.params, np.arange(examples.size))
         if self.scaling is None:
             return outputs.argmax(axis=-1).astype(np.int32)
         if self.noisy:
-            stream = int(knowledge.stream("code", self.space.name, draw))
+            stream = int(stream_for("code", self.space.name, draw))
             noise = [
                 np.random.RandomState([s, stream]).randn(*outputs.shape[1:]) for s in self.seed
             ]
@@ -106,98 +103,41 @@ class Learned(struct.PyTreeNode):
         return runs.take(self.scaling, 0).undo(outputs)
 
 
-def _task(network: nn.Module, space: Field, view: View, examples: Examples) -> _Task:
+def _learning(network: nn.Module, space: Field, view: View, examples: Examples) -> _Learning:
     model = networks.Features(network, space.width)
-    return _Task(model, view.widths, view.shape, view.standardise(examples.values))
+    return _Learning(model, view.widths, view.shape, view.standardise(examples.values))
 
 
-def learn(
-    known: Knowledge,
+def fit(
     name: str,
-    x: Any,
-    y: Any,
+    fields: Sequence[Field],
+    examples: Examples,
+    rows: Rows,
+    target: Target,
+    seeds: tuple[int, ...],
     *,
-    gamma: float = 0.0,
-    steps: int | None = None,
-    learning_rate: float | None = None,
-    network: nn.Module | None = None,
-    fields: Sequence[str] | None = None,
-    kinds: Mapping[str, str] | None = None,
-    groups: Any = None,
-    test: Any = None,
-    mask: Any = None,
-) -> Knowledge:
-    """Learns to predict `y` from `x`, and freezes the prediction as a partition.
-
-    The code is the predicted class or value and nothing more, so it holds as little else about x
-    as it can. If `known` has an "else", that is split again.
-
-    Args:
-        known: The partitions so far.
-        name: Of the new partition.
-        x: An array [n, ...], or a mapping of named arrays.
-        y: Classes [n], or numbers [n, ...].
-        gamma: Weight of the code's rate. For numbers it adds Gaussian noise, with γ / (1 + γ) of
-            the target's variance.
-        steps: Training steps. The default is about 25 passes over the rows.
-        learning_rate: Its peak. The default is 0.002.
-        network: A Flax module from a batch of standardised x to features.
-        fields: The fields of a mapping to learn from. The default is all of them.
-        kinds: "categorical", "continuous" or "pixels" for any field, or for "target".
-        groups: A label for each row. Rows that share one are all trained on or all held out.
-        test: A boolean mask of the test rows.
-        mask: For sets of objects, which slots of [n, objects, ...] are real, in `x` and `y`.
-    """
-    knowledge.check(known, "learn", needs_partitions=False)
-    knowledge.check_name(known, name)
-    options.check_weight("gamma", gamma)
-    options.check_steps(steps)
-    options.check_learning_rate(learning_rate)
-    networks.check_module("network", network)
-    examples = example_inputs.read(x, known._fields, kinds, mask)
-    used = _choose_fields(examples, fields)
-    rows = example_inputs.divide(examples, known._history, groups, test)
-    each = rows.per_example(examples)
-    if mask is not None:
-        y = example_inputs.real_objects(TARGET, as_array(TARGET, y), examples.mask)
-    target = targets.read(y, each, kinds)
-    for field in [*used, target.field]:
-        if field.doubt:
-            warnings.warn(field.doubt, stacklevel=2)
-
-    training = each.of(TRAIN)
-    view = View.fit(used, examples.values, training)
+    gamma: float,
+    steps: int | None,
+    learning_rate: float | None,
+    network: nn.Module | None,
+) -> Learned:
+    """Trains a network for each seed to predict the target from those fields of the examples."""
+    training, tested, count = rows.of(TRAIN), rows.of(TEST), len(seeds)
+    view = View.fit(fields, examples.values, training)
     if network is None:
         network = networks.MLP(dropout=0.2 * (target.categorical and sum(view.widths) >= _WIDE))
     space = dataclasses.replace(target.field, name=name, doubt=None, pixels=False)
-    task = _task(network, space, view, examples).replace(
-        y=target.values, validation=each.of(VALIDATION), guess=target.constant_guess(training)
+    learning = _learning(network, space, view, examples).replace(
+        y=target.values, validation=rows.of(VALIDATION), guess=target.constant_guess(training)
     )
-    task = devices.replicate(task)
-    count, seed, gamma = len(known.seeds), np.array(known.seeds, np.int32), float(gamma or 0)
-    run = Run(seed, np.full(count, gamma), np.full(count, knowledge.stream("learn", name)))
-    steps = steps or int(np.clip(25 * len(training) // 128, 1500, 12_000))
+    learning = devices.replicate(learning)
+    seed = np.array(seeds, np.int32)
+    run = Run(seed, np.full(count, gamma), np.full(count, stream_for("learn", name)))
+    steps = steps or int(np.clip(_PASSES * len(training) // Schedule.batch, 1500, 12_000))
     schedule = Schedule(steps, learning_rate=learning_rate or 2e-3, weight_decay=0.05, warm_up=0.05)
-    initial = runs.map_runs(_Task.initial, task, run)
-    params = train(task, initial, run, training, schedule, f"learn {name}").params
-
-    tested = each.of(TEST)
-    predictions = target.predictions(runs.map_rows(_Task.outputs, task, params, tested))
+    initial = runs.map_runs(_Learning.initial, learning, run)
+    params = train(learning, initial, run, training, schedule, f"learn {name}").params
+    predictions = target.predictions(runs.map_rows(_Learning.outputs, learning, params, tested))
     score = target.credits(predictions, tested).mean(axis=-1)
-    if score.min() <= target.chance(tested) + 0.01:
-        warnings.warn(
-            f"'{name}' is predicted no better than chance on the test rows ({target.metric} "
-            f"{score.min():.3f}), so its partition may not hold that concept.",
-            stacklevel=2,
-        )
     view, scaling = runs.repeat((view, target.scaling), count)
-    learned = Learned(space, network, gamma, seed, view, params, scaling, score)
-    return extend(known, learned, examples, rows)
-
-
-def _choose_fields(examples: Examples, names: Sequence[str] | None) -> list[Field]:
-    if names is None:
-        return list(examples.fields.values())
-    if isinstance(names, str) or not names or not set(names) <= set(examples.fields):
-        raise ValueError(f"fields= must list some of {list(examples.fields)}, not {names!r}.")
-    return [examples.fields[name] for name in names]
+    return Learned(space, network, gamma, seed, view, params, scaling, score)

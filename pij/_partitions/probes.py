@@ -6,7 +6,7 @@ continuous partition both terms take it to be Gaussian, so the figure is an esti
 """
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,18 +15,19 @@ from flax import struct
 from jax import Array
 
 from pij import networks
-from pij._base import pca as components
+from pij._base import pca
+from pij._base.sampling import spread_over
+from pij._base.seeds import stream_for
+from pij._base.types import ELSE, AnyArray, Tree
 from pij._base.uncertainty import Estimate, estimate
 from pij._engine import devices, runs
-from pij._engine.runs import Tree
 from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import targets
 from pij._inputs.examples import Rows
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
-from pij._inputs.view import join, spread_over
-from pij._partitions import code_samples as samples
-from pij._partitions import knowledge
-from pij._partitions.knowledge import ELSE, Knowledge
+from pij._inputs.view import join
+from pij._partitions import code_samples, knowledge
+from pij._partitions.knowledge import Knowledge
 
 _MAX_CATEGORIES = 256
 _MAX_COMPONENTS = 64
@@ -43,16 +44,18 @@ class Dependence(NamedTuple):
     Attributes:
         overlap: Found in the other named partitions together. Empty if there is only one.
         leak: Found in "else". Empty without it.
+        settled: Whether every probe had stopped improving when its steps ran out.
     """
 
     overlap: dict[str, Estimate]
     leak: dict[str, Estimate]
+    settled: bool = True
 
 
 class _Aim(NamedTuple):
-    source: Any
-    shown: Any
-    sought: Any
+    source: Tree
+    shown: Tree
+    sought: Tree
 
 
 class _Probing(struct.PyTreeNode):
@@ -60,25 +63,27 @@ class _Probing(struct.PyTreeNode):
 
     widths: tuple[int, ...] = struct.field(pytree_node=False)
     named: int = struct.field(pytree_node=False)
-    codes: tuple[Any, ...]
-    validation: Any
+    codes: tuple[AnyArray, ...]
+    validation: Tree
 
     @property
     def _model(self) -> networks.MLP:
         return networks.MLP((128, 128), sum(self.widths[: self.named]))
 
-    def _batch(self, aim: _Aim, draw: Any, rows: Array) -> tuple[Array, list[Array]]:
-        codes = [samples.pick(code, aim.source, draw, rows) for code in self.codes]
+    def _batch(self, aim: _Aim, draw: Array | int, rows: Array) -> tuple[Array, list[Array]]:
+        codes = [code_samples.pick(code, aim.source, draw, rows) for code in self.codes]
         shown = aim.shown[np.repeat(np.arange(len(codes)), self.widths)]
         return join(self.widths, codes, slice(None)) * shown[None], codes[: self.named]
 
-    def _apply(self, params: Tree, aim: _Aim, draw: Any, rows: Array) -> list[tuple[Array, Array]]:
+    def _apply(
+        self, params: Tree, aim: _Aim, draw: Array | int, rows: Array
+    ) -> list[tuple[Array, Array]]:
         inputs, truths = self._batch(aim, draw, rows)
-        outputs: Any = self._model.apply({"params": params}, inputs)
+        outputs: Tree = self._model.apply({"params": params}, inputs)
         parts = jnp.split(outputs, np.cumsum(self.widths)[: self.named - 1], axis=-1)
         return list(zip(parts, truths, strict=True))
 
-    def _loss(self, params: Tree, aim: _Aim, draw: Any, rows: Array) -> Array:
+    def _loss(self, params: Tree, aim: _Aim, draw: Array | int, rows: Array) -> Array:
         losses = [
             targets.loss(outputs, y).mean() * (y.shape[1] if y.ndim == 2 else 1)
             for outputs, y in self._apply(params, aim, draw, rows)
@@ -86,7 +91,7 @@ class _Probing(struct.PyTreeNode):
         return jnp.stack(losses)[aim.sought]
 
     def initial(self, run: Run) -> Tree:
-        key = runs.key(run.seed, knowledge.stream("probe"))
+        key = runs.key(run.seed, stream_for("probe"))
         return networks.initialise(self._model, key, jnp.zeros((1, sum(self.widths))))
 
     def loss(
@@ -98,23 +103,29 @@ class _Probing(struct.PyTreeNode):
     def validate(self, params: Tree, run: Run) -> Array:
         return self._loss(params, run.frozen, 0, self.validation)
 
-    def misses(self, mine: tuple[Tree, _Aim], rows: Array) -> Array:
+    def misses(self, run: tuple[Tree, _Aim], rows: Array) -> Array:
         """For the code sought: each row's log-loss in column 0, or its residuals."""
         misses = [
             y - outputs if y.ndim == 2 else targets.loss(outputs, y)[:, None]
-            for outputs, y in self._apply(*mine, 0, rows)
+            for outputs, y in self._apply(*run, 0, rows)
         ]
         width = max(miss.shape[1] for miss in misses)
         padded = [jnp.pad(miss, ((0, 0), (0, width - miss.shape[1]))) for miss in misses]
-        return jnp.stack(padded)[mine[1].sought]
+        return jnp.stack(padded)[run[1].sought]
+
+
+def quick_schedule(known: Knowledge) -> Schedule:
+    """For the probes that come with a reading."""
+    return _QUICK if len(knowledge.named(known)) <= _FEW_PARTITIONS else _BRIEF
 
 
 def dependence(
-    known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule | None = None
+    known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule
 ) -> Dependence:
-    """Probes for every named partition, given `samples.standardise` and each example's role."""
+    """Probes for every named partition, given standardised codes and each example's role."""
     names = [name for name in known.names if name != ELSE]
-    is_else = np.array([name == ELSE for name in known.names])
+    order = names + [ELSE] * (ELSE in known.names)
+    is_else = np.array([name == ELSE for name in order])
     wanted = {}
     for sought, name in enumerate(names):
         if len(names) > 1:
@@ -125,11 +136,9 @@ def dependence(
     if not wanted:
         return found
 
-    if schedule is None:
-        schedule = _QUICK if len(names) <= _FEW_PARTITIONS else _BRIEF
     training, tested = rows.of(TRAIN), spread_over(rows.of(TEST), _MAX_SCORED)
-    reduced = [_reduce(code, training) for code in codes.values()]
-    widths = [min(p.space.width, _MAX_CATEGORIES) for p in known._partitions]
+    reduced = [_reduce(codes[name], training) for name in order]
+    widths = [min(known.partitions[name].space.width, _MAX_CATEGORIES) for name in order]
     widths = [
         code.shape[3] if code.ndim == 4 else w for code, w in zip(reduced, widths, strict=True)
     ]
@@ -146,11 +155,11 @@ def dependence(
         ]
     )
     initial = runs.map_runs(_Probing.initial, probing, run)
-    params = train(probing, initial, run, training, schedule, "probe").params
+    params, _, settled = train(probing, initial, run, training, schedule, "probe")
     misses = runs.map_rows(_Probing.misses, probing, (params, run.frozen), tested)
     gains = np.stack(
         [
-            _gains(samples.pick(reduced[sought], source, 0, slice(None)), miss, tested)
+            _gains(code_samples.pick(reduced[sought], source, 0, slice(None)), miss, tested)
             for miss, source, sought in zip(
                 misses, run.frozen.source, run.frozen.sought, strict=True
             )
@@ -160,7 +169,7 @@ def dependence(
         gain = np.broadcast_to(gain, (len(known.seeds), len(tested)))
         mean, error = estimate(gain, rows.groups[tested])
         getattr(found, kind)[name] = Estimate(np.maximum(mean, 0.0), error)
-    return found
+    return found._replace(settled=bool(settled.all()))
 
 
 def _reduce(code: np.ndarray, training: np.ndarray) -> np.ndarray:
@@ -171,12 +180,12 @@ def _reduce(code: np.ndarray, training: np.ndarray) -> np.ndarray:
         return np.minimum(rank, _MAX_CATEGORIES - 1).astype(np.int32)[draws]
 
     def whitened(draws: np.ndarray) -> np.ndarray:
-        sample = draws[0, components.rows_to_fit(training, draws.shape[-1])]
+        sample = draws[0, pca.rows_to_fit(training, draws.shape[-1])]
         mean = sample.mean(axis=0)
-        transform = components.whitener(sample - mean, _MAX_COMPONENTS)
+        transform = pca.whitener(sample - mean, _MAX_COMPONENTS)
         return draws @ transform - mean @ transform
 
-    return samples.for_each_seed(commonest if code.ndim == 3 else whitened, code)
+    return code_samples.for_each_seed(commonest if code.ndim == 3 else whitened, code)
 
 
 def _gains(code: np.ndarray, misses: np.ndarray, tested: np.ndarray) -> np.ndarray:

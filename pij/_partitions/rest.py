@@ -1,36 +1,33 @@
 """Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
 
 import dataclasses
-import warnings
-from collections.abc import Mapping
-from typing import Any
 
 import flax.linen as nn
 import numpy as np
 from flax import struct
 
 from pij import networks
-from pij._base import checks as options
-from pij._base import pca as components
+from pij._base import checks, constants, pca
+from pij._base.sampling import shuffled, spread_over
+from pij._base.seeds import stream_for
+from pij._base.types import ELSE, Tree
 from pij._engine import devices, runs
-from pij._engine.runs import Tree
 from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import examples as example_inputs
 from pij._inputs.examples import Examples, Rows
 from pij._inputs.fields import Field
 from pij._inputs.holdout import TRAIN, VALIDATION
-from pij._inputs.view import View, join, shuffled, spread_over
-from pij._partitions import code_samples as samples
-from pij._partitions import knowledge
-from pij._partitions.adversary import WEIGHT
-from pij._partitions.autoencoder import COMPONENTS, Autoencoder, Frame, Side, Splitting, fit_frame
+from pij._inputs.view import View, join
+from pij._partitions import code_samples, knowledge
+from pij._partitions.autoencoder import Autoencoder, Frame, Side, Splitting, fit_frame
 from pij._partitions.given import Given
-from pij._partitions.knowledge import ELSE, Codes, Knowledge, Partition
-from pij.channels import Categorical, Channel, Gaussian
+from pij._partitions.knowledge import Codes, Knowledge, Partition
+from pij.channels import Categorical, Channel, Gaussian, check_channel
 
 MAX_CONTEXT = 4096
-_DEFAULT_UNITS = 32
+_DEFAULT_UNITS = 32  # More than the budget of nats can fill, so that γ sets the size of the code.
 _VALIDATION_ROWS = 2048
+_REBUILT_VALUES = 20_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,11 +44,11 @@ class Recipe:
     conditional: bool = True
 
     def __post_init__(self) -> None:
-        options.check_weight("gamma", self.gamma)
-        options.check_weight("adversary", self.adversary)
-        options.check_steps(self.steps)
-        options.check_learning_rate(self.learning_rate)
-        options.check_channel(self.channel)
+        checks.check_weight("gamma", self.gamma)
+        checks.check_weight("adversary", self.adversary)
+        checks.check_steps(self.steps)
+        checks.check_learning_rate(self.learning_rate)
+        check_channel(self.channel)
         networks.check_module("network", self.network)
         networks.check_module("decoder", self.decoder)
 
@@ -84,9 +81,9 @@ class Rest(struct.PyTreeNode):
         view = runs.take(self.view, 0)
         view.check_units(examples.values)
         x = view.standardise(examples.values)
-        mine = self.params, self.sides(earlier), self.seed
+        run = self.params, self.sides(earlier), self.seed
         code = runs.map_rows(
-            Splitting.encode, self.splitting(x, draw), mine, np.arange(examples.size)
+            Splitting.encode, self.splitting(x, draw), run, np.arange(examples.size)
         )
         return code.argmax(axis=-1).astype(np.int32) if self.space.categories else code
 
@@ -96,15 +93,15 @@ class Rest(struct.PyTreeNode):
         if self.space.categories:
             code = np.eye(self.channel.width)[code]
         code = np.broadcast_to(code.astype(np.float32), (len(self.seed), *code.shape[1:]))
-        mine = self.params, self.sides(codes), code
-        return runs.map_rows(Splitting.decode, self.splitting(()), mine, np.arange(code.shape[1]))
+        run = self.params, self.sides(codes), code
+        return runs.map_rows(Splitting.decode, self.splitting(()), run, np.arange(code.shape[1]))
 
     def splitting(self, x: tuple[np.ndarray, ...], purpose: int | str = 0) -> Splitting:
         recipe = self.recipe
-        weight = WEIGHT if recipe.adversary is None else float(recipe.adversary)
+        weight = constants.ADVERSARY_WEIGHT if recipe.adversary is None else float(recipe.adversary)
         weight *= recipe.conditional
         model = Autoencoder(self.channel, self.view.shape, recipe.network, recipe.decoder, weight)
-        stream = knowledge.stream(ELSE, [field.name for field in self.context.fields], purpose)
+        stream = stream_for(ELSE, [field.name for field in self.context.fields], purpose)
         return Splitting(
             model, self.view.widths, self.context.widths, recipe.conditional, x, stream
         )
@@ -124,58 +121,6 @@ def code_space(name: str, channel: Channel) -> Field:
     if isinstance(channel, Categorical):
         return Field(name, (), tuple(range(channel.width)))
     return Field(name, (channel.width,))
-
-
-def split(
-    known: Knowledge,
-    x: Any,
-    *,
-    gamma: float | None = None,
-    adversary: float | None = None,
-    steps: int | None = None,
-    learning_rate: float | None = None,
-    channel: Channel | None = None,
-    network: nn.Module | None = None,
-    decoder: nn.Module | None = None,
-    conditional: bool = True,
-    kinds: Mapping[str, str] | None = None,
-    groups: Any = None,
-    test: Any = None,
-    mask: Any = None,
-) -> Knowledge:
-    """Adds the partition "else": the least that the others need beside them to rebuild `x`.
-
-    Fields of `x` that are partitions themselves are left out. An earlier "else" is replaced.
-
-    Args:
-        known: At least one named partition.
-        x: An array [n, ...], or a mapping of named arrays.
-        gamma: Weight of the rate against the share of x's variance that is lost. Lower keeps more
-            of x and leaks more. The default is set from the spectrum of x.
-        adversary: The extra price of a leaked nat, in units of `gamma`. The default is 6, and 0
-            gives the paper's loss.
-        steps: Training steps.
-        learning_rate: Its peak. The default, 0.005, is too high for deep networks of your own.
-        channel: The code. The default is Gaussian, with up to 32 units.
-        network: A Flax module from a batch of standardised x to features.
-        decoder: A Flax module from features [batch, 256] to standardised x.
-        conditional: False hides the named codes from the auto-encoder, so that "else" holds them
-            too. That is the control for the split itself (Sec. 8.7).
-        kinds: "categorical", "continuous" or "pixels" for any field, in place of a guess.
-        groups: A label for each row. Rows that share one are all trained on or all held out.
-        test: A boolean mask of the test rows.
-        mask: For sets of objects, which slots of [n, objects, ...] are real.
-    """
-    knowledge.check(known, "split")
-    recipe = Recipe(
-        gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
-    )
-    examples = example_inputs.read(x, known._fields, kinds, mask)
-    for field in examples.fields.values():
-        if field.doubt and field not in known._fields:
-            warnings.warn(field.doubt, stacklevel=2)
-    rows = example_inputs.divide(examples, known._history, groups, test)
-    return extend(known, None, examples, rows, recipe)
 
 
 def extend(
@@ -221,15 +166,15 @@ def _train_rest(
     training = rows.of(TRAIN)
     view = View.fit(fields, examples.values, training)
     x = view.standardise(examples.values)
-    codes = samples.draw(partitions, examples)
-    sample = components.rows_to_fit(training, sum(view.widths) + context_width)
+    codes = code_samples.draw(partitions, examples)
+    sample = pca.rows_to_fit(training, sum(view.widths) + context_width)
     x_sample = join(view.widths, x, sample)
     contexts, frames = [], []
     for index in range(len(seeds)):
-        mine = runs.take(knowledge.of_seed(codes, index), 0)
-        context = View.fit(spaces, mine, training)
+        first_draw = runs.take(knowledge.of_seed(codes, index), 0)
+        context = View.fit(spaces, first_draw, training)
         contexts.append(context)
-        shown = join(context.widths, context.standardise(mine), sample)
+        shown = join(context.widths, context.standardise(first_draw), sample)
         frames.append(fit_frame(x_sample, shown if recipe.conditional else 0 * shown))
 
     frame = runs.stack(frames)
@@ -246,10 +191,36 @@ def _train_rest(
     validation = shuffled(spread_over(rows.of(VALIDATION), _VALIDATION_ROWS))
     splitting = devices.replicate(rest.splitting(x, "train").replace(validation=validation))
     run = Run(rest.seed, rest.gamma, rest.sides(codes, with_draws=True))
-    least = 6000 if sum(view.widths) > COMPONENTS else 3000
+    least = 6000 if sum(view.widths) > constants.SPLIT_COMPONENTS else 3000
     steps = recipe.steps or int(np.clip(len(training) // 5, least, 2 * least))
+    # Few rows are learned by heart without decay, and many need none.
     decay = 0.1 * min(5000 / len(training), 1.0)
     rate = recipe.learning_rate or 5e-3
     schedule = Schedule(steps, learning_rate=rate, weight_decay=decay, warm_up=0.02)
     initial = runs.map_runs(Splitting.initial, splitting, run)
     return rest.replace(params=train(splitting, initial, run, training, schedule, "split").params)
+
+
+def retention(
+    known: Knowledge, examples: Examples, tested: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """`Audit.retention` and `Audit.mse` of those examples."""
+    rest = known.partitions[ELSE]
+    view = runs.take(rest.view, 0)
+    tested = spread_over(tested, max(_REBUILT_VALUES // sum(view.widths), 200))
+    values = {name: array[tested] for name, array in examples.values.items()}
+    x = join(view.widths, view.standardise(values), slice(None))
+    codes = knowledge.draw_codes(known._partitions, Examples(examples.fields, values, None))
+    errors = np.mean((rest.rebuild(codes) - x) ** 2, axis=1, dtype=np.float64)
+    kept = 1 - errors.sum(axis=1) / max(x.var(axis=0, dtype=np.float64).sum(), 1e-12)
+    parts = np.split(errors, np.cumsum(view.widths)[:-1], axis=1)
+    squares = [part * s.scale**2 for part, s in zip(parts, view.scalings, strict=True) if s]
+    return kept, np.concatenate(squares, axis=1).mean(axis=1) if squares else None
+
+
+def with_rest(known: Knowledge, rest: Rest | None, seeds: tuple[int, ...]) -> Knowledge:
+    """`known`, or with another "else" for each of these seeds in place of its own."""
+    if rest is None:
+        return known
+    known = knowledge.for_seeds(known, seeds)
+    return known.replace(_partitions=(*knowledge.named(known), rest))

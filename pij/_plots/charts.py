@@ -1,17 +1,12 @@
 """Figures of readings and rankings. They use no pyplot, so they need no display."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pij._partitions.knowledge import ELSE
-from pij._readings.reading import Reading
-
-if TYPE_CHECKING:
-    from pij.infoexplain import Ranking
+from pij._base.types import ELSE
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _NAMED, _REST, _CONTROL = "#56b4e9", "#e69f00", "#bbbbbb"
@@ -21,36 +16,40 @@ _MOST_IN_CURVE = 20
 METRICS = {"accuracy": "accuracy", "r2": "R²"}
 
 
-def bars(reading: Reading) -> Figure:
-    """Nats from each partition: a bar for the mean, and a dot for each seed."""
-    colours = [_REST if name == ELSE else _NAMED for name in reading.nats]
-    figure, axes = _bars(reading.nats, colours)
+def bars(nats: Mapping[str, np.ndarray]) -> Figure:
+    """Nats from each partition, [seeds]: a bar for the mean, and a dot for each seed."""
+    figure, axes = _bars(nats, [_REST if name == ELSE else _NAMED for name in nats])
     axes.set_xlim(0, max(axes.get_xlim()[1], 0.1))
     axes.set_xlabel("nats drawn (bar: mean; dot: one seed)")
     return figure
 
 
-def curve(reading: Reading) -> Figure:
-    """The score against the information, and beneath it the partitions in order of entry."""
-    swept, names = reading.curve, reading.curve.order()[:_MOST_IN_CURVE]
-    total = np.sum(list(swept.nats.values()), axis=0)
+def curve(
+    nats: Mapping[str, np.ndarray],
+    order: Sequence[str],
+    scores: np.ndarray,
+    chosen: np.ndarray,
+    metric: str,
+) -> Figure:
+    """The score against the information, and beneath it the partitions in that order.
+
+    Each array is [seeds, points], and `chosen` marks each seed's reading.
+    """
+    names = order[:_MOST_IN_CURVE]
+    total = np.sum(list(nats.values()), axis=0)
     heights = 2.0, 0.3 + 0.26 * len(names)
     figure = Figure(figsize=(_WIDTH, 0.9 + sum(heights)), layout="constrained")
     above, below = figure.subplots(2, sharex=True, height_ratios=heights)
-    for nats, score, gammas, chosen in zip(
-        total, swept.score, swept.gamma, reading.gamma, strict=True
-    ):
-        rising = np.argsort(nats, kind="stable")
-        above.plot(nats[rising], score[rising], ".-", color="#0072b2", lw=1, alpha=0.7)
-        above.plot(
-            nats[gammas == chosen], score[gammas == chosen], "o", color="k", mfc="none", ms=9
-        )
-    above.set_ylabel(f"validation {METRICS[reading.metric]}")
+    for cost, score, mark in zip(total, scores, chosen, strict=True):
+        rising = np.argsort(cost, kind="stable")
+        above.plot(cost[rising], score[rising], ".-", color="#0072b2", lw=1, alpha=0.7)
+        above.plot(cost[mark], score[mark], "o", color="k", mfc="none", ms=9)
+    above.set_ylabel(f"validation {METRICS[metric]}")
     above.set_title("line: one seed; ring: its reading", fontsize=9, loc="right")
-    most = max(np.max(list(swept.nats.values())), 1e-9)
+    most = max(np.max(list(nats.values())), 1e-9)
     for position, name in enumerate(names):
         below.axhline(position, color="#eeeeee", zorder=0)
-        colour, sizes = _REST if name == ELSE else "#0072b2", 130 * swept.nats[name] / most
+        colour, sizes = _REST if name == ELSE else "#0072b2", 130 * nats[name] / most
         below.scatter(total, np.full(total.shape, position), sizes, colour, alpha=0.5, lw=0)
     _label_rows(below, names)
     below.set_xlabel("nats from all partitions (area: from that one)")
@@ -58,20 +57,17 @@ def curve(reading: Reading) -> Figure:
     return figure
 
 
-def ranking(ranked: "Ranking", decoder: str) -> Figure:
-    """The explanations' scores, above ability and the controls that belong to none of them."""
-    order = ranked.order[decoder]
-    shared = [
-        n
-        for n in ranked.scores
-        if n not in order and not n.startswith(tuple(f"{e}: " for e in order))
-    ]
-    scores = {name: ranked.scores[name][decoder] for name in [*order, *shared]}
-    colours = [_NAMED] * len(order) + [_CONTROL] * len(shared)
-    figure, axes = _bars({name: score.test for name, score in scores.items()}, colours)
-    for position, score in enumerate(scores.values()):
-        axes.plot(score.interval, [position] * 2, "k", lw=1, clip_on=False)
-    axes.axvline(ranked.chance, color="k", ls=":")
+def ranking(
+    scores: Mapping[str, np.ndarray],
+    intervals: Sequence[tuple[float, float]],
+    ranked: int,
+    chance: float,
+) -> Figure:
+    """Scores [seeds] with their intervals. Those after the first `ranked` are controls."""
+    figure, axes = _bars(scores, [_NAMED] * ranked + [_CONTROL] * (len(scores) - ranked))
+    for position, interval in enumerate(intervals):
+        axes.plot(interval, [position] * 2, "k", lw=1, clip_on=False)
+    axes.axvline(chance, color="k", ls=":")
     axes.set(xlim=(0, 1), xlabel="agreement with the model on held-out rows")
     figure.suptitle("dot: one seed; line: 95% interval; dotted: chance", fontsize=9)
     return figure
@@ -88,7 +84,7 @@ def images(rows: dict[str, np.ndarray]) -> Figure:
     return figure
 
 
-def _bars(values: dict[str, np.ndarray], colours: list[str]) -> tuple[Figure, Axes]:
+def _bars(values: Mapping[str, np.ndarray], colours: list[str]) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(_WIDTH, 0.9 + 0.3 * len(values)), layout="constrained")
     axes = figure.subplots()
     for position, (each, colour) in enumerate(zip(values.values(), colours, strict=True)):

@@ -9,8 +9,8 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from pij._base import formatting as text
-from pij._plots import charts as figures
+from pij._base import formatting
+from pij._plots import charts
 
 
 def _data_url(figure: Figure) -> str:
@@ -28,12 +28,10 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(
     data_url=_data_url,
-    summary=text.summary,
-    bars=figures.bars,
-    curve=figures.curve,
-    metric=figures.METRICS.get,
+    summary=formatting.summary,
+    metric=charts.METRICS.get,
 )
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(template).render(**values)

@@ -10,11 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._base import constants
 from pij.information import entropy
-
-_FLOOR = 1e-7
-_SHARPEN_LOSS = 0.25
-_SHARPEN_REGRET = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +114,9 @@ def loss(evidence: Evidence, predictions: np.ndarray, rows: np.ndarray) -> np.nd
     """The loss of predictions [rows, options, width] -> [rows, options]."""
     truth = evidence.truth[rows, None]
     if evidence.categorical:
-        return -(truth * np.log(predictions + _FLOOR)).sum(axis=-1, dtype=np.float64)
+        return -(truth * np.log(predictions + constants.LEAST_PROBABILITY)).sum(
+            axis=-1, dtype=np.float64
+        )
     return ((predictions - truth) ** 2).mean(axis=-1, dtype=np.float64) / 2
 
 
@@ -149,12 +148,12 @@ def sharpen(evidence: Evidence, stage: Stage, worst_loss: float) -> Stage:
         worst_loss: The loss with all symbols merged.
     """
     state = _Groups(evidence, stage.groups)
-    limit = stage.loss + _SHARPEN_LOSS * (worst_loss - stage.loss)
+    limit = stage.loss + constants.SHARPEN_LOSS * (worst_loss - stage.loss)
     whole = state.sums.sum(axis=1).argmax(axis=-1)
     rows = np.arange(len(whole))
     own = evidence.predictions[rows, evidence.symbols]
     # The accuracy that the code adds, as the head expects it. Labels would make it far noisier.
-    allowed = _SHARPEN_REGRET * np.mean(own.max(axis=-1) - own[rows, whole])
+    allowed = constants.SHARPEN_ACCURACY * np.mean(own.max(axis=-1) - own[rows, whole])
     while len(state.alive) > 2:
         misses = np.zeros((len(state.alive),) * 2)
         for i, group in enumerate(state.alive):

@@ -1,49 +1,24 @@
 """The result of interpreting a task."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pij._base import formatting as text
+from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.seeds import place_of
-from pij._inputs.holdout import Past
+from pij._base.types import Json
 from pij._partitions.knowledge import Knowledge
-from pij._solvers.network.effects import Example, Record, explain
-from pij._solvers.network.fitted import Solution
+from pij._readings.curve import Curve
+from pij._readings.example import Example, explain
+from pij._readings.solution import Predictor, Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
-_NOT_JSON = ("codes", "questions", "used_rows", "known", "_solution", "_record", "_history")
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Curve:
-    """The sweep, on the validation rows. Each array is [seeds, points], by rising γ.
-
-    The last point is at infinite γ, where no information passes.
-    """
-
-    gamma: np.ndarray
-    nats: dict[str, np.ndarray]
-    score: np.ndarray
-    loss: np.ndarray
-
-    def order(self) -> list[str]:
-        """The partitions in the order in which they come in as γ falls, over all seeds.
-
-        One has come in once it passes a tenth of the most that it ever does.
-        """
-
-        def earliness(name: str) -> tuple[float, float]:
-            nats = self.nats[name]
-            is_in = nats > np.maximum(nats.max(axis=1, keepdims=True) / 10, 0.01)
-            return is_in.sum(), nats.sum()
-
-        return sorted(self.nats, key=earliness, reverse=True)
+_NOT_JSON = ("codes", "questions", "used_rows", "known", "_record", "_predictor")
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -115,26 +90,21 @@ class Reading:
     codes: dict[str, np.ndarray]
     questions: np.ndarray | None
     known: Knowledge
-    _solution: Solution
     _record: Record
-    _history: tuple[Past, ...]
+    _predictor: Predictor | None
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
     used_rows: np.ndarray | None = None
     distinctions: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """Plain JSON, without the per-example codes. An infinite γ is null."""
         names = [f.name for f in dataclasses.fields(self) if f.name not in _NOT_JSON]
-        return {"format": FORMAT} | {name: text.plain(getattr(self, name)) for name in names}
+        return {"format": FORMAT} | {name: formatting.plain(getattr(self, name)) for name in names}
 
     def figures(self) -> dict[str, "Figure"]:
         """The Matplotlib figures "bars" and "curve". Their `savefig` writes PNG or SVG."""
-        from pij._plots import (
-            charts as figures,  # Late, so that `import pij` loads no plotting code.
-        )
-
-        return {"bars": figures.bars(self), "curve": figures.curve(self)}
+        return {"bars": self._bars(), "curve": self._curve()}
 
     def mistakes(self, seed: int | None = None) -> np.ndarray:
         """The test rows whose class a seed gets wrong, the surest first. The default is the first.
@@ -145,7 +115,19 @@ class Reading:
 
     def example(self, row: int, seed: int | None = None) -> Example:
         """How a seed answers one row or question: the codes, and what each did to the answer."""
-        return explain(self._solution, self._record, self.codes, row, place_of(seed, self.seeds))
+        place = place_of(seed, self.seeds)
+        return explain(predictor_of(self), self._record, self.codes, row, place, self.seeds[place])
+
+    def _bars(self) -> "Figure":
+        from pij._plots import charts  # Late, so that `import pij` loads no plotting code.
+
+        return charts.bars(self.nats)
+
+    def _curve(self) -> "Figure":
+        from pij._plots import charts
+
+        curve, chosen = self.curve, self.curve.gamma == self.gamma[:, None]
+        return charts.curve(curve.nats, curve.order(), curve.score, chosen, self.metric)
 
     def _lines(self) -> list[tuple[str, np.ndarray]]:
         lines = [(f"nats from {name}", nats) for name, nats in self.nats.items()]
@@ -157,14 +139,20 @@ class Reading:
     def __repr__(self) -> str:
         return "\n".join(
             [
-                *([text.accounts(self.columns, self.notes), ""] if self.columns else []),
-                text.table(self.seeds, self._lines()),
+                *([formatting.accounts(self.columns, self.notes), ""] if self.columns else []),
+                formatting.table(self.seeds, self._lines()),
                 f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}",
                 *(f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings),
             ]
         )
 
     def _repr_html_(self) -> str:
-        from pij._plots import html as page
+        from pij._plots import html
 
-        return page.render("reading.html", reading=self)
+        return html.render("reading.html", reading=self)
+
+
+def predictor_of(reading: Reading) -> Predictor:
+    if reading._predictor is None:
+        raise ValueError("This reading kept no fitted model, so it cannot answer for any row.")
+    return reading._predictor

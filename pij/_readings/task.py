@@ -1,58 +1,49 @@
-"""One task to be read, as the stages of `interpret` share it."""
+"""One task to be read: its rows, its target and its seeds."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pij._base.sampling import spread_over
 from pij._base.uncertainty import Estimate, estimate
-from pij._engine import runs
-from pij._engine.runs import Tree
-from pij._engine.train_loop import Objective, Run, Schedule, Trained, train
 from pij._inputs import targets
 from pij._inputs.examples import TARGET, Examples, Rows
 from pij._inputs.fields import Field
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
-from pij._inputs.multiple_choice import MultipleChoice, Questions, draw
+from pij._inputs.layout import Layout
+from pij._inputs.multiple_choice import MultipleChoice, draw
 from pij._inputs.targets import Target
-from pij._inputs.view import spread_over
 
-_MAX_VALIDATION_ROWS = 8192
-_SLOTS_A_BLOCK = 1_000_000
-
-
-class Predictions(NamedTuple):
-    """Calibrated class probabilities or standardised numbers, [runs, rows, width].
-
-    Attributes:
-        confidence: The factor on each run's outputs that calibrated them.
-    """
-
-    validation: np.ndarray
-    test: np.ndarray
-    confidence: np.ndarray
+_MAX_VALIDATION_ROWS = 8192  # Every point of a sweep keeps a prediction for each.
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem:
-    """The rows, the target and the seeds.
+class Task:
+    """What a solver is asked to predict.
 
     Attributes:
-        rows: Those of the task: the rows of x, or for multiple choice the questions.
+        rows: The role and group of each row of the task: a row of x, or a question.
         seeds: The seed of each reading, shape [seeds].
-        task: Its place among the tasks that are read together, which differ only in their targets.
+        division: The role and group of each row of x.
+        sources: The same, with the pools of any questions in place of the groups.
+        outcomes: A number for each row of x that rises with the target. It orders a code's symbols.
+        index: Its place among the tasks that are read together, which differ only in their targets.
         most_outputs: What the widest of those tasks needs from the head that they share.
         earlier_guess: Stands for `guess` where no row trains.
     """
 
     examples: Examples
+    layout: Layout
     rows: Rows
     target: Target
     seeds: np.ndarray
-    questions: Questions | None = None
-    task: int = 0
+    division: Rows
+    sources: Rows
+    outcomes: np.ndarray
+    index: int = 0
     most_outputs: int = 0
     earlier_guess: np.ndarray | None = None
 
@@ -61,49 +52,32 @@ class Problem:
         cls,
         examples: Examples,
         rows: Rows,
-        y: Any,
-        seeds: np.ndarray,
-        kinds: Mapping[str, str] | None,
+        y: ArrayLike | MultipleChoice | Target,
+        seeds: tuple[int, ...],
+        kinds: Mapping[str, str] | None = None,
         beside: str = "x",
-    ) -> "Problem":
+    ) -> "Task":
         """Checks `y` against the divided rows of x, which errors call `beside`."""
-        if not isinstance(y, MultipleChoice):
-            return cls(examples, rows, targets.read(y, rows, kinds, beside), seeds)
-        asked = draw(y, rows)
-        target = Target(Field(TARGET, (), tuple(range(y.options))), asked.answers, None)
-        return cls(examples, asked.rows, target, seeds, asked)
+        each_seed = np.array(seeds, np.int32)
+        if isinstance(y, MultipleChoice):
+            asked = draw(y, rows)
+            target = Target(Field(TARGET, (), tuple(range(y.options))), asked.answers, None)
+            layout = Layout(examples.size, examples.mask, asked.members)
+            return cls(
+                examples, layout, asked.rows, target, each_seed, rows, asked.sources, asked.matches
+            )
+        target = y if isinstance(y, Target) else targets.as_target(y, rows, kinds, beside)
+        outcomes = target.values.reshape(examples.rows, -1)[:, 0]
+        layout = Layout(examples.size, examples.mask)
+        return cls(examples, layout, rows, target, each_seed, rows, rows, outcomes)
 
     @property
     def outputs(self) -> int:
         return max(self.most_outputs, self.target.field.width)
 
-    @property
-    def in_sets(self) -> bool:
-        """Whether a row shows more than one example."""
-        return self.examples.mask is not None or self.questions is not None
-
     @functools.cached_property
     def example_rows(self) -> Rows:
-        return (self.questions.sources if self.questions else self.rows).per_example(self.examples)
-
-    @functools.cached_property
-    def shown(self) -> np.ndarray:
-        """How many rows show each example."""
-        if self.questions is None:
-            return np.ones(self.examples.size)
-        times = np.bincount(self.questions.members.ravel(), minlength=self.examples.rows)
-        return times[self.examples.owner] * 1.0
-
-    @property
-    def slots(self) -> int:
-        """How many examples a row has room for."""
-        objects = 1 if self.examples.mask is None else self.examples.mask[0].size
-        return objects * (self.questions.members.shape[1] if self.questions else 1)
-
-    @property
-    def objects(self) -> float:
-        """How many examples a row shows, on average."""
-        return float(self.shown.sum() / len(self.rows.roles))
+        return self.sources.per_example(self.examples)
 
     @functools.cached_property
     def training(self) -> np.ndarray:
@@ -133,52 +107,15 @@ class Problem:
         """The loss of that guess on the validation rows, kept above zero to serve as a scale."""
         return max(float(self.target.losses(self.guess, self.validation).mean()), 1e-4)
 
-    def answers(
-        self, outputs: Callable[..., Tree], reader: Tree, mine: Tree, rows: np.ndarray
-    ) -> np.ndarray:
-        """`outputs(reader, run, rows)` for each of `mine`, [runs, rows, width]."""
-        if self.questions is None:
-            return runs.map_rows(outputs, reader, mine, rows)
-        # Questions share their examples, so a large block costs little more than a small one.
-        block = int(np.clip(_SLOTS_A_BLOCK // self.slots, 1, len(self.test)))
-        return runs.map_rows(outputs, reader, mine, rows, block)
+    def score(self, on_test: np.ndarray) -> np.ndarray:
+        """The accuracy or R² of predictions [..., test rows, width]."""
+        return self.target.credits(on_test, self.test).mean(axis=-1)
 
-    def confidence(self, on_validation: np.ndarray) -> np.ndarray:
-        """For each run's outputs [runs, rows, width], the factor that those rows warrant."""
-        factors = [self.target.confidence(one, self.validation) for one in on_validation]
-        return np.array(factors, np.float32)
-
-    def calibrate(self, confidence: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        return self.target.predictions(outputs * confidence[:, None, None])
-
-    def predictions(self, outputs: Callable[..., Tree], reader: Tree, mine: Tree) -> Predictions:
-        """The `answers` on the validation and the test rows, calibrated."""
-        parts = [self.answers(outputs, reader, mine, r) for r in (self.validation, self.test)]
-        confidence = self.confidence(parts[0])
-        on_validation, on_test = (self.calibrate(confidence, part) for part in parts)
-        return Predictions(on_validation, on_test, confidence)
+    def chance(self, closed: np.ndarray) -> float:
+        """The best score with no information, given the test predictions that had none."""
+        return max(self.target.chance(self.test), float(self.score(closed).mean()))
 
     def advantage(self, better: np.ndarray, worse: np.ndarray, rows: np.ndarray) -> Estimate:
         """By how much one set of predictions has a lower loss than another on the same rows."""
         gains = self.target.losses(worse, rows) - self.target.losses(better, rows)
         return estimate(gains, self.rows.groups[rows])
-
-
-def train_together(
-    objective: Objective,
-    problems: Sequence[Problem],
-    starts: Sequence[tuple[Tree, Run]],
-    schedule: Schedule,
-    label: str,
-    room: int = 0,
-) -> list[Trained]:
-    """Trains each problem's weights and runs, all on one run axis.
-
-    The schedule's thresholds are shares of a problem's `ignorant_loss`.
-    """
-    sizes = [len(run.seed) for _, run in starts]
-    scale = np.repeat([problem.ignorant_loss for problem in problems], sizes)
-    params, run = runs.concatenate(starts)
-    trained = train(objective, params, run, problems[0].training, schedule, label, scale, room)
-    ends = np.cumsum(sizes)
-    return [runs.take(trained, slice(end - n, end)) for n, end in zip(sizes, ends, strict=True)]

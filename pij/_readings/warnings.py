@@ -1,185 +1,170 @@
-"""The checks that a reading makes on itself. Each yields its reasons for doubt."""
+"""The checks that a reading makes on itself. They need only arrays, and each yields its doubts."""
 
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pij._base import formatting as text
-from pij._base.doubt import Doubt
+from pij._base import formatting
+from pij._base.doubt import Doubt, with_remedies
+from pij._base.types import ELSE
 from pij._base.uncertainty import estimate
-from pij._inputs import holdout as division
-from pij._partitions.knowledge import ELSE
+from pij._inputs import holdout
+from pij._inputs.fields import Field
 from pij._partitions.probes import Dependence
-from pij._readings.reading import Reading
-from pij._readings.task import Predictions, Problem
-from pij._solvers.network.ceiling import Fit
+from pij._readings.solution import Answers, Solution
+from pij._readings.task import Task
 
 _MOST_NAMED = 4
+# A reading may give up its tolerance on purpose, so a shortfall counts from 2.5 times that.
+_SHORTFALL_FOR_CLASSES, _SHORTFALL_FOR_NUMBERS = 0.025, 0.1
+_LOST_SHARE = 0.1  # Two fits of one task differ by a few percent of their gain anyway.
+_NOTABLE_NATS = 0.1  # A seventh of a bit. It is also the leak that He and Toyoizumi accept.
+_SHARED_NATS = 0.05  # Half of that, since what two partitions share can move from one to the other.
+_FEW_TEST_ROWS = 100  # With fewer, the 95% interval of an accuracy can pass ± 10 points.
+_FEW_ROWS_OF_A_KIND = 20  # With fewer, about three are left to validate and three to test.
 
 
-@dataclasses.dataclass(frozen=True)
-class Findings:
-    """A reading that has no warnings yet, and the evidence behind it.
-
-    Attributes:
-        flags: Whether advice names the command's flags, or else Python's arguments.
-    """
-
-    reading: Reading
-    problem: Problem
-    chosen: Predictions
-    closed: Predictions
-    ceiling: Fit
-    raw: Fit | None
-    dependence: Dependence
-    flags: bool = False
-
-    def advice(self, in_python: str, in_flags: str) -> str:
-        return in_flags if self.flags else in_python
-
-    def seeds(self, where: np.ndarray) -> str:
-        seeds = self.problem.seeds[where].tolist()
-        if where.all():
-            return "every seed" if len(seeds) > 1 else f"seed {seeds[0]}"
-        return f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-
-    @property
-    def drew_nothing(self) -> np.ndarray:
-        return np.isinf(self.reading.gamma)
-
-
-def doubts(findings: Findings) -> list[Doubt]:
-    checks = [
-        _unpredictable,
-        _below_ceiling,
-        _split_lost,
-        _seeds_disagree,
-        _dependent,
-        _few_rows,
-        _unsettled,
-        _loose_bounds,
-        _repeated_rows,
-        _doubtful_kinds,
+def doubts(task: Task, solution: Solution, spaces: Sequence[Field]) -> list[Doubt]:
+    """Every reason to doubt a solution, given what each partition's values can be."""
+    answers = solution.answers
+    return [
+        *_unpredictable(task, answers, solution.gamma),
+        *_below_ceiling(task, answers),
+        *_split_lost(task, answers, auxiliary=solution.rest is not None),
+        *_seeds_disagree(task, answers),
+        *_dependent(solution.dependence),
+        *_few_rows(task, spaces),
+        *_unsettled(task, answers, solution.dependence),
+        *_loose_bounds(answers),
+        *_repeated_rows(task),
+        *_doubtful_kinds(task),
     ]
-    return [doubt for check in checks for doubt in check(findings)]
 
 
-def _unpredictable(f: Findings) -> Iterator[Doubt]:
-    gain = f.problem.advantage(f.chosen.test, f.closed.test, f.problem.test)
-    useless = f.problem.advantage(f.ceiling.predictions.test, f.closed.test, f.problem.test)
-    failed = f.drew_nothing | ((gain.mean <= 0) & (useless.mean <= 0))
+def _seeds(task: Task, where: np.ndarray) -> str:
+    seeds = task.seeds[where].tolist()
+    if where.all():
+        return "every seed" if len(seeds) > 1 else f"seed {seeds[0]}"
+    return f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+
+
+def _against(task: Task, first: np.ndarray, second: np.ndarray, where: np.ndarray) -> str:
+    one, other = (task.score(predictions)[where].mean() for predictions in (first, second))
+    return f"{task.target.metric} {one:.3f} against {other:.3f}"
+
+
+def _unpredictable(task: Task, answers: Answers, gamma: np.ndarray) -> Iterator[Doubt]:
+    gain = task.advantage(answers.chosen.test, answers.closed.test, task.test)
+    possible = task.advantage(answers.ceiling.test, answers.closed.test, task.test)
+    failed = np.isinf(gamma) | ((gain.mean <= 0) & (possible.mean <= 0))
     if failed.any():
         yield Doubt(
             "unpredictable",
-            f"In {f.seeds(failed)} the partitions predict the target no better than chance, so a "
-            "zero does not show that a partition is unneeded. Check that the rows line up, or "
+            f"In {_seeds(task, failed)} the partitions predict the target no better than chance, "
+            "so a zero does not show that a partition is unneeded. Check that the rows line up, or "
             "give more rows, steps or partitions.",
         )
 
 
-def _below_ceiling(f: Findings) -> Iterator[Doubt]:
-    problem, reading = f.problem, f.reading
-    rows, target, top = problem.test, problem.target, f.ceiling.predictions.test
-    credits = target.credits(top, rows) - target.credits(f.chosen.test, rows)
-    share = 0.025 if target.categorical else 0.1
-    margin = np.maximum(share * (reading.ceiling - reading.chance), 0.005)
-    short = estimate(credits, problem.rows.groups[rows]).exceeds(margin, errors=2.5)
+def _below_ceiling(task: Task, answers: Answers) -> Iterator[Doubt]:
+    rows, target = task.test, task.target
+    chosen, ceiling, closed = answers.chosen.test, answers.ceiling.test, answers.closed.test
+    credits = target.credits(ceiling, rows) - target.credits(chosen, rows)
+    share = _SHORTFALL_FOR_CLASSES if target.categorical else _SHORTFALL_FOR_NUMBERS
+    margin = np.maximum(share * (task.score(ceiling) - task.chance(closed)), 0.005)
+    short = estimate(credits, task.rows.groups[rows]).exceeds(margin, errors=2.5)
     # Accuracy is blind to a rare class, and the loss is not.
-    gain = problem.advantage(top, f.closed.test, rows)
-    short |= gain.exceeds(0) & problem.advantage(top, f.chosen.test, rows).exceeds(gain.mean / 3)
+    gain = task.advantage(ceiling, closed, rows)
+    short |= gain.exceeds(0) & task.advantage(ceiling, chosen, rows).exceeds(gain.mean / 3)
     if short.any():
-        yield Doubt(
+        yield with_remedies(
             "below_ceiling",
-            f"In {f.seeds(short)} the codes predict worse than the partitions do with no "
-            f"bottleneck ({reading.metric} {reading.score[short].mean():.3f} against "
-            f"{reading.ceiling[short].mean():.3f}), so the nats may be too low. "
-            + f.advice(
-                "Try a lower gamma or tolerance, more steps, or a wider channel.",
-                "Try a lower --tolerance, or more --steps.",
-            ),
+            f"In {_seeds(task, short)} the codes predict worse than the partitions do with no "
+            f"bottleneck ({_against(task, chosen, ceiling, short)}), so the nats may be too low.",
+            "a lower {tolerance}",
+            "a lower {gamma}",
+            "more {steps}",
+            "a wider {channel}",
         )
 
 
-def _split_lost(f: Findings) -> Iterator[Doubt]:
-    if f.raw is None or f.reading.raw_score is None:
+def _split_lost(task: Task, answers: Answers, auxiliary: bool) -> Iterator[Doubt]:
+    if answers.raw is None:
         return
-    rows = np.concatenate([f.problem.validation, f.problem.test])
-    raw, top, closed = (
-        np.concatenate([predictions.validation, predictions.test], axis=1)
-        for predictions in (f.raw.predictions, f.ceiling.predictions, f.closed)
+    rows = np.concatenate([task.validation, task.test])
+    raw, ceiling, closed = (
+        np.concatenate(predictions, axis=1)
+        for predictions in (answers.raw, answers.ceiling, answers.closed)
     )
-    gain = f.problem.advantage(raw, closed, rows)
-    lost = gain.exceeds(0) & f.problem.advantage(raw, top, rows).exceeds(0.1 * gain.mean)
+    gain = task.advantage(raw, closed, rows)
+    lost = gain.exceeds(0) & task.advantage(raw, ceiling, rows).exceeds(_LOST_SHARE * gain.mean)
     if lost.any():
-        remedy = f.advice("Pass auxiliary=True", "Pass --auxiliary")
-        if f.reading.auxiliary:
-            remedy = f.advice("Give more steps", "Give more --steps")
-        yield Doubt(
+        yield with_remedies(
             "split_lost",
-            f"In {f.seeds(lost)} raw x predicts the target better than the partitions do "
-            f"({f.reading.metric} {f.reading.raw_score[lost].mean():.3f} against "
-            f"{f.reading.ceiling[lost].mean():.3f}). The split lost something that the task needs, "
-            f"so 'else' and `missing` read too low. {remedy}"
-            + f.advice(", or split again with a lower gamma.", "."),
+            f"In {_seeds(task, lost)} raw x predicts the target better than the partitions do "
+            f"({_against(task, answers.raw.test, answers.ceiling.test, lost)}). The split lost "
+            "something that the task needs, so 'else' and `missing` read too low.",
+            "more {steps}" if auxiliary else "{auxiliary}",
+            "a lower {split_gamma}",
         )
 
 
-def _seeds_disagree(f: Findings) -> Iterator[Doubt]:
+def _seeds_disagree(task: Task, answers: Answers) -> Iterator[Doubt]:
     ranges = []
-    for name, nats in f.reading.nats.items():
+    for name, code in answers.codes.items():
+        nats = code.nats
         # A continuous target has no one answer, and seeds stop at different points of its curve.
-        allowed = 0.1 if f.problem.target.categorical else 0.25 + 0.2 * nats.mean()
+        allowed = _NOTABLE_NATS if task.target.categorical else 0.25 + 0.2 * nats.mean()
         if np.ptp(nats) > allowed:
             ranges.append(f"{nats.min():.3f} to {nats.max():.3f} nats from '{name}'")
     if ranges:
         yield Doubt(
             "seeds_disagree",
-            f"The seeds read {text.first_few(ranges, _MOST_NAMED)}. Report the range and not the "
-            "mean, or give more rows or steps.",
+            f"The seeds read {formatting.first_few(ranges, _MOST_NAMED)}. Report the range and not "
+            "the mean, or give more rows or steps.",
         )
 
 
-def _dependent(f: Findings) -> Iterator[Doubt]:
-    shared = {n: e.mean.max() for n, e in f.dependence.overlap.items() if e.exceeds(0.05).any()}
+def _dependent(dependence: Dependence) -> Iterator[Doubt]:
+    overlap = dependence.overlap
+    shared = {name: e.mean.max() for name, e in overlap.items() if e.exceeds(_SHARED_NATS).any()}
     if shared:
         largest = sorted(shared, key=lambda name: -shared[name])
-        amounts = text.first_few([f"{shared[n]:.2f} nats of '{n}'" for n in largest], _MOST_NAMED)
+        amounts = [f"{shared[name]:.2f} nats of '{name}'" for name in largest]
         yield Doubt(
             "overlap",
-            f"The named partitions are not independent: the others hold {amounts}. A task can draw "
-            "what is shared from either, so the division of nats is not unique. Join them into one "
-            "partition, or drop one.",
+            "The named partitions are not independent: the others hold "
+            f"{formatting.first_few(amounts, _MOST_NAMED)}. A task can draw what is shared from "
+            "either, so the division of nats is not unique. Join them into one partition.",
         )
-    for name, found in f.dependence.leak.items():
-        if found.exceeds(0.1).any():
-            yield Doubt(
+    for name, found in dependence.leak.items():
+        if found.exceeds(_NOTABLE_NATS).any():
+            yield with_remedies(
                 "leak",
                 f"'{ELSE}' holds up to {found.mean.max():.2f} nats of '{name}', so nats may be "
-                "credited to the wrong one. "
-                + f.advice(
-                    "Split again with a higher gamma, more steps or more rows.",
-                    "Give more --steps or rows.",
-                ),
+                "credited to the wrong one.",
+                "a higher {split_gamma}",
+                "more {steps}",
+                "more rows",
             )
 
 
-def _few_rows(f: Findings) -> Iterator[Doubt]:
-    problem, reasons = f.problem, []
-    tested = len(np.unique(problem.rows.groups[problem.test]))
-    if tested < 100:
-        unit = "rows" if tested == len(problem.test) else "groups"
-        unit = "independent pools of questions" if problem.questions else unit
+def _few_rows(task: Task, spaces: Sequence[Field]) -> Iterator[Doubt]:
+    reasons = []
+    tested = len(np.unique(task.rows.groups[task.test]))
+    if tested < _FEW_TEST_ROWS:
+        unit = "rows" if tested == len(task.test) else "groups"
+        unit = unit if task.layout.questions is None else "independent pools of questions"
         reasons.append(f"only {tested} {unit} test it")
-    categories = problem.target.field.categories
+    categories = task.target.field.categories
     if categories:
-        counts = np.bincount(problem.target.values, minlength=len(categories))
-        if counts.min() < 20:
+        counts = np.bincount(task.target.values, minlength=len(categories))
+        if counts.min() < _FEW_ROWS_OF_A_KIND:
             reasons.append(f"class {categories[counts.argmin()]!r} has only {counts.min()} rows")
-    for name, partition in f.reading.known.partitions.items():
-        values = len(partition.space.categories or ())
-        if values > max(problem.examples.size / 20, 32):
-            reasons.append(f"'{name}' has {values:,} categories to learn")
+    for space in spaces:
+        values = len(space.categories or ())
+        if values > max(task.examples.size / _FEW_ROWS_OF_A_KIND, 32):
+            reasons.append(f"'{space.name}' has {values:,} categories to learn")
     if reasons:
         yield Doubt(
             "few_rows",
@@ -188,19 +173,27 @@ def _few_rows(f: Findings) -> Iterator[Doubt]:
         )
 
 
-def _unsettled(f: Findings) -> Iterator[Doubt]:
-    if not f.ceiling.settled.all():
-        yield Doubt(
+def _unsettled(task: Task, answers: Answers, dependence: Dependence) -> Iterator[Doubt]:
+    if not np.all(answers.settled):
+        yield with_remedies(
             "unsettled",
-            f"In {f.seeds(~f.ceiling.settled)} the ceiling was still improving when its steps ran "
-            "out, so the task may need more than was found. Give more steps.",
+            f"In {_seeds(task, ~np.asarray(answers.settled))} the ceiling was still improving when "
+            "its steps ran out, so the task may need more than was found.",
+            "more {steps}",
+        )
+    elif not dependence.settled:
+        yield with_remedies(
+            "unsettled",
+            "A probe was still improving when its steps ran out, so `leak` and `overlap` may read "
+            "too low.",
+            "more {steps}",
         )
 
 
-def _loose_bounds(f: Findings) -> Iterator[Doubt]:
-    for name, bounds in f.reading.bounds.items():
-        lower, upper = bounds[np.ptp(bounds, axis=1).argmax()]
-        if upper - lower > 0.1:
+def _loose_bounds(answers: Answers) -> Iterator[Doubt]:
+    for name, code in answers.codes.items():
+        lower, upper = code.bounds[np.ptp(code.bounds, axis=1).argmax()]
+        if upper - lower > _NOTABLE_NATS:
             yield Doubt(
                 "loose_bounds",
                 f"The information from '{name}' is only known to lie between {lower:.2f} and "
@@ -208,26 +201,24 @@ def _loose_bounds(f: Findings) -> Iterator[Doubt]:
             )
 
 
-def _repeated_rows(f: Findings) -> Iterator[Doubt]:
-    problem = f.problem
-    values = list(problem.examples.values.values())
-    grouped = problem.rows.groups.max() + 1 < len(problem.rows.groups)
-    if grouped or problem.in_sets or all(v.ndim == 1 for v in values):
+def _repeated_rows(task: Task) -> Iterator[Doubt]:
+    values = list(task.examples.values.values())
+    grouped = task.rows.groups.max() + 1 < len(task.rows.groups)
+    if grouped or not task.layout.single or all(v.ndim == 1 for v in values):
         return
-    ids = division.identify(values)
-    counts = np.unique(ids, return_counts=True)[1]
-    twins = np.isin(ids[problem.test], ids[problem.training]).mean()
+    ids = holdout.identify(values)
+    twins = np.isin(ids[task.test], ids[task.training]).mean()
     # Few distinct rows, each very common, are a discrete variable and not copies.
-    if twins > 0.5 and len(counts) > 200:
-        yield Doubt(
+    if twins > 0.5 and len(np.unique(ids)) > 200:
+        yield with_remedies(
             "repeated_rows",
             f"{twins:.0%} of the test rows are exact copies of training rows. If copies are one "
-            f"case recorded again, the score rewards memory: pass {f.advice('groups=', '--group')} "
-            "to keep them together.",
+            "case recorded again, the score rewards memory.",
+            "{groups} to keep them together",
         )
 
 
-def _doubtful_kinds(f: Findings) -> Iterator[Doubt]:
-    for field in [*f.problem.examples.fields.values(), f.problem.target.field]:
+def _doubtful_kinds(task: Task) -> Iterator[Doubt]:
+    for field in [*task.examples.fields.values(), task.target.field]:
         if field.doubt:
             yield Doubt("doubtful_kind", field.doubt)

@@ -1,28 +1,36 @@
 """From x to the partitions' codes, and back."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pij._base.types import ELSE, Data, Tree
 from pij._engine import runs
 from pij._inputs import examples as example_inputs
 from pij._inputs.examples import BARE, check_rows
 from pij._inputs.fields import as_array, check_finite
 from pij._partitions import knowledge
 from pij._partitions.given import Given
-from pij._partitions.knowledge import ELSE, Knowledge
+from pij._partitions.knowledge import Knowledge
 
 
-def encode(known: Knowledge, x: Any, *, mask: Any = None) -> dict[str, np.ndarray]:
+def encode(known: Knowledge, x: Data, *, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:
     """A sample of each partition's code, [seeds, n, width]. Categories are one-hot.
 
     The noise comes from the seed, the partition and the row's position, so the same call gives the
     same codes, before or after any later step. With `mask`, the shape is
     [seeds, n, objects, ..., width], with zeros in the empty slots.
+
+    Returns:
+        Partition -> its code.
+
+    Example:
+        >>> pij.encode(known, x)["shape"].shape
+        (1, 3000, 4)
     """
     knowledge.check(known, "encode")
-    examples = example_inputs.read(x, known._fields, mask=mask)
+    examples = example_inputs.as_examples(x, known._fields, mask=mask)
     codes = {}
     for name, code in knowledge.draw_codes(known._partitions, examples).items():
         space = known.partitions[name].space
@@ -33,7 +41,7 @@ def encode(known: Knowledge, x: Any, *, mask: Any = None) -> dict[str, np.ndarra
     return codes
 
 
-def decode(known: Knowledge, codes: Mapping[str, Any], *, mix: bool = False) -> Any:
+def decode(known: Knowledge, codes: Mapping[str, ArrayLike], *, mix: bool = False) -> Tree:
     """Rebuilds x from codes like those of `encode`, which you may have edited.
 
     The code of a category is taken to mean its largest entry. With `mix` a named one goes to the
@@ -41,6 +49,11 @@ def decode(known: Knowledge, codes: Mapping[str, Any], *, mix: bool = False) -> 
 
     Returns:
         An array [seeds, n, ...], or a mapping of such arrays if x is a mapping.
+
+    Example:
+        >>> rebuilt = pij.decode(known, pij.encode(known, x))
+        >>> print(np.mean((rebuilt - x) ** 2) < 0.05 * x.var())
+        True
     """
     knowledge.check(known, "decode")
     if ELSE not in known.names:
@@ -56,7 +69,7 @@ def decode(known: Knowledge, codes: Mapping[str, Any], *, mix: bool = False) -> 
         check_rows(f"The code '{name}'", code[0, ..., 0].size, "'else'", int(np.prod(rows)))
         partition = known.partitions[name]
         if isinstance(partition, Given):
-            given[name] = partition.space.write(code)
+            given[name] = partition.space.decode(code)
         code = code.reshape(len(code), -1, code.shape[-1])
         if partition.space.categories:
             mixed = mix and name != ELSE
@@ -67,7 +80,7 @@ def decode(known: Knowledge, codes: Mapping[str, Any], *, mix: bool = False) -> 
     return x[BARE] if knowledge.is_bare(known) else given | x
 
 
-def _check_code(known: Knowledge, name: str, values: Any) -> np.ndarray:
+def _check_code(known: Knowledge, name: str, values: ArrayLike) -> np.ndarray:
     code = as_array(name, values)
     seeds, width = len(known.seeds), known.partitions[name].space.width
     if code.dtype.kind == "U" or code.ndim < 3 or (len(code), code.shape[-1]) != (seeds, width):

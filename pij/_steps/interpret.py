@@ -3,20 +3,20 @@
 import collections
 import dataclasses
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
 
 import flax.linen as nn
-import numpy as np
+from numpy.typing import ArrayLike
 
-from pij._base.seeds import read_seeds
+from pij._base.seeds import as_seeds
+from pij._base.types import Data
 from pij._inputs import examples as example_inputs
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._readings.reading import Reading
-from pij._readings.task import Problem
-from pij._solvers.network.settings import Settings
-from pij._solvers.network.solve import read
+from pij._readings.task import Task
+from pij._solvers.settings import Settings
+from pij._steps.read import read
 from pij.channels import Channel
 
 MAX_TASKS = 1000
@@ -25,8 +25,8 @@ _TASKS_TOGETHER = 16  # Each holds its whole sweep in memory until the last is d
 
 def interpret(
     known: Knowledge,
-    x: Any,
-    y: Any,
+    x: Data,
+    y: ArrayLike | MultipleChoice,
     *,
     seeds: int | Iterable[int] | None = None,
     gamma: float | Sequence[float] | None = None,
@@ -41,11 +41,18 @@ def interpret(
     auxiliary: bool = False,
     raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
-    groups: Any = None,
-    test: Any = None,
-    mask: Any = None,
+    groups: ArrayLike | None = None,
+    test: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
 ) -> Reading:
     """Measures the least information from each partition that predicts `y` as well as all of it.
+
+    Each partition Yᵢ is compressed into a code Cᵢ, and one head predicts `y` from all the codes. At
+    each of several prices γ, training minimises (He and Toyoizumi, Eq. 7)
+
+        loss(y, head(C₁, …, Cₙ)) + γ × Σᵢ I(Yᵢ; Cᵢ).
+
+    The reading is each I(Yᵢ; Cᵢ) at the cheapest result that validates about as well as the best.
 
     Args:
         known: The partitions, which stay as they are.
@@ -75,19 +82,41 @@ def interpret(
         test: A boolean mask of the test rows.
         mask: For sets of objects, which slots of [n, objects, ...] are real. The reading is then
             in nats per real object.
+
+    Returns:
+        A `Reading`. Its `nats` map each partition to the information drawn, for each seed.
+
+    Example:
+        Whether the shape is odd takes one fair bit of it, which is ln 2 nats, and nothing else.
+
+        >>> odd = pij.interpret(known, x, shape % 2, steps=200, gamma=[0.02, 0.1])
+        >>> odd.nats["shape"].round(2), odd.nats["else"].round(2)
+        (array([0.69]), array([0.]))
     """
     knowledge.check(known, "interpret")
-    settings = Settings.among(locals())
+    settings = Settings(
+        gamma=gamma,
+        tolerance=tolerance,
+        sharpen=sharpen,
+        steps=steps,
+        batch=batch,
+        learning_rate=learning_rate,
+        channel=channel,
+        network=network,
+        head=head,
+        auxiliary=auxiliary,
+        raw_check=raw_check,
+    )
     chosen = _check(known, settings, seeds)
-    examples = example_inputs.read(x, known._fields, kinds, mask)
+    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
     rows = example_inputs.divide(examples, known._history, groups, test)
-    return read(known, rows, [Problem.of(examples, rows, y, chosen, kinds)], settings)[0]
+    return read(known, [Task.of(examples, rows, y, chosen, kinds)], settings)[0]
 
 
 def interpret_each(
     known: Knowledge,
-    x: Any,
-    tasks: Mapping[str, Any],
+    x: Data,
+    tasks: Mapping[str, ArrayLike | MultipleChoice],
     *,
     seeds: int | Iterable[int] | None = None,
     gamma: float | Sequence[float] | None = None,
@@ -102,9 +131,9 @@ def interpret_each(
     auxiliary: bool = False,
     raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
-    groups: Any = None,
-    test: Any = None,
-    mask: Any = None,
+    groups: ArrayLike | None = None,
+    test: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
 ) -> dict[str, Reading]:
     """`interpret` for several tasks, which train side by side on the run axis.
 
@@ -116,48 +145,72 @@ def interpret_each(
         known: The partitions, which stay as they are.
         x: An array [n, ...], or a mapping of named arrays.
         tasks: Name -> a `y` of `interpret`, whose options apply to each.
+
+    Returns:
+        Name -> `Reading`, in the order of `tasks`.
+
+    Example:
+        >>> given = pij.give(pij.start(1), "s", {"s": shape})
+        >>> tasks = {"odd": shape % 2, "which": shape}
+        >>> each = pij.interpret_each(given, {"s": shape}, tasks)
+        >>> {task: one.nats["s"].round(2).item() for task, one in each.items()}
+        {'odd': 0.69, 'which': 1.39}
     """
     knowledge.check(known, "interpret_each")
-    settings = Settings.among(locals())
+    settings = Settings(
+        gamma=gamma,
+        tolerance=tolerance,
+        sharpen=sharpen,
+        steps=steps,
+        batch=batch,
+        learning_rate=learning_rate,
+        channel=channel,
+        network=network,
+        head=head,
+        auxiliary=auxiliary,
+        raw_check=raw_check,
+    )
     chosen = _check(known, settings, seeds)
     if not hasattr(tasks, "keys") or not 0 < len(tasks.keys()) <= MAX_TASKS:
         raise ValueError(f"tasks must map from 1 to {MAX_TASKS:,} names to targets.")
-    examples = example_inputs.read(x, known._fields, kinds, mask)
+    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
     rows = example_inputs.divide(examples, known._history, groups, test)
     alike = collections.defaultdict(list)
     for name, y in dict(tasks).items():
         try:
-            problem = Problem.of(examples, rows, y, chosen, kinds)
+            task = Task.of(examples, rows, y, chosen, kinds)
         except ValueError as error:
             raise ValueError(f"Task {name!r}: {error}") from None
-        alike[_form(y, problem)].append((name, problem))
+        alike[_form(y, task)].append((name, task))
     readings: dict[str, Reading] = {}
     for group in alike.values():
-        outputs = max(problem.outputs for _, problem in group)
+        outputs = max(task.outputs for _, task in group)
         for first in range(0, len(group), _TASKS_TOGETHER):
             names, some = zip(*group[first : first + _TASKS_TOGETHER], strict=True)
-            problems = [
-                dataclasses.replace(problem, task=i, most_outputs=outputs)
-                for i, problem in enumerate(some)
+            together = [
+                dataclasses.replace(task, index=i, most_outputs=outputs)
+                for i, task in enumerate(some)
             ]
-            readings.update(zip(names, read(known, rows, problems, settings), strict=True))
+            readings.update(zip(names, read(known, together, settings), strict=True))
     return {name: readings[name] for name in dict(tasks)}
 
 
-def _form(y: Any, problem: Problem) -> Hashable:
+def _form(y: ArrayLike | MultipleChoice, task: Task) -> Hashable:
     """What tasks must have in common to share a compiled program."""
     if isinstance(y, MultipleChoice):
         return y.options, y.questions, y.test_questions
-    return "classes" if problem.target.categorical else problem.outputs
+    return "classes" if task.target.categorical else task.outputs
 
 
-def _check(known: Knowledge, settings: Settings, seeds: Any) -> np.ndarray:
+def _check(
+    known: Knowledge, settings: Settings, seeds: int | Iterable[int] | None
+) -> tuple[int, ...]:
     """Checks the options, and gives the seeds to read with."""
     settings.check(known.names)
-    chosen = known.seeds if seeds is None else read_seeds(seeds)
+    chosen = known.seeds if seeds is None else as_seeds(seeds)
     if len(known.seeds) > 1 and chosen != known.seeds:
         raise ValueError(
             f"seeds= is for partitions of one seed, and these have {len(known.seeds)}. Leave it "
             "out, and each seed reads its own partitions."
         )
-    return np.array(chosen, np.int32)
+    return chosen

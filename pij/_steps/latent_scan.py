@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from pij._partitions.knowledge import ELSE, Knowledge
+from pij._base.types import ELSE
+from pij._partitions.knowledge import Knowledge
+from pij._partitions.promoted import Promoted
+from pij._plots import examples
 from pij._steps.encode_decode import encode
-from pij._steps.promote import Promoted
 from pij._steps.vary import moved
 
 VALUES = np.linspace(-2.5, 2.5, 9)
@@ -61,14 +63,11 @@ def figure(known: Knowledge, images: np.ndarray) -> Figure:
     for unit in survey(known, codes).order[0, :UNITS]:
         moves[f"{ELSE} {unit}"] = ELSE, unit, VALUES
 
-    drawn = Figure(figsize=(6, 0.1 + 0.62 * len(moves)), layout="constrained")
-    panels = drawn.subplots(len(moves), squeeze=False)[:, 0]
-    for axes, (label, move), start in zip(panels, moves.items(), _starts(codes), strict=False):
-        row = np.hstack(list(moved(known, codes, start[None], *move)[0, 0]))
-        axes.imshow(row, cmap="gray_r", vmin=images.min(), vmax=images.max())
-        axes.set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
-        axes.set(xticks=[], yticks=[], frame_on=False)
-    return drawn
+    rows = {
+        label: moved(known, codes, start[None], *move)[0, 0]
+        for (label, move), start in zip(moves.items(), _starts(codes), strict=False)
+    }
+    return examples.scans(rows, images.min(), images.max())
 
 
 def _starts(codes: _Codes) -> np.ndarray:

@@ -1,29 +1,24 @@
 """The loop in one call, for concepts that are already arrays."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import flax.linen as nn
-import numpy as np
+from numpy.typing import ArrayLike
 
-from pij._inputs import examples as example_inputs
+from pij._base.types import Data
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import knowledge
-from pij._partitions.given import Given
-from pij._partitions.knowledge import ELSE, Knowledge
-from pij._partitions.rest import Recipe, extend
 from pij._readings.reading import Reading
-from pij._readings.task import Problem
-from pij._solvers.network.settings import Settings
-from pij._solvers.network.solve import read
+from pij._solvers.settings import Settings
+from pij._steps.read import read_concepts
 from pij.channels import Channel
 
 
 def measure(
-    concepts: Mapping[str, Any],
-    y: Any,
+    concepts: Mapping[str, ArrayLike],
+    y: ArrayLike | MultipleChoice,
     *,
-    rest: Any = None,
+    rest: Data | None = None,
     seeds: int | Iterable[int] = 5,
     gamma: float | Sequence[float] | None = None,
     tolerance: float | None = None,
@@ -37,14 +32,17 @@ def measure(
     auxiliary: bool = False,
     raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
-    groups: Any = None,
-    test: Any = None,
-    mask: Any = None,
+    groups: ArrayLike | None = None,
+    test: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
 ) -> Reading:
     """Measures the nats that `y` draws from each concept.
 
     It is `start`, `give` for each concept, `split` if there is a `rest`, and `interpret`, whose
     other options it takes. To control the split, make those calls yourself.
+
+    If `concepts` or `rest` is a pandas DataFrame, the columns are understood as `pij interpret`
+    understands a file's, and `y`, `groups` and `test` may name columns.
 
     Args:
         concepts: Name -> array [n, ...]. Each is a partition.
@@ -53,12 +51,30 @@ def measure(
             leave of it becomes the partition "else".
         seeds: A count, or a list of seeds.
 
-    If `concepts` or `rest` is a pandas DataFrame, the columns are understood as `pij interpret`
-    understands a file's, and `y`, `groups` and `test` may name columns.
+    Returns:
+        A `Reading`, as `interpret` defines it.
+
+    Example:
+        >>> xor = pij.measure({"odd": shape % 2, "bright": bright}, shape % 2 ^ bright, seeds=1)
+        >>> xor.nats["odd"].round(2), xor.nats["bright"].round(2)
+        (array([0.69]), array([0.69]))
     """
-    settings = Settings.among(locals())
+    settings = Settings(
+        gamma=gamma,
+        tolerance=tolerance,
+        sharpen=sharpen,
+        steps=steps,
+        batch=batch,
+        learning_rate=learning_rate,
+        channel=channel,
+        network=network,
+        head=head,
+        auxiliary=auxiliary,
+        raw_check=raw_check,
+    )
+    known = knowledge.start(seeds)
     if not (_is_frame(concepts) or _is_frame(rest)):
-        return measure_arrays(concepts, y, rest, seeds, settings, kinds, groups, test, mask)
+        return read_concepts(concepts, y, rest, known, settings, kinds, groups, test, mask)
     if mask is not None:
         raise ValueError("mask= is for arrays of sets. A data frame has one example in each row.")
     if isinstance(y, MultipleChoice):
@@ -67,45 +83,8 @@ def measure(
     from pij._steps.measure_table import measure_table
     from pij._tables import frames
 
-    return measure_table(frames.understand(concepts, y, rest, kinds, groups, test), seeds, settings)
+    return measure_table(frames.understand(concepts, y, rest, kinds, groups, test), known, settings)
 
 
-def _is_frame(value: Any) -> bool:
+def _is_frame(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "iloc")
-
-
-def measure_arrays(
-    concepts: Mapping[str, Any],
-    y: Any,
-    rest: Any,
-    seeds: int | Iterable[int],
-    settings: Settings,
-    kinds: Mapping[str, str] | None,
-    groups: Any,
-    test: Any,
-    mask: Any = None,
-) -> Reading:
-    known = knowledge.start(seeds)
-    if not hasattr(concepts, "keys") or not len(concepts.keys()):
-        raise ValueError(
-            "concepts must map at least one name to an array, like {'colour': colour}."
-        )
-    x = dict(concepts)
-    names = list(x)
-    for name in names:
-        knowledge.check_name(known, name)
-    if rest is not None:
-        for name, values in (dict(rest) if hasattr(rest, "keys") else {ELSE: rest}).items():
-            if name in names:
-                raise ValueError(f"'{name}' is in both concepts and rest. Give it in one only.")
-            x[name] = values
-    settings.check(names if rest is None else [*names, ELSE])
-    examples = example_inputs.read(x, (), kinds, mask)
-    rows = example_inputs.divide(examples, (), groups, test)
-    problem = Problem.of(examples, rows, y, np.array(known.seeds, np.int32), kinds, f"'{names[0]}'")
-
-    given = tuple(Given(examples.fields[name]) for name in names)
-    known = Knowledge(known.seeds, given, tuple(examples.fields.values()))
-    if rest is not None:
-        known = extend(known, None, examples, rows, Recipe(steps=settings.steps))
-    return read(known, rows, [problem], settings)[0]

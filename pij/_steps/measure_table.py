@@ -1,47 +1,33 @@
 """`measure` for a table whose columns have been understood."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from pij._base.types import ELSE
 from pij._discovery import distinctions
 from pij._inputs.examples import TARGET
 from pij._inputs.fields import CONTINUOUS
-from pij._partitions import bottleneck as port
-from pij._partitions.knowledge import ELSE
+from pij._partitions import bottleneck
+from pij._partitions.knowledge import Knowledge
 from pij._readings.reading import Reading
-from pij._solvers.network.settings import MAX_PARTITIONS, Settings
-from pij._steps.measure import measure_arrays
-from pij._tables import arrays
-from pij._tables import target_leakage as giveaway
+from pij._solvers.settings import MAX_PARTITIONS, Settings
+from pij._steps.read import read_concepts
+from pij._tables import arrays, target_leakage
 from pij._tables.column import Column
 from pij._tables.table import Table
 from pij.channels import Categorical
 from pij.networks import MLP
 
 
-def partitions(table: Table) -> dict[str, Column]:
-    """The columns that are partitions, under names that are not reserved."""
-    return {
-        f"{name} (column)" if name in (ELSE, TARGET) else name: table.features[name]
-        for name in table.concepts or table.features
-    }
-
-
-def others(table: Table) -> list[Column]:
-    """The columns that are split into "else"."""
-    return [c for c in table.features.values() if table.concepts and c.name not in table.concepts]
-
-
-def measure_table(table: Table, seeds: int | Iterable[int], settings: Settings) -> Reading:
-    named, unnamed = partitions(table), others(table)
+def measure_table(table: Table, known: Knowledge, settings: Settings) -> Reading:
+    named, unnamed = table.partitions, table.others
     if len(named) > MAX_PARTITIONS:
-        how = "with --concepts" if table.hints.flags else "and pass the others as rest="
         raise ValueError(
             f"{len(named):,} columns would each be a partition; the limit is {MAX_PARTITIONS}. "
-            f"Name the concepts among them {how}."
+            f"Name the concepts among them {table.hints.to_name_concepts}."
         )
     # One array for all plain numbers, or embeddings saved as columns would each need compiling.
     numbers = [c for c in unnamed if c.labels is None and c.data.ndim == 1]
@@ -52,13 +38,12 @@ def measure_table(table: Table, seeds: int | Iterable[int], settings: Settings) 
         rest[ELSE], kinds[ELSE] = arrays.matrix(numbers), CONTINUOUS
     concepts = {name: arrays.filled(column) for name, column in named.items()}
     settings = _suited(settings, named, len(table.target.labels or ()))
-    settings = dataclasses.replace(settings, flags=table.hints.flags)
-    reading = measure_arrays(
-        concepts, table.y, rest or None, seeds, settings, kinds, table.groups, table.test
+    reading = read_concepts(
+        concepts, table.y, rest or None, known, settings, kinds, table.groups, table.test
     )
     return dataclasses.replace(
         reading,
-        warnings=[*giveaway.doubts(table), *reading.warnings, *table.doubts],
+        warnings=[*target_leakage.doubts(table), *reading.warnings, *table.doubts],
         kinds={name: c.kind for name, c in (table.features | {TARGET: table.target}).items()},
         columns=table.accounts,
         notes=table.notes,
@@ -74,7 +59,8 @@ def measure_table(table: Table, seeds: int | Iterable[int], settings: Settings) 
 def _suited(settings: Settings, named: dict[str, Column], classes: int) -> Settings:
     """A table has many partitions, and one that is a single number needs little machinery."""
     numbers = [name for name, c in named.items() if c.labels is None and c.data.ndim == 1]
-    defaults = {"network": MLP((32,)), "channel": Categorical(port.symbols_for(classes, 16))}
+    defaults = {"network": MLP((32,)), "channel": Categorical(bottleneck.symbols_for(classes, 16))}
+    # Each partition adds to the cost of a step, so with many a round takes fewer steps.
     options: dict[str, Any] = {"round_steps": int(np.clip(2400 // len(named), 200, 800))}
     for option, default in defaults.items():
         given = getattr(settings, option)

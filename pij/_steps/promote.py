@@ -5,75 +5,25 @@ import warnings
 from typing import Any
 
 import flax.linen as nn
-import numpy as np
-from flax import struct
-from jax import Array
+from numpy.typing import ArrayLike
 
 from pij._base.seeds import place_of
+from pij._base.types import ELSE, Data
 from pij._engine import runs
 from pij._inputs import examples as example_inputs
-from pij._inputs.examples import Examples
-from pij._inputs.fields import Field
 from pij._partitions import knowledge
-from pij._partitions.bottleneck import Bottleneck, Port
-from pij._partitions.knowledge import ELSE, Codes, Knowledge
-from pij._partitions.rest import Rest, code_space, extend
-from pij._readings.reading import Reading
-from pij._solvers.network.fitted import Solution
+from pij._partitions.knowledge import Knowledge
+from pij._partitions.promoted import Promoted
+from pij._partitions.rest import extend
+from pij._readings.reading import Reading, predictor_of
 from pij.channels import Channel
-
-
-class Concept(struct.PyTreeNode):
-    """The encoder through which a reading drew on "else".
-
-    Attributes:
-        open: 0 for a seed that drew nothing, and 1 otherwise.
-        labels: The number that each symbol goes by; None if the code is not symbolic.
-    """
-
-    port: Port = struct.field(pytree_node=False)
-    stream: int = struct.field(pytree_node=False)
-    seed: Any
-    weights: Bottleneck
-    merged: Any
-    open: Any
-    labels: Any
-
-
-def _emit(stream: Array, mine: tuple[Concept, Array], rows: Array) -> Array:
-    concept, source = mine
-    keys = runs.row_keys(concept.seed, stream, rows)
-    code, _ = concept.port.emit(concept.weights, concept.merged, source[rows], keys)
-    code = code * concept.open.astype(code.dtype)
-    return concept.labels[code] if concept.port.symbolic else code
-
-
-class Promoted(struct.PyTreeNode):
-    """A concept, with the "else" that it was drawn from."""
-
-    name: str = struct.field(pytree_node=False)
-    source: Rest
-    concept: Concept
-
-    @property
-    def space(self) -> Field:
-        return code_space(self.name, self.concept.port.channel)
-
-    @property
-    def noisy(self) -> bool:
-        return True
-
-    def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
-        mine = self.concept, self.source.encode(examples, earlier, draw)
-        stream = np.uint32((self.concept.stream + draw) % 2**32)
-        return runs.map_rows(_emit, stream, mine, np.arange(examples.size))
 
 
 def promote(
     known: Knowledge,
     reading: Reading,
     name: str,
-    x: Any,
+    x: Data,
     *,
     seed: int | None = None,
     gamma: float | None = None,
@@ -83,9 +33,9 @@ def promote(
     channel: Channel | None = None,
     network: nn.Module | None = None,
     decoder: nn.Module | None = None,
-    groups: Any = None,
-    test: Any = None,
-    mask: Any = None,
+    groups: ArrayLike | None = None,
+    test: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
 ) -> Knowledge:
     """Makes what `reading` drew from "else" a partition of its own, and splits again.
 
@@ -98,6 +48,13 @@ def promote(
         name: Of the new partition.
         x: An array [n, ...], or a mapping of named arrays.
         seed: One of the reading's seeds, to go on with that one alone.
+
+    Returns:
+        `known` with the new partition, whose code is `reading.codes["else"]`, and a new "else".
+
+    Example:
+        >>> pij.promote(known, reading, "bright", x, steps=100).names
+        ('shape', 'bright', 'else')
     """
     knowledge.check(known, "promote")
     if ELSE not in known.names:
@@ -125,11 +82,11 @@ def promote(
     recipe = dataclasses.replace(
         known.partitions[ELSE].recipe, **{k: v for k, v in changes.items() if v is not None}
     )
-    examples = example_inputs.read(x, known._fields, mask=mask)
+    examples = example_inputs.as_examples(x, known._fields, mask=mask)
     # The concept was trained on the reading's rows, so their roles bind later steps too.
-    history = reading._history
+    history = reading._record.history
     rows = example_inputs.divide(examples, history, groups, test)
-    places = np.arange(len(reading.seeds)) if seed is None else [place_of(seed, reading.seeds)]
+    places = [*range(len(reading.seeds))] if seed is None else [place_of(seed, reading.seeds)]
     empty = [reading.seeds[place] for place in places if reading.nats[ELSE][place] < 1e-3]
     if empty:
         warnings.warn(
@@ -137,20 +94,8 @@ def promote(
             stacklevel=2,
         )
 
-    source = knowledge.for_seeds(reading._solution.source, reading.seeds).partitions[ELSE]
-    promoted = runs.take(Promoted(name, source, _concept(reading._solution)), places)
-    known = knowledge.select(knowledge.for_seeds(known, reading.seeds), places)
+    known = knowledge.for_seeds(known, reading.seeds)
+    source = reading._record.rest or known.partitions[ELSE]
+    promoted = runs.take(Promoted(name, source, predictor_of(reading).concept(ELSE)), places)
+    known = knowledge.select(known, places)
     return extend(known.replace(_history=history), promoted, examples, rows, recipe)
-
-
-def _concept(solution: Solution) -> Concept:
-    weights, run = solution.chosen.weights, solution.chosen.run
-    return Concept(
-        solution.ports[-1],
-        int(solution.streams[-1]),
-        run.seed,
-        weights.ports[-1],
-        run.frozen.merged[-1],
-        run.frozen.open[:, -1],
-        solution.labels[-1],
-    )

@@ -1,28 +1,37 @@
 """Scoring a finished reading on other data, with no more training."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pij._base.types import ELSE, Data
 from pij._inputs import examples as example_inputs
-from pij._inputs import holdout as division
-from pij._inputs import targets
+from pij._inputs import holdout, targets
 from pij._inputs.examples import Examples, Rows
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.multiple_choice import MultipleChoice
-from pij._partitions.knowledge import ELSE
-from pij._readings.reading import Reading
-from pij._readings.task import Problem
-from pij._solvers.network.scoring import summarise
-from pij._steps import audit
+from pij._partitions import code_samples
+from pij._partitions.rest import retention, with_rest
+from pij._readings.reading import Reading, predictor_of
+from pij._readings.solution import Solution
+from pij._readings.summary import summarise
+from pij._readings.task import Task
 
 
-def retest(reading: Reading, x: Any, y: Any, *, groups: Any = None, mask: Any = None) -> Reading:
+def retest(
+    reading: Reading,
+    x: Data,
+    y: ArrayLike | MultipleChoice,
+    *,
+    groups: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+) -> Reading:
     """The same networks on new rows, all of which are test rows.
 
     The nats, codes, scores and warnings are those of the new rows. `gamma`, `curve`, `leak` and
-    `overlap` stay those of the rows that it was trained on, as does a warning `split_lost`.
+    `overlap` stay those of the rows that it was trained on, as do the warnings `split_lost` and
+    `unsettled`.
 
     Args:
         reading: From `interpret`, or from `measure` on arrays.
@@ -31,43 +40,45 @@ def retest(reading: Reading, x: Any, y: Any, *, groups: Any = None, mask: Any = 
         y: As before. Of a `MultipleChoice`, only the test questions are drawn.
         groups: A label for each row. Rows that share one count as one observation.
         mask: For sets of objects, which slots are real.
+
+    Returns:
+        A `Reading` of the new rows.
+
+    Example:
+        >>> noisier = x[:1000] + 0.05 * np.random.default_rng(1).normal(size=(1000, 4, 5))
+        >>> again = pij.retest(reading, noisier, bright[:1000])
+        >>> again.test_size, again.score.round(1)
+        (1000, array([1.]))
     """
     if not isinstance(reading, Reading):
         raise ValueError(f"pij.retest takes a Reading, not {type(reading).__name__}.")
     if reading.columns:
         raise ValueError("pij.retest is for arrays. For a table, mark the new rows with test=.")
-    if (mask is None) != (reading._record.mask is None):
-        made = "without" if reading._record.mask is None else "with"
+    known, record, predictor = reading.known, reading._record, predictor_of(reading)
+    if (mask is None) != (record.layout.mask is None):
+        made = "without" if record.layout.mask is None else "with"
         raise ValueError(f"This reading was made {made} mask=, so it is tested {made} it.")
-    known = reading.known
-    examples = example_inputs.read(x, known._fields, mask=mask)
+    examples = example_inputs.as_examples(x, known._fields, mask=mask)
     _check_unseen(reading, examples)
-    count = examples.rows
-    groups = (
-        np.arange(count) if groups is None else example_inputs.read_column("groups", groups, count)
+    task = _task(reading, examples, y, groups)
+    source = with_rest(known, record.rest, reading.seeds)
+    codes = code_samples.draw(known._partitions, examples, enough=0)
+    if record.rest is not None:
+        codes[ELSE] = code_samples.draw(source._partitions, examples, enough=0)[ELSE]
+    answers = predictor.answer(task, code_samples.standardise(codes, record.views))
+    solution = Solution(
+        answers, reading.gamma, reading.curve, record.dependence, predictor, record.rest
     )
-    rows = Rows(np.full(count, TEST, np.int8), np.unique(groups, return_inverse=True)[1])
-    problem = _problem(reading, examples, rows, y)
-    solution, limited = reading._solution.on(known, problem)
-    retention = None
-    if ELSE in known.names:
-        retention = audit.kept(solution.source, examples, np.arange(examples.size))[0]
-    again = summarise(
-        known,
-        problem,
-        limited,
-        solution,
-        curve=reading.curve,
-        gamma=reading.gamma,
-        retention=retention,
-        history=reading._history,
-    )
-    again.warnings.extend(doubt for doubt in reading.warnings if doubt.code == "split_lost")
-    return again
+    kept = retention(source, examples, np.arange(examples.size))[0] if ELSE in known.names else None
+    again = summarise(known, task, solution, record.views, record.history, kept)
+    # These are about the training, which new rows cannot undo.
+    found = {doubt.code for doubt in again.warnings}
+    lasting = [d for d in reading.warnings if d.code in {"split_lost", "unsettled"} - found]
+    return dataclasses.replace(again, warnings=again.warnings + lasting)
 
 
 def _check_unseen(reading: Reading, examples: Examples) -> None:
-    roles, _ = division.recall(reading._history, examples.values)
+    roles, _ = holdout.recall(reading._record.history, examples.values)
     used = len(np.unique(examples.owner[np.isin(roles, [TRAIN, VALIDATION])]))
     if used:
         raise ValueError(
@@ -75,16 +86,23 @@ def _check_unseen(reading: Reading, examples: Examples) -> None:
         )
 
 
-def _problem(reading: Reading, examples: Examples, rows: Rows, y: Any) -> Problem:
-    record, seeds = reading._record, np.array(reading.seeds, np.int32)
-    if reading.questions is None:
-        if isinstance(y, MultipleChoice):
-            raise ValueError("This reading's target was an array, and not a MultipleChoice.")
-        problem = Problem(examples, rows, targets.read_like(record.target, y, examples.rows), seeds)
-    else:
-        options = reading.questions.shape[1]
-        if not isinstance(y, MultipleChoice) or y.options != options:
-            raise ValueError(f"This reading's target was a MultipleChoice of {options} options.")
-        problem = Problem.of(examples, rows, y, seeds, None)
-    outputs = reading._solution.head.outputs
-    return dataclasses.replace(problem, most_outputs=outputs, earlier_guess=record.guess)
+def _task(
+    reading: Reading, examples: Examples, y: ArrayLike | MultipleChoice, groups: ArrayLike | None
+) -> Task:
+    record, count = reading._record, examples.rows
+    labels = (
+        np.arange(count) if groups is None else example_inputs.as_column("groups", groups, count)
+    )
+    rows = Rows(np.full(count, TEST, np.int8), np.unique(labels, return_inverse=True)[1])
+    options = None if reading.questions is None else reading.questions.shape[1]
+    if options != (y.options if isinstance(y, MultipleChoice) else None):
+        was = (
+            f"a MultipleChoice of {options} options"
+            if options
+            else "an array, and not a MultipleChoice"
+        )
+        raise ValueError(f"This reading's target was {was}.")
+    target = y if isinstance(y, MultipleChoice) else targets.as_target_like(record.target, y, count)
+    return dataclasses.replace(
+        Task.of(examples, rows, target, reading.seeds), earlier_guess=record.guess
+    )

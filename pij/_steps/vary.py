@@ -2,15 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pij._base.sampling import spread_over
 from pij._base.seeds import place_of
+from pij._base.types import ELSE, Data, Tree
 from pij._engine import runs
-from pij._inputs.view import spread_over
 from pij._partitions import knowledge
-from pij._partitions.knowledge import ELSE, Knowledge
+from pij._partitions.knowledge import Knowledge
 from pij._steps.encode_decode import decode, encode
 
 if TYPE_CHECKING:
@@ -37,9 +39,9 @@ class Variation:
     rows: np.ndarray
     values: np.ndarray
     own: np.ndarray
-    x: Any
+    x: Tree
 
-    def figure(self, picture: Callable[[Any], Any] | None = None) -> "Figure":
+    def figure(self, picture: Callable[[Tree], ArrayLike] | None = None) -> "Figure":
         """A column for each row and a line for each value. A frame marks each row's own value.
 
         Args:
@@ -47,11 +49,15 @@ class Variation:
         """
         from pij._plots import examples  # Late, so that `import pij` loads no plotting code.
 
-        return examples.variation(self, picture or (lambda one: one))
+        def drawn(row: int, value: int) -> ArrayLike:
+            one = runs.take(self.x, (row, value))
+            return one if picture is None else picture(one)
+
+        return examples.variation(drawn, self.name, self.values, self.own)
 
 
 def vary(
-    known: Knowledge, name: str, x: Any, *, rows: Any = None, seed: int | None = None
+    known: Knowledge, name: str, x: Data, *, rows: ArrayLike | None = None, seed: int | None = None
 ) -> Variation:
     """Rebuilds some rows of `x` with the partition `name` changed and the others held.
 
@@ -65,6 +71,13 @@ def vary(
         x: An array [n, ...], or a mapping of named arrays.
         rows: Up to 1,000 indices of the rows to rebuild. The default is 8 from all over `x`.
         seed: Which seed's partitions. The default is the first.
+
+    Returns:
+        A `Variation`, whose `figure()` is a picture of the concept.
+
+    Example:
+        >>> pij.vary(known, "shape", x).x.shape  # 8 rows, each in the 4 shapes.
+        (8, 4, 4, 5)
     """
     knowledge.check(known, "vary")
     if ELSE not in known.names:
@@ -101,7 +114,7 @@ def moved(
     name: str,
     unit: int | slice,
     values: np.ndarray,
-) -> Any:
+) -> Tree:
     """x as [seeds, rows, values, ...], with part of one code set to each value."""
     changed = {key: np.repeat(code[:, rows, None], len(values), 2) for key, code in codes.items()}
     changed[name][..., unit] = values

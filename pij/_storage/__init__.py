@@ -1,5 +1,1 @@
-"""Saving and loading Knowledge. docs/checkpoints.md describes the format."""
-
-from pij._storage.folder import load, save
-
-__all__ = ["load", "save"]
+"""Results on disk. docs/reference/formats.md describes the format."""

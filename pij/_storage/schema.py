@@ -1,93 +1,119 @@
-"""Knowledge as JSON and a table of arrays, and back.
+"""A value as JSON and a table of arrays, and back.
 
-Loading builds only the types listed here, so a file cannot run code. Their names and fields are
-part of the format: changing one needs a new format number and a migration.
+Loading builds only the types that a table of tags lists, so a file cannot run code.
 """
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import numpy as np
 
-from pij._inputs.fields import Field
-from pij._inputs.holdout import Past
-from pij._inputs.scaling import Scaling
-from pij._inputs.view import View
-from pij._partitions.autoencoder import Frame
-from pij._partitions.bottleneck import Bottleneck, Port
-from pij._partitions.given import Given
-from pij._partitions.knowledge import Knowledge
-from pij._partitions.learned import Learned
-from pij._partitions.rest import Recipe, Rest
-from pij._steps.promote import Concept, Promoted
-from pij.channels import Bernoulli, Categorical, Gaussian
-from pij.networks import MLP
+from pij._base.types import Json, Stored, Tree
 
-_TYPES: dict[str, type] = {
-    kind.__name__: kind
-    for kind in (
-        *(Knowledge, Past, Field, Scaling, View),
-        *(Given, Learned, Rest, Recipe, Frame, Promoted, Concept, Port, Bottleneck),
-        *(Bernoulli, Categorical, Gaussian, MLP),
-    )
-}
+Tags = Mapping[str, Stored]
 
 
-def describe(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """`value` as JSON. Its arrays are added to `arrays` and referred to by key."""
-    if isinstance(value, bytes):
-        return {"bytes": describe(np.frombuffer(value, np.uint8), arrays)["array"]}
-    if isinstance(value, np.ndarray | jax.Array):
-        key = str(len(arrays))
-        arrays[key] = np.ascontiguousarray(value)
-        return {"array": key}
-    if type(value) in _TYPES.values():
-        fields = {name: describe(item, arrays) for name, item in _fields(value).items()}
-        return {"type": type(value).__name__, "fields": fields}
-    if isinstance(value, nn.Module):
-        return {"network": signature(value)}
-    if isinstance(value, Mapping):
-        return {"mapping": {key: describe(item, arrays) for key, item in value.items()}}
-    if isinstance(value, tuple | list):
-        return [describe(item, arrays) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
+class Described(NamedTuple):
+    """JSON, the arrays that it refers to by key, and the user's networks that it names."""
+
+    tree: Json
+    arrays: dict[str, np.ndarray]
+    networks: list[nn.Module]
 
 
-def rebuild(node: Any, arrays: Mapping[str, np.ndarray], networks: Iterable[nn.Module]) -> Any:
+def describe(value: object, tags: Tags) -> Described:
+    arrays: dict[str, np.ndarray] = {}
+    networks = []
+
+    def keep(array: np.ndarray) -> str:
+        arrays[str(len(arrays) + 1)] = np.ascontiguousarray(array)
+        return str(len(arrays))
+
+    def node(value: object) -> Json:
+        for tag, stored in tags.items():
+            if type(value) is stored.kind or (stored.build and isinstance(value, stored.kind)):
+                names = stored.attributes.items()
+                return {"type": tag, "fields": {k: node(getattr(value, a)) for k, a in names}}
+        match value:
+            case bytes():
+                return {"bytes": keep(np.frombuffer(value, np.uint8))}
+            case np.ndarray() | jax.Array() if value.ndim and value.size:
+                return {"array": keep(np.asarray(value))}
+            case np.ndarray() | jax.Array():  # Orbax refuses an empty one.
+                return {
+                    "small": node(value.tolist()),
+                    "dtype": value.dtype.name,
+                    "shape": list(value.shape),
+                }
+            case np.generic():
+                return node(value.item())
+            case nn.Module():
+                networks.append(value)
+                return {"network": signature(value)}
+            case Mapping() if all(isinstance(key, str) for key in value):
+                return {"mapping": {key: node(item) for key, item in value.items()}}
+            case list():
+                return {"list": [node(item) for item in value]}
+            case tuple() if type(value) is tuple:
+                return [node(item) for item in value]
+            case float() if not math.isfinite(value):  # JSON has no word for these.
+                return {"float": str(value)}
+            case None | str() | int() | float():
+                return value
+        raise ValueError(f"pij cannot store a {type(value).__name__}, so nothing was saved.")
+
+    return Described(node(value), arrays, networks)
+
+
+def rebuild(
+    tree: Json, arrays: Mapping[str, np.ndarray], tags: Tags, networks: Iterable[nn.Module]
+) -> Tree:
     """The inverse of `describe`, given the user's own networks."""
     supplied = {signature(network): network for network in networks}
 
-    def build(node: Any) -> Any:
+    def build(node: Json) -> Tree:
         match node:
             case list():
                 return tuple(map(build, node))
+            case {"list": items}:
+                return list(map(build, items))
             case {"array": key}:
                 return arrays[key]
+            case {"small": values, "dtype": dtype, "shape": shape}:
+                return np.array(build(values), dtype).reshape(shape)
             case {"bytes": key}:
                 return arrays[key].tobytes()
+            case {"float": text}:
+                return float(text)
             case {"mapping": items}:
                 return {key: build(item) for key, item in items.items()}
-            case {"type": name, "fields": fields}:
-                return _TYPES[name](**build({"mapping": fields}))
+            case {"type": tag, "fields": fields}:
+                stored = tags[tag]
+                names = stored.attributes
+                return (stored.build or stored.kind)(
+                    **{names[k]: build(v) for k, v in fields.items()}
+                )
             case {"network": wanted}:
                 if wanted not in supplied:
                     raise ValueError(
-                        f"This checkpoint was made with your own network {wanted}, and code is not "
-                        "stored. Pass it with the same arguments: pij.load(path, networks=[...])."
+                        f"This was made with your own network {wanted}, and code is not stored. "
+                        "Pass it with the same arguments: pij.load(path, networks=[...])."
                     )
                 return supplied[wanted]
         return node
 
-    return build(node)
+    return build(tree)
 
 
-def signature(value: Any) -> str:
+def signature(value: object) -> str:
     """A network's class and arguments, spelt the same in every process."""
     if isinstance(value, nn.Module):
-        arguments = ", ".join(f"{key}={signature(item)}" for key, item in _fields(value).items())
+        names = [f.name for f in dataclasses.fields(value) if f.name not in ("parent", "name")]
+        arguments = ", ".join(f"{name}={signature(getattr(value, name))}" for name in names)
         return f"{type(value).__name__}({arguments})"
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(signature, value))}]"
@@ -96,11 +122,3 @@ def signature(value: Any) -> str:
     if value is None or isinstance(value, str | int | float | np.generic):
         return str(value)
     return getattr(value, "__name__", type(value).__name__)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    if isinstance(value, tuple):
-        return value._asdict()  # type: ignore[attr-defined]
-    skipped = ("parent", "name") if isinstance(value, nn.Module) else ()
-    names = [field.name for field in dataclasses.fields(value) if field.name not in skipped]
-    return {name: getattr(value, name) for name in names}

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pij._tables import csv_layout as delimited
+from pij._tables import csv_layout
 from pij._tables.sheet import Sheet, check_size
 
 MAX_BYTES = 4_000_000_000
 _OTHER_FORMATS = (".xls", ".xlsx", ".ods", ".json", ".npy", ".pkl", ".pt", ".gz", ".zip", ".h5")
 
 
-def read(path: Path, layout: delimited.Layout, target: str) -> Sheet:
+def read(path: Path, layout: csv_layout.Layout, target: str) -> Sheet:
     if not path.is_file():
         raise FileNotFoundError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     _check_bytes(path, path.stat().st_size)
@@ -26,7 +26,7 @@ def read(path: Path, layout: delimited.Layout, target: str) -> Sheet:
         return _npz(path)
     if suffix in (".parquet", ".pq"):
         return _parquet(path)
-    return delimited.read(path, layout, target)
+    return csv_layout.read(path, layout, target)
 
 
 def _check_bytes(path: Path, size: int) -> None:

@@ -8,8 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS, as_array, check_finite
-from pij._tables import column as kinds
-from pij._tables.column import Column
+from pij._tables.column import Column, left_out, of_numbers, of_text
 from pij._tables.hints import Hints
 from pij._tables.parse_cells import Text
 from pij._tables.sheet import Sheet
@@ -28,9 +27,9 @@ class Columns:
             return column
         missing = column.missing
         if missing.all():
-            return kinds.left_out(name, "empty")
+            return left_out(name, "empty")
         if not missing.any() and np.all(column.values == column.values[0]):
-            return kinds.left_out(name, "constant")
+            return left_out(name, "constant")
         if missing.any() and not is_target:
             done = "marked as such" if column.labels is None else "a category of their own"
             account = f"{column.account}; {missing.sum():,} missing, {done}"
@@ -59,15 +58,15 @@ class Columns:
         text = Text.of(cells, self.hints)
         if isinstance(cells.dtype, pd.CategoricalDtype) and kind is None:
             hints = dataclasses.replace(self.hints, kinds={name: CATEGORICAL})
-            return kinds.of_text(name, text, hints, is_target)
+            return of_text(name, text, hints, is_target)
         if text.marks:
             return self._numbers(name, text.numbers(self._mark(name, text)), is_target)
         if kind == CATEGORICAL:
-            return kinds.of_text(name, text, self.hints, is_target)
+            return of_text(name, text, self.hints, is_target)
         if text.is_date:
             return self._days(name, text.dates() if kind or is_target else None, is_target)
         doubt = self._check_strays(name, text)
-        column = kinds.of_text(name, text, self.hints, is_target)
+        column = of_text(name, text, self.hints, is_target)
         return dataclasses.replace(column, doubt=doubt) if doubt else column
 
     def _numbers(self, name: str, values: np.ndarray, is_target: bool) -> Column:
@@ -79,11 +78,11 @@ class Columns:
                 f"'{name}' holds infinity in {self.sheet.place(row)}. If that means a missing "
                 f"value, {self.hints.to_miss(str(values[row]))}."
             )
-        return kinds.of_numbers(name, values, self.hints, is_target)
+        return of_numbers(name, values, self.hints, is_target)
 
     def _days(self, name: str, dates: pd.Series | None, is_target: bool) -> Column:
         if name not in self.hints.kinds and not is_target:
-            return kinds.left_out(name, "dates")
+            return left_out(name, "dates")
         if dates is None:
             raise ValueError(
                 f"The dates in '{name}' can be read in two ways, or in none. Write them as "
@@ -102,7 +101,7 @@ class Columns:
             return next(iter(self._certain_marks))
         if "." in marked.iloc[0] and self.sheet.separator != ";":
             return "."
-        advice = "Pass --decimal . or --decimal ," if self.hints.flags else "Give it as numbers."
+        advice = self.hints.to_mark_decimals
         raise ValueError(
             f"'{name}' holds '{marked.iloc[0]}', whose mark may set off decimals or thousands. "
             + advice

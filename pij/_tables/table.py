@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pij._base import formatting as text
+from pij._base import formatting
 from pij._base.doubt import Doubt
+from pij._base.types import ELSE
+from pij._inputs.examples import TARGET
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.holdout import MIN_ROWS
 from pij._inputs.targets import MAX_CLASSES
@@ -73,8 +75,21 @@ class Table:
         labels = self.target.labels
         return self.target.data if labels is None else np.array(labels)[self.target.data]
 
+    @property
+    def partitions(self) -> dict[str, Column]:
+        """The columns that are partitions, under names that are not reserved."""
+        return {
+            f"{name} (column)" if name in (ELSE, TARGET) else name: self.features[name]
+            for name in self.concepts or self.features
+        }
+
+    @property
+    def others(self) -> list[Column]:
+        """The columns that are split into "else"."""
+        return [c for c in self.features.values() if self.concepts and c.name not in self.concepts]
+
     def __str__(self) -> str:
-        return text.accounts(self.accounts, [*self.notes, f"{self.rows:,} rows are used."])
+        return formatting.accounts(self.accounts, [*self.notes, f"{self.rows:,} rows are used."])
 
 
 def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
@@ -110,11 +125,8 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
         part = special.get(column.name)
         accounts[column.name] = f"{part}; {column.account}" if part else column.account
     doubts = [Doubt("doubtful_kind", c.doubt) for c in (target, *read.values()) if c.doubt]
-    for name in (name for name in parts.concepts if hints.flags and name not in features):
-        raise ValueError(
-            f"The concept '{name}' would be {read[name].account}. Take it out of --concepts, or "
-            "name it in --numeric or --categorical."
-        )
+    for name in (name for name in parts.concepts if name not in features):
+        hints.on_unusable_concept(name, read[name].account)
     return Table(
         sheet,
         hints,

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pij._base.doubt import Doubt
-from pij._inputs.view import shuffled
+from pij._base.sampling import shuffled
 from pij._tables.column import Column
 from pij._tables.sheet import listed
 from pij._tables.table import Table

@@ -11,3 +11,11 @@ from pij.channels.gaussian import Gaussian
 Channel = Bernoulli | Categorical | Gaussian
 
 __all__ = ["Bernoulli", "Categorical", "Channel", "Gaussian"]
+
+
+def check_channel(channel: object) -> None:
+    if channel is not None and not isinstance(channel, Channel):
+        raise ValueError(
+            f"channel must be a Categorical, Bernoulli or Gaussian from pij.channels, "
+            f"not {channel!r}."
+        )

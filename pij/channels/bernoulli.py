@@ -28,7 +28,7 @@ def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array
         logits: Log-odds of each bit, shape [..., bits].
         temperature: Of the relaxation. It changes the gradient and not the bits.
     """
-    # Transposed, the bits keep the layout of `networks.project`.
+    # Transposed, the bits keep the layout of `kernels.project`.
     noisy = logits.T + _logistic(key, logits.T.shape)
     return _threshold(noisy, jnp.float32(temperature)).T
 

@@ -4,6 +4,7 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage
 
@@ -34,7 +35,9 @@ class Crops(NamedTuple):
     clear: np.ndarray
 
 
-def crops(image: Any, labels: Any = None, *, cells: int = 32, side: int | None = None) -> Crops:
+def crops(
+    image: ArrayLike, labels: ArrayLike | None = None, *, cells: int = 32, side: int | None = None
+) -> Crops:
     """Cuts out each object. Give both fields of `x` the kind "pixels", which keeps them small.
 
     Args:
@@ -43,6 +46,15 @@ def crops(image: Any, labels: Any = None, *, cells: int = 32, side: int | None =
             number for each object. The default is `segment(image)`.
         cells: The height and width of a crop.
         side: Of the window about each object, in pixels. The default fits the object.
+
+    Returns:
+        `Crops`, with one row for each object.
+
+    Example:
+        >>> scene = pij.clevr.sample_scene(0)
+        >>> cut = pij.clevr.crops(pij.clevr.render(scene), pij.clevr.masks(scene))
+        >>> cut.x["crop"].shape == (len(scene["objects"]), 32, 32, 6)
+        True
     """
     _check_whole("cells", cells, 4, MOST_SIDE)
     if side is not None:

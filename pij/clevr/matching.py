@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pij.clevr.camera import HEIGHT, WIDTH
 
@@ -23,8 +24,17 @@ class Matches(NamedTuple):
     predicted: int
 
 
-def match(true: Any, predicted: Any) -> Matches:
-    """Compares two label maps [320, 480] whose background is 0. No mask can match two objects."""
+def match(true: ArrayLike, predicted: ArrayLike) -> Matches:
+    """Compares two label maps [320, 480] whose background is 0. No mask can match two objects.
+
+    Returns:
+        `Matches`. An overlap is the intersection of two masks over their union.
+
+    Example:
+        >>> labels = pij.clevr.masks(pij.clevr.sample_scene(0))
+        >>> print(pij.clevr.match(labels, labels).iou.min())
+        1.0
+    """
     (objects, rows), (labels, columns) = numbered("true", true), numbered("predicted", predicted)
     shape = len(objects), len(labels)
     shared = np.bincount(rows * shape[1] + columns, minlength=np.prod(shape)).reshape(shape)

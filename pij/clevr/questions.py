@@ -24,6 +24,13 @@ def properties(scene: Scene) -> dict[str, np.ndarray]:
     """The "position", "colour", "material", "shape" and "size" of each object, as words.
 
     A position is the "left", "middle" or "right" third of the image.
+
+    Returns:
+        Property -> an array with a word for each object.
+
+    Example:
+        >>> sorted(pij.clevr.properties(pij.clevr.sample_scene(0)))
+        ['colour', 'material', 'position', 'shape', 'size']
     """
     places = {"position": thirds(scenes.numbers(scene, "pixel_coords", (3,))[:, 0])}
     for name in list(WORDS)[1:]:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pij._base.seeds import read_seeds
-from pij._engine import runs
+from pij._base.seeds import as_seeds
+from pij._engine import devices, runs
 from pij.clevr import scenes, shading, silhouettes
 from pij.clevr.camera import HEIGHT, WIDTH, Camera
 from pij.clevr.scenes import Scene, Solids
@@ -28,9 +28,16 @@ def render(scene: Scene, seed: int = 0) -> np.ndarray:
     Args:
         scene: One entry of CLEVR's scenes JSON, or from `sample_scene`.
         seed: Moves the lamps.
+
+    Returns:
+        The image.
+
+    Example:
+        >>> pij.clevr.render(pij.clevr.sample_scene(0)).shape
+        (320, 480, 3)
     """
     solids, camera = scenes.geometry(scene)
-    world = jax.device_put(_world(scene, solids, camera, np.random.default_rng(read_seeds([seed]))))
+    world = devices.put(_world(scene, solids, camera, np.random.default_rng(as_seeds([seed]))))
     y, x = np.mgrid[:HEIGHT:_GROUND_STEP, :WIDTH:_GROUND_STEP].reshape(2, -1) + _GROUND_STEP / 2
     ground = runs.compiled(_ground)(world, camera.rays(x, y))
 

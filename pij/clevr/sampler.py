@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pij._base.seeds import read_seeds
+from pij._base.seeds import as_seeds
 from pij.clevr import camera, scenes
 from pij.clevr.camera import Camera
 from pij.clevr.silhouettes import masks
@@ -23,8 +23,15 @@ def sample_scene(seed: int) -> dict[str, Any]:
 
     Its "split" is "rendered" and its "image_index" is the seed. At least 200 pixels of each
     object show.
+
+    Returns:
+        The scene, for `render`, `masks` and `properties`.
+
+    Example:
+        >>> pij.clevr.sample_scene(7)["image_index"]
+        7
     """
-    rng = np.random.default_rng([*read_seeds([seed]), 1])
+    rng = np.random.default_rng([*as_seeds([seed]), 1])
     count = int(rng.integers(_FEWEST, _MOST + 1))
     eye = Camera.at(camera.HOME + rng.uniform(-camera.JITTER, camera.JITTER, 3))
     while True:

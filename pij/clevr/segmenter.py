@@ -9,10 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 from flax import traverse_util
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from pij._engine import runs
-from pij._engine.runs import Tree
+from pij._base.types import Tree
+from pij._engine import devices, runs
 from pij.clevr.camera import HEIGHT, WIDTH
 from pij.clevr.voting import STRIDE, Voter, Votes
 
@@ -25,7 +26,7 @@ _LEAST_EVIDENCE = 35.0  # Pixels, each over its error. The corner of a cube can 
 _MOST_CENTRES = 40
 
 
-def segment(image: Any, weights: str | os.PathLike[str] | None = None) -> np.ndarray:
+def segment(image: ArrayLike, weights: str | os.PathLike[str] | None = None) -> np.ndarray:
     """The objects in an image in CLEVR's style. On other images the result means nothing.
 
     Args:
@@ -34,13 +35,18 @@ def segment(image: Any, weights: str | os.PathLike[str] | None = None) -> np.nda
 
     Returns:
         Integers [320, 480]. 0 is the background, and the objects count from 1, left to right.
+
+    Example:
+        >>> scene = pij.clevr.sample_scene(0)
+        >>> print(pij.clevr.segment(pij.clevr.render(scene)).max() == len(scene["objects"]))
+        True
     """
     path = SHIPPED if weights is None else Path(weights)
     votes = runs.compiled(vote)(_load(path, path.stat().st_mtime_ns), checked(image)[None])
     return instances(runs.take(jax.device_get(votes), 0))
 
 
-def checked(image: Any) -> np.ndarray:
+def checked(image: ArrayLike) -> np.ndarray:
     """An image as RGB."""
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.shape not in [(HEIGHT, WIDTH, 3), (HEIGHT, WIDTH, 4)]:
@@ -120,4 +126,4 @@ def _load(path: Path, modified: int) -> Tree:
             flat = {key: archive[key].astype(np.float32).reshape(shapes[key]) for key in shapes}
     except (zipfile.BadZipFile, KeyError, ValueError) as error:
         raise OSError(f"{path} is not a whole file from train_segmenter: {error}.") from None
-    return jax.device_put(traverse_util.unflatten_dict(flat, sep="/"))
+    return devices.put(traverse_util.unflatten_dict(flat, sep="/"))

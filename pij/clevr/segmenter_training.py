@@ -14,9 +14,9 @@ from jax import Array
 
 from pij import networks
 from pij._base.checks import check_steps
-from pij._base.seeds import read_seeds
+from pij._base.seeds import as_seeds
+from pij._base.types import Tree
 from pij._engine import devices, runs
-from pij._engine.runs import Tree
 from pij._engine.train_loop import Run, Schedule, train
 from pij.clevr import scenes, segmenter
 from pij.clevr.camera import HEIGHT, WIDTH
@@ -112,9 +112,16 @@ def train_segmenter(
         real: More pairs. However few they are, they make about a third of each batch.
         steps: Training steps.
         seed: Of the initial weights and the batches.
+
+    Example:
+        Two steps only show the calls. Usable weights take thousands of scenes and of steps.
+
+        >>> pij.clevr.train_segmenter("weights.npz", pij.clevr.rendered(5), steps=2)
+        >>> pij.clevr.segment(pij.clevr.render(pij.clevr.sample_scene(9)), "weights.npz").shape
+        (320, 480)
     """
     check_steps(steps)
-    run = Run(np.array(read_seeds([seed]), np.int32), np.zeros(1))
+    run = Run(np.array(as_seeds([seed]), np.int32), np.zeros(1))
     if not Path(path).parent.is_dir():
         raise FileNotFoundError(f"There is no folder {Path(path).parent} to write the weights in.")
     made = _examples(rendered)

@@ -31,6 +31,11 @@ def masks(scene: Scene) -> np.ndarray:
 
     Returns:
         Integers [320, 480], where 0 is the background and i + 1 is object i.
+
+    Example:
+        >>> scene = pij.clevr.sample_scene(0)
+        >>> print(pij.clevr.masks(scene).max() == len(scene["objects"]))
+        True
     """
     return paint(*geometry(scene))
 

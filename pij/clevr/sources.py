@@ -45,7 +45,15 @@ class Source:
 
 
 def rendered(count: int, first: int = 0) -> Source:
-    """`count` scenes from pij's own sampler and renderer, with seeds that start at `first`."""
+    """`count` scenes from pij's own sampler and renderer, with seeds that start at `first`.
+
+    Returns:
+        A `Source` of pairs of a scene and its image.
+
+    Example:
+        >>> [scene["image_index"] for scene, image in pij.clevr.rendered(2, first=5)]
+        [5, 6]
+    """
     whole = all(isinstance(value, numbers.Integral) for value in (count, first))
     if not (whole and count > 0 and 0 <= first <= 2**31 - count):
         raise ValueError(
@@ -68,9 +76,17 @@ def load(folder: str | os.PathLike[str], split: str = "train") -> Source:
         folder: CLEVR_v1.0, or the folder that holds it.
         split: "train" or "val".
 
+    Returns:
+        A `Source` of pairs of a scene and its image.
+
     Raises:
         OSError: If the scenes are missing or damaged, or none has an image. A damaged image
             raises it when its turn comes.
+
+    Example:
+        >>> scene, image = next(iter(pij.clevr.load("data/clevr", "val")))
+        >>> image.shape
+        (320, 480, 3)
     """
     _check_split(split)
     root = Path(folder).expanduser()
@@ -103,9 +119,17 @@ def from_tfds(
         data_dir: The TFDS folder. The default is $TFDS_DATA_DIR, or ~/tensorflow_datasets.
         manual_dir: A folder with CLEVR_v1.0.zip, to use in place of a download.
 
+    Returns:
+        A `Source` of pairs of a scene and its image.
+
     Raises:
         ImportError: If the `tfds` extra is not installed.
         OSError: If the data cannot be fetched or read.
+
+    Example:
+        >>> scene, image = next(iter(pij.clevr.from_tfds("val")))
+        >>> pij.clevr.masks(scene).shape, image.shape
+        ((320, 480), (320, 480, 3))
     """
     _check_split(split)
     with tfds.prepared("clevr", data_dir, manual_dir, _ADVICE) as builder:

@@ -13,7 +13,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows is not UTF-8.
     parser = argparse.ArgumentParser(
-        prog="pij", description=pij.__doc__, epilog="pij COMMAND --help gives options and examples."
+        prog="pij",
+        description="Information-theoretic interpretability in JAX.",
+        epilog="pij COMMAND --help gives options and examples.",
     )
     parser.add_argument("--version", action="version", version=f"pij {pij.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -9,13 +9,12 @@ import jax
 import numpy as np
 
 from pij import infoexplain, networks
+from pij._base.sampling import spread_over
 from pij._engine import runs
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
-from pij._inputs.view import spread_over
 from pij._partitions.knowledge import start
-from pij._partitions.learned import learn
-from pij._tables import arrays
-from pij._tables import target_leakage as giveaway
+from pij._steps.learn import learn
+from pij._tables import arrays, target_leakage
 from pij._tables.table import Table
 from pij.infoexplain import Ranking
 
@@ -79,5 +78,5 @@ def explain(table: Table, seeds: Sequence[int], steps: int | None, **options: An
     ranking = infoexplain.rank(
         model, x, untrained=untrained, seeds=seeds, **held(rows[ranked]), **options
     )
-    warnings = [*giveaway.doubts(table), *ranking.warnings, *table.doubts]
+    warnings = [*target_leakage.doubts(table), *ranking.warnings, *table.doubts]
     return Explained(dataclasses.replace(ranking, warnings=warnings), float(learned.score[0]))

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pij._base import formatting as text
-from pij._partitions.knowledge import ELSE
+from pij._base import formatting
+from pij._base.types import ELSE
 from pij._plots.charts import METRICS
 from pij._readings.reading import Reading
 
@@ -81,5 +81,5 @@ def of_ranking(ranking: "Ranking") -> str:
 
 def _joined(items: Sequence[str]) -> str:
     if len(items) > _MOST_NAMED + 1:
-        return text.first_few(items, _MOST_NAMED)
+        return formatting.first_few(items, _MOST_NAMED)
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

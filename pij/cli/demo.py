@@ -2,6 +2,8 @@
 
 import argparse
 
+from numpy.typing import ArrayLike
+
 import pij
 from pij._base.checks import check_steps
 from pij._readings.reading import FORMAT
@@ -20,8 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij._plots import html as page  # Matplotlib would slow `pij --help`.
-    from pij._steps import latent_scan as scans
+    from pij._plots import html  # Matplotlib would slow `pij --help`.
+    from pij._steps import latent_scan
 
     checkpoint, steps = options.out / "checkpoint", options.steps
     check_steps(steps)
@@ -32,7 +34,7 @@ def run(options: argparse.Namespace) -> None:
     ink = x.sum(axis=(1, 2))
     readings = {}
 
-    def interpret(title: str, known: pij.Knowledge, y: object) -> None:
+    def interpret(title: str, known: pij.Knowledge, y: ArrayLike) -> None:
         _say(f"Interpreting {title}")
         readings[title] = pij.interpret(known, x, y, steps=steps)
         print(f"{title}\n{readings[title]}\n", flush=True)
@@ -50,14 +52,14 @@ def run(options: argparse.Namespace) -> None:
 
     _say("Drawing the report")
     stages = {"before": before, "after": after}
-    html = page.render(
+    page = html.render(
         "demo.html",
         readings=readings,
-        scans={stage: scans.figure(known, x) for stage, known in stages.items()},
+        scans={stage: latent_scan.figure(known, x) for stage, known in stages.items()},
         version=pij.__version__,
     )
     content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}
-    output.write(options.out, content, html)
+    output.write(options.out, content, page)
 
 
 def _say(message: str) -> None:

@@ -5,8 +5,8 @@ import functools
 import os
 from typing import TYPE_CHECKING, Any
 
-from pij._base import formatting as text
-from pij._base.seeds import read_seeds
+from pij._base import formatting
+from pij._base.seeds import as_seeds
 from pij.cli import output, table_options
 
 if TYPE_CHECKING:
@@ -47,14 +47,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij._plots import html as page
-    from pij.cli import conclusions as findings  # Late, as Matplotlib would slow `pij --help`.
+    from pij._plots import html
+    from pij.cli import conclusions  # Late, as Matplotlib would slow `pij --help`.
 
     sheet = table_options.read_sheet(options)
     target = sheet.find(options.target)
     brought = options.file.suffix.lower() == ".npz" and target.lower() in ("decision", "decisions")
     shared = {
-        "seeds": read_seeds(options.seeds),
+        "seeds": as_seeds(options.seeds),
         "decoders": [name.strip() for name in options.decoders.split(",")],
         "jobs": min(os.cpu_count() or 1, 8) if len(sheet.places) > 2000 else 1,
     }
@@ -62,10 +62,10 @@ def run(options: argparse.Namespace) -> None:
     if ranked is None:
         return
     ranking, model, more = ranked
-    finding = findings.of_ranking(ranking)
+    finding = conclusions.of_ranking(ranking)
     print(f"{model}\n\n{ranking}\n\n{finding}", flush=True)
     report = functools.partial(
-        page.render, "explain.html", target=target, ranking=ranking, model=model, **more
+        html.render, "explain.html", target=target, ranking=ranking, model=model, **more
     )
     table_options.publish(options, ranking, finding, more, report)
 
@@ -105,7 +105,7 @@ def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
         raise ValueError(f"{options.file} has no array left to rank. Name some in --attributions.")
     columns = dict.fromkeys(sheet.cells, "not used") | dict.fromkeys(ranked, "ranked")
     columns |= {name: f"the {part}".replace("the x", "the inputs") for part, name in parts.items()}
-    print(text.accounts(columns, sheet.notes), end="\n\n", flush=True)
+    print(formatting.accounts(columns, sheet.notes), end="\n\n", flush=True)
     if options.dry_run:
         return None
     output.say("Ranking the explanations...")

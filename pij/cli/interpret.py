@@ -4,7 +4,8 @@ import argparse
 import dataclasses
 import functools
 
-from pij._solvers.network.settings import Settings
+from pij._partitions.knowledge import start
+from pij._solvers.settings import Settings
 from pij.cli import output, table_options
 
 EXAMPLES = """examples:
@@ -46,15 +47,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij._discovery import extremes as ends
-    from pij._plots import charts as figures
-    from pij._plots import html as page
-    from pij._steps import measure_table as tabular
-    from pij.cli import conclusions as findings
+    from pij._discovery import extremes
+    from pij._plots import charts, html
+    from pij._steps.measure_table import measure_table
+    from pij.cli import conclusions, wording
 
     sheet = table_options.read_sheet(options)
     table = table_options.understand(sheet, options, table_options.names(sheet, options.concepts))
-    if (table.concepts or options.auxiliary) and not tabular.others(table):
+    if (table.concepts or options.auxiliary) and not table.others:
         if options.auxiliary:
             raise ValueError("--auxiliary trains 'else', which needs --concepts and other columns.")
         output.say("No column is left beside the concepts, so there is no 'else'.")
@@ -62,20 +62,23 @@ def run(options: argparse.Namespace) -> None:
         return
     output.say(f"Interpreting '{table.target.name}' with {options.seeds} seed(s)...")
     settings = Settings(
-        options.gamma, options.tolerance, steps=options.steps, auxiliary=options.auxiliary
+        gamma=options.gamma,
+        tolerance=options.tolerance,
+        steps=options.steps,
+        auxiliary=options.auxiliary,
     )
-    reading = tabular.measure_table(table, options.seeds, settings)
-    finding = findings.of_reading(reading, table.target.name)
+    reading = wording.with_flags(measure_table(table, start(options.seeds), settings))
+    finding = conclusions.of_reading(reading, table.target.name)
     print(f"{dataclasses.replace(reading, columns={})}\n\n{finding}", flush=True)
 
     output.say("Drawing the report...")
-    found = ends.find(table, reading)
+    found = extremes.find(table, reading)
     report = functools.partial(
-        page.render,
+        html.render,
         "interpret.html",
         target=table.target.name,
         reading=reading,
         ends=found,
-        pictures=found and found.images and figures.images(found.images),
+        pictures=found and found.images and charts.images(found.images),
     )
     table_options.publish(options, reading, finding, {"ends": found and found.to_dict()}, report)

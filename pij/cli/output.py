@@ -10,6 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pij._base.paths import local_folder
+
 RESULT, REPORT, FIGURES = "result.json", "report.html", "figures"
 _LIBRARIES = ("pij", "jax", "flax", "optax", "numpy", "pandas", "scikit-learn")
 
@@ -26,6 +28,7 @@ def add_options(parser: argparse.ArgumentParser, seeds: int) -> None:
 def check(options: argparse.Namespace, more: Iterable[str] = ()) -> None:
     """Refuses, before the work, a folder that could not take its results."""
     out = options.out
+    local_folder(out)
     if not options.overwrite and any((out / name).exists() for name in (RESULT, REPORT, *more)):
         raise FileExistsError(f"{out} already holds a result. Pass --overwrite, or another --out.")
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists())

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pij._base.checks import check_steps
-from pij._base.seeds import read_seeds
+from pij._base.seeds import as_seeds
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij.cli import output
 
@@ -58,10 +58,9 @@ def _lines(text: str) -> list[int]:
 
 def read_sheet(options: argparse.Namespace) -> "Sheet":
     """Checks the cheap options first, and then reads the file."""
-    from pij._tables import csv_layout as delimited  # Late, as pandas would slow `pij --help`.
-    from pij._tables import files
+    from pij._tables import csv_layout, files  # Late, as pandas would slow `pij --help`.
 
-    read_seeds(options.seeds)
+    as_seeds(options.seeds)
     check_steps(options.steps)
     if not options.dry_run:
         output.check(options, [output.FIGURES] if options.figures else [])
@@ -73,9 +72,9 @@ def read_sheet(options: argparse.Namespace) -> "Sheet":
         "".encode(encoding)
     except LookupError:
         raise ValueError(f"--encoding {options.encoding} is unknown. Try cp1252.") from None
-    layout = delimited.Layout(
+    layout = csv_layout.Layout(
         separator,
-        delimited.Layout.encoding if encoding == "utf-8" else encoding,
+        csv_layout.Layout.encoding if encoding == "utf-8" else encoding,
         0 if options.no_header else options.header,
         options.skip_lines,
         options.skip_bad_rows,
@@ -90,13 +89,13 @@ def names(sheet: "Sheet", given: list[str]) -> list[str]:
 
 
 def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
-    from pij._tables.hints import Hints
+    from pij.cli.wording import FlagHints
 
     kinds = dict.fromkeys(names(sheet, options.numeric), CONTINUOUS)
     for name in names(sheet, options.categorical):
         if kinds.setdefault(name, CATEGORICAL) != CATEGORICAL:
             raise ValueError(f"'{name}' is in both --numeric and --categorical. Keep one.")
-    return Hints(kinds, options.missing, options.decimal, flags=True)
+    return FlagHints(kinds, options.missing, options.decimal)
 
 
 def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str]) -> "Table":

@@ -29,8 +29,16 @@ class Mnist(NamedTuple):
 def mnist(folder: str | os.PathLike[str]) -> Mnist:
     """Reads the four IDX files in a folder, gzipped or unpacked.
 
+    Returns:
+        An `Mnist`: the images, their digits, and which are the official test rows.
+
     Raises:
         OSError: If one is missing or damaged. The message says where to get it.
+
+    Example:
+        >>> images, digits, test = pij.data.mnist("data/mnist")
+        >>> images.shape[1:]
+        (28, 28)
     """
     folder = Path(folder).expanduser()
     return _join(*(_read_part(folder, part) for part in ("train", "t10k")))
@@ -49,9 +57,17 @@ def mnist_from_tfds(
         data_dir: The TFDS folder. The default is $TFDS_DATA_DIR, or ~/tensorflow_datasets.
         manual_dir: A folder with the four original .gz files, to use in place of a download.
 
+    Returns:
+        An `Mnist`: the images, their digits, and which are the official test rows.
+
     Raises:
         ImportError: If the `tfds` extra is not installed.
         OSError: If the data cannot be fetched or read.
+
+    Example:
+        >>> images, digits, test = pij.data.mnist_from_tfds()
+        >>> images.shape[1:]
+        (28, 28)
     """
     instead = f"Put the four .gz files from {_SOURCE} in a folder, and give that."
     with tfds.prepared("mnist", data_dir, manual_dir, instead) as builder:

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 import pij
-from pij._steps import measure_table as tabular
+from pij._steps import measure_table
 from pij.cli import main
 
-rng = np.random.default_rng(1)
+_rng = np.random.default_rng(1)
 
 
-def test_a_withheld_concept_is_found_in_embeddings_and_its_name_stays_text(tmp_path):
+def test_a_withheld_concept_is_found_in_embeddings_and_its_name_stays_text(rng, tmp_path):
     colour, metal = rng.integers(8, size=6000), rng.integers(2, size=6000)
     vectors = rng.normal(size=(8, 12))[colour] + rng.normal(size=(2, 12))[metal]
     vectors += 0.1 * rng.normal(size=vectors.shape)
@@ -38,7 +38,7 @@ def test_a_withheld_concept_is_found_in_embeddings_and_its_name_stays_text(tmp_p
 
 
 @pytest.mark.long
-def test_the_circuit_admits_its_inputs_in_order():
+def test_the_circuit_admits_its_inputs_in_order(rng):
     x = rng.integers(2, size=(10, 20_000))
     y = (((x[8] ^ x[7]) | x[5]) ^ x[9]) & x[2] & ((x[6] ^ (x[4] & x[3])) | x[0] | x[1])
     reading = pij.measure(pd.DataFrame(x.T).add_prefix("x").assign(y=y), "y", seeds=1, steps=600)
@@ -50,7 +50,7 @@ def test_the_circuit_admits_its_inputs_in_order():
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def folder(rng, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     columns = {"size": rng.random(50), "kind": rng.choice(["a", "b"], 50), "part": "x"}
     pd.DataFrame(columns).to_csv("t.csv", index=False)
@@ -63,6 +63,7 @@ def folder(tmp_path, monkeypatch):
     [
         ("interpret t.csv --target kind --out .", "--overwrite"),
         ("interpret t.csv --target kind --out t.csv/new", "is a file"),
+        ("interpret t.csv --target kind --out gs://bucket/run", "is an address"),
         ("interpret no.csv --target kind --out new", "does not exist"),
         ("interpret t.csv --target kin --out new", "Did you mean 'kind'"),
         ("interpret t.csv --target kind --concepts sise --out new", "Did you mean 'size'"),
@@ -85,6 +86,6 @@ def test_an_interruption_keeps_the_earlier_result(folder, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(tabular, "measure_arrays", interrupt)
+    monkeypatch.setattr(measure_table, "read_concepts", interrupt)
     assert main(["interpret", "t.csv", "--target", "kind", "--out", ".", "--overwrite"]) == 130
     assert (folder / "result.json").read_text() == "mine"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from pij.data import idx, mnist, mnist_from_tfds
 
-rng = np.random.default_rng(0)
-IMAGES, LABELS = rng.integers(256, size=(20, 28, 28)), rng.integers(10, size=20)
+_rng = np.random.default_rng(0)
+IMAGES, LABELS = _rng.integers(256, size=(20, 28, 28)), _rng.integers(10, size=20)
 NAME = "t10k-images-idx3-ubyte.gz"
 
 

@@ -7,9 +7,13 @@ from experiments.clevr_questions.paper_networks import Head, Layers
 from pij import MultipleChoice
 from pij._engine.train_loop import Run
 from pij._inputs import examples as example_inputs
-from pij._partitions.bottleneck import Bottleneck, Port
-from pij._readings.task import Problem
-from pij._solvers.network.model import Limited, Reader, Weights, Wiring
+from pij._partitions.bottleneck import (
+    BottleneckParams,
+    NoisyBottleneck,
+)
+from pij._readings.task import Task
+from pij._solvers.network.model import Model, Params, RunInputs
+from pij._solvers.network.objectives import BottleneckObjective
 from pij.channels import Bernoulli
 from pij.heads import ObjectHead
 
@@ -34,33 +38,37 @@ class Unfolded(ObjectHead):
 def test_folding_the_tables_into_the_papers_head_changes_no_gradient():
     rng = np.random.default_rng(0)
     x = {"a": rng.normal(size=(200, 3, 2)), "b": rng.normal(size=(200, 3, 4))}
-    examples = example_inputs.read(x, mask=np.arange(3) <= rng.integers(3, size=(200, 1)))
+    examples = example_inputs.as_examples(x, mask=np.arange(3) <= rng.integers(3, size=(200, 1)))
     rows = example_inputs.divide(examples, (), None, None)
     choice = MultipleChoice(rng.random(200) < 0.4, questions=100, test_questions=100)
-    task = Problem.of(examples, rows, choice, np.zeros(1, np.int32), None)
+    task = Task.of(examples, rows, choice, (0,))
     codes = [np.float32(values)[None, None] for values in examples.values.values()]
-    ports = [Port(0, code.shape[-1:], Layers(()), Bernoulli(code.shape[-1])) for code in codes]
+    bottlenecks = [
+        NoisyBottleneck(0, code.shape[-1:], Layers(()), Bernoulli(code.shape[-1])) for code in codes
+    ]
 
     def drawn(*shape):
         return rng.standard_normal(shape, np.float32)
 
     def bottleneck(width):
         encoder = {"Dense_0": {"kernel": drawn(width, 16), "bias": drawn(16)}}
-        return Bottleneck(encoder, drawn(16, width), drawn(width), drawn(width), drawn(width, 16))
+        return BottleneckParams(
+            encoder, drawn(16, width), drawn(width), drawn(width), drawn(width, 16)
+        )
 
     shapes = jax.eval_shape(Head().init, jax.random.key(0), drawn(1, 4, 3, 32), np.ones((1, 4, 3)))
     head = {"network": jax.tree.map(lambda leaf: drawn(*leaf.shape), shapes["params"])}
-    weights = Weights((bottleneck(2), bottleneck(4)), head)
-    run = Run(0, 0.0, Wiring(0, 0, np.float32([0, 1]), (None, None)))
+    params = Params((bottleneck(2), bottleneck(4)), head)
+    run = Run(0, 0.0, RunInputs(0, 0, np.float32([0, 1]), (None, None)))
 
     def gradient(network):
-        limited = Limited(Reader.of([task], ports, codes, network), None)
-        slope = jax.jit(jax.grad(lambda own, *rest: limited.loss(own, *rest)[0]))
-        return limited.reader.head.folds, slope(weights, run, jax.random.key(0), np.arange(16), 0.0)
+        objective = BottleneckObjective(Model.of([task], bottlenecks, codes, network), None)
+        slope = jax.jit(jax.grad(lambda own, *rest: objective.loss(own, *rest)[0]))
+        return objective.model.head.folds, slope(params, run, jax.random.key(0), np.arange(16), 0.0)
 
     (folds, found), (control_folds, expected) = gradient(Head()), gradient(Unfolded())
     assert folds and not control_folds
-    assert [own.table.any() for own in found.ports] == [False, True]
+    assert [own.table.any() for own in found.bottlenecks] == [False, True]
     chex.assert_trees_all_close(found, expected, atol=1e-4, rtol=1e-3)
 
 

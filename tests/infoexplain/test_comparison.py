@@ -13,8 +13,8 @@ import pij
 from pij.infoexplain import compare, rank
 
 ROOT = Path(__file__).parents[2]
-rng = np.random.default_rng(0)
-X, NOISE = rng.normal(size=(2, 1500, 4))
+_rng = np.random.default_rng(0)
+X, NOISE = _rng.normal(size=(2, 1500, 4))
 SCORE = X[:, 0] * X[:, 1]
 Y = (SCORE > 0) * 1
 

@@ -14,8 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from pij.infoexplain import DECODERS, fit_decoder
 
-rng = np.random.default_rng(0)
-E = rng.normal(size=(600, 3))
+_rng = np.random.default_rng(0)
+E = _rng.normal(size=(600, 3))
 LABELS = {
     2: np.where((E[:, 0] > -0.5) & (E[:, 1] > 0), 7, 3),
     3: np.where(E[:, 0] > 0.5, "c", np.where(E[:, 1] > 0, "a", "b")),

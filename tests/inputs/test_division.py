@@ -11,7 +11,7 @@ GROUPS = np.arange(400) // 10
 
 
 def step(x, history=(), groups=None, test=None, mask=None):
-    read = examples.read(x, mask=mask)
+    read = examples.as_examples(x, mask=mask)
     rows = examples.divide(read, history, groups, test)
     return rows, examples.remember(history, read, rows)
 

@@ -10,7 +10,7 @@ from pij._inputs.view import View, join
 
 
 def field(values, kind=None):
-    return examples.read({"a": values}, kinds=kind and {"a": kind}).fields["a"]
+    return examples.as_examples({"a": values}, kinds=kind and {"a": kind}).fields["a"]
 
 
 @pytest.mark.parametrize(
@@ -64,16 +64,16 @@ def test_unusable_arrays_are_refused(values, message):
 
 def test_categories_keep_their_numbers_in_a_later_step():
     first = field(["a", "b", "c"])
-    assert examples.read({"a": ["c", "b"]}, [first]).values["a"].tolist() == [2, 1]
+    assert examples.as_examples({"a": ["c", "b"]}, [first]).values["a"].tolist() == [2, 1]
     with pytest.raises(ValueError, match="'d', a category that earlier steps never saw"):
-        examples.read({"a": ["d"]}, [first])
+        examples.as_examples({"a": ["d"]}, [first])
 
 
 @given(st.integers(0, 99), st.floats(-1e9, 1e9), st.floats(1e-3, 1e6))
 def test_a_view_standardises_and_restores(seed, shift, scale):
     rng = np.random.default_rng(seed)
     x = {"n": shift + scale * rng.normal(size=(30, 2)), "c": rng.choice(["p", "q"], 30)}
-    read = examples.read(x)
+    read = examples.as_examples(x)
     view = View.fit(list(read.fields.values()), read.values, np.arange(30))
     matrix = join(view.widths, view.standardise(read.values), slice(None))
     np.testing.assert_allclose(matrix[:, :2].std(axis=0), 1, rtol=1e-3)
@@ -92,7 +92,7 @@ def test_flat_pixels_share_a_scale_and_table_columns_do_not():
 @given(st.integers(0, 2**31 - 1))
 def test_pixels_stay_bytes_until_a_batch_is_taken(seed):
     pixels = np.random.default_rng(seed).integers(256, size=(6, 2, 3), dtype=np.uint8)
-    read = examples.read({"a": pixels}, kinds={"a": "pixels"})
+    read = examples.as_examples({"a": pixels}, kinds={"a": "pixels"})
     view = View.fit(list(read.fields.values()), read.values, np.arange(6))
     (kept,) = view.standardise(read.values)
     assert np.shares_memory(kept, pixels)
@@ -100,4 +100,4 @@ def test_pixels_stay_bytes_until_a_batch_is_taken(seed):
     np.testing.assert_allclose(batch, pixels.reshape(6, 6) / 255, rtol=1e-6)
     np.testing.assert_allclose(view.restore(batch)["a"], pixels, rtol=1e-6)
     with pytest.raises(ValueError, match="must be uint8, not float64"):
-        examples.read({"a": pixels / 255}, list(read.fields.values()))
+        examples.as_examples({"a": pixels / 255}, list(read.fields.values()))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pij._partitions.adversary import Critic, opposed
 
-rng = np.random.default_rng(4)
+_rng = np.random.default_rng(4)
 
 
 @jax.jit
@@ -29,7 +29,7 @@ def found_by_a_trained_critic(code, context):
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.8])
-def test_the_critic_finds_the_information_of_a_gaussian_pair(correlation):
+def test_the_critic_finds_the_information_of_a_gaussian_pair(rng, correlation):
     context, noise = rng.normal(size=(2, 40, 128, 1))
     code = correlation * context + np.sqrt(1 - correlation**2) * noise
     truth = -np.log(1 - correlation**2) / 2

@@ -12,17 +12,17 @@ def test_a_border_that_is_put_in_the_wrong_place_is_moved_back(monkeypatch):
     choice = pij.MultipleChoice((place > 0.8).any(axis=1), questions=3000, test_questions=3000)
     move, shares = borders.move, []
 
-    def spoil_and_move(limited, weights, run, rows):
+    def spoil_and_move(objective, params, run, rows):
         if not run.frozen.open.any():
-            return weights
-        (port,), (merged,) = weights.ports, run.frozen.merged
+            return params
+        (bottleneck,), (merged,) = params.bottlenecks, run.frozen.merged
         symbol = np.unique(merged)[0]
-        _, (logits,) = borders._see(limited, weights, run, rows)
+        _, (logits,) = borders._see(objective, params, run, rows)
         lead, _ = borders._lead(np.asarray(logits), merged, symbol)
         shift = np.quantile(lead, np.mean(lead < 0) + 0.06)
         shares.append(np.mean(lead > shift))
-        spoilt = port._replace(bias=port.bias - np.float32(shift) * (merged == symbol))
-        return move(limited, weights._replace(ports=(spoilt,)), run, rows)
+        spoilt = bottleneck._replace(bias=bottleneck.bias - np.float32(shift) * (merged == symbol))
+        return move(objective, params._replace(bottlenecks=(spoilt,)), run, rows)
 
     monkeypatch.setattr(borders, "move", spoil_and_move)
     mask = np.ones(place.shape, bool)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij._solvers.network.batching import Layout
+from pij._solvers.network.batching import Batcher
 from pij.information import entropy
 
 
@@ -113,7 +113,7 @@ def test_each_list_of_examples_lays_out_as_the_same_rows(seed, share):
     mask, members = rng.random((12, 5)) < share, rng.integers(12, size=(1, 30, 3))
     slots = np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, 0)
     rows = rng.integers(30, size=16)
-    layout = Layout(60, (7.0, 0.5, 15), rows, slots, mask, members, np.arange(60))
+    layout = Batcher(60, (7.0, 0.5, 15), rows, slots, mask, members, np.arange(60))
     real = mask[members[0, rows]]
     expected = np.where(real, slots[members[0, rows]] + 1, 0)
     for batch, laid in _laid_out(layout, rows):

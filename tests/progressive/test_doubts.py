@@ -1,14 +1,15 @@
-"""Each warning, brought about. Problems share shapes where they can, to share compilations."""
+"""Warnings that training has to bring about. Problems share shapes, to share compilations."""
 
 import numpy as np
 import pytest
 
 import pij
+from pij._engine import hosts
 
 N = 3000
-rng = np.random.default_rng(2)
-A, B = rng.integers(2, size=(2, N))
-NUMBERS = rng.normal(size=(N, 4))
+_rng = np.random.default_rng(2)
+A, B = _rng.integers(2, size=(2, N))
+NUMBERS = _rng.normal(size=(N, 4))
 
 
 def measure(concepts, y, **options):
@@ -81,16 +82,6 @@ def test_seeds_disagree():
     assert "seeds_disagree" in codes(reading)
 
 
-def test_few_rows():
-    assert codes(measure({"a": A, "b": B}, A, groups=np.arange(N) // 15)) == {"few_rows"}
-
-
-def test_few_rows_of_a_class():
-    y = np.where(np.arange(N) < 5, 2, A)
-    (doubt,) = measure({"a": A, "b": B}, y).warnings
-    assert doubt.code == "few_rows" and "class 2 has only 5 rows" in doubt.message
-
-
 def test_unsettled():
     assert "unsettled" in codes(measure({"a": A, "b": B}, A ^ B, steps=30))
 
@@ -98,13 +89,10 @@ def test_unsettled():
 def test_loose_bounds():
     reading = measure({"a": NUMBERS}, NUMBERS, gamma=0.0, channel=pij.channels.Gaussian(8))
     assert "loose_bounds" in codes(reading)
-    assert reading.bounds["a"][0, 0] < reading.nats["a"] < reading.bounds["a"][0, 1]
-
-
-def test_doubtful_kind():
-    assert codes(measure({"a": A * 1.0}, A, gamma=0.02)) == {"doubtful_kind"}
-    stated = measure({"a": A * 1.0, "b": B}, A, kinds={"a": "categorical"})
-    assert stated.warnings == [] and stated.kinds["a"] == "categorical"
+    # To explain a share R² of four unit Gaussians takes -2 ln(1 - R²) nats, by Shannon's bound. The
+    # lower bound cannot pass the log of the rows that it compares.
+    lower, upper = reading.bounds["a"][0]
+    assert 1 < lower <= np.log(N / 2) < -2 * np.log(1 - reading.score[0]) < upper
 
 
 class TestRepeatedRows:
@@ -123,3 +111,21 @@ class TestRepeatedRows:
         )
         assert reading.nats["scan"].tolist() == [0] * 2
         assert codes(reading) == {"unpredictable", "few_rows"}
+
+
+def test_the_users_steps_batch_and_rate_reach_every_stage(monkeypatch):
+    schedules, check = {}, hosts.check_same
+    monkeypatch.setattr(
+        hosts,
+        "check_same",
+        lambda what, tree: (
+            schedules.update([tree[1].split(" Schedule")])
+            if "options" in what
+            else check(what, tree)
+        ),
+    )
+    reading = measure({"a": A, "b": A}, A, steps=100, batch=256, learning_rate=0.004)
+    assert schedules.keys() == {"probe", "ceiling", "warm up", "sweep γ"}
+    for schedule in schedules.values():
+        assert "steps=100, batch=256, learning_rate=0.004" in schedule
+    assert "unsettled" in codes(reading)

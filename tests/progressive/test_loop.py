@@ -121,8 +121,6 @@ def test_a_reading_is_plain_json_and_prints_as_a_table(reading):
     assert result["curve"]["gamma"][0][-1] is None
     assert result["test_size"] == 450
     assert result["target_entropy"] == pytest.approx(BIT, abs=0.01)
-    low, high = reading.nats_interval["else"].T
-    assert (low <= reading.nats["else"]).all() and (reading.nats["else"] <= high).all()
     assert f"nats from else {reading.nats['else'].mean():.3f} ± " in " ".join(str(reading).split())
 
 
@@ -146,3 +144,14 @@ def test_mixing_passes_a_categorys_code_to_the_decoder_as_it_is(known, world):
     np.testing.assert_array_equal(drawn([0.6, 0.4, 0, 0], False), first)
     between = drawn([0.6, 0.4, 0, 0], True)
     assert np.mean((between - 0.6 * first - 0.4 * second) ** 2) < 0.05 * np.var(first - second)
+
+
+def test_the_interval_of_a_reading_is_that_of_its_codes_entropy(reading):
+    """By the delta method, the entropy of a coin has the error √(p q / n) × |ln(p / q)|."""
+    for code, nats, interval in zip(
+        reading.codes["else"], reading.nats["else"], reading.nats_interval["else"], strict=True
+    ):
+        p = code.mean()
+        reach = 1.96 * np.sqrt(p * (1 - p) / len(code)) * abs(np.log(p / (1 - p)))
+        assert reach > 0
+        np.testing.assert_allclose(interval - nats, [-reach, reach], rtol=1e-3)

@@ -7,8 +7,8 @@ import pij
 from pij.channels import Bernoulli, Gaussian
 
 BIT = np.log(2)
-rng = np.random.default_rng(4)
-DIGIT, OTHER = rng.integers(10, size=(2, 3000))
+_rng = np.random.default_rng(4)
+DIGIT, OTHER = _rng.integers(10, size=(2, 3000))
 
 
 class Convolution(nn.Module):
@@ -54,7 +54,7 @@ def test_own_networks_go_through_the_loop_and_a_checkpoint(world, tmp_path):
     np.testing.assert_array_equal(*rebuilt)
 
 
-def test_sets_are_read_per_real_object_with_a_users_head():
+def test_sets_are_read_per_real_object_with_a_users_head(rng):
     # Three pictures of up to three objects. Exactly one picture has an object of colour 0.
     colour, size = rng.integers(1, 4, size=(3000, 3, 3)), rng.normal(size=(3000, 3, 3))
     y = rng.integers(3, size=3000)
@@ -70,7 +70,7 @@ def test_sets_are_read_per_real_object_with_a_users_head():
 
 
 @pytest.mark.long
-def test_chance_for_sets_includes_what_counting_the_objects_gives():
+def test_chance_for_sets_includes_what_counting_the_objects_gives(rng):
     mask = rng.random((3000, 4)) < 0.5
     reading = pij.measure(
         {"a": rng.integers(3, size=mask.shape)}, mask.sum(1) > 1, mask=mask, seeds=1, steps=200
@@ -88,7 +88,7 @@ def test_the_papers_channels_read_parity(channel, excess):
     assert reading.nats["other"] < 0.03 and reading.score > 0.99
 
 
-def test_a_continuous_target_is_a_point_on_a_rate_distortion_curve():
+def test_a_continuous_target_is_a_point_on_a_rate_distortion_curve(rng):
     a, b = rng.normal(size=(2, 3000))
     reading = pij.measure({"a": a, "b": b}, 1000 + 50 * a, seeds=1, steps=200)
     assert reading.metric == "r2" and reading.chance == 0 and reading.warnings == []

@@ -7,17 +7,17 @@ import pytest
 import pij
 
 BIT = np.log(2)
-rng = np.random.default_rng(5)
-DIGIT, SIDE = rng.integers(10, size=3000), rng.integers(2, size=3000)
+_rng = np.random.default_rng(5)
+DIGIT, SIDE = _rng.integers(10, size=2999), _rng.integers(2, size=2999)
 X = {"digit": DIGIT, "side": SIDE}
 GIVEN = pij.give(pij.give(pij.start(2), "digit", X), "side", X)
 
 
-@pytest.mark.long
 def test_tasks_with_different_classes_share_one_compilation(compilations):
+    """No other test has so many rows, so these programs cannot have been compiled before."""
     tasks = {"parity": DIGIT % 2, "both": DIGIT % 5 * 2 + SIDE, "side": np.array(["l", "r"])[SIDE]}
     readings = pij.interpret_each(GIVEN, X, tasks, steps=200)
-    assert compilations.count("jit(_advance)") <= 3  # The probes', the ceiling's and the sweep's.
+    assert compilations.count("jit(_advance)") == 3  # The probes', the ceiling's and the sweep's.
     found = [list(reading.nats.values()) for reading in readings.values()]
     truth = np.array([[BIT, 0], [np.log(5), BIT], [0, BIT]])
     np.testing.assert_allclose(found, np.stack([truth] * 2, axis=-1), atol=0.01)
@@ -40,7 +40,7 @@ def test_bad_tasks_are_named(tasks, options, message):
         pij.interpret_each(GIVEN, X, tasks, **options)
 
 
-def test_auxiliary_auto_encoding_recovers_a_faint_factor_in_a_copy(tmp_path):
+def test_auxiliary_auto_encoding_recovers_a_faint_factor_in_a_copy(rng, tmp_path):
     a, faint = rng.integers(2, size=(2, 3000))
     rest = np.column_stack([rng.normal(size=(3000, 20)), 0.02 * faint]) @ rng.normal(size=(21, 40))
     x = {"a": a, "rest": rest}

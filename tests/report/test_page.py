@@ -3,7 +3,6 @@ import dataclasses
 import pytest
 
 import pij
-from pij._plots import charts as figures
 
 
 def test_a_users_text_stays_text(reading):
@@ -17,7 +16,7 @@ def test_a_users_text_stays_text(reading):
 
 
 def test_the_bars_show_the_means_and_every_seed(reading):
-    (axes,) = figures.bars(reading).axes
+    (axes,) = reading.figures()["bars"].axes
     for bar, dots, nats in zip(axes.patches, axes.lines, reading.nats.values(), strict=True):
         assert bar.get_width() == pytest.approx(nats.mean())
         assert dots.get_xdata().tolist() == nats.tolist()

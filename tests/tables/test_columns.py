@@ -3,14 +3,13 @@ import pandas as pd
 import pytest
 
 from pij._discovery import distinctions
-from pij._tables import arrays, files, frames, table
-from pij._tables import target_leakage as giveaway
+from pij._tables import arrays, files, frames, table, target_leakage
 from pij._tables.csv_layout import Layout
 from pij._tables.hints import Hints
 
 N = 400
-rng = np.random.default_rng(1)
-Y = rng.integers(2, size=N)
+_rng = np.random.default_rng(1)
+Y = _rng.integers(2, size=N)
 
 
 def understand(frame, y=Y, **options):
@@ -22,24 +21,24 @@ def understand(frame, y=Y, **options):
 @pytest.mark.parametrize(
     ("name", "values", "account"),
     [
-        ("age", rng.integers(18, 80, N), "whole numbers, 18 to 79"),
-        ("age", rng.integers(6, size=N), "whole numbers"),
-        ("visits", rng.poisson(2, N), "whole numbers"),
-        ("income", rng.integers(20_000, 90_000, N), "whole numbers"),
-        ("season", rng.integers(1, 5, N), "4 categories"),
+        ("age", _rng.integers(18, 80, N), "whole numbers, 18 to 79"),
+        ("age", _rng.integers(6, size=N), "whole numbers"),
+        ("visits", _rng.poisson(2, N), "whole numbers"),
+        ("income", _rng.integers(20_000, 90_000, N), "whole numbers"),
+        ("season", _rng.integers(1, 5, N), "4 categories"),
         ("flag", Y * 1.0, "2 categories"),
-        ("row", rng.permutation(N), "left out: a row number"),
-        ("patientId", rng.integers(10**6, size=N), "left out: an ID"),
+        ("row", _rng.permutation(N), "left out: a row number"),
+        ("patientId", _rng.integers(10**6, size=N), "left out: an ID"),
         ("code", [f"P{i}" for i in range(N)], "left out: an ID"),
         ("remark", [f"seen by {i}" for i in range(N)], "left out: free text"),
         ("when", pd.date_range("2020-01-01", periods=N), "left out: dates"),
         ("when", pd.date_range("2020-01-01", periods=N).strftime("%d %b %Y"), "left out: dates"),
         ("same", [3] * N, "left out: constant"),
-        ("grade", rng.choice(["None", "Some", "NA"], N), "2 categories: 'None', 'Some'; 1"),
-        ("genes", rng.choice(["AA", "Aa", "aa"], N), "3 categories"),
+        ("grade", _rng.choice(["None", "Some", "NA"], N), "2 categories: 'None', 'Some'; 1"),
+        ("genes", _rng.choice(["AA", "Aa", "aa"], N), "3 categories"),
     ],
 )
-def test_a_column_is_understood(name, values, account, stored_as_text):
+def test_a_column_is_understood(rng, name, values, account, stored_as_text):
     cells = pd.Series(values).astype(str) if stored_as_text else values
     assert understand({name: cells, "other": rng.random(N)}).accounts[name].startswith(account)
 
@@ -54,7 +53,7 @@ def test_a_stated_kind_wins():
         understand({"when": ["01/02/2020", "03/04/2020"] * (N // 2)}, kinds={"when": "continuous"})
 
 
-def test_rows_without_a_target_go_and_rows_without_a_feature_stay():
+def test_rows_without_a_target_go_and_rows_without_a_feature_stay(rng):
     frame = pd.DataFrame({"a": rng.random(N), "b": rng.choice(["x", "y"], N), "y": Y * 1.0})
     frame.loc[:4, "y"], frame.loc[5:9, ["a", "b"]] = np.nan, np.nan
     found = understand(frame, "Y", groups=np.arange(N) // 2, test=np.arange(N) >= 300)
@@ -64,22 +63,22 @@ def test_rows_without_a_target_go_and_rows_without_a_feature_stay():
     assert np.isfinite(x).all() and x[:, 1].tolist() == x[:, 4].tolist() == [1] * 5 + [0] * 390
 
 
-def test_series_that_do_not_line_up_are_refused():
+def test_series_that_do_not_line_up_are_refused(rng):
     with pytest.raises(ValueError, match="different indexes"):
         understand({"a": rng.random(N)}, pd.Series(Y).sample(frac=1, random_state=0))
 
 
-def test_columns_that_give_the_target_away_are_named():
+def test_columns_that_give_the_target_away_are_named(rng):
     a, b, c = rng.normal(size=(3, N))
     frame = {"a": a, "b": b, "c": c}
-    assert giveaway.doubts(understand(frame, a * b > 0)) == []
-    (doubt,) = giveaway.doubts(understand(frame, a + b))
+    assert target_leakage.doubts(understand(frame, a * b > 0)) == []
+    (doubt,) = target_leakage.doubts(understand(frame, a + b))
     assert "a weighted sum of 'a', 'b'." in doubt.message
-    (doubt,) = giveaway.doubts(understand(frame | {"boat": np.where(Y, c, np.nan)}))
+    (doubt,) = target_leakage.doubts(understand(frame | {"boat": np.where(Y, c, np.nan)}))
     assert doubt.code == "gives_away" and "'boat' alone" in doubt.message
 
 
-def test_a_code_is_put_into_words():
+def test_a_code_is_put_into_words(rng):
     colour, age = rng.choice(["red", "green", "blue"], N), rng.integers(10, 40, N)
     found = understand({"colour": colour, "age": age}).features
     assert (

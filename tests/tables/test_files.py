@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 
 from pij._tables import files, sheet, table
 from pij._tables.csv_layout import Layout
-from pij._tables.hints import Hints
+from pij.cli.wording import FlagHints
 
-rng = np.random.default_rng(0)
+_rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {
-        "größe": rng.normal(size=60).round(2),
-        "price": rng.uniform(500, 3000, 60).round(1),
-        "town": rng.choice(["Besançon", "São Paulo, SP", "Köln"], 60),
-        "sold": rng.choice(["yes", "no"], 60),
+        "größe": _rng.normal(size=60).round(2),
+        "price": _rng.uniform(500, 3000, 60).round(1),
+        "town": _rng.choice(["Besançon", "São Paulo, SP", "Köln"], 60),
+        "sold": _rng.choice(["yes", "no"], 60),
     }
 )
 FRAME.loc[3, "größe"] = np.nan
@@ -30,7 +30,7 @@ PADDED = FRAME.to_csv(index=False, sep="|", quoting=csv.QUOTE_ALL).replace("|", 
 
 def understand(path, target="sold", **layout):
     found = files.read(path, Layout(**layout), target)
-    return table.understand(found, table.Parts(found.find(target)), Hints(flags=True))
+    return table.understand(found, table.Parts(found.find(target)), FlagHints())
 
 
 def assert_is_the_frame(found):
@@ -133,7 +133,7 @@ def test_any_cells_that_are_written_are_read(tmp_path_factory, rows, separator):
     assert found == [[cell.replace(" ", "") for cell in row] for row in rows]
 
 
-def test_parquet_and_npz_give_the_same_table_and_keep_embeddings_whole(tmp_path):
+def test_parquet_and_npz_give_the_same_table_and_keep_embeddings_whole(rng, tmp_path):
     FRAME.set_index(rng.permutation(60)).to_parquet(tmp_path / "t.parquet")
     arrays = {name: np.array(values.tolist()) for name, values in FRAME.items()}
     np.savez(tmp_path / "t.npz", **arrays, version=3, classes=["no", "yes"])

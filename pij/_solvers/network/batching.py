@@ -6,16 +6,17 @@ them laid out in rows. So padding costs little, and so does a picture that is in
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
-from pij._readings.task import Problem
+from pij._base.types import Tree
+from pij._readings.task import Task
 
-_SPARE_DEVIATIONS = 2.0
+_SPARE_DEVIATIONS = 2.0  # More room than this would be padding in nearly every batch.
 
 
 class Batch(NamedTuple):
@@ -29,12 +30,12 @@ class Batch(NamedTuple):
         kept: Which rows had room, [rows].
     """
 
-    rows: Any
-    examples: Any
-    shown: Any
-    places: Any = None
-    mask: Any = None
-    kept: Any = None
+    rows: Tree
+    examples: Tree
+    shown: Tree
+    places: Tree = None
+    mask: Tree = None
+    kept: Tree = None
 
     def per_example(self, values: Array) -> Array:
         """The mean over the examples that the rows show, from [n, ...]."""
@@ -53,8 +54,8 @@ class Batch(NamedTuple):
         return jnp.where(self.mask[..., None], values[self.places], 0)
 
 
-class Layout(struct.PyTreeNode):
-    """The arrays are None where a row is one example.
+class Batcher(struct.PyTreeNode):
+    """Makes batches inside a compiled program. The arrays are None where a row is one example.
 
     Attributes:
         size: How many examples there are.
@@ -66,29 +67,26 @@ class Layout(struct.PyTreeNode):
 
     size: int = struct.field(pytree_node=False)
     objects: tuple[float, float, int] = struct.field(pytree_node=False)
-    validation: Any
-    slots: Any = None
-    mask: Any = None
-    members: Any = None
-    held_out: Any = None
+    validation: Tree
+    slots: Tree = None
+    mask: Tree = None
+    members: Tree = None
+    held_out: Tree = None
 
     @classmethod
-    def of(cls, problems: Sequence[Problem]) -> "Layout":
-        first = problems[0]
-        examples = first.examples
-        if not first.in_sets:
-            return cls(examples.size, (1.0, 0.0, 1), first.validation)
-        mask = np.ones((examples.size, 1), bool) if examples.mask is None else examples.mask
+    def of(cls, tasks: Sequence[Task]) -> "Batcher":
+        layout, validation = tasks[0].layout, tasks[0].validation
+        if layout.single:
+            return cls(layout.examples, (1.0, 0.0, 1), validation)
+        mask = layout.real[:, None] if layout.mask is None else layout.mask
         slots = np.zeros(mask.shape, np.int32)
-        slots[mask] = np.arange(examples.size)
-        counts, shown = mask.reshape(len(mask), -1).sum(axis=1)[None], first.validation
-        members = None
-        if first.questions:
-            members = np.stack([p.questions.members for p in problems if p.questions])
-            counts, shown = counts[0, members].sum(axis=-1), np.unique(members[:, shown])
+        slots[mask] = np.arange(layout.examples)
+        members = np.stack([task.layout.members for task in tasks])
+        counts = mask.reshape(len(mask), -1).sum(axis=1)[members].sum(axis=-1)
         objects = float(counts.mean(1).max()), float(counts.std(1).max()), int(counts.max())
-        held_out = np.union1d(slots[shown], np.zeros(1, np.int32))
-        return cls(examples.size, objects, first.validation, slots, mask, members, held_out)
+        held_out = np.union1d(slots[np.unique(members[:, validation])], np.zeros(1, np.int32))
+        questions = None if layout.questions is None else members
+        return cls(layout.examples, objects, validation, slots, mask, questions, held_out)
 
     def _slots(self, task: Array, rows: Array) -> tuple[Array, Array]:
         rows = rows if self.members is None else self.members[task, rows]
@@ -122,22 +120,24 @@ class Layout(struct.PyTreeNode):
         """For training: room for a usual batch. A few in a hundred lose their last rows."""
         batch = self.plain(task, rows)
         mean, deviation, most = self.objects
-        room = math.ceil(len(rows) * mean + _SPARE_DEVIATIONS * deviation * math.sqrt(len(rows)))
-        room = max(room, most)
-        if self.slots is None or room >= len(batch.examples):
+        capacity = math.ceil(
+            len(rows) * mean + _SPARE_DEVIATIONS * deviation * math.sqrt(len(rows))
+        )
+        capacity = max(capacity, most)
+        if self.slots is None or capacity >= len(batch.examples):
             return batch
         real = batch.mask.reshape(len(rows), -1)
         counts = real.sum(axis=1)
         ends = jnp.cumsum(counts)
-        real &= (ends <= room)[:, None]
+        real &= (ends <= capacity)[:, None]
         # A product with a triangle is a cumulative sum, and on a CPU much the faster one.
         before = jnp.matmul(real * 1.0, np.tri(real.shape[1], k=-1, dtype=np.float32).T)
-        places = jnp.where(real, (ends - counts)[:, None] + before.astype(ends.dtype), room)
-        examples = jnp.zeros(room, batch.examples.dtype)
+        places = jnp.where(real, (ends - counts)[:, None] + before.astype(ends.dtype), capacity)
+        examples = jnp.zeros(capacity, batch.examples.dtype)
         examples = examples.at[places.ravel()].set(batch.examples, mode="drop")
-        shown = (jnp.arange(room) < real.sum()) * 1.0
-        places, real = (a.reshape(batch.mask.shape) for a in (places % room, real))
-        return Batch(rows, examples, shown, places, real, ends <= room)
+        shown = (jnp.arange(capacity) < real.sum()) * 1.0
+        places, real = (a.reshape(batch.mask.shape) for a in (places % capacity, real))
+        return Batch(rows, examples, shown, places, real, ends <= capacity)
 
 
 def _among(plain: Batch, examples: Array, places: Array) -> Batch:

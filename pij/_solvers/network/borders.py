@@ -5,75 +5,100 @@ objects bear on the answer, and the gradient is too faint to correct them afterw
 symbol's share of the examples is searched directly, on the loss of the finished code.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pij._base.types import Tree
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run
-from pij._partitions.bottleneck import Bottleneck
-from pij._solvers.network.model import Limited, Weights
+from pij._partitions.bottleneck import (
+    BottleneckParams,
+    CategoryBottleneck,
+    DiscreteBottleneck,
+)
+from pij._solvers.network.model import Params
+from pij._solvers.network.objectives import BottleneckObjective
 from pij.information import entropy
 
-_MOST_SYMBOLS = 3
+_MOST_SYMBOLS = 3  # More are a fine quantisation, where no one border matters.
 _STEPS = np.geomspace(3e-4, 0.08, 8)  # Shares of the examples that change sides.
 _PASSES = 2
 
 
-def _see(limited: Limited, weights: Weights, run: Run, rows: Array) -> tuple[Any, Any]:
+def _see(
+    objective: BottleneckObjective, params: Params, run: Run, rows: Array
+) -> tuple[Tree, Tree]:
     """For the examples of these rows: their codes, and the logits before merging."""
-    reader = limited.reader
-    examples = reader.layout.shared(run.frozen.task, rows).examples
-    ports = zip(reader.ports, weights.ports, reader.inputs(run.frozen, examples), strict=True)
-    logits = [None if port.direct else port.unmerged(own, code) for port, own, code in ports]
-    return limited.emit((weights, run), examples).codes, logits
+    model = objective.model
+    examples = model.batcher.shared(run.frozen.task, rows).examples
+    paths = zip(
+        model.bottlenecks, params.bottlenecks, model.batch_of(run.frozen, examples), strict=True
+    )
+    logits = [
+        None if isinstance(bottleneck, CategoryBottleneck) else bottleneck.unmerged(own, code)
+        for bottleneck, own, code in paths
+    ]
+    return objective.emit((params, run), examples).codes, logits
 
 
 def _costs(
-    limited: Limited, weights: Weights, run: Run, rows: Array, sides: Any, inside: Array
+    objective: BottleneckObjective,
+    params: Params,
+    run: Run,
+    rows: Array,
+    sides: Tree,
+    inside: Array,
 ) -> tuple[Array, Array]:
     """The loss for each mask [masks, examples] of those that send the codes of the first side.
 
     Also how often each example is shown.
     """
-    reader, head = limited.reader, {"params": weights.head}
-    batch = reader.layout.shared(run.frozen.task, rows)
-    values: Any = [
-        reader.head.apply(head, limited.gathered(weights, run, codes), method="each")
+    model, head = objective.model, {"params": params.head}
+    batch = model.batcher.shared(run.frozen.task, rows)
+    values: Tree = [
+        model.head.apply(head, objective.gathered(params, run, codes), method="each")
         for codes in sides
     ]
     ours, theirs = values
 
     def loss(mask: Array) -> Array:
         laid_out = batch.lay_out(jnp.where(mask[:, None], ours, theirs))
-        outputs: Any = reader.head.apply(head, laid_out, batch.mask, method="pool")
-        return reader.error(outputs, run.frozen, batch, train=False)
+        outputs: Tree = model.head.apply(head, laid_out, batch.mask, method="pool")
+        return model.error(outputs, run.frozen, batch, train=False)
 
     return jax.lax.map(loss, inside), batch.shown
 
 
-def move(limited: Limited, weights: Weights, run: Run, rows: np.ndarray) -> Weights:
+def move(objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray) -> Params:
     """One run's weights, with each border where loss + γ × entropy on these rows is least."""
-    for i, port in enumerate(limited.reader.ports):
+    for i, bottleneck in enumerate(objective.model.bottlenecks):
         symbols = np.unique(run.frozen.merged[i])
-        if port.symbolic and not port.categories and len(symbols) <= _MOST_SYMBOLS:
+        if (
+            isinstance(bottleneck, DiscreteBottleneck)
+            and not bottleneck.categories
+            and len(symbols) <= _MOST_SYMBOLS
+        ):
             for symbol in symbols[1:] if run.frozen.open[i] else ():
-                moved = _moved(limited, weights, run, rows, i, symbol)
-                weights = weights._replace(ports=_with(weights.ports, i, moved))
-    return weights
+                moved = _moved(objective, params, run, rows, i, symbol)
+                params = params._replace(bottlenecks=_with(params.bottlenecks, i, moved))
+    return params
 
 
 def _moved(
-    limited: Limited, weights: Weights, run: Run, rows: np.ndarray, port: int, symbol: int
-) -> Bottleneck:
-    shared = limited, *devices.replicate((weights, run, rows))
+    objective: BottleneckObjective,
+    params: Params,
+    run: Run,
+    rows: np.ndarray,
+    place: int,
+    symbol: int,
+) -> BottleneckParams:
+    shared = objective, *devices.replicate((params, run, rows))
     codes, logits = runs.compiled(_see)(*shared)
-    merged, own = run.frozen.merged[port], weights.ports[port]
-    lead, rival = _lead(np.asarray(logits[port]), merged, symbol)
-    sides = [_with(codes, port, code) for code in (np.full_like(rival, symbol), rival)]
+    merged, own = run.frozen.merged[place], params.bottlenecks[place]
+    lead, rival = _lead(np.asarray(logits[place]), merged, symbol)
+    sides = [_with(codes, place, code) for code in (np.full_like(rival, symbol), rival)]
     ranked, border = np.sort(lead), np.float32(0)
     for _ in range(_PASSES):
         places = np.searchsorted(ranked, border) + len(lead) * np.r_[_STEPS, -_STEPS]
@@ -88,9 +113,9 @@ def _moved(
 def _lead(logits: np.ndarray, merged: np.ndarray, symbol: int) -> tuple[np.ndarray, np.ndarray]:
     """By how much each example prefers a symbol to the best of the others, and which that is."""
     others = np.setdiff1d(merged, symbol).astype(np.int32)
-    mine, *theirs = (np.logaddexp.reduce(logits.T[merged == each]) for each in (symbol, *others))
-    return mine - np.max(theirs, axis=0), others[np.argmax(theirs, axis=0)]
+    ours, *theirs = (np.logaddexp.reduce(logits.T[merged == each]) for each in (symbol, *others))
+    return ours - np.max(theirs, axis=0), others[np.argmax(theirs, axis=0)]
 
 
-def _with(items: tuple[Any, ...], index: int, item: Any) -> tuple[Any, ...]:
+def _with(items: tuple[Tree, ...], index: int, item: Tree) -> tuple[Tree, ...]:
     return (*items[:index], item, *items[index + 1 :])

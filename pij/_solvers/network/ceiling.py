@@ -6,16 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._base import pca as components
+from pij._base import pca
+from pij._base.types import ELSE
 from pij._engine import runs
 from pij._engine.train_loop import Run, Schedule
 from pij._inputs.fields import Field
 from pij._inputs.view import join
-from pij._partitions.bottleneck import Port
-from pij._partitions.rest import Rest
-from pij._readings.task import Predictions, Problem, train_together
-from pij._solvers.network.model import Reader, Unlimited, Weights, Wiring
+from pij._partitions.bottleneck import (
+    for_partition,
+)
+from pij._partitions.knowledge import Knowledge
+from pij._readings.solution import Predictions
+from pij._readings.task import Task
+from pij._solvers.network.fitting import Fitted, finish, train_together
+from pij._solvers.network.model import Model, Params, RunInputs
+from pij._solvers.network.objectives import CeilingObjective
 
+# The ceiling must not stop short, since every warning compares with it. An XOR can sit at chance
+# for a thousand steps or more, so a run that has learned nothing yet gets five times the patience.
 SCHEDULE = Schedule(
     8000,
     batch=256,
@@ -31,57 +39,57 @@ _RAW_PROGRESS = 0.01  # That control is costly, and only a gap of 10% counts.
 
 
 class Fit(NamedTuple):
-    """A trained network for each seed."""
+    """For each seed: the model, its predictions, and whether it had stopped improving."""
 
-    weights: Weights
-    run: Run
+    fitted: Fitted
     predictions: Predictions
     settled: np.ndarray
 
 
-def start(problem: Problem, unlimited: Unlimited, closed: int | None = None) -> tuple[Weights, Run]:
-    """Initial weights and a run for each seed, with every port open but the one `closed`."""
-    wiring = Wiring.of(problem, np.arange(len(unlimited.reader.ports)) != closed)
-    run = Run(problem.seeds, np.zeros(len(problem.seeds)), wiring)
-    return runs.map_runs(Unlimited.initial, unlimited, run), run
+def start(task: Task, objective: CeilingObjective, closed: int | None = None) -> tuple[Params, Run]:
+    """Initial weights and a run for each seed, with every partition open but the one `closed`."""
+    inputs = RunInputs.of(task, np.arange(len(objective.model.bottlenecks)) != closed)
+    run = Run(task.seeds, np.zeros(len(task.seeds)), inputs)
+    return runs.map_runs(CeilingObjective.initial, objective, run), run
 
 
 def fit(
-    problems: Sequence[Problem],
-    reader: Reader,
+    tasks: Sequence[Task],
+    model: Model,
     schedule: Schedule,
     label: str,
     closed: int | None = None,
 ) -> list[Fit]:
-    """Trains on every port, or on all but the one that is `closed`."""
-    unlimited = Unlimited(reader)
-    starts = [start(problem, unlimited, closed) for problem in problems]
-    results = train_together(unlimited, problems, starts, schedule, label)
+    """Trains on every partition, or on all but the one that is `closed`."""
+    objective = CeilingObjective(model)
+    starts = [start(task, objective, closed) for task in tasks]
+    results = train_together(objective, tasks, starts, schedule, label)
     fits = []
-    for problem, (_, run), trained in zip(problems, starts, results, strict=True):
-        predictions = problem.predictions(Unlimited.outputs, unlimited, (trained.params, run))
-        fits.append(Fit(trained.params, run, predictions, trained.settled))
+    for task, (_, run), trained in zip(tasks, starts, results, strict=True):
+        fits.append(Fit(*finish(task, objective, trained.params, run), trained.settled))
     return fits
 
 
 def fit_on_raw(
-    problems: Sequence[Problem], reader: Reader, schedule: Schedule, rest: Rest
+    tasks: Sequence[Task], model: Model, schedule: Schedule, known: Knowledge
 ) -> list[Fit]:
     """The ceiling with x itself in place of "else", which shows what the split has lost.
 
     The network gets x twice: as it is, and whitened so that a faint factor is as plain as any.
     """
+    rest = known.partitions[ELSE]
+    named = [place for place, name in enumerate(known.names) if name != ELSE]
     view = runs.take(rest.view, 0)
-    x = join(view.widths, view.standardise(problems[0].examples.values), slice(None))
-    sample = x[components.rows_to_fit(problems[0].training_examples, x.shape[1])]
+    x = join(view.widths, view.standardise(tasks[0].examples.values), slice(None))
+    sample = x[pca.rows_to_fit(tasks[0].training_examples, x.shape[1])]
     mean = sample.mean(axis=0)
-    transform = components.whitener(sample - mean, _RAW_COMPONENTS)
+    transform = pca.whitener(sample - mean, _RAW_COMPONENTS)
     whitened = x @ transform - mean @ transform
-    ports = [
-        *reader.ports[:-1],
-        Port.of(Field("x", view.shape), rest.recipe.network, None),
-        Port.of(Field("whitened", whitened.shape[1:]), None, None),
+    bottlenecks = [
+        *(model.bottlenecks[place] for place in named),
+        for_partition(Field("x", view.shape), rest.recipe.network),
+        for_partition(Field("whitened", whitened.shape[1:]), None),
     ]
-    codes = [*reader.codes[:-1], x[None, None], whitened[None, None]]
-    on_raw = Reader.of(problems, ports, codes, reader.head.network)
-    return fit(problems, on_raw, dataclasses.replace(schedule, min_progress=_RAW_PROGRESS), "raw x")
+    codes = [*(model.codes[place] for place in named), x[None, None], whitened[None, None]]
+    on_raw = Model.of(tasks, bottlenecks, codes, model.head.network)
+    return fit(tasks, on_raw, dataclasses.replace(schedule, min_progress=_RAW_PROGRESS), "raw x")

@@ -8,66 +8,84 @@ import warnings
 
 import numpy as np
 
+from pij._base.sampling import spread_over
+from pij._base.types import Tree
 from pij._engine import runs
 from pij._engine.train_loop import Run
-from pij._inputs.view import spread_over
-from pij._partitions.bottleneck import FEATURES, Bottleneck, Port
-from pij._readings.task import Problem
-from pij._solvers.network.ceiling import Fit
-from pij._solvers.network.model import Reader, Unlimited, Weights
+from pij._partitions.bottleneck import (
+    FEATURES,
+    Bottleneck,
+    BottleneckParams,
+    CategoryBottleneck,
+    DiscreteBottleneck,
+)
+from pij._readings.task import Task
+from pij._solvers.network import tuning
+from pij._solvers.network.fitting import Fitted
+from pij._solvers.network.model import Model, Params
+from pij._solvers.network.objectives import CeilingObjective
 
 _EXAMPLES = 4096
-_ROWS_OF_SETS = 1024
 
 
-def insert_bottlenecks(problem: Problem, reader: Reader, ceiling: Fit) -> tuple[Weights, Run]:
-    """The ceiling's weights and runs, as those of a limited reader."""
-    rows = spread_over(problem.training, _ROWS_OF_SETS if problem.in_sets else _EXAMPLES)
+def insert_bottlenecks(task: Task, model: Model, ceiling: Fitted) -> tuple[Params, Run]:
+    """The ceiling's weights and runs, as those of a model with bottlenecks."""
+    rows = spread_over(task.training, tuning.for_layout(task.layout).clustered_rows)
 
-    def one(index: int) -> Weights:
-        weights, seen = runs.take(ceiling.weights, index), None
-        if not all(port.direct for port in reader.ports):
-            mine = runs.take((ceiling.weights, ceiling.run), slice(index, index + 1))
-            *found, real = runs.map_rows(Unlimited.sensitivity, Unlimited(reader), mine, rows)
+    def one(index: int) -> Params:
+        params, seen = runs.take(ceiling.params, index), None
+        if not model.only_categories:
+            own_run = runs.take((ceiling.params, ceiling.run), slice(index, index + 1))
+            *found, real = runs.map_rows(
+                CeilingObjective.sensitivity, CeilingObjective(model), own_run, rows
+            )
             seen = [each[real] for each in found]
-        rng = np.random.default_rng(problem.seeds[index])
-        ports = []
-        for i, (port, encoder) in enumerate(zip(reader.ports, weights.ports, strict=True)):
-            if seen is None or port.direct:
-                unused = port.channel.width - port.categories
+        rng = np.random.default_rng(task.seeds[index])
+        bottlenecks = []
+        for i, (bottleneck, encoder) in enumerate(
+            zip(model.bottlenecks, params.bottlenecks, strict=True)
+        ):
+            if seen is None or isinstance(bottleneck, CategoryBottleneck):
+                unused = bottleneck.channel.width - bottleneck.categories
                 table = np.pad(encoder["table"], ((0, unused), (0, 0)))
-                ports.append(Bottleneck(None, None, None, None, table))
+                bottlenecks.append(BottleneckParams(None, None, None, None, table))
             else:
                 features, gradients = spread_over(seen[0][:, i], _EXAMPLES), seen[1][:, i]
-                ports.append(_bottleneck(port, encoder, features, gradients, rng))
-        return Weights(tuple(ports), weights.head)
+                bottlenecks.append(_first_params(bottleneck, encoder, features, gradients, rng))
+        return Params(tuple(bottlenecks), params.head)
 
-    count = len(problem.seeds)
-    unmerged = tuple(np.arange(port.channel.width, dtype=np.int32) for port in reader.ports)
-    wiring = ceiling.run.frozen._replace(merged=runs.repeat(unmerged, count))
-    return runs.stack(runs.in_parallel(one, range(count))), ceiling.run._replace(frozen=wiring)
+    count = len(task.seeds)
+    unmerged = tuple(
+        np.arange(bottleneck.channel.width, dtype=np.int32) for bottleneck in model.bottlenecks
+    )
+    inputs = ceiling.run.frozen._replace(merged=runs.repeat(unmerged, count))
+    return runs.stack(runs.in_parallel(one, range(count))), ceiling.run._replace(frozen=inputs)
 
 
-def _bottleneck(
-    port: Port, encoder: dict, features: np.ndarray, gradients: np.ndarray, rng: np.random.Generator
-) -> Bottleneck:
+def _first_params(
+    bottleneck: Bottleneck,
+    encoder: Tree,
+    features: np.ndarray,
+    gradients: np.ndarray,
+    rng: np.random.Generator,
+) -> BottleneckParams:
     # Distances that count a direction by how much the prediction moves along it.
     scales, directions = np.linalg.eigh(gradients.T.astype(np.float64) @ gradients)
     metric = (directions * np.sqrt(np.maximum(scales, 0) / max(scales[-1], 1e-300) + 1e-6))[:, ::-1]
-    start = _quantise if port.symbolic else _project
-    kernel, bias, table = start(port, features.astype(np.float64), metric, rng)
-    arrays = kernel, bias, np.zeros(port.channel.width), table
-    return Bottleneck(encoder, *(array.astype(np.float32) for array in arrays))
+    start = _quantise if isinstance(bottleneck, DiscreteBottleneck) else _project
+    kernel, bias, table = start(bottleneck, features.astype(np.float64), metric, rng)
+    arrays = kernel, bias, np.zeros(bottleneck.channel.width), table
+    return BottleneckParams(encoder, *(array.astype(np.float32) for array in arrays))
 
 
 def _quantise(
-    port: Port, features: np.ndarray, metric: np.ndarray, rng: np.random.Generator
+    bottleneck: Bottleneck, features: np.ndarray, metric: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Logits that pick the nearest of some k-means centres, and those centres as features."""
     from scipy.cluster.vq import kmeans2  # Slow to import, and only continuous partitions need it.
 
     points = features @ metric
-    width = port.channel.width
+    width = bottleneck.channel.width
     centres = np.unique(points.round(5), axis=0)
     if len(centres) > width:
         with warnings.catch_warnings(action="ignore"):  # An empty cluster is an unused symbol.
@@ -87,11 +105,11 @@ def _quantise(
 
 
 def _project(
-    port: Port, features: np.ndarray, metric: np.ndarray, rng: np.random.Generator
+    bottleneck: Bottleneck, features: np.ndarray, metric: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Random projections for the units of a Gaussian or Bernoulli code, and the way back."""
-    width = port.channel.width
+    width = bottleneck.channel.width
     kernel = metric @ rng.normal(size=(FEATURES, width))
     kernel *= 2 / np.maximum((features @ kernel).std(axis=0), 1e-6)
-    kernel = np.pad(kernel, ((0, 0), (0, port.channel.inputs - width)))
+    kernel = np.pad(kernel, ((0, 0), (0, bottleneck.channel.inputs - width)))
     return kernel, -features.mean(axis=0) @ kernel, rng.normal(size=(width, FEATURES)) / 8

@@ -1,94 +1,121 @@
-"""The stages of a reading, in order, for tasks whose inputs have been checked."""
+"""The stages of the network solver, in order."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from pij._inputs.examples import Rows, remember
-from pij._inputs.holdout import TEST
-from pij._partitions import code_samples as samples
-from pij._partitions import knowledge, probes
-from pij._partitions.knowledge import ELSE, Knowledge
-from pij._readings.reading import Reading
-from pij._readings.task import Problem
-from pij._solvers.network import auxiliary, ceiling, sweep
-from pij._solvers.network import scoring as summary
-from pij._solvers.network.fitted import Solution, at_points
-from pij._solvers.network.model import Limited, Reader
-from pij._solvers.network.settings import Settings
-from pij._steps import audit
+from pij._base.seeds import stream_for
+from pij._base.types import ELSE
+from pij._partitions import code_samples, probes
+from pij._partitions.knowledge import Knowledge
+from pij._partitions.probes import Dependence
+from pij._partitions.rest import Rest, with_rest
+from pij._readings.curve import Curve
+from pij._readings.selection import choose
+from pij._readings.solution import Answers, Solution
+from pij._readings.task import Task
+from pij._solvers.network import auxiliary, ceiling, tuning
+from pij._solvers.network.codes import finished
+from pij._solvers.network.fitting import finish
+from pij._solvers.network.model import Model
+from pij._solvers.network.objectives import BottleneckObjective
+from pij._solvers.network.predictor import NetworkPredictor
+from pij._solvers.network.sweep import Sweep, sweep
+from pij._solvers.settings import Settings
 
 
-def read(
-    known: Knowledge, rows: Rows, problems: Sequence[Problem], settings: Settings
-) -> list[Reading]:
-    """A reading for each problem, given the division of the rows of x.
-
-    The targets are all classes, all numbers of one width, or all questions of one size.
-    """
-    first, names = problems[0], known.names
-    examples, each = first.examples, rows.per_example(first.examples)
-    ports = settings.ports(known, classes=first.outputs * first.target.categorical)
-    codes = samples.draw(known._partitions, examples)
-    views = samples.fit_views(known, codes, first.training_examples)
-    codes = samples.standardise(codes, views)
+def solve(
+    tasks: Sequence[Task], known: Knowledge, codes: dict[str, np.ndarray], settings: Settings
+) -> list[Solution]:
+    """A `Solver`: fits the ceiling and its controls, sweeps γ, and chooses each seed's point."""
+    first, names = tasks[0], known.names
+    bottlenecks = settings.bottlenecks(known, classes=first.outputs * first.target.categorical)
+    rests: Sequence[Rest | None] = [None] * len(tasks)
     if settings.auxiliary:
-        sources = auxiliary.retrain(known, problems, ports, codes, settings)
-        rests = [samples.draw(source._partitions, examples)[ELSE] for source in sources]
-        dependence = [
-            probes.dependence(source, codes | {ELSE: rest}, each)
-            for source, rest in zip(sources, rests, strict=True)
-        ]
-        codes[ELSE] = np.concatenate(rests)
-        del rests
+        rests = auxiliary.retrain(known, tasks, bottlenecks, codes, settings)
+        codes, dependence = _read_through(rests, first, known, codes, settings)
     else:
-        sources = [known] * len(problems)
-        dependence = [probes.dependence(known, codes, each)] * len(problems)
-    reader = Reader.of(problems, ports, list(codes.values()), settings.head)
-    del codes
-    limited = Limited(reader, np.array([knowledge.stream("read", names, name) for name in names]))
+        dependence = [_probe(first, known, codes, settings)] * len(tasks)
+    model = Model.of(tasks, bottlenecks, [codes[name] for name in names], settings.head)
+    del codes  # The device has them now.
+    objective = BottleneckObjective(model, np.array([stream_for("read", names, n) for n in names]))
 
-    schedule = settings.schedule(ceiling.SCHEDULE, first)
-    tops = ceiling.fit(problems, reader, schedule, "ceiling")
-    without_else = raw = retention = None
+    schedule = tuning.schedule(ceiling.SCHEDULE, first.layout, settings)
+    ceilings = ceiling.fit(tasks, model, schedule, "ceiling")
+    named = raw = None
     if ELSE in names:
-        splits = sources if settings.auxiliary else [known]
-        retention = [audit.kept(split, examples, each.of(TEST))[0] for split in splits]
-        without_else = ceiling.fit(problems, reader, schedule, "no else", closed=len(names) - 1)
+        named = ceiling.fit(tasks, model, schedule, "no else", closed=names.index(ELSE))
         if settings.raw_check:
-            raw = ceiling.fit_on_raw(problems, reader, schedule, known.partitions[ELSE])
-    sweeps = sweep.sweep(problems, limited, tops, settings)
-    tolerance = settings.tolerance
-    if tolerance is None:
-        tolerance = 0.01 if first.target.categorical else 0.04
-    history = remember(known._history, examples, rows)
+            raw = ceiling.fit_on_raw(tasks, model, schedule, known)
+    sweeps = sweep(tasks, objective, ceilings, settings)
 
-    def reading(i: int) -> Reading:
-        problem, swept = problems[i], sweeps[i]
-        choice = sweep.choose(problem, swept, tops[i], tolerance)
-        solution = Solution(
-            sources[i],
-            views,
-            reader.ports,
-            reader.head,
-            limited.streams,
-            chosen=at_points(problem, limited, swept, choice),
-            closed=at_points(problem, limited, swept, np.full_like(choice, -1)),
-            ceiling=tops[i],
-            without_else=without_else[i] if without_else else None,
-            raw=raw[i] if raw else None,
-            dependence=dependence[i],
+    def solution(i: int) -> Solution:
+        task, swept, best = tasks[i], sweeps[i], ceilings[i]
+        by_seed = zip(
+            swept.predictions, swept.nats.sum(axis=-1), best.predictions.validation, strict=True
         )
-        return summary.summarise(
-            known,
-            problem,
-            limited,
-            solution,
-            curve=summary.curve(known, problem, swept),
-            gamma=swept.gamma[np.arange(len(choice)), choice],
-            retention=retention[i % len(retention)] if retention else None,
-            history=history,
-            flags=settings.flags,
+        points = np.array([choose(task, *arrays, settings.tolerance) for arrays in by_seed])
+        chosen, from_chosen = finish(task, objective, *swept.at(points))
+        closed, from_closed = finish(task, objective, *swept.at(np.full_like(points, -1)))
+        sent, labels = finished(task, objective, chosen)
+        answers = Answers(
+            dict(zip(names, sent, strict=True)),
+            chosen=from_chosen,
+            closed=from_closed,
+            ceiling=best.predictions,
+            named=named[i].predictions if named else None,
+            raw=raw[i].predictions if raw else None,
+            settled=best.settled,
+        )
+        predictor = NetworkPredictor(
+            names,
+            model.bottlenecks,
+            model.head,
+            objective.streams,
+            labels,
+            chosen=chosen,
+            closed=closed,
+            ceiling=best.fitted,
+            named=named[i].fitted if named else None,
+        )
+        gamma = swept.gamma[np.arange(len(points)), points]
+        return Solution(
+            answers, gamma, _curve(task, names, swept), dependence[i], predictor, rests[i]
         )
 
-    return [reading(i) for i in range(len(problems))]
+    return [solution(i) for i in range(len(tasks))]
+
+
+def _read_through(
+    rests: Sequence[Rest | None],
+    task: Task,
+    known: Knowledge,
+    codes: dict[str, np.ndarray],
+    settings: Settings,
+) -> tuple[dict[str, np.ndarray], list[Dependence]]:
+    """The codes with each task's own "else" along the seed axis, and the probes of each."""
+    drawn, dependence = [], []
+    for rest in rests:
+        source = with_rest(known, rest, tuple(task.seeds.tolist()))
+        drawn.append(code_samples.draw(source._partitions, task.examples)[ELSE])
+        dependence.append(_probe(task, source, codes | {ELSE: drawn[-1]}, settings))
+    return codes | {ELSE: np.concatenate(drawn)}, dependence
+
+
+def _probe(
+    task: Task, known: Knowledge, codes: dict[str, np.ndarray], settings: Settings
+) -> Dependence:
+    usual = probes.quick_schedule(known)
+    schedule = settings.applied_to(usual)
+    found = probes.dependence(known, codes, task.division.per_example(task.examples), schedule)
+    # The usual probes are quick by design. Only one that the user's options held back is reported.
+    return found._replace(settled=found.settled or schedule == usual)
+
+
+def _curve(task: Task, names: Sequence[str], swept: Sweep) -> Curve:
+    return Curve(
+        swept.gamma,
+        dict(zip(names, np.moveaxis(swept.nats, -1, 0), strict=True)),
+        task.target.credits(swept.predictions, task.validation).mean(axis=-1),
+        task.target.losses(swept.predictions, task.validation).mean(axis=-1),
+    )

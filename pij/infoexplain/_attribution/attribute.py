@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend import core
+from numpy.typing import ArrayLike
 
 from pij._engine import devices, runs
 from pij._inputs.fields import MAX_VALUES, as_array, check_finite
@@ -21,24 +22,29 @@ Model = Callable[[Array], Any]
 
 METHODS = tuple(methods.BY_NAME)
 MAX_STEPS = 5000
-NOISE_SHARE = 0.15
+NOISE_SHARE = 0.15  # Of the range. Smilkov et al. (2017) suggest 10 to 20%.
 _BATCH_VALUES = 2**15  # On a CPU, where a batch should stay in the cache.
 _ACCELERATOR_FACTOR = 64
 
 
 def attribute(
     model: Model,
-    x: Any,
+    x: ArrayLike,
     method: str = "deeplift",
     target: Any = 1,
     *,
-    baseline: Any = 0.0,
+    baseline: ArrayLike = 0.0,
     steps: int = 50,
-    noise: Any = None,
+    noise: ArrayLike | None = None,
     seed: int = 0,
     batch_size: int | None = None,
 ) -> np.ndarray:
     """How much each entry of `x` counts towards one output of the model. The result is like `x`.
+
+    With f the output and b the baseline, saliency is |∇f(x)|, input_x_gradient is x ∇f(x), and
+    integrated_gradients is (x - b) times the mean of ∇f on the line from b to x. deeplift is (x -
+    b) times a gradient in which each activation's slope is its Δoutput / Δinput. guided_backprop
+    drops what is negative at each ReLU, and smoothgrad is the mean of ∇f(x + noise).
 
     Args:
         model: A JAX function from a batch [n, ...] to logits [n, classes], which treats each row
@@ -54,12 +60,21 @@ def attribute(
             column.
         seed: Of that noise.
         batch_size: Rows that the model gets at once. Lower it if memory runs out.
+
+    Returns:
+        An array like `x`, or [n, classes, ...] for all classes.
+
+    Example:
+        >>> def model(batch):
+        ...     return batch @ np.array([[0.0, 2.0], [0.0, -1.0]])
+        >>> pij.infoexplain.attribute(model, [[1.0, 3.0]], "input_x_gradient", target=1).tolist()
+        [[2.0, -3.0]]
     """
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     _check_whole("steps", steps, 1, MAX_STEPS)
     _check_whole("seed", seed, 0, 2**31 - 1)
-    x = read_x(x)
+    x = as_inputs(x)
     size = _batch_size(x, batch_size)
     program, weights, classes = _trace(model, (size, *x.shape[1:]), x.dtype)
     each = {"x": x}
@@ -95,7 +110,7 @@ def attribute(
 
 
 def outputs(model: Model, x: np.ndarray, batch_size: int | None = None) -> np.ndarray:
-    """The model's logits [n, classes], for the result of `read_x`."""
+    """The model's logits [n, classes], for the result of `as_inputs`."""
     size = _batch_size(x, batch_size)
     program, weights, _ = _trace(model, (size, *x.shape[1:]), x.dtype)
     result = _in_batches(lambda batch: _run(program, weights, batch["x"]), {"x": x}, size)
@@ -103,7 +118,7 @@ def outputs(model: Model, x: np.ndarray, batch_size: int | None = None) -> np.nd
     return result
 
 
-def read_x(x: Any, name: str = "x") -> np.ndarray:
+def as_inputs(x: ArrayLike, name: str = "x") -> np.ndarray:
     """Finite numbers, in JAX's usual precision."""
     array = as_array(name, x)
     if array.dtype.kind == "U":
@@ -197,7 +212,7 @@ def _quadrature(steps: int) -> np.ndarray:
 
 
 def _like(x: np.ndarray, name: str, values: Any) -> np.ndarray:
-    array = read_x([values] if np.isscalar(values) or np.shape(values) == () else values, name)
+    array = as_inputs([values] if np.isscalar(values) or np.shape(values) == () else values, name)
     try:
         return np.broadcast_to(array.astype(x.dtype), x.shape)
     except ValueError:

@@ -1,15 +1,14 @@
 """A model's decisions, as classes 0…K−1."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pij._inputs.fields import as_array, check_finite
 
 MAX_CLASSES = 1000
 
 
-def read(decisions: Any, name: str = "decisions") -> np.ndarray:
+def as_decisions(decisions: ArrayLike, name: str = "decisions") -> np.ndarray:
     """One class for each row, as it was given."""
     array = as_array(name, decisions)
     check_finite(name, array)

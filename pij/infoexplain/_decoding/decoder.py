@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pij._base.seeds import read_seeds
+from pij._base.seeds import as_seeds
+from pij._base.types import Data
 from pij._inputs.examples import check_rows
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import guarantee, learners
@@ -33,7 +35,7 @@ class Decoder:
     _training: np.ndarray
     _y: np.ndarray
 
-    def predict(self, explanation: Any) -> np.ndarray:
+    def predict(self, explanation: Data) -> np.ndarray:
         """The decision that each explanation stands for."""
         return self.classes[self._model.predict(self._columns.encode(explanation))]
 
@@ -47,9 +49,9 @@ class Decoder:
             )
         return self._model.text(self._columns.names, self._columns.one_hot, self.classes.tolist())
 
-    def disagrees(self, explanation: Any, decisions: Any) -> np.ndarray:
+    def disagrees(self, explanation: Data, decisions: ArrayLike) -> np.ndarray:
         """Flags each explanation whose decoding is not the model's decision."""
-        decoded, given = self.predict(explanation), decision_inputs.read(decisions)
+        decoded, given = self.predict(explanation), decision_inputs.as_decisions(decisions)
         check_rows("'explanation'", len(decoded), "'decisions'", len(given))
         if (given.dtype.kind == "U") != (decoded.dtype.kind == "U"):
             raise ValueError(
@@ -57,7 +59,7 @@ class Decoder:
             )
         return decoded != given
 
-    def counterfactual(self, explanation: Any, to: Any = None) -> Counterfactuals:
+    def counterfactual(self, explanation: Data, to: Any = None) -> Counterfactuals:
         """For each row, the nearest explanation that is decoded as another class.
 
         No input to the model need have that explanation.
@@ -86,7 +88,12 @@ class Decoder:
         return Counterfactuals(moved, self.predict(moved), distance, changes, search.exact)
 
     def certify(
-        self, explanation: Any, decisions: Any, *, risk: float = 0.05, confidence: float = 0.95
+        self,
+        explanation: Data,
+        decisions: ArrayLike,
+        *,
+        risk: float = 0.05,
+        confidence: float = 0.95,
     ) -> Guarantee:
         """Finds cases on which the decoder is sure to disagree with the model only rarely.
 
@@ -107,7 +114,7 @@ class Decoder:
             sureness(self._training), sureness(table), wrong, risk, confidence
         )
 
-        def accepts(cases: Any) -> np.ndarray:
+        def accepts(cases: Data) -> np.ndarray:
             sure = sureness(self._columns.encode(cases))
             return np.zeros(len(sure), bool) if least is None else sure >= least
 
@@ -121,8 +128,8 @@ class Decoder:
 
 
 def fit_decoder(
-    explanation: Any,
-    decisions: Any,
+    explanation: Data,
+    decisions: ArrayLike,
     decoder: Any = "tree",
     *,
     features: Sequence[str] | None = None,
@@ -138,11 +145,20 @@ def fit_decoder(
         features: A name for each column of a plain array.
         regions: As for `compare`.
         seed: Of the decoder's own choices.
+
+    Returns:
+        A `Decoder`, which prints as its rules.
+
+    Example:
+        >>> dose = [[1.0], [2.0], [4.0], [5.0]]
+        >>> pij.infoexplain.fit_decoder(dose, ["no", "no", "yes", "yes"], features=["dose"])
+        if dose <= 3: no
+        if dose > 3: yes
     """
     learners.check(decoder)
     columns = Columns.of("explanation", explanation, features, regions)
-    table, given = columns.encode(explanation), decision_inputs.read(decisions)
+    table, given = columns.encode(explanation), decision_inputs.as_decisions(decisions)
     check_rows("'explanation'", len(table), "'decisions'", len(given))
     classes, y = decision_inputs.number(given)
-    model = learners.fit(decoder, table, y, *read_seeds([seed]))
+    model = learners.fit(decoder, table, y, *as_seeds([seed]))
     return Decoder(classes, columns, model, table, y)

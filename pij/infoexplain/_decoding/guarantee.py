@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from pij._base.types import Data, Json
 from pij._inputs.holdout import identify
 from pij.infoexplain._decoding.learners import Opaque
 from pij.infoexplain._decoding.rules import Rules
@@ -43,11 +44,11 @@ class Guarantee:
     rows: int
     _accepts: Callable[[Any], np.ndarray]
 
-    def accepts(self, explanation: Any) -> np.ndarray:
+    def accepts(self, explanation: Data) -> np.ndarray:
         """For each row: true if it is certified, and false if a person should decide."""
         return self._accepts(explanation)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """Plain JSON."""
         return {"format": 1} | {k: v for k, v in vars(self).items() if not k.startswith("_")}
 

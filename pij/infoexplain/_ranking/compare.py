@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.tree import DecisionTreeClassifier
 
 from pij import information
-from pij._base.seeds import read_seeds
-from pij._inputs.examples import check_rows, read_column, read_test
+from pij._base.seeds import as_seeds
+from pij._base.types import Data
+from pij._inputs.examples import as_column, as_test_mask, check_rows
 from pij._inputs.holdout import MIN_ROWS
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import learners
@@ -37,22 +39,24 @@ class _Input(NamedTuple):
 
 
 def compare(
-    explanations: Mapping[str, Any],
-    decisions: Any,
+    explanations: Mapping[str, Data],
+    decisions: ArrayLike,
     *,
-    x: Any = None,
+    x: Data | None = None,
     decoders: Any = "tree",
     seeds: int | Iterable[int] = 5,
     controls: bool = True,
-    outputs: Any = None,
-    untrained: Mapping[str, Any] | None = None,
-    untrained_decisions: Any = None,
+    outputs: ArrayLike | None = None,
+    untrained: Mapping[str, Data] | None = None,
+    untrained_decisions: ArrayLike | None = None,
     regions: Any = None,
-    groups: Any = None,
-    test: Any = None,
+    groups: ArrayLike | None = None,
+    test: ArrayLike | None = None,
     jobs: int = 1,
 ) -> Ranking:
     """Ranks explanations by how well a decoder recovers the model's decisions from them.
+
+    An explanation's score, its consistency, is P(decoder(explanation) = decision) on held-out rows.
 
     Args:
         explanations: Name -> attributions [n, ...] from any framework, or concepts as a mapping of
@@ -72,13 +76,21 @@ def compare(
         groups: A label for each row. Rows that share one are all trained on or all held out.
         test: A boolean mask of the test rows, for every seed.
         jobs: How many processes fit decoders.
+
+    Returns:
+        A `Ranking`.
+
+    Example:
+        >>> explanations = {"pixels": x, "noise": np.random.default_rng(1).normal(size=x.shape)}
+        >>> pij.infoexplain.compare(explanations, bright, seeds=2).order
+        {'tree': ['pixels', 'noise']}
     """
     _check_names(explanations, untrained)
     named = _read_decoders(decoders)
     if not (isinstance(jobs, numbers.Integral) and jobs > 0):
         raise ValueError(f"jobs must be a whole number above 0, not {jobs!r}.")
-    classes, y = decision_inputs.number(decision_inputs.read(decisions))
-    splits = _splits(read_seeds(seeds), len(y), groups, test)
+    classes, y = decision_inputs.number(decision_inputs.as_decisions(decisions))
+    splits = _splits(as_seeds(seeds), len(y), groups, test)
 
     def read(label: str, values: Any) -> tuple[Columns, np.ndarray]:
         columns = Columns.of(label, values, regions=regions, like=like)
@@ -209,19 +221,19 @@ def _read_decoders(decoders: Any) -> dict[str, Any]:
     return {str(name): learner for name, learner in decoders.items()}
 
 
-def _read_untrained_decisions(decisions: Any, untrained: Any, rows: int) -> np.ndarray | None:
+def _read_untrained_decisions(decisions: ArrayLike, untrained: Any, rows: int) -> np.ndarray | None:
     if decisions is None:
         return None
     if not untrained:
         raise ValueError("untrained_decisions needs that model's explanations, as untrained=.")
     name = "untrained_decisions"
-    array = decision_inputs.read(decisions, name)
+    array = decision_inputs.as_decisions(decisions, name)
     check_rows(f"'{name}'", len(array), "'decisions'", rows)
     return decision_inputs.number(array, name)[1]
 
 
 def _splits(seeds: Sequence[int], rows: int, groups: Any, test: Any) -> list[Split]:
-    labels = np.arange(rows) if groups is None else read_column("groups", groups, rows, "decisions")
+    labels = np.arange(rows) if groups is None else as_column("groups", groups, rows, "decisions")
     index = np.unique(labels, return_inverse=True)[1]
     if index.max() + 1 < MIN_ROWS:
         raise ValueError(
@@ -229,7 +241,7 @@ def _splits(seeds: Sequence[int], rows: int, groups: Any, test: Any) -> list[Spl
             f"least {MIN_ROWS}, and hundreds for a usable result."
         )
     if test is not None:
-        test = read_test(test, rows, "decisions")
+        test = as_test_mask(test, rows, "decisions")
         if np.isin(index[test], index[~test]).any():
             raise ValueError(
                 "test= divides a group. Put each group wholly in it or wholly out of it."

@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pij.infoexplain._attribution import attribute as attribution
-from pij.infoexplain._attribution.attribute import METHODS, Model
+from pij.infoexplain._attribution.attribute import (
+    METHODS,
+    NOISE_SHARE,
+    Model,
+    as_inputs,
+    attribute,
+    outputs,
+)
 from pij.infoexplain._decoding import decisions
 from pij.infoexplain._ranking.compare import compare
 from pij.infoexplain._ranking.ranking import Ranking
@@ -14,12 +21,12 @@ from pij.infoexplain._ranking.ranking import Ranking
 
 def rank(
     model: Model,
-    x: Any,
+    x: ArrayLike,
     *,
     methods: Sequence[str] = METHODS,
     target: int | str | None = None,
-    baseline: Any = 0.0,
-    noise: Any = None,
+    baseline: ArrayLike = 0.0,
+    noise: ArrayLike | None = None,
     untrained: Model | None = None,
     **options: Any,
 ) -> Ranking:
@@ -36,9 +43,20 @@ def rank(
             column's range, since columns may differ in their units.
         untrained: The same function with its initial weights, as a control. For its own decisions
             its logits are centred, because it would often give one class only.
+
+    Returns:
+        A `Ranking` of the methods.
+
+    Example:
+        A linear model has the same gradient everywhere, so its saliency says nothing of a decision.
+
+        >>> table = np.random.default_rng(1).normal(size=(500, 2))
+        >>> options = {"methods": ["saliency", "deeplift"], "target": "all"}
+        >>> pij.infoexplain.rank(lambda batch: 3 * batch, table, **options).order
+        {'tree': ['deeplift', 'saliency']}
     """
-    x = attribution.read_x(x)
-    logits = attribution.outputs(model, x)
+    x = as_inputs(x)
+    logits = outputs(model, x)
     chosen, classes = _decide(logits), logits.shape[1]
     decisions.number(chosen)
     if target is None:
@@ -46,19 +64,16 @@ def rank(
     if not isinstance(target, str) and np.ndim(target):
         raise ValueError("target must be one class, 'all' or 'predicted'.")
     if noise is None and x.ndim == 2:
-        noise = attribution.NOISE_SHARE * np.ptp(x, axis=0)
+        noise = NOISE_SHARE * np.ptp(x, axis=0)
 
     def explain(model: Model, chosen: np.ndarray) -> dict[str, np.ndarray]:
         mine = np.minimum(chosen, classes - 1) if target == "predicted" else target
         names = [methods] if isinstance(methods, str) else methods
-        return {
-            m: attribution.attribute(model, x, m, mine, baseline=baseline, noise=noise)
-            for m in names
-        }
+        return {m: attribute(model, x, m, mine, baseline=baseline, noise=noise) for m in names}
 
     explanations = explain(model, chosen)
     if untrained is not None:
-        theirs = attribution.outputs(untrained, x)
+        theirs = outputs(untrained, x)
         own = _decide(theirs - np.median(theirs, axis=0))
         options["untrained"] = explain(untrained, own)
         options["untrained_decisions"] = own if np.ptp(own) else None

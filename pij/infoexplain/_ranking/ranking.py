@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pij._base import formatting as text
+from pij._base import formatting
 from pij._base.doubt import Doubt
+from pij._base.types import Json
 from pij.infoexplain._ranking.scores import Score
 
 if TYPE_CHECKING:
@@ -48,20 +49,30 @@ class Ranking:
     scores: Scores
     warnings: list[Doubt]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
         """Plain JSON."""
-        return {"format": FORMAT, **text.plain(self)}
+        return {"format": FORMAT, **formatting.plain(self)}
 
     def figures(self) -> dict[str, "Figure"]:
         """A Matplotlib figure for each decoder. Its `savefig` writes PNG or SVG."""
-        from pij._plots import charts as figures  # Late, so that a ranking needs no plotting code.
+        return {decoder: self._figure(decoder) for decoder in self.order}
 
-        return {decoder: figures.ranking(self, decoder) for decoder in self.order}
+    def _figure(self, decoder: str) -> "Figure":
+        """The explanations' scores, above ability and the controls that belong to none of them."""
+        from pij._plots import charts  # Late, so that a ranking needs no plotting code.
+
+        order = self.order[decoder]
+        own = tuple(f"{name}: " for name in order)
+        shared = [name for name in self.scores if name not in order and not name.startswith(own)]
+        scores = {name: self.scores[name][decoder] for name in [*order, *shared]}
+        intervals = [score.interval for score in scores.values()]
+        tests = {name: score.test for name, score in scores.items()}
+        return charts.ranking(tests, intervals, len(order), self.chance)
 
     def _repr_html_(self) -> str:
-        from pij._plots import html as page
+        from pij._plots import html
 
-        return page.render("ranking.html", ranking=self)
+        return html.render("ranking.html", ranking=self)
 
     def __repr__(self) -> str:
         parts = [self._table(decoder) for decoder in self.order]
@@ -77,7 +88,7 @@ class Ranking:
             cells.append(
                 [
                     name if name in order else f"({name})",
-                    text.summary(score.test),
+                    formatting.summary(score.test),
                     "{:.3f} to {:.3f}".format(*score.interval),
                     f"{score.training.mean():.3f}",
                     f"{score.nats.mean():.3f}",
@@ -87,4 +98,4 @@ class Ranking:
             f" {'≈' if pair in self.ties[decoder] else '>'} {pair[1]}"
             for pair in itertools.pairwise(order)
         ]
-        return f"{text.aligned(cells)}\norder: {order[0]}{''.join(steps)}"
+        return f"{formatting.aligned(cells)}\norder: {order[0]}{''.join(steps)}"

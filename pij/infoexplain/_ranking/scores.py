@@ -11,8 +11,8 @@ from pij import information
 from pij._base.uncertainty import estimate
 from pij.infoexplain._decoding import learners
 
-_TEST_SHARE = 0.3
-_SHUFFLES = 20
+_TEST_SHARE = 0.3  # Decoders need no validation rows, so the test can have those too.
+_SHUFFLES = 20  # Their mean has under a quarter of the spread of one.
 
 
 class Split(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pij._base import formatting as text
+from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij.infoexplain._ranking import controls
 from pij.infoexplain._ranking.ranking import ABILITY, Ranking
@@ -123,7 +123,7 @@ def _overfit(f: Findings) -> Iterator[Doubt]:
 def _ties(f: Findings) -> Iterator[Doubt]:
     for decoder, pairs in f.ranking.ties.items():
         if pairs:
-            listed = text.first_few([f"'{a}' and '{b}'" for a, b in pairs], _MOST_TIES, "; ")
+            listed = formatting.first_few([f"'{a}' and '{b}'" for a, b in pairs], _MOST_TIES, "; ")
             yield Doubt(
                 "tie",
                 f"With the decoder {decoder}, these cannot be told apart: {listed}. Report them as "

@@ -1,0 +1,91 @@
+"""Keeping partitions and results on disk."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import flax.linen as nn
+import jax
+
+from pij._base.paths import local_folder
+from pij._partitions.knowledge import Knowledge
+from pij._readings.reading import Reading
+from pij._solvers.network import predictor
+from pij._storage import folder, tags
+from pij._storage.schema import Tags
+from pij.networks import check_module
+
+if TYPE_CHECKING:
+    from pij.infoexplain import Ranking
+
+
+def save(known: "Knowledge | Reading | Ranking", path: str | os.PathLike[str]) -> None:
+    """Writes partitions, a reading or a ranking to a folder, in place of any of that kind there.
+
+    What was there is replaced only once the new files have been read back whole. Under
+    `jax.distributed`, every process calls it with a folder that they all share.
+
+    Args:
+        known: A `Knowledge`, a `Reading` or a `Ranking`. A reading is stored with its partitions,
+            its codes and its target, and without x.
+        path: A folder on this machine. An address such as gs://bucket is refused.
+
+    Raises:
+        OSError: If `path` holds something else, or the save fails. It is left as it was.
+
+    Example:
+        >>> pij.save(pij.give(pij.start(2), "size", {"size": [0, 1, 2]}), "out/size")
+        >>> pij.load("out/size")
+        Knowledge(partitions=['size'], seeds=[0, 1])
+    """
+    kind = _kind(known)
+    folder.save(local_folder(path), kind, known, _tags(kind))
+
+
+def load(
+    path: str | os.PathLike[str], networks: Iterable[nn.Module] | Mapping[str, nn.Module] = ()
+) -> Any:
+    """Reads what `save` wrote, on any number of devices. It runs no code from the files.
+
+    Args:
+        path: The folder.
+        networks: Any Flax modules of your own that it was made with, in a list or a mapping. Each
+            is matched by its class name and arguments.
+
+    Returns:
+        The `Knowledge`, `Reading` or `Ranking`, which works as the one that was saved did.
+
+    Raises:
+        OSError: If the checkpoint is missing or damaged, or a newer pij wrote it.
+
+    Example:
+        >>> pij.save(reading, "out/reading")
+        >>> pij.load("out/reading").to_dict() == reading.to_dict()
+        True
+    """
+    modules = jax.tree.leaves(networks)
+    for module in modules:
+        check_module("Each of networks", module)
+    where = local_folder(path)
+    manifest = folder.read_manifest(where / folder.MANIFEST)
+    return folder.load(where, manifest, _tags(manifest.kind), modules)
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, Knowledge):
+        return "knowledge"
+    if isinstance(value, Reading):
+        return "reading"
+    from pij.infoexplain import Ranking  # Late, as scikit-learn is slow to import.
+
+    if isinstance(value, Ranking):
+        return "ranking"
+    raise ValueError(
+        f"pij.save takes a Knowledge, a Reading or a Ranking, not {type(value).__name__}."
+    )
+
+
+def _tags(kind: str) -> Tags:
+    if kind == "ranking":
+        return tags.ranking()
+    return tags.KNOWLEDGE if kind == "knowledge" else {**tags.READING, **predictor.TAGS}

@@ -1,0 +1,77 @@
+"""Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
+
+import warnings
+from collections.abc import Mapping
+
+import flax.linen as nn
+from numpy.typing import ArrayLike
+
+from pij._base.types import Data
+from pij._inputs import examples as example_inputs
+from pij._partitions import knowledge
+from pij._partitions.knowledge import Knowledge
+from pij._partitions.rest import Recipe, extend
+from pij.channels import Channel
+
+
+def split(
+    known: Knowledge,
+    x: Data,
+    *,
+    gamma: float | None = None,
+    adversary: float | None = None,
+    steps: int | None = None,
+    learning_rate: float | None = None,
+    channel: Channel | None = None,
+    network: nn.Module | None = None,
+    decoder: nn.Module | None = None,
+    conditional: bool = True,
+    kinds: Mapping[str, str] | None = None,
+    groups: ArrayLike | None = None,
+    test: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+) -> Knowledge:
+    """Adds the partition "else": the least that the others need beside them to rebuild `x`.
+
+    An auto-encoder gets the named codes for free, and minimises (He and Toyoizumi, Eq. 5)
+
+        share of x's variance lost + γ × (nats in "else" + adversary × nats of named codes in it).
+
+    Fields of `x` that are partitions themselves are left out. An earlier "else" is replaced.
+
+    Args:
+        known: At least one named partition.
+        x: An array [n, ...], or a mapping of named arrays.
+        gamma: Weight of the rate against the share of x's variance that is lost. Lower keeps more
+            of x and leaks more. The default is set from the spectrum of x.
+        adversary: The extra price of a leaked nat, in units of `gamma`. The default is 6, and 0
+            gives the paper's loss.
+        steps: Training steps.
+        learning_rate: Its peak. The default, 0.005, is too high for deep networks of your own.
+        channel: The code. The default is Gaussian, with up to 32 units.
+        network: A Flax module from a batch of standardised x to features.
+        decoder: A Flax module from features [batch, 256] to standardised x.
+        conditional: False hides the named codes from the auto-encoder, so that "else" holds them
+            too. That is the control for the split itself (Sec. 8.7).
+        kinds: "categorical", "continuous" or "pixels" for any field, in place of a guess.
+        groups: A label for each row. Rows that share one are all trained on or all held out.
+        test: A boolean mask of the test rows.
+        mask: For sets of objects, which slots of [n, objects, ...] are real.
+
+    Returns:
+        `known` with "else", and with the decoder that `decode` uses.
+
+    Example:
+        >>> pij.split(named, x, steps=700).names
+        ('shape', 'else')
+    """
+    knowledge.check(known, "split")
+    recipe = Recipe(
+        gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
+    )
+    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
+    for field in examples.fields.values():
+        if field.doubt and field not in known._fields:
+            warnings.warn(field.doubt, stacklevel=2)
+    rows = example_inputs.divide(examples, known._history, groups, test)
+    return extend(known, None, examples, rows, recipe)

@@ -1,0 +1,89 @@
+"""The tags that a saved file may hold, and the class and fields that each stands for.
+
+Tags and stored field names are the format. A class or an attribute may be renamed freely, if its
+entry here follows. Any other change needs a new format number and a migration.
+"""
+
+from pij._base.doubt import Doubt
+from pij._base.types import Stored
+from pij._base.uncertainty import Estimate
+from pij._inputs.fields import Field
+from pij._inputs.holdout import Past
+from pij._inputs.layout import Layout
+from pij._inputs.scaling import Scaling
+from pij._inputs.targets import Target
+from pij._inputs.view import View
+from pij._partitions import bottleneck
+from pij._partitions.autoencoder import Frame
+from pij._partitions.bottleneck import Bottleneck, BottleneckParams
+from pij._partitions.given import Given
+from pij._partitions.knowledge import Knowledge
+from pij._partitions.learned import Learned
+from pij._partitions.probes import Dependence
+from pij._partitions.promoted import Concept, Promoted
+from pij._partitions.rest import Recipe, Rest
+from pij._readings.curve import Curve
+from pij._readings.reading import Reading
+from pij._readings.solution import Record
+from pij._storage.schema import Tags
+from pij.channels import Bernoulli, Categorical, Gaussian
+from pij.heads import ChoiceHead, SetHead
+from pij.networks import MLP
+
+KNOWLEDGE = {
+    "Knowledge": Stored(Knowledge, "seeds _partitions _fields _history"),
+    "Past": Stored(Past, "fields ids roles groups"),
+    "Field": Stored(Field, "name shape categories doubt pixels"),
+    "Scaling": Stored(Scaling, "mean scale"),
+    "View": Stored(View, "fields scalings"),
+    "Given": Stored(Given, "space"),
+    "Learned": Stored(Learned, "space network gamma seed view params scaling score"),
+    "Rest": Stored(Rest, "recipe channel seed gamma view context frame params"),
+    "Recipe": Stored(
+        Recipe, "gamma steps channel network decoder learning_rate adversary conditional"
+    ),
+    "Frame": Stored(Frame, "trend basis unit variance gamma low high recovery"),
+    "Promoted": Stored(Promoted, "name source concept"),
+    "Concept": Stored(Concept, "port=bottleneck stream seed weights=params merged open labels"),
+    "Port": Stored(Bottleneck, "categories shape network channel", bottleneck.build),
+    "Bottleneck": Stored(BottleneckParams, "encoder kernel bias prior table"),
+    "Bernoulli": Stored(Bernoulli, "width entropy_weight scans"),
+    "Categorical": Stored(Categorical, "width"),
+    "Gaussian": Stored(Gaussian, "width"),
+    "MLP": Stored(MLP, "hidden outputs dropout"),
+}
+
+_DOUBT = {"Doubt": Stored(Doubt, "code message remedies=_remedies")}
+
+# Each solver adds the tags of its own predictor.
+READING = {
+    **KNOWLEDGE,
+    **_DOUBT,
+    "Reading": Stored(
+        Reading,
+        "nats score metric ceiling chance missing warnings seeds gamma curve rows test_size "
+        "log_loss balanced_accuracy target_entropy named_score retention raw_score bounds "
+        "nats_interval score_interval leak overlap kinds auxiliary codes questions known "
+        "record=_record predictor=_predictor columns notes used_rows distinctions",
+    ),
+    "Curve": Stored(Curve, "gamma nats score loss"),
+    "Record": Stored(Record, "layout target guess typical mistakes history views dependence rest"),
+    "Layout": Stored(Layout, "examples mask questions"),
+    "Target": Stored(Target, "field values scaling"),
+    "Dependence": Stored(Dependence, "overlap leak settled"),
+    "Estimate": Stored(Estimate, "mean error"),
+    "SetHead": Stored(SetHead, "outputs hidden"),
+    "ChoiceHead": Stored(ChoiceHead, "hidden"),
+}
+
+
+def ranking() -> Tags:
+    from pij.infoexplain import Ranking, Score  # Late, as scikit-learn would slow `import pij`.
+
+    return _DOUBT | {
+        "Ranking": Stored(
+            Ranking,
+            "seeds rows chance entropy ability consistency controls order ties scores warnings",
+        ),
+        "Score": Stored(Score, "test training chance nats interval"),
+    }
