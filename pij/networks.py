@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pij._base.types import Tree
-from pij._engine.kernels import look_up, project
+from pij._engine.kernels import project
 
 __all__ = ["MLP"]
 
@@ -85,7 +85,7 @@ class Lookup(nn.Module):
     @nn.compact
     def __call__(self, index: Array, train: bool = False, then: Affine | None = None) -> Array:
         table = self.param("table", nn.initializers.normal(0.3), (self.categories, self.width))
-        return look_up(table if then is None else project(table, *then), index)
+        return (table if then is None else project(table, *then))[index]
 
 
 class PerCategory(nn.Module):
@@ -96,7 +96,7 @@ class PerCategory(nn.Module):
 
     @nn.compact
     def __call__(self, index: Array, train: bool = False, then: Affine | None = None) -> Array:
-        return look_up(self.network(jnp.eye(self.categories), train, then), index)
+        return self.network(jnp.eye(self.categories), train, then)[index]
 
 
 def call(network: nn.Module, *inputs: Array, train: bool) -> Array:

@@ -82,19 +82,6 @@ def test_a_convolution_takes_the_same_steps_outside_a_compiled_loop(compilations
     assert singly.params["w"] == pytest.approx(trained("other").params["w"], abs=1e-5)
 
 
-def test_a_batch_in_slices_takes_the_same_steps():
-    class Noiseless(Shrinkage):
-        def loss(self, params, run, key, rows, progress):
-            return jnp.mean((self.data[rows] - params["w"]) ** 2), params["w"] ** 2
-
-    def trained(slices):
-        schedule, run = Schedule(30, 8, 0.05, slices=slices), Run(np.array([1]), np.zeros(1))
-        initial, objective = {"w": np.zeros(1, np.float32)}, Noiseless(np.arange(-3.0, 6.0))
-        return train(objective, initial, run, np.arange(9), schedule, "toy").params["w"]
-
-    assert trained(4) == pytest.approx(trained(1), abs=1e-5)
-
-
 def test_an_accelerators_way_of_training_gives_the_same_result(monkeypatch):
     def trained():
         return fit([1, 2, 3], [9, 0.5, 0], 53, Schedule(130, learning_rate=0.05)).params["w"]

@@ -3,7 +3,6 @@
 import contextlib
 import enum
 import functools
-import math
 from collections.abc import Callable
 
 import jax
@@ -15,7 +14,6 @@ from pij._base.types import Tree
 Program = Callable[..., Tree]
 _Options = dict[str, int | bool | str]
 
-_CACHED_EXAMPLES = 2560
 _SHARED, _BY_RUN = PartitionSpec(), PartitionSpec("runs")
 
 
@@ -33,6 +31,7 @@ _ON_ANY_CPU: _Options = {
 }
 _QUICK_ON_CPU = _ON_ANY_CPU | {"xla_cpu_use_fusion_emitters": False}
 _OPTIONS: dict[tuple[str, Effort], _Options] = {
+    # Compiling is most of a small job, and these make it shorter.
     ("cpu", Effort.BRIEF): _QUICK_ON_CPU | {"xla_backend_optimization_level": 0},
     ("cpu", Effort.USUAL): _QUICK_ON_CPU,
     # Each core has a run of its own, so a step is kept on one thread and in that core's cache.
@@ -48,12 +47,6 @@ _OPTIONS: dict[tuple[str, Effort], _Options] = {
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
-
-
-def slices(examples: int) -> int:
-    """In how many parts to take the gradient of a batch, so that each stays in a CPU's cache."""
-    loads = examples / _CACHED_EXAMPLES
-    return 2 ** math.ceil(math.log2(2 * loads)) if loads > 1 and on_cpu() else 1
 
 
 def _mesh() -> Mesh:

@@ -1,12 +1,10 @@
-"""Narrow layers, written so that a CPU can vectorise them. Each equals a plain expression."""
+"""A narrow dense layer, written so that a CPU can vectorise it."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from pij._base.types import Tree
-
-_MAX_ONE_HOT = 256
 
 
 @jax.custom_vjp
@@ -28,10 +26,3 @@ def _project_backward(saved: Tree, cotangent: Array) -> Tree:
 
 
 project.defvjp(lambda *inputs: (project(*inputs), inputs), _project_backward)
-
-
-def look_up(table: Array, index: Array) -> Array:
-    """`table[index]`. For a small table a product is faster, above all in the gradient."""
-    if len(table) > _MAX_ONE_HOT:
-        return table[index]
-    return project(jax.nn.one_hot(index, len(table), axis=0).T, table)

@@ -27,7 +27,7 @@ class NonFiniteLossError(ValueError, FloatingPointError):
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """How long and how fast to train. Only `batch` and `slices` are compiled in.
+    """How long and how fast to train. Only `batch` is compiled in.
 
     Attributes:
         steps: The most that a run takes. The learning rate falls to zero over them.
@@ -36,7 +36,6 @@ class Schedule:
         min_progress: The least fall in the validation figure that counts as progress.
         stalled_above: A run whose figure is above this has not begun to learn. XOR-like tasks
             sit on such a plateau before they fall, so it gets `stalled_patience` instead.
-        slices: The gradient of a batch is taken in so many equal parts, one after another.
     """
 
     steps: int
@@ -48,7 +47,6 @@ class Schedule:
     min_progress: float = 1e-3
     stalled_above: float = np.inf
     stalled_patience: int = 0
-    slices: int = 1
 
 
 class Trained(NamedTuple):
@@ -179,7 +177,7 @@ def _draw(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The batches and keys of one span. Drawing them here saves compiling a generator."""
     rng = np.random.default_rng([seed, first])
-    batches = rng.choice(rows, (SPAN, schedule.slices, schedule.batch // schedule.slices))
+    batches = rng.choice(rows, (SPAN, schedule.batch))
     return batches, rng.integers(2**32, size=(SPAN, 2), dtype=np.uint32)
 
 

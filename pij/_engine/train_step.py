@@ -96,21 +96,12 @@ def _step(shared: Tree, one_run: Tree) -> State:
     ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
     key = jax.random.wrap_key_data(key, impl="threefry2x32")
 
-    def total(params: Tree, key: Array, rows: Array) -> Array:
+    def total(params: Tree) -> Array:
         error, rate = objective.loss(params, run, key, rows, progress)
         return (error + ramp * run.gamma * rate).astype(jnp.float32)
 
     weights, flatten = jax.vjp(packing.unflatten, state.params)
-    slope = functools.partial(jax.grad(total), weights)
-    if len(rows) == 1:
-        (gradient,) = flatten(slope(key, rows[0]))
-    else:
-        summed, _ = jax.lax.scan(
-            lambda summed, part: (jax.tree.map(jnp.add, summed, slope(*part)), None),
-            jax.tree.map(jnp.zeros_like, weights),
-            (jax.random.split(key, len(rows)), rows),
-        )
-        gradient = flatten(summed)[0] / len(rows)
+    (gradient,) = flatten(jax.grad(total)(weights))
     direction, optimiser = optax.scale_by_adam(b2=0.99).update(gradient, state.optimiser)
     speed = rates.learning_rate * jnp.minimum((index + 1) / 20, 1)
     speed *= (1 + jnp.cos(jnp.pi * progress)) / 2

@@ -166,7 +166,7 @@ class CategoryBottleneck(DiscreteBottleneck):
         return merged[x], jnp.zeros(len(x))
 
     def delivered(self, params: BottleneckParams, sampled: Array) -> Array:
-        return kernels.look_up(params.table, sampled)
+        return params.table[sampled]
 
     def emit(
         self, params: BottleneckParams, merged: Array, x: Array, keys: Array

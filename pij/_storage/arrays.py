@@ -16,31 +16,32 @@ import numpy as np
 
 
 def write(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Makes the folder, and returns once its files are on the disk."""
-    from orbax.checkpoint import v1 as orbax  # It takes a second to import.
+    """Makes the folder, and returns once its files are on the disk. No other host takes part."""
+    import orbax.checkpoint as orbax  # It takes a second to import.
 
-    with _stage() as staged:
-        orbax.save(staged, dict(arrays))
+    # `v1.save` waits for every host whatever its options say, so a failure in one would hang all.
+    here = jax.process_index()
+    alone = orbax.options.MultiprocessingOptions(primary_host=here, active_processes={here})
+    handler = orbax.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    with _stage() as staged, orbax.Checkpointer(handler, multiprocessing_options=alone) as writer:
+        writer.save(staged, dict(arrays))
         shutil.copytree(staged, folder, copy_function=_copy_to_disk)
 
 
 def read(folder: Path) -> dict[str, np.ndarray]:
     from orbax.checkpoint import v1 as orbax
 
-    with _stage() as staged:
+    alone = orbax.Context()
+    alone.multiprocessing.primary_host = jax.process_index()
+    alone.multiprocessing.active_processes = {jax.process_index()}
+    with _stage() as staged, alone:
         shutil.copytree(folder, staged, copy_function=shutil.copyfile)
         return {key: np.asarray(array) for key, array in orbax.load(staged).items()}
 
 
 @contextlib.contextmanager
 def _stage() -> Iterator[Path]:
-    """A path for Orbax, which meanwhile works alone and waits for no other host."""
-    from orbax.checkpoint import v1 as orbax
-
-    alone = orbax.Context()
-    alone.multiprocessing.primary_host = jax.process_index()
-    alone.multiprocessing.active_processes = {jax.process_index()}
-    with tempfile.TemporaryDirectory(prefix="pij-") as temporary, alone:
+    with tempfile.TemporaryDirectory(prefix="pij-") as temporary:
         yield Path(temporary, "arrays")
 
 

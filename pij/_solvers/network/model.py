@@ -60,17 +60,13 @@ class RunInputs(NamedTuple):
         return cls(np.full(count, task.index), source, runs.repeat(np.float32(is_open), count))
 
     def gather(self, features: Sequence[Array]) -> Array:
-        """The bottlenecks' features as [examples, bottlenecks, FEATURES], zero where closed.
-
-        The transposes here and in `Head.each` keep the layout of `kernels.project`.
-        """
-        across = jnp.stack([each.T for each in features]) * self.open[:, None, None]
-        return across.transpose(2, 0, 1)
+        """Each partition's features as [examples, partitions, FEATURES], zero where closed."""
+        return jnp.stack(features, axis=1) * self.open[None, :, None]
 
     def factor(self, codes: Sequence[Array], tables: Sequence[Array]) -> Factors:
         """The same for the features `code @ table` of each partition, left unmultiplied."""
         table = jax.scipy.linalg.block_diag(*tables) * jnp.repeat(self.open, FEATURES)[None]
-        return Factors(jnp.concatenate([code.T for code in codes]).T, table)
+        return Factors(jnp.concatenate(codes, axis=1), table)
 
 
 class Head(nn.Module):
@@ -89,7 +85,7 @@ class Head(nn.Module):
     def each(self, gathered: Array | Factors) -> Array:
         if isinstance(gathered, Factors):
             return self.network.each_of_product(*gathered)
-        features = gathered.transpose(1, 2, 0).reshape(-1, len(gathered)).T
+        features = gathered.reshape(len(gathered), -1)
         if isinstance(self.network, heads.ObjectHead):
             return self.network.each(features)
         return features

@@ -1,14 +1,12 @@
 """What the solver does differently for each layout of rows."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
 
 from pij import heads, networks
-from pij._engine import devices
 from pij._engine.train_loop import Schedule
 from pij._inputs.layout import Layout
 from pij._solvers.settings import Settings
@@ -53,6 +51,4 @@ def for_layout(layout: Layout) -> Tuning:
 def schedule(usual: Schedule, layout: Layout, settings: Settings) -> Schedule:
     """A stage's schedule, with the user's choices, and fewer rows a step for large sets."""
     fitting = max(_SLOTS_A_STEP // layout.slots, _LEAST_BATCH)
-    chosen = settings.applied_to(dataclasses.replace(usual, batch=min(usual.batch, fitting)))
-    slices = devices.slices(chosen.batch * layout.slots)
-    return dataclasses.replace(chosen, slices=math.gcd(chosen.batch, slices))
+    return settings.applied_to(dataclasses.replace(usual, batch=min(usual.batch, fitting)))
