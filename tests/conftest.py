@@ -1,8 +1,8 @@
 import dataclasses
+import gc
 import gzip
 import os
 import struct
-import tempfile
 from pathlib import Path
 
 import jax
@@ -13,24 +13,27 @@ from hypothesis import settings
 import pij
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
-jax.config.update("jax_include_full_tracebacks_in_locations", False)  # Quicker to compile.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """A compilation cache that starts empty, for every worker and every process that they start.
+    """Options for this process, and for every worker and program that it starts.
 
-    It also keeps the commands out of the user's own cache.
+    Compiling is half of the suite's time, so all share one cache, which `--cache-clear` empties. It
+    also keeps the commands out of the user's own.
     """
-    if not hasattr(config, "workerinput"):
-        folder = tempfile.TemporaryDirectory(prefix="pij-tests-")
-        config.add_cleanup(folder.cleanup)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
-        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-        os.environ["JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS"] = "false"
-    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    options = {
+        "jax_compilation_cache_dir": str(config.cache.mkdir("jax")),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+        "jax_include_full_tracebacks_in_locations": False,  # Quicker to compile.
+    }
+    for name, value in options.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+    # Each core has a worker, and idle threads of a matrix library would spin on the other's.
+    os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    gc.set_threshold(50_000)  # Tracing makes many objects that live long.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,7 +6,6 @@ import sys
 import jax
 import numpy as np
 import pytest
-from orbax.checkpoint import v1 as orbax
 
 import pij
 from pij._storage import arrays
@@ -116,11 +115,11 @@ def test_the_description_of_knowledge_is_still_that_of_the_first_release(tmp_pat
 @pytest.mark.parametrize("moment", ["arrays", "manifest"])
 @pytest.mark.parametrize("first", [False, True])
 def test_an_interrupted_save_leaves_what_was_there(moment, first, saved, known, monkeypatch):
-    real_save = orbax.save
+    real_save = arrays.write
 
-    def half_save(path, arrays):
-        real_save(path, arrays)
-        shutil.rmtree(path / "state")
+    def half_save(path, table):
+        real_save(path, table)
+        largest_file(path).unlink()
         raise KeyboardInterrupt
 
     def interrupt(*_):
@@ -129,7 +128,7 @@ def test_an_interrupted_save_leaves_what_was_there(moment, first, saved, known, 
     folder = saved.with_name("new") if first else saved
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         if moment == "arrays":
-            patch.setattr(orbax, "save", half_save)
+            patch.setattr(arrays, "write", half_save)
         else:
             patch.setattr(pathlib.Path, "replace", interrupt)
         pij.save(known, folder)

@@ -116,6 +116,7 @@ def test_an_accelerator_is_asked_for_full_precision_unless_the_user_chose(
     on_cpu, chosen, expected, monkeypatch
 ):
     monkeypatch.setattr(devices, "on_cpu", lambda: on_cpu)
+    monkeypatch.setattr(devices, "_options", lambda effort: {})  # JAX cannot trace through them.
     a = np.eye(3, dtype=np.float32)
     with jax.default_matmul_precision(chosen):
         program = str(jax.make_jaxpr(runs.compiled(lambda a, b: a @ b))(a, a))

@@ -28,7 +28,7 @@ def test_the_readme_example_prints_what_the_readme_shows(capsys):
 def test_every_warning_is_documented():
     files = [ROOT / "pij/_readings/warnings.py", *ROOT.glob("pij/_tables/*.py")]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
-    page = (ROOT / "docs/readings.md").read_text(encoding="utf-8").partition("## Warnings")[2]
+    page = (ROOT / "docs/reference/warnings.md").read_text(encoding="utf-8").split("\n## ")[1]
     raised = set(re.findall(r'(?:Doubt|with_remedies)\(\s*"(\w+)"', source))
     assert raised and raised == set(re.findall(r"^\| `(\w+)` \|", page, re.M))
 
@@ -71,3 +71,16 @@ def test_lint_refuses_an_import_against_the_layers_and_a_circle(tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 1 and "0 kept, 3 broken" in run.stdout
     assert "pij._plots is not allowed to import pij._readings" in run.stdout
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("experiments/**/*.md")]
+    assert len(pages) > 20
+    for page in pages:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page}: {path}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, f"{page}: {path}#{anchor}"

@@ -10,7 +10,7 @@ import pytest
 
 from pij.cli import main
 
-PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/getting-started.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture

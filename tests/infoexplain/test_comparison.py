@@ -138,14 +138,14 @@ def test_bad_input_is_named(changes, message):
 
 def test_every_warning_is_documented():
     source = (ROOT / "pij/infoexplain/_ranking/warnings.py").read_text(encoding="utf-8")
-    page = (ROOT / "docs/explainers.md").read_text(encoding="utf-8")
-    section = page.partition("## Warnings")[2].partition("\n## ")[0]
+    page = (ROOT / "docs/reference/warnings.md").read_text(encoding="utf-8")
+    section = page.partition("## Of a ranking")[2].partition("\n## ")[0]
     raised = set(re.findall(r'Doubt\(\s*"(\w+)"', source))
     assert raised and raised == set(re.findall(r"^\| `(\w+)` \|", section, re.M))
 
 
 def test_the_pytorch_tutorial():
-    page = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/pytorch.md").read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.S))
     checks = """
 assert ranking.consistency["deeplift"]["tree"] > 0.9 > ranking.chance
