@@ -31,7 +31,11 @@ def pytest_configure(config):
     for name, value in options.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
-    # Each core has a worker, and idle threads of a matrix library would spin on the other's.
+    # Each worker keeps to its own cores, or its idle threads would spin on the other's.
+    if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):
+        cores, worker = sorted(os.sched_getaffinity(0)), config.workerinput
+        own = cores[int(worker["workerid"].removeprefix("gw")) :: worker["workercount"]]
+        os.sched_setaffinity(0, own or cores)
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     gc.set_threshold(50_000)  # Tracing makes many objects that live long.
 

@@ -61,7 +61,7 @@ def for_each_seed(function: Callable[[np.ndarray], np.ndarray], code: np.ndarray
 
 
 def pick(
-    code: AnyArray, source: Array | int, draw: Array | int, examples: AnyArray | slice
+    code: AnyArray, source: AnyArray | int, draw: Array | int, examples: AnyArray | slice
 ) -> Tree:
     """Some examples of one seed's code, in NumPy or inside a compiled program."""
     return code[source % code.shape[0], draw % code.shape[1], examples]

@@ -152,7 +152,7 @@ def interpret_each(
     Example:
         >>> given = pij.give(pij.start(1), "s", {"s": shape})
         >>> tasks = {"odd": shape % 2, "which": shape}
-        >>> each = pij.interpret_each(given, {"s": shape}, tasks)
+        >>> each = pij.interpret_each(given, {"s": shape}, tasks, steps=200)
         >>> {task: one.nats["s"].round(2).item() for task, one in each.items()}
         {'odd': 0.69, 'which': 1.39}
     """

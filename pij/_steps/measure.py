@@ -55,7 +55,8 @@ def measure(
         A `Reading`, as `interpret` defines it.
 
     Example:
-        >>> xor = pij.measure({"odd": shape % 2, "bright": bright}, shape % 2 ^ bright, seeds=1)
+        >>> odd = shape % 2
+        >>> xor = pij.measure({"odd": odd, "bright": bright}, odd ^ bright, seeds=1, steps=300)
         >>> xor.nats["odd"].round(2), xor.nats["bright"].round(2)
         (array([0.69]), array([0.69]))
     """

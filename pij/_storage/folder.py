@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from pij._base.types import Json, Tree
@@ -45,7 +46,8 @@ def save(folder: Path, kind: str, value: object, tags: Tags) -> None:
         hosts.together(lambda: _check_shared(draft))
         hosts.on_first(lambda: _commit(draft))
     except BaseException:
-        if draft.exists():  # Otherwise it is the manifest now, and its arrays must stay.
+        # Only the writer tidies up. A draft that is gone is the manifest now, and needs its arrays.
+        if jax.process_index() == 0 and draft.exists():
             shutil.rmtree(draft.with_suffix(""), ignore_errors=True)
             draft.unlink(missing_ok=True)
         raise

@@ -36,8 +36,10 @@ def describe(value: object, tags: Tags) -> Described:
     def node(value: object) -> Json:
         for tag, stored in tags.items():
             if type(value) is stored.kind or (stored.build and isinstance(value, stored.kind)):
-                names = stored.attributes.items()
-                return {"type": tag, "fields": {k: node(getattr(value, a)) for k, a in names}}
+                fields = {key: getattr(value, name) for key, name in stored.attributes.items()}
+                if isinstance(value, nn.Module):  # Knowledge's format has no lists, only tuples.
+                    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+                return {"type": tag, "fields": {key: node(item) for key, item in fields.items()}}
         match value:
             case bytes():
                 return {"bytes": keep(np.frombuffer(value, np.uint8))}

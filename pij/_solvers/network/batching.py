@@ -13,7 +13,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from pij._base.types import Tree
+from pij._base.types import AnyArray, Tree
 from pij._readings.task import Task
 
 _SPARE_DEVIATIONS = 2.0  # More room than this would be padding in nearly every batch.
@@ -88,11 +88,11 @@ class Batcher(struct.PyTreeNode):
         questions = None if layout.questions is None else members
         return cls(layout.examples, objects, validation, slots, mask, questions, held_out)
 
-    def _slots(self, task: Array, rows: Array) -> tuple[Array, Array]:
+    def _slots(self, task: AnyArray, rows: Array) -> tuple[Array, Array]:
         rows = rows if self.members is None else self.members[task, rows]
         return self.slots[rows], self.mask[rows]
 
-    def plain(self, task: Array, rows: Array) -> Batch:
+    def plain(self, task: AnyArray, rows: Array) -> Batch:
         """An example for every slot."""
         if self.slots is None:
             return Batch(rows, rows, jnp.ones(len(rows)))
@@ -100,14 +100,14 @@ class Batcher(struct.PyTreeNode):
         places = jnp.arange(slots.size).reshape(slots.shape)
         return Batch(rows, slots.ravel(), mask.ravel() * 1.0, places, mask)
 
-    def shared(self, task: Array, rows: Array) -> Batch:
+    def shared(self, task: AnyArray, rows: Array) -> Batch:
         """Each example once, where that makes the shorter list."""
         batch = self.plain(task, rows)
         if self.slots is None or len(batch.examples) <= self.size:
             return batch
         return _among(batch, jnp.arange(self.size), batch.examples)
 
-    def validating(self, task: Array) -> Batch:
+    def validating(self, task: AnyArray) -> Batch:
         """The validation rows."""
         batch = self.plain(task, self.validation)
         if self.slots is None:
@@ -116,7 +116,7 @@ class Batcher(struct.PyTreeNode):
         places = jnp.zeros(self.size, order.dtype).at[self.held_out].set(order)
         return _among(batch, self.held_out, places[batch.examples])
 
-    def packed(self, task: Array, rows: Array) -> Batch:
+    def packed(self, task: AnyArray, rows: Array) -> Batch:
         """For training: room for a usual batch. A few in a hundred lose their last rows."""
         batch = self.plain(task, rows)
         mean, deviation, most = self.objects

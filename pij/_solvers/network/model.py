@@ -11,7 +11,7 @@ from flax import struct
 from jax import Array
 
 from pij import heads, networks
-from pij._base.types import Tree
+from pij._base.types import AnyArray, Tree
 from pij._engine import devices, runs
 from pij._inputs import targets
 from pij._partitions import code_samples
@@ -47,9 +47,9 @@ class RunInputs(NamedTuple):
         merged: For each bottleneck, the table of merged symbols.
     """
 
-    task: Tree
-    source: Tree
-    open: Tree
+    task: AnyArray
+    source: AnyArray
+    open: AnyArray
     merged: tuple[Tree, ...] = ()
 
     @classmethod
@@ -125,8 +125,8 @@ class Model(struct.PyTreeNode):
 
     bottlenecks: tuple[Bottleneck, ...] = struct.field(pytree_node=False)
     head: Head = struct.field(pytree_node=False)
-    codes: tuple[Tree, ...]
-    y: Tree
+    codes: tuple[AnyArray, ...]
+    y: AnyArray
     batcher: Batcher
 
     @classmethod
@@ -134,7 +134,7 @@ class Model(struct.PyTreeNode):
         cls,
         tasks: Sequence[Task],
         bottlenecks: Sequence[Bottleneck],
-        codes: Sequence[np.ndarray],
+        codes: Sequence[AnyArray],
         head: nn.Module | None,
     ) -> "Model":
         y = np.stack([task.target.values for task in tasks])

@@ -63,17 +63,17 @@ class CeilingObjective(struct.PyTreeNode):
         outputs = self._answer(params, run, batch, key)
         return self.model.error(outputs, run.frozen, batch, train=True), jnp.zeros(())
 
-    def outputs(self, own_run: tuple[Params, Run], rows: Array) -> Array:
-        return self._answer(*own_run, self.model.batcher.shared(own_run[1].frozen.task, rows))
+    def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
+        return self._answer(*trained, self.model.batcher.shared(trained[1].frozen.task, rows))
 
     def validate(self, params: Params, run: Run) -> Array:
         batch = self.model.batcher.validating(run.frozen.task)
         return self.model.error(self._answer(params, run, batch), run.frozen, batch, train=False)
 
-    def sensitivity(self, own_run: tuple[Params, Run], rows: Array) -> tuple[Array, Array, Array]:
+    def sensitivity(self, trained: tuple[Params, Run], rows: Array) -> tuple[Array, Array, Array]:
         """For each slot of each row: its features, the gradient in them of a random projection of
         the prediction, and whether it is real."""
-        params, run = own_run
+        params, run = trained
         batch = self.model.batcher.plain(run.frozen.task, rows)
         shape = len(rows), self.model.head.outputs
         projection = jax.random.rademacher(runs.key(run.seed, rows[0]), shape, jnp.float32)
@@ -129,8 +129,8 @@ class BottleneckObjective(struct.PyTreeNode):
         rate = batch.per_example(jnp.stack(penalties).sum(axis=0))
         return model.error(outputs, inputs, batch, train=True), rate
 
-    def emit(self, own_run: tuple[Params, Run], examples: Array) -> Emitted:
-        (params, run), model = own_run, self.model
+    def emit(self, trained: tuple[Params, Run], examples: Array) -> Emitted:
+        (params, run), model = trained, self.model
         inputs = model.batch_of(run.frozen, examples)
         emitted = [
             bottleneck.emit(
@@ -162,7 +162,7 @@ class BottleneckObjective(struct.PyTreeNode):
             loss += run.gamma * bottleneck.rate(own, code, stat, batch.per_example)
         return loss
 
-    def outputs(self, own_run: tuple[Params, Run], rows: Array) -> Array:
-        batch = self.model.batcher.shared(own_run[1].frozen.task, rows)
-        gathered = self.gathered(*own_run, self.emit(own_run, batch.examples).codes)
-        return self.model.answer(own_run[0].head, gathered, batch)
+    def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
+        batch = self.model.batcher.shared(trained[1].frozen.task, rows)
+        gathered = self.gathered(*trained, self.emit(trained, batch.examples).codes)
+        return self.model.answer(trained[0].head, gathered, batch)

@@ -8,13 +8,11 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from pij._base import constants
+from pij._base.constants import GAMMAS_FOR_CLASSES, GAMMAS_FOR_NUMBERS, LEAST_GAIN
 from pij._base.sampling import spread_over
 from pij._engine import runs
 from pij._engine.train_loop import Run, Schedule
-from pij._partitions.bottleneck import (
-    DiscreteBottleneck,
-)
+from pij._partitions.bottleneck import DiscreteBottleneck
 from pij._readings.task import Task
 from pij._solvers.network import borders, ceiling, tuning
 from pij._solvers.network.ceiling import Fit
@@ -117,14 +115,8 @@ class _Runs:
         count = len(task.seeds)
         if gammas is None:
             gain = task.advantage(ceiling_fit.predictions.validation, task.guess, task.validation)
-            relative = (
-                constants.GAMMAS_FOR_CLASSES
-                if task.target.categorical
-                else constants.GAMMAS_FOR_NUMBERS
-            )
-            gammas = (
-                np.maximum(gain.mean, constants.LEAST_GAIN * task.ignorant_loss)[:, None] * relative
-            )
+            relative = GAMMAS_FOR_CLASSES if task.target.categorical else GAMMAS_FOR_NUMBERS
+            gammas = np.maximum(gain.mean, LEAST_GAIN * task.ignorant_loss)[:, None] * relative
         self.gammas = np.broadcast_to(gammas, (count, gammas.shape[-1]))
         self.points = self.gammas.shape[1] + 1
         self.due = np.arange(count)
