@@ -35,9 +35,9 @@ def insert_bottlenecks(task: Task, model: Model, ceiling: Fitted) -> tuple[Param
     def one(index: int) -> Params:
         params, seen = runs.take(ceiling.params, index), None
         if not model.only_categories:
-            own_run = runs.take((ceiling.params, ceiling.run), slice(index, index + 1))
+            trained = runs.take((ceiling.params, ceiling.run), slice(index, index + 1))
             *found, real = runs.map_rows(
-                CeilingObjective.sensitivity, CeilingObjective(model), own_run, rows
+                CeilingObjective.sensitivity, CeilingObjective(model), trained, rows
             )
             seen = [each[real] for each in found]
         rng = np.random.default_rng(task.seeds[index])
