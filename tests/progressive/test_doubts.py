@@ -51,7 +51,7 @@ def test_overlap_that_no_pair_shows():
 @pytest.mark.long
 def test_overlap_in_one_column_of_continuous_partitions():
     other = np.column_stack([NUMBERS[:, 0] + NUMBERS[::-1, 1], NUMBERS[::-1, 2:]])
-    reading = measure({"a": NUMBERS, "b": other}, NUMBERS[:, 1] > 0, gamma=0.02)
+    reading = measure({"a": NUMBERS, "b": other}, NUMBERS[:, 1] > 0, gamma=0.02, steps=None)
     assert codes(reading) == {"overlap"}
     assert reading.overlap["a"] == pytest.approx(np.log(2) / 2, abs=0.1)
 
