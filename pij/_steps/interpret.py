@@ -66,7 +66,8 @@ def interpret(
         sharpen: Whether to merge symbols of a continuous partition that lead to the same class
             and differ only in how sure they are.
         steps: The most steps in each stage of training.
-        batch: Rows in each step. The default is 128 or 256 by stage, and fewer for large sets.
+        batch: Rows in each step. The default is 128 or 256 by stage, 1,024 through a Bernoulli
+            bottleneck, and fewer for large sets.
         learning_rate: Its peak in every stage. The default is 0.002 or 0.005 by stage.
         channel: The bottleneck, for all partitions or by name. The default is categorical.
         network: A Flax module from a batch of a partition to features, for all the continuous

@@ -88,6 +88,14 @@ def test_the_papers_channels_read_parity(channel, excess):
     assert reading.nats["other"] < 0.03 and reading.score > 0.99
 
 
+@pytest.mark.long
+def test_the_noise_in_a_bernoulli_gradient_does_not_move_the_usual_seed(rng):
+    digit, other = rng.integers(12, size=(2, 3000))
+    concepts = {"digit": digit, "other": other}
+    reading = pij.measure(concepts, digit % 2, seeds=7, channel=Bernoulli(4), gamma=0.1)
+    assert np.median(np.abs(reading.nats["digit"] - BIT)) < 0.01
+
+
 def test_a_continuous_target_is_a_point_on_a_rate_distortion_curve(rng):
     a, b = rng.normal(size=(2, 3000))
     reading = pij.measure({"a": a, "b": b}, 1000 + 50 * a, seeds=1, steps=200)

@@ -12,7 +12,7 @@ from pij._base.constants import GAMMAS_FOR_CLASSES, GAMMAS_FOR_NUMBERS, LEAST_GA
 from pij._base.sampling import spread_over
 from pij._engine import runs
 from pij._engine.train_loop import Run, Schedule
-from pij._partitions.bottleneck import DiscreteBottleneck
+from pij._partitions.bottleneck import Bottleneck, DiscreteBottleneck
 from pij._readings.task import Task
 from pij._solvers.network import borders, ceiling, tuning
 from pij._solvers.network.ceiling import Fit
@@ -23,6 +23,7 @@ from pij._solvers.network.model import Params
 from pij._solvers.network.objectives import BottleneckObjective
 from pij._solvers.network.quantise import insert_bottlenecks
 from pij._solvers.settings import Settings
+from pij.channels import Bernoulli
 
 # These weights already solve the task, so the rate is gentler and nothing decays.
 _WARM_UP = dataclasses.replace(
@@ -34,6 +35,8 @@ _WARM_UP = dataclasses.replace(
     patience=400,
     stalled_patience=400,
 )
+# At a low temperature few rows give a Bernoulli code any gradient, so a small batch is mostly noise.
+_BATCH_FOR_BITS = 1024
 _ROUNDS = 2  # Training after a merge can make further symbols alike, so merging is done again.
 _CURVE_EXAMPLES = 16_384
 
@@ -66,10 +69,7 @@ def sweep(
     settings: Settings,
 ) -> list[Sweep]:
     """Warms up once for each task and seed, then branches into a run for each γ."""
-    discrete = all(
-        isinstance(bottleneck, DiscreteBottleneck) for bottleneck in objective.model.bottlenecks
-    )
-    warm_up, settle = _schedules(tasks[0], discrete, settings)
+    warm_up, settle = _schedules(tasks[0], objective.model.bottlenecks, settings)
     gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
     branches = [
         _Runs(task, objective, fit, gammas) for task, fit in zip(tasks, ceilings, strict=True)
@@ -176,10 +176,15 @@ class _Runs:
         return Sweep(*points, gamma, nats, predictions)
 
 
-def _schedules(task: Task, discrete: bool, settings: Settings) -> tuple[Schedule, Schedule]:
+def _schedules(
+    task: Task, bottlenecks: Sequence[Bottleneck], settings: Settings
+) -> tuple[Schedule, Schedule]:
     """For the warm-up, and for each round of the sweep."""
-    warm_up = tuning.schedule(_WARM_UP, task.layout, settings)
-    if discrete:  # Merging has done the compressing, and training only has to tidy up.
+    noisy = [each.channel for each in bottlenecks if not isinstance(each, DiscreteBottleneck)]
+    bits = any(isinstance(channel, Bernoulli) for channel in noisy)
+    usual = dataclasses.replace(_WARM_UP, batch=_BATCH_FOR_BITS) if bits else _WARM_UP
+    warm_up = tuning.schedule(usual, task.layout, settings)
+    if not noisy:  # Merging has done the compressing, and training only has to tidy up.
         steps = min(settings.steps or settings.round_steps, settings.round_steps)
         return warm_up, dataclasses.replace(
             warm_up, steps=steps, patience=200, stalled_patience=200
