@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 import pij
+from pij._engine import memory_maps
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -130,8 +131,9 @@ def write_idx():
 
 
 @pytest.fixture
-def compilations():
-    """The name of each program that is compiled during a test."""
+def compilations(monkeypatch):
+    """The name of each program that is compiled during a test. None is dropped meanwhile."""
+    monkeypatch.setattr(memory_maps, "make_room", lambda: None)
     names = []
 
     def listen(event, duration, fun_name="", **_):

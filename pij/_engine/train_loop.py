@@ -16,7 +16,7 @@ from jax import Array
 from tqdm.auto import tqdm
 
 from pij._base.types import Tree
-from pij._engine import devices, hosts, snapshots
+from pij._engine import devices, hosts, memory_maps, snapshots
 from pij._engine import runs as run_axis
 from pij._engine.train_step import SPAN, Objective, Packing, Rates, Run, State, advancer
 
@@ -116,6 +116,7 @@ def train(
     Raises:
         NonFiniteLossError: If a run's loss stops being finite.
     """
+    memory_maps.make_room()
     leaves, structure = jax.tree.flatten(params)
     packing = Packing(structure, tuple(leaf.shape[1:] for leaf in leaves))
     decay = np.concatenate(  # Biases and other vectors do not decay.

@@ -35,7 +35,7 @@ _WARM_UP = dataclasses.replace(
     patience=400,
     stalled_patience=400,
 )
-# At a low temperature few rows give a Bernoulli code any gradient, so a small batch is mostly noise.
+# At a low temperature few rows give a Bernoulli code any gradient, so a small batch is too noisy.
 _BATCH_FOR_BITS = 1024
 _ROUNDS = 2  # Training after a merge can make further symbols alike, so merging is done again.
 _CURVE_EXAMPLES = 16_384
