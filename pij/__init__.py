@@ -20,13 +20,16 @@ from types import ModuleType
 
 from pij import channels, heads, information, networks
 from pij._base.doubt import Doubt
+from pij._base.estimate import Estimate
 from pij._engine.snapshots import resumable
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions.knowledge import Knowledge, start
 from pij._readings.curve import Curve
 from pij._readings.example import Example
 from pij._readings.reading import Reading
+from pij._readings.reliance import Contrast, Reliance
 from pij._steps.audit import Audit, audit
+from pij._steps.contrast import contrast
 from pij._steps.encode_decode import decode, encode
 from pij._steps.give import give
 from pij._steps.interpret import interpret, interpret_each
@@ -42,16 +45,20 @@ __version__ = version("pij")
 
 __all__ = [
     "Audit",
+    "Contrast",
     "Curve",
     "Doubt",
+    "Estimate",
     "Example",
     "Knowledge",
     "MultipleChoice",
     "Reading",
+    "Reliance",
     "Variation",
     "audit",
     "channels",
     "clevr",
+    "contrast",
     "data",
     "decode",
     "encode",

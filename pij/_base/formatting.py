@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pij._base.estimate import Estimate
 from pij._base.types import Json
 
 _MAX_SEEDS_SHOWN = 8
@@ -65,6 +66,8 @@ def plain(value: object) -> Json:
         return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
+    if isinstance(value, Estimate):
+        return plain(value._asdict())
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -7,7 +7,7 @@ import numpy as np
 from pij._base.constants import STANDARD_ERRORS
 
 
-class Estimate(NamedTuple):
+class Mean(NamedTuple):
     """Means and their standard errors, of one shape."""
 
     mean: np.ndarray
@@ -22,14 +22,13 @@ class Estimate(NamedTuple):
         return np.clip(self.mean[..., None] + [-1.96, 1.96] * self.error[..., None], low, high)
 
 
-def estimate(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
-    """The mean of [..., rows], with an error that counts each group as one observation."""
-    index = np.unique(groups, return_inverse=True)[1]
-    count = index.max() + 1
+def estimate(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> Mean:
+    """The mean of [..., rows], with an error that counts each group, numbered from 0, once."""
+    count = np.count_nonzero(np.bincount(groups))
     mean = np.asarray(np.average(values, axis=-1, weights=weights))
-    centred = (values - mean[..., None]).reshape(-1, len(index))
+    centred = (values - mean[..., None]).reshape(-1, len(groups))
     if weights is not None:
         centred *= weights / weights.mean()
-    squares = np.array([np.sum(np.bincount(index, row) ** 2) for row in centred])
+    squares = np.array([np.sum(np.bincount(groups, row) ** 2) for row in centred])
     error = np.sqrt(squares * count / (count - 1)) if count > 1 else np.full_like(squares, np.inf)
-    return Estimate(mean, error.reshape(mean.shape) / len(index))
+    return Mean(mean, error.reshape(mean.shape) / len(groups))

@@ -4,8 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._base.sampling import spread_over
+
 _BLOCK_VALUES = 4_000_000
 _FOREIGN = 30
+WILD = 30.0  # Deviations. A value further out is pulled in to this, or it would swamp the others.
+_SWAMPED = 9  # Wild values that multiply a variance by so much are left out of it.
 
 
 class Scaling(NamedTuple):
@@ -20,7 +24,7 @@ class Scaling(NamedTuple):
         step = max(_BLOCK_VALUES // values.shape[-1], 1)
         for first in range(0, values.shape[-2], step):
             block = np.s_[..., first : first + step, :]
-            result[block] = (values[block] - self.mean) / self.scale
+            result[block] = np.clip((values[block] - self.mean) / self.scale, -WILD, WILD)
         return result
 
     def undo(self, values: np.ndarray) -> np.ndarray:
@@ -39,18 +43,50 @@ class Scaling(NamedTuple):
         return bool(np.median(distances) > _FOREIGN or shrunk)
 
 
+def fences(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each column of [n, ...], the ends beyond which a value is wild.
+
+    They lie 3 times the span of the middle 96% outside it: 14 deviations out, for a Gaussian. A
+    column that is almost always one value has none, since its few others are all that it says.
+    """
+    low, high = np.quantile(
+        spread_over(values, max(_BLOCK_VALUES // 4 // values[0].size, 500)).astype(np.float64),
+        [0.02, 0.98],
+        axis=0,
+    )
+    reach = np.where(high > low, 3 * (high - low), np.inf)
+    return low - reach, high + reach
+
+
 def fit(values: np.ndarray, shared: bool = False) -> Scaling:
     """Centres each column of [n, columns], and gives it unit variance.
 
     Pixels share one scale instead, or a corner that is almost never lit would count as much as
     the centre. Flattened pixels are known by many of their columns spanning the whole range.
     """
-    mean = values.mean(axis=0, dtype=np.float64)
-    blocks = np.array_split(values, -(-values.size // _BLOCK_VALUES))
-    variance = sum(np.sum((block - mean) ** 2, axis=0) for block in blocks) / len(values)
     low, high = values.min(axis=0), values.max(axis=0)
-    variance = np.where(low == high, 0.0, variance)
     spans_all = (low == low.min()) & (high == high.max())
-    if shared or (len(mean) >= 16 and spans_all.mean() >= 0.25):
-        variance = np.full_like(variance, variance.mean())
+    shared = shared or (len(low) >= 16 and spans_all.mean() >= 0.25)
+    mean, variance = _moments(values, low, high, shared)
+    # One column's few bright pixels are not wild, so pixels are judged all together.
+    inner, outer = fences(spread_over(values, 200).reshape(-1, 1) if shared else values)
+    if np.any((low < inner) | (high > outer)):
+        tame_mean, tame = _moments(
+            values, np.clip(low, inner, outer), np.clip(high, inner, outer), shared
+        )
+        swamped = variance > _SWAMPED * tame
+        mean, variance = np.where(swamped, tame_mean, mean), np.where(swamped, tame, variance)
     return Scaling(mean, np.sqrt(np.where(variance > 0, variance, 1.0)))
+
+
+def _moments(
+    values: np.ndarray, low: np.ndarray, high: np.ndarray, shared: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each column, once it is kept within those ends."""
+    blocks = np.array_split(values, -(-values.size // _BLOCK_VALUES))
+    mean = sum(np.clip(b, low, high).sum(axis=0, dtype=np.float64) for b in blocks) / len(values)
+    variance = sum(np.sum((np.clip(b, low, high) - mean) ** 2, axis=0) for b in blocks) / len(
+        values
+    )
+    variance = np.where(low == high, 0.0, variance)
+    return np.asarray(mean), np.full_like(variance, variance.mean()) if shared else variance

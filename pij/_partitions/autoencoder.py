@@ -26,6 +26,7 @@ from pij._partitions.adversary import Critic, opposed
 from pij.channels import Channel
 
 DECODER_FEATURES = 256
+_PLAIN = 50.0  # A component with so many times the water level passes with 2% of noise.
 
 
 class Frame(NamedTuple):
@@ -33,7 +34,8 @@ class Frame(NamedTuple):
 
     Attributes:
         trend: Regression of x on the known codes, [context, width].
-        basis: Principal directions of the residual, [width, components].
+        basis: Principal directions of the residual, [width, components]. One that is magnified is
+            longer than 1.
         unit: The scale of each component as the networks see it.
         variance: Total variance of x.
         gamma: The default weight of the rate.
@@ -52,8 +54,11 @@ class Frame(NamedTuple):
     recovery: tuple[AnyArray, AnyArray] | None = None
 
 
-def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
-    """Fits the frame to rows of x [n, width] and of the known codes [n, context]."""
+def fit_frame(x: np.ndarray, context: np.ndarray, needed: np.ndarray | None = None) -> Frame:
+    """Fits the frame to rows of x [n, width] and of the known codes [n, context].
+
+    The directions `needed` [width, count] are magnified if they are too faint to be kept.
+    """
     wide = context.astype(np.float64)
     gram = wide.T @ wide + 1e-3 * np.eye(context.shape[1])
     trend = np.linalg.solve(gram, wide.T @ x).astype(np.float32)
@@ -61,9 +66,27 @@ def fit_frame(x: np.ndarray, context: np.ndarray) -> Frame:
     variance = max(float(x.var(axis=0, dtype=np.float64).sum()), 1e-12)
     budget = min(constants.SPLIT_NATS, constants.SPLIT_NATS_A_COLUMN * x.shape[1])
     level = max(water_level(variances, budget), 1e-5 * variance)
+    if needed is not None and needed.size:
+        basis, variances = _magnified(x - context @ trend, needed, _PLAIN * level) or (
+            basis,
+            variances,
+        )
     unit = np.sqrt(variances + level).astype(np.float32)
     gamma = np.float32(2 * level / variance)
     return Frame(trend, basis, unit, np.float32(variance), gamma, x.min(axis=0), x.max(axis=0))
+
+
+def _magnified(x: np.ndarray, needed: np.ndarray, least: float) -> pca.Components | None:
+    """Components that begin with each needed direction whose variance is under `least`, if any."""
+    faint = needed[:, np.var(x @ needed, axis=0) < least * np.sum(needed**2, axis=0)]
+    if not faint.size:
+        return None
+    faint = np.linalg.qr(faint).Q.astype(np.float32)
+    own = np.maximum(np.var(x @ faint, axis=0), 1e-10 * least)
+    basis, variances = pca.principal(x - x @ faint @ faint.T, constants.SPLIT_COMPONENTS)
+    count, lengths = basis.shape[1], np.sqrt(np.maximum(least / own, 1.0))
+    basis = np.hstack([faint * lengths, basis], dtype=np.float32)[:, :count]
+    return pca.Components(basis, np.append(own * lengths**2, variances)[:count])
 
 
 def water_level(variances: np.ndarray, nats: float) -> float:
@@ -130,7 +153,8 @@ class Autoencoder(nn.Module):
     def rebuild(self, frame: Frame, code: Array, context: Array, train: bool = False) -> Array:
         outputs = self.outward(code, context)
         if self.decoder is None:
-            return context @ frame.trend + (outputs * frame.unit[None]) @ frame.basis.T
+            lengths = jnp.maximum(jnp.sum(frame.basis**2, axis=0), 1.0)
+            return context @ frame.trend + (outputs * (frame.unit / lengths)[None]) @ frame.basis.T
         x = networks.call(self.decoder, outputs, train=train)
         if x.size != len(code) * math.prod(self.shape):
             raise ValueError(

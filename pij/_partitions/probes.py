@@ -19,7 +19,7 @@ from pij._base import pca
 from pij._base.sampling import spread_over
 from pij._base.seeds import stream_for
 from pij._base.types import ELSE, AnyArray, Tree
-from pij._base.uncertainty import Estimate, estimate
+from pij._base.uncertainty import Mean, estimate
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import targets
@@ -47,8 +47,8 @@ class Dependence(NamedTuple):
         settled: Whether every probe had stopped improving when its steps ran out.
     """
 
-    overlap: dict[str, Estimate]
-    leak: dict[str, Estimate]
+    overlap: dict[str, Mean]
+    leak: dict[str, Mean]
     settled: bool = True
 
 
@@ -168,7 +168,7 @@ def dependence(
     for (kind, name), gain in zip(wanted, np.split(gains, len(wanted)), strict=True):
         gain = np.broadcast_to(gain, (len(known.seeds), len(tested)))
         mean, error = estimate(gain, rows.groups[tested])
-        getattr(found, kind)[name] = Estimate(np.maximum(mean, 0.0), error)
+        getattr(found, kind)[name] = Mean(np.maximum(mean, 0.0), error)
     return found._replace(settled=bool(settled.all()))
 
 

@@ -1,6 +1,7 @@
 """Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
 
 import dataclasses
+from collections.abc import Callable
 
 import flax.linen as nn
 import numpy as np
@@ -28,6 +29,9 @@ MAX_CONTEXT = 4096
 _DEFAULT_UNITS = 32  # More than the budget of nats can fill, so that γ sets the size of the code.
 _VALIDATION_ROWS = 2048
 _REBUILT_VALUES = 20_000_000
+
+# From standardised x [n, width] and its rows to the directions [width, count] that a task needs.
+Needed = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +91,11 @@ class Rest(struct.PyTreeNode):
         )
         return code.argmax(axis=-1).astype(np.int32) if self.space.categories else code
 
+    def source(self, examples: Examples) -> np.ndarray:
+        """What it was split from, standardised, [n, width]."""
+        view = runs.take(self.view, 0)
+        return join(view.widths, view.standardise(examples.values), slice(None))
+
     def rebuild(self, codes: Codes) -> np.ndarray:
         """Standardised x [seeds, n, width] from all the codes."""
         code = codes[ELSE]
@@ -129,6 +138,7 @@ def extend(
     examples: Examples,
     rows: Rows,
     recipe: Recipe | None = None,
+    needed: Needed | None = None,
 ) -> Knowledge:
     """`known` after a step that trained on these rows, with any new partition and a fitting else.
 
@@ -138,7 +148,9 @@ def extend(
     if recipe is None and ELSE in known.names:
         recipe = known.partitions[ELSE].recipe
     if recipe is not None:
-        rest = _train_rest(known.seeds, partitions, examples, rows.per_example(examples), recipe)
+        rest = _train_rest(
+            known.seeds, partitions, examples, rows.per_example(examples), recipe, needed
+        )
         partitions += (rest,)
     history = example_inputs.remember(known._history, examples, rows)
     return Knowledge(known.seeds, partitions, tuple(examples.fields.values()), history)
@@ -150,6 +162,7 @@ def _train_rest(
     examples: Examples,
     rows: Rows,
     recipe: Recipe,
+    needed: Needed | None,
 ) -> Rest:
     given = {partition.space.name for partition in partitions if isinstance(partition, Given)}
     fields = [field for name, field in examples.fields.items() if name not in given]
@@ -169,13 +182,14 @@ def _train_rest(
     codes = code_samples.draw(partitions, examples)
     sample = pca.rows_to_fit(training, sum(view.widths) + context_width)
     x_sample = join(view.widths, x, sample)
+    kept = needed(x_sample, sample) if needed else None
     contexts, frames = [], []
     for index in range(len(seeds)):
         first_draw = runs.take(knowledge.of_seed(codes, index), 0)
         context = View.fit(spaces, first_draw, training)
         contexts.append(context)
         shown = join(context.widths, context.standardise(first_draw), sample)
-        frames.append(fit_frame(x_sample, shown if recipe.conditional else 0 * shown))
+        frames.append(fit_frame(x_sample, shown if recipe.conditional else 0 * shown, kept))
 
     frame = runs.stack(frames)
     rest = Rest(

@@ -12,21 +12,30 @@ from pij._base.types import Json
 from pij._partitions.knowledge import Knowledge
 from pij._readings.curve import Curve
 from pij._readings.example import Example, explain
+from pij._readings.reliance import Pairing, Reliance, cells
 from pij._readings.solution import Predictor, Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
-_NOT_JSON = ("codes", "questions", "used_rows", "known", "_record", "_predictor")
+_NOT_JSON = ("codes", "questions", "used_rows", "known", "_record", "_predictor", "_pairing")
+_LEGEND = """\
+Nats about the target, with 95% intervals; unique is what would be lost without that one.
+The nats below are how much of each must be known, and not how much it matters."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Reading:
-    """How many nats a task draws from each partition. Arrays are [seeds] unless noted.
+    """What a task relies on, and how much of each partition it must know.
+
+    Arrays are [seeds] unless noted.
 
     Attributes:
-        nats: Name -> the information drawn from that partition, per example.
+        reliance: Name -> a `Reliance`: how much that partition tells about the target, and whether
+            it is used. Empty for sets of objects and for multiple choice.
+        nats: Name -> the information drawn from that partition, per example. It is how much of it
+            the task must know, however little that gains, and so no measure of importance.
         score: On the test rows.
         metric: "accuracy", or "r2" for a continuous target.
         ceiling: The score from the same partitions with no bottleneck.
@@ -45,8 +54,9 @@ class Reading:
         raw_score: The ceiling with x itself in place of "else"; None without it or `raw_check`.
         bounds: Name -> lower and upper bounds on `nats`, [seeds, 2]. They are equal for a discrete
             code; for a Gaussian one `nats` is their midpoint.
-        nats_interval: Name -> a 95% sampling interval for `nats`, [seeds, 2]. For Gaussian and
-            Bernoulli codes it is `bounds`.
+        nats_interval: Name -> a 95% interval for `nats`, [seeds, 2]. It takes in the sampling of
+            rows, and the finer or coarser codes that they cannot rule out. For Gaussian and
+            Bernoulli codes it rests on `bounds`.
         score_interval: A 95% sampling interval for `score`, [seeds, 2].
         leak: Name -> nats about that partition that a probe finds in "else".
         overlap: Name -> nats about it that a probe finds in the other named partitions.
@@ -96,6 +106,8 @@ class Reading:
     notes: list[str] = dataclasses.field(default_factory=list)
     used_rows: np.ndarray | None = None
     distinctions: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    reliance: dict[str, Reliance] = dataclasses.field(default_factory=dict)
+    _pairing: Pairing | None = None
 
     def to_dict(self) -> dict[str, Json]:
         """Plain JSON, without the per-example codes. An infinite γ is null."""
@@ -103,8 +115,12 @@ class Reading:
         return {"format": FORMAT} | {name: formatting.plain(getattr(self, name)) for name in names}
 
     def figures(self) -> dict[str, "Figure"]:
-        """The Matplotlib figures "bars" and "curve". Their `savefig` writes PNG or SVG."""
-        return {"bars": self._bars(), "curve": self._curve()}
+        """The Matplotlib figures "reliance" (if there is any), "bars" and "curve".
+
+        Their `savefig` writes PNG or SVG.
+        """
+        first = {"reliance": self._intervals()} if self.reliance else {}
+        return first | {"bars": self._bars(), "curve": self._curve()}
 
     def mistakes(self, seed: int | None = None) -> np.ndarray:
         """The test rows whose class a seed gets wrong, the surest first. The default is the first.
@@ -123,6 +139,18 @@ class Reading:
 
         return charts.bars(self.nats)
 
+    def _intervals(self) -> "Figure":
+        from pij._plots import charts
+
+        panels = {
+            f"{kind}, nats": {name: getattr(one, kind) for name, one in self.reliance.items()}
+            for kind in ("unique", "share", "alone")
+        }
+        return charts.intervals(panels, {name: one.verdict for name, one in self.reliance.items()})
+
+    def _reliance_cells(self) -> list[list[str]]:
+        return cells(self.reliance)
+
     def _curve(self) -> "Figure":
         from pij._plots import charts
 
@@ -140,6 +168,11 @@ class Reading:
         return "\n".join(
             [
                 *([formatting.accounts(self.columns, self.notes), ""] if self.columns else []),
+                *(
+                    [formatting.aligned(self._reliance_cells()), _LEGEND, ""]
+                    if self.reliance
+                    else []
+                ),
                 formatting.table(self.seeds, self._lines()),
                 f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}",
                 *(f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings),

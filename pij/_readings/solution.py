@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pij._counting.grid import Codes, Grid
 from pij._inputs.holdout import Past
 from pij._inputs.layout import Layout
 from pij._inputs.targets import Target
@@ -103,6 +104,7 @@ class Solution:
     Attributes:
         gamma: The price of a nat that each seed chose; infinite if it drew nothing.
         rest: An "else" that was trained again beside the task, and read in place of the user's.
+        search: The partitions as a grid and the codes found in it, if the solver has them already.
     """
 
     answers: Answers
@@ -111,6 +113,7 @@ class Solution:
     dependence: Dependence
     predictor: Predictor | None = None
     rest: Rest | None = None
+    search: tuple[Grid, Codes] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,15 +1,18 @@
 """From any solver's solution to the figures of a `Reading`."""
 
+import dataclasses
+from collections.abc import Mapping
+
 import numpy as np
 
-from pij._base.uncertainty import estimate
+from pij._base.uncertainty import Mean, estimate
 from pij._inputs.examples import TARGET
 from pij._inputs.holdout import Past
 from pij._partitions.code_samples import Views
 from pij._partitions.knowledge import Knowledge
-from pij._readings import warnings
+from pij._readings import intervals, reliance_warnings, relying, warnings
 from pij._readings.reading import Reading
-from pij._readings.solution import Code, Record, Solution
+from pij._readings.solution import Record, Solution
 from pij._readings.task import Task
 from pij.information import entropy
 
@@ -23,6 +26,8 @@ def summarise(
     views: Views,
     history: tuple[Past, ...],
     retention: np.ndarray | None,
+    codes: Mapping[str, np.ndarray],
+    probe_x: bool,
 ) -> Reading:
     """Scores each seed's chosen point on the test rows, which played no part in choosing it.
 
@@ -31,15 +36,36 @@ def summarise(
         task, solution: What was asked, and what was found.
         views, history: As in `Record`.
         retention: The share of x's variance that is kept, for each seed of the partitions.
+        codes: As `code_samples.draw` gives them.
+        probe_x: As in `relying.rely`.
     """
+    values = {name: code[:, 0] for name, code in codes.items()}
     target, examples, tested, answers = task.target, task.examples, task.test, solution.answers
     chosen, named, raw = answers.chosen.test, answers.named, answers.raw
     scored = estimate(target.credits(chosen, tested), task.rows.groups[tested])
-    missing = None
-    if named is not None:
-        missing = np.maximum(
-            _log_loss(task, named.test) - _log_loss(task, answers.ceiling.test), 0.0
-        )
+    relied, missing, dependence = None, None, solution.dependence
+    if task.layout.single:
+        relied = relying.rely(known, task, values, solution, probe_x)
+        missing = relied.missing
+        if not dependence.overlap:
+            each = {
+                n: Mean(*(np.full(len(task.seeds), a) for a in m))
+                for n, m in relied.overlap.items()
+            }
+            dependence = dependence._replace(overlap=each)
+            solution = dataclasses.replace(solution, dependence=dependence)
+    elif named is not None:
+        missing = np.maximum(task.nats_gained(answers.ceiling.test, named.test).mean, 0.0)
+    reliance = relied.reliance if relied else {}
+    categories = {name: each for name, each in values.items() if each.ndim == 2}
+    judged = intervals.judge(task, answers.codes, categories, reliance)
+    doubts = warnings.doubts(task, solution, [p.space for p in known._partitions])
+    raised = {doubt.code for doubt in doubts}
+    doubts += [
+        d
+        for d in reliance_warnings.doubts(task, answers, relied, judged.lost)
+        if d.code not in raised
+    ]
     shares = task.layout.shown / task.layout.shown.sum()
     record = Record(
         task.layout,
@@ -59,7 +85,7 @@ def summarise(
         ceiling=task.score(answers.ceiling.test),
         chance=task.chance(answers.closed.test),
         missing=missing,
-        warnings=warnings.doubts(task, solution, [p.space for p in known._partitions]),
+        warnings=doubts,
         seeds=tuple(task.seeds.tolist()),
         gamma=solution.gamma,
         curve=solution.curve,
@@ -72,7 +98,7 @@ def summarise(
         retention=None if retention is None else np.resize(retention, len(task.seeds)),
         raw_score=None if raw is None else task.score(raw.test),
         bounds={name: code.bounds for name, code in answers.codes.items()},
-        nats_interval={name: _interval(task, code) for name, code in answers.codes.items()},
+        nats_interval=judged.intervals,
         score_interval=scored.interval(0.0 if target.categorical else -np.inf, 1.0),
         leak={name: found.mean for name, found in solution.dependence.leak.items()},
         overlap={name: found.mean for name, found in solution.dependence.overlap.items()},
@@ -83,17 +109,9 @@ def summarise(
         known=known,
         _record=record,
         _predictor=solution.predictor,
+        reliance=reliance,
+        _pairing=relied.pairing if relied else None,
     )
-
-
-def _interval(task: Task, code: Code) -> np.ndarray:
-    """For symbols, the sampling interval of their entropy. A noisy code has only its bounds."""
-    if code.values.ndim > 2:
-        return code.bounds
-    seen = task.layout.shown > 0
-    shown, groups = task.layout.shown[seen], task.example_rows.groups[seen]
-    surprises = [-np.log(np.bincount(v, shown)[v] / shown.sum()) for v in code.values[:, seen]]
-    return estimate(np.stack(surprises), groups, shown).interval(low=0.0)
 
 
 def _mistakes(task: Task, predictions: np.ndarray) -> np.ndarray:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._base.sampling import spread_over
-from pij._base.uncertainty import Estimate, estimate
+from pij._base.uncertainty import Mean, estimate
+from pij._counting.cells import Cells
+from pij._counting.outcome import Outcome
 from pij._inputs import targets
 from pij._inputs.examples import TARGET, Examples, Rows
 from pij._inputs.fields import Field
@@ -33,6 +35,7 @@ class Task:
         index: Its place among the tasks that are read together, which differ only in their targets.
         most_outputs: What the widest of those tasks needs from the head that they share.
         earlier_guess: Stands for `guess` where no row trains.
+        keeps_test_out: Whether the user chose the test rows, which then have no say in the codes.
     """
 
     examples: Examples
@@ -46,6 +49,7 @@ class Task:
     index: int = 0
     most_outputs: int = 0
     earlier_guess: np.ndarray | None = None
+    keeps_test_out: bool = False
 
     @classmethod
     def of(
@@ -74,6 +78,14 @@ class Task:
     @property
     def outputs(self) -> int:
         return max(self.most_outputs, self.target.field.width)
+
+    @functools.cached_property
+    def outcome(self) -> Outcome:
+        """The target of plain rows, as counting takes it."""
+        groups, target = Cells.of(self.rows.groups), self.target
+        values = target.values.astype(np.intp if target.categorical else np.float64)
+        classes = target.field.width * target.categorical
+        return Outcome(values, classes, groups if groups.size < len(values) else None)
 
     @functools.cached_property
     def example_rows(self) -> Rows:
@@ -115,7 +127,19 @@ class Task:
         """The best score with no information, given the test predictions that had none."""
         return max(self.target.chance(self.test), float(self.score(closed).mean()))
 
-    def advantage(self, better: np.ndarray, worse: np.ndarray, rows: np.ndarray) -> Estimate:
+    def advantage(self, better: np.ndarray, worse: np.ndarray, rows: np.ndarray) -> Mean:
         """By how much one set of predictions has a lower loss than another on the same rows."""
         gains = self.target.losses(worse, rows) - self.target.losses(better, rows)
         return estimate(gains, self.rows.groups[rows])
+
+    def nats_gained(self, better: np.ndarray, worse: np.ndarray) -> Mean:
+        """The same on the test rows, in nats. For numbers, those of Gaussians with such errors."""
+        if self.target.categorical:
+            return self.advantage(better, worse, self.test)
+
+        def surprise(predictions: np.ndarray) -> np.ndarray:
+            squares = (predictions - self.target.values[self.test]).astype(np.float64) ** 2 + 1e-6
+            variance = squares.mean(axis=-2, keepdims=True)
+            return np.sum(squares / variance + np.log(variance), axis=-1) / 2
+
+        return estimate(surprise(worse) - surprise(better), self.rows.groups[self.test])

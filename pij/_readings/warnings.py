@@ -8,16 +8,16 @@ from pij._base import formatting
 from pij._base.doubt import Doubt, with_remedies
 from pij._base.types import ELSE
 from pij._base.uncertainty import estimate
-from pij._inputs import holdout
+from pij._inputs import holdout, scaling
 from pij._inputs.fields import Field
 from pij._partitions.probes import Dependence
 from pij._readings.solution import Answers, Solution
 from pij._readings.task import Task
 
-_MOST_NAMED = 4
+MOST_NAMED = 4
 # A reading may give up its tolerance on purpose, so a shortfall counts from 2.5 times that.
 _SHORTFALL_FOR_CLASSES, _SHORTFALL_FOR_NUMBERS = 0.025, 0.1
-_LOST_SHARE = 0.1  # Two fits of one task differ by a few percent of their gain anyway.
+LOST_SHARE = 0.1  # Two fits of one task differ by a few percent of their gain anyway.
 _NOTABLE_NATS = 0.1  # A seventh of a bit. It is also the leak that He and Toyoizumi accept.
 _SHARED_NATS = 0.05  # Half of that, since what two partitions share can move from one to the other.
 _FEW_TEST_ROWS = 100  # With fewer, the 95% interval of an accuracy can pass ± 10 points.
@@ -29,6 +29,7 @@ def doubts(task: Task, solution: Solution, spaces: Sequence[Field]) -> list[Doub
     answers = solution.answers
     return [
         *_unpredictable(task, answers, solution.gamma),
+        *_at_chance(task, answers),
         *_below_ceiling(task, answers),
         *_split_lost(task, answers, auxiliary=solution.rest is not None),
         *_seeds_disagree(task, answers),
@@ -38,10 +39,11 @@ def doubts(task: Task, solution: Solution, spaces: Sequence[Field]) -> list[Doub
         *_loose_bounds(answers),
         *_repeated_rows(task),
         *_doubtful_kinds(task),
+        *_wild_target(task),
     ]
 
 
-def _seeds(task: Task, where: np.ndarray) -> str:
+def which_seeds(task: Task, where: np.ndarray) -> str:
     seeds = task.seeds[where].tolist()
     if where.all():
         return "every seed" if len(seeds) > 1 else f"seed {seeds[0]}"
@@ -60,9 +62,28 @@ def _unpredictable(task: Task, answers: Answers, gamma: np.ndarray) -> Iterator[
     if failed.any():
         yield Doubt(
             "unpredictable",
-            f"In {_seeds(task, failed)} the partitions predict the target no better than chance, "
+            f"In {which_seeds(task, failed)} the partitions predict the target no better than chance, "
             "so a zero does not show that a partition is unneeded. Check that the rows line up, or "
             "give more rows, steps or partitions.",
+        )
+
+
+def _at_chance(task: Task, answers: Answers) -> Iterator[Doubt]:
+    credits = task.target.credits(answers.chosen.test, task.test)
+    ahead = estimate(
+        credits - task.target.credits(answers.closed.test, task.test), task.rows.groups[task.test]
+    )
+    nats, chance = (
+        sum(code.nats for code in answers.codes.values()),
+        task.chance(answers.closed.test),
+    )
+    idle = (credits.mean(axis=-1) - chance <= ahead.error) & (nats > _NOTABLE_NATS / 4)
+    if idle.any():
+        yield Doubt(
+            "at_chance",
+            f"In {which_seeds(task, idle)} the codes carry nats, but their {task.target.metric} of "
+            f"{credits[idle].mean():.3f} is not clearly above chance, {chance:.3f}. They may only "
+            "shift the odds a little, or they may be noise. The verdicts in `reliance` tell which.",
         )
 
 
@@ -79,7 +100,7 @@ def _below_ceiling(task: Task, answers: Answers) -> Iterator[Doubt]:
     if short.any():
         yield with_remedies(
             "below_ceiling",
-            f"In {_seeds(task, short)} the codes predict worse than the partitions do with no "
+            f"In {which_seeds(task, short)} the codes predict worse than the partitions do with no "
             f"bottleneck ({_against(task, chosen, ceiling, short)}), so the nats may be too low.",
             "a lower {tolerance}",
             "a lower {gamma}",
@@ -97,11 +118,11 @@ def _split_lost(task: Task, answers: Answers, auxiliary: bool) -> Iterator[Doubt
         for predictions in (answers.raw, answers.ceiling, answers.closed)
     )
     gain = task.advantage(raw, closed, rows)
-    lost = gain.exceeds(0) & task.advantage(raw, ceiling, rows).exceeds(_LOST_SHARE * gain.mean)
+    lost = gain.exceeds(0) & task.advantage(raw, ceiling, rows).exceeds(LOST_SHARE * gain.mean)
     if lost.any():
         yield with_remedies(
             "split_lost",
-            f"In {_seeds(task, lost)} raw x predicts the target better than the partitions do "
+            f"In {which_seeds(task, lost)} raw x predicts the target better than the partitions do "
             f"({_against(task, answers.raw.test, answers.ceiling.test, lost)}). The split lost "
             "something that the task needs, so 'else' and `missing` read too low.",
             "more {steps}" if auxiliary else "{auxiliary}",
@@ -120,7 +141,7 @@ def _seeds_disagree(task: Task, answers: Answers) -> Iterator[Doubt]:
     if ranges:
         yield Doubt(
             "seeds_disagree",
-            f"The seeds read {formatting.first_few(ranges, _MOST_NAMED)}. Report the range and not "
+            f"The seeds read {formatting.first_few(ranges, MOST_NAMED)}. Report the range and not "
             "the mean, or give more rows or steps.",
         )
 
@@ -134,8 +155,9 @@ def _dependent(dependence: Dependence) -> Iterator[Doubt]:
         yield Doubt(
             "overlap",
             "The named partitions are not independent: the others hold "
-            f"{formatting.first_few(amounts, _MOST_NAMED)}. A task can draw what is shared from "
-            "either, so the division of nats is not unique. Join them into one partition.",
+            f"{formatting.first_few(amounts, MOST_NAMED)}. A task can draw what is shared from "
+            "either, so the division of `nats` is not unique. `reliance` allows for this, as long "
+            "as all of them stay in: one that is left out has its credit go to the others.",
         )
     for name, found in dependence.leak.items():
         if found.exceeds(_NOTABLE_NATS).any():
@@ -177,7 +199,7 @@ def _unsettled(task: Task, answers: Answers, dependence: Dependence) -> Iterator
     if not np.all(answers.settled):
         yield with_remedies(
             "unsettled",
-            f"In {_seeds(task, ~np.asarray(answers.settled))} the ceiling was still improving when "
+            f"In {which_seeds(task, ~np.asarray(answers.settled))} the ceiling was still improving when "
             "its steps ran out, so the task may need more than was found.",
             "more {steps}",
         )
@@ -222,3 +244,16 @@ def _doubtful_kinds(task: Task) -> Iterator[Doubt]:
     for field in [*task.examples.fields.values(), task.target.field]:
         if field.doubt:
             yield Doubt("doubtful_kind", field.doubt)
+
+
+def _wild_target(task: Task) -> Iterator[Doubt]:
+    if task.target.categorical:
+        return
+    wild = np.flatnonzero(np.any(np.abs(task.target.values) >= scaling.WILD, axis=1))
+    if len(wild):
+        yield Doubt(
+            "wild_target",
+            f"In {len(wild):,} rows, first in row {wild[0]:,}, the target is over {scaling.WILD:.0f} "
+            "deviations from its usual values, and was pulled in to that. If they stand for missing "
+            "values, leave those rows out.",
+        )

@@ -17,6 +17,8 @@ from pij.channels import Bernoulli, Channel, bernoulli, check_channel
 
 MAX_PARTITIONS = 128
 MAX_GAMMAS = 100
+SOLVERS = ("auto", "counting", "network")
+_FOR_NETWORKS = ("steps", "batch", "learning_rate", "channel", "network", "head", "auxiliary")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,7 @@ class Settings:
         round_steps: The most steps in each round of a sweep over discrete codes.
     """
 
+    solver: str = "auto"
     gamma: float | Sequence[float] | None = None
     tolerance: float | None = None
     sharpen: bool = True
@@ -40,7 +43,13 @@ class Settings:
     raw_check: bool = True
     round_steps: int = 800
 
+    def for_networks(self) -> list[str]:
+        """The options that were given and that only a network has."""
+        return [option for option in _FOR_NETWORKS if getattr(self, option) not in (None, False)]
+
     def check(self, names: Sequence[str]) -> None:
+        if self.solver not in SOLVERS:
+            raise ValueError(f"solver must be one of {list(SOLVERS)}, not {self.solver!r}.")
         if len(names) > MAX_PARTITIONS:
             raise ValueError(f"There are {len(names):,} partitions; the limit is {MAX_PARTITIONS}.")
         if self.auxiliary and ELSE not in names:

@@ -20,6 +20,7 @@ def measure(
     *,
     rest: Data | None = None,
     seeds: int | Iterable[int] = 5,
+    solver: str = "auto",
     gamma: float | Sequence[float] | None = None,
     tolerance: float | None = None,
     sharpen: bool = True,
@@ -36,10 +37,11 @@ def measure(
     test: ArrayLike | None = None,
     mask: ArrayLike | None = None,
 ) -> Reading:
-    """Measures the nats that `y` draws from each concept.
+    """Measures how much `y` relies on each concept, and the nats of it that `y` must know.
 
-    It is `start`, `give` for each concept, `split` if there is a `rest`, and `interpret`, whose
-    other options it takes. To control the split, make those calls yourself.
+    It takes the other options of `interpret`. With the network solver it is `start`, `give` for
+    each concept, `split` if there is a `rest`, and `interpret`, except that the split keeps any
+    faint direction of `rest` that `y` needs. To control the split, make those calls yourself.
 
     If `concepts` or `rest` is a pandas DataFrame, the columns are understood as `pij interpret`
     understands a file's, and `y`, `groups` and `test` may name columns.
@@ -49,18 +51,26 @@ def measure(
         y: Classes [n], numbers [n, ...], or a `MultipleChoice` among the rows.
         rest: An array [n, ...] such as embeddings, or a mapping of named arrays. What the concepts
             leave of it becomes the partition "else".
-        seeds: A count, or a list of seeds.
+        seeds: A count, or a list of seeds. Counting has no randomness, so its seeds all agree.
+        solver: "counting" trains no network and compiles nothing. It takes categories and single
+            numbers, with no `rest`, sets or multiple choice, and its default `tolerance` is 0.
+            "network" takes anything. "auto" counts where it can, unless `steps`, `batch`,
+            `learning_rate`, `channel`, `network` or `head` is given.
 
     Returns:
         A `Reading`, as `interpret` defines it.
 
     Example:
         >>> odd = shape % 2
-        >>> xor = pij.measure({"odd": odd, "bright": bright}, odd ^ bright, seeds=1, steps=300)
+        >>> xor = pij.measure({"odd": odd, "bright": bright}, odd ^ bright, seeds=1)
+        >>> one = xor.reliance["odd"]
+        >>> one.verdict, round(one.alone.value, 2), round(one.unique.value, 2)
+        ('used', 0.0, 0.69)
         >>> xor.nats["odd"].round(2), xor.nats["bright"].round(2)
         (array([0.69]), array([0.69]))
     """
     settings = Settings(
+        solver=solver,
         gamma=gamma,
         tolerance=tolerance,
         sharpen=sharpen,

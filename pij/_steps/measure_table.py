@@ -37,7 +37,9 @@ def measure_table(table: Table, known: Knowledge, settings: Settings) -> Reading
     if numbers:
         rest[ELSE], kinds[ELSE] = arrays.matrix(numbers), CONTINUOUS
     concepts = {name: arrays.filled(column) for name, column in named.items()}
-    settings = _suited(settings, named, len(table.target.labels or ()))
+    trains = settings.solver == "network" or settings.for_networks() or rest
+    if settings.solver != "counting" and (trains or any(c.data.ndim > 1 for c in named.values())):
+        settings = _suited(settings, named, len(table.target.labels or ()))
     reading = read_concepts(
         concepts, table.y, rest or None, known, settings, kinds, table.groups, table.test
     )

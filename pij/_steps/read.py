@@ -1,5 +1,7 @@
 """What every reading does, whichever solver it uses: draw the codes, solve, and score."""
 
+import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,9 +16,11 @@ from pij._partitions.given import Given
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import Recipe, Rest, extend, retention, with_rest
 from pij._readings.reading import Reading
+from pij._readings.relying import needed_directions
 from pij._readings.summary import summarise
 from pij._readings.task import Task
 from pij._solvers import Solver
+from pij._solvers.counting import solve as counting
 from pij._solvers.network.solve import solve as solve_by_network
 from pij._solvers.settings import Settings
 
@@ -29,8 +33,7 @@ def read(
     examples, seeds = first.examples, tuple(first.seeds.tolist())
     codes = code_samples.draw(known._partitions, examples)
     views = code_samples.fit_views(known, codes, first.training_examples)
-    codes = code_samples.standardise(codes, views)
-    solutions = solve(tasks, known, codes, settings)
+    solutions = solve(tasks, known, code_samples.standardise(codes, views), settings)
     history = example_inputs.remember(known._history, examples, first.division)
 
     def kept(rest: Rest | None) -> np.ndarray | None:
@@ -40,7 +43,16 @@ def read(
 
     shared = None if settings.auxiliary else kept(None)
     return [
-        summarise(known, task, found, views, history, kept(found.rest) if found.rest else shared)
+        summarise(
+            known,
+            task,
+            found,
+            views,
+            history,
+            kept(found.rest) if found.rest else shared,
+            codes,
+            settings.raw_check,
+        )
         for task, found in zip(tasks, solutions, strict=True)
     ]
 
@@ -74,10 +86,28 @@ def read_concepts(
     examples = example_inputs.as_examples(x, (), kinds, mask)
     rows = example_inputs.divide(examples, (), groups, test)
     task = Task.of(examples, rows, y, known.seeds, kinds, f"'{names[0]}'")
+    task = dataclasses.replace(task, keeps_test_out=test is not None)
+    solve = _solver(task, settings, rest is not None)
 
     given = tuple(Given.of(examples.fields[name]) for name in names)
     known = Knowledge(known.seeds, given, tuple(examples.fields.values()))
     if rest is not None:
         recipe = Recipe(steps=settings.steps)
-        known = extend(known, None, examples, rows, recipe)
-    return read(known, [task], settings)[0]
+        needed = functools.partial(needed_directions, known, task) if task.layout.single else None
+        known = extend(known, None, examples, rows, recipe, needed)
+    return read(known, [task], settings, solve)[0]
+
+
+def _solver(task: Task, settings: Settings, has_rest: bool) -> Solver:
+    """Counting, wherever it applies and the user has not asked for networks."""
+    obstacles = [
+        *(f"{option}=" for option in settings.for_networks()),
+        *["a rest"] * has_rest,
+        *["sets or multiple choice"] * (not task.layout.single),
+        *(f"the vector '{name}'" for name in counting.vectors_among(task.examples)),
+    ]
+    if obstacles and settings.solver == "counting":
+        raise ValueError(f"The counting solver cannot take {obstacles[0]}. Use the network solver.")
+    if not obstacles and settings.solver != "network":
+        return counting.solve
+    return solve_by_network

@@ -27,9 +27,9 @@ def retest(
     groups: ArrayLike | None = None,
     mask: ArrayLike | None = None,
 ) -> Reading:
-    """The same networks on new rows, all of which are test rows.
+    """The same codes and head on new rows, all of which are test rows.
 
-    The nats, codes, scores and warnings are those of the new rows. `gamma`, `curve`, `leak` and
+    The reliance, nats, codes, scores and warnings are those of the new rows. `gamma`, `curve`, `leak` and
     `overlap` stay those of the rows that it was trained on, as do the warnings `split_lost` and
     `unsettled`.
 
@@ -70,7 +70,16 @@ def retest(
         answers, reading.gamma, reading.curve, record.dependence, predictor, record.rest
     )
     kept = retention(source, examples, np.arange(examples.size))[0] if ELSE in known.names else None
-    again = summarise(known, task, solution, record.views, record.history, kept)
+    again = summarise(
+        known,
+        task,
+        solution,
+        record.views,
+        record.history,
+        kept,
+        codes,
+        reading.raw_score is not None,
+    )
     # These are about the training, which new rows cannot undo.
     found = {doubt.code for doubt in again.warnings}
     lasting = [d for d in reading.warnings if d.code in {"split_lost", "unsettled"} - found]

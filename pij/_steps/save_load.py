@@ -10,7 +10,9 @@ import jax
 from pij._base.paths import local_folder
 from pij._partitions.knowledge import Knowledge
 from pij._readings.reading import Reading
-from pij._solvers.network import predictor
+from pij._readings.reliance import Contrast
+from pij._solvers.counting import predictor as counting
+from pij._solvers.network import predictor as network
 from pij._storage import folder, tags
 from pij._storage.schema import Tags
 from pij.networks import check_module
@@ -19,15 +21,15 @@ if TYPE_CHECKING:
     from pij.infoexplain import Ranking
 
 
-def save(known: "Knowledge | Reading | Ranking", path: str | os.PathLike[str]) -> None:
-    """Writes partitions, a reading or a ranking to a folder, in place of any of that kind there.
+def save(known: "Knowledge | Reading | Contrast | Ranking", path: str | os.PathLike[str]) -> None:
+    """Writes partitions or a result to a folder, in place of any of that kind there.
 
     What was there is replaced only once the new files have been read back whole. Under
     `jax.distributed`, every process calls it with a folder that they all share.
 
     Args:
-        known: A `Knowledge`, a `Reading` or a `Ranking`. A reading is stored with its partitions,
-            its codes and its target, and without x.
+        known: A `Knowledge`, `Reading`, `Contrast` or `Ranking`. A reading is stored with its
+            partitions, its codes and its target, and without x.
         path: A folder on this machine. An address such as gs://bucket is refused.
 
     Raises:
@@ -53,7 +55,7 @@ def load(
             is matched by its class name and arguments.
 
     Returns:
-        The `Knowledge`, `Reading` or `Ranking`, which works as the one that was saved did.
+        The partitions or the result, which works as the one that was saved did.
 
     Raises:
         OSError: If the checkpoint is missing or damaged, or a newer pij wrote it.
@@ -76,16 +78,20 @@ def _kind(value: object) -> str:
         return "knowledge"
     if isinstance(value, Reading):
         return "reading"
+    if isinstance(value, Contrast):
+        return "contrast"
     from pij.infoexplain import Ranking  # Late, as scikit-learn is slow to import.
 
     if isinstance(value, Ranking):
         return "ranking"
     raise ValueError(
-        f"pij.save takes a Knowledge, a Reading or a Ranking, not {type(value).__name__}."
+        f"pij.save takes a Knowledge, a Contrast, a Reading or a Ranking, not {type(value).__name__}."
     )
 
 
 def _tags(kind: str) -> Tags:
     if kind == "ranking":
         return tags.ranking()
-    return tags.KNOWLEDGE if kind == "knowledge" else {**tags.READING, **predictor.TAGS}
+    if kind == "reading":
+        return {**tags.READING, **network.TAGS, **counting.TAGS}
+    return tags.KNOWLEDGE if kind == "knowledge" else tags.CONTRAST

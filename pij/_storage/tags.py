@@ -5,8 +5,9 @@ entry here follows. Any other change needs a new format number and a migration.
 """
 
 from pij._base.doubt import Doubt
+from pij._base.estimate import Estimate
 from pij._base.types import Stored
-from pij._base.uncertainty import Estimate
+from pij._base.uncertainty import Mean
 from pij._inputs.fields import Field
 from pij._inputs.holdout import Past
 from pij._inputs.layout import Layout
@@ -24,7 +25,9 @@ from pij._partitions.promoted import Concept, Promoted
 from pij._partitions.rest import Recipe, Rest
 from pij._readings.curve import Curve
 from pij._readings.reading import Reading
+from pij._readings.reliance import Contrast, Pairing, Reliance
 from pij._readings.solution import Record
+from pij._reliance.gains import Gain
 from pij._storage.schema import Tags
 from pij.channels import Bernoulli, Categorical, Gaussian
 from pij.heads import ChoiceHead, SetHead
@@ -55,23 +58,32 @@ KNOWLEDGE = {
 
 _DOUBT = {"Doubt": Stored(Doubt, "code message remedies=_remedies")}
 
+_INTERVAL = {"Interval": Stored(Estimate, "value low high")}
+
+CONTRAST = {**_DOUBT, **_INTERVAL, "Contrast": Stored(Contrast, "differences warnings")}
+
 # Each solver adds the tags of its own predictor.
 READING = {
     **KNOWLEDGE,
     **_DOUBT,
+    **_INTERVAL,
     "Reading": Stored(
         Reading,
         "nats score metric ceiling chance missing warnings seeds gamma curve rows test_size "
         "log_loss balanced_accuracy target_entropy named_score retention raw_score bounds "
         "nats_interval score_interval leak overlap kinds auxiliary codes questions known "
-        "record=_record predictor=_predictor columns notes used_rows distinctions",
+        "record=_record predictor=_predictor columns notes used_rows distinctions reliance "
+        "pairing=_pairing",
     ),
+    "Reliance": Stored(Reliance, "alone unique share verdict p_value rows lower_bound"),
+    "Pairing": Stored(Pairing, "rows gains groups digests"),
+    "Gain": Stored(Gain, "value influence below above"),
     "Curve": Stored(Curve, "gamma nats score loss"),
     "Record": Stored(Record, "layout target guess typical mistakes history views dependence rest"),
     "Layout": Stored(Layout, "examples mask questions"),
     "Target": Stored(Target, "field values scaling"),
     "Dependence": Stored(Dependence, "overlap leak settled"),
-    "Estimate": Stored(Estimate, "mean error"),
+    "Estimate": Stored(Mean, "mean error"),
     "SetHead": Stored(SetHead, "outputs hidden"),
     "ChoiceHead": Stored(ChoiceHead, "hidden"),
 }

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij._base.uncertainty import Estimate
+from pij._base.uncertainty import Mean
 from pij._inputs.examples import as_examples, divide
 from pij._partitions.probes import Dependence
 from pij._readings import selection, warnings
@@ -140,7 +140,7 @@ def test_nats_are_doubted_from_a_tenth_apart(code, quiet, loud):
 def test_dependence_must_be_both_large_and_sure(kind, least):
     task = task_of({"a": A}, A)
     for mean, error, expected in [(1.1, 0.3, {kind}), (0.9, 0.01, set()), (1.1, 0.4, set())]:
-        found = {"a": Estimate(np.array([mean * least]), np.array([error * least]))}
+        found = {"a": Mean(np.array([mean * least]), np.array([error * least]))}
         dependence = Dependence({}, {})._replace(**{kind: found})
         solution = dataclasses.replace(solution_of(task, A), dependence=dependence)
         assert codes(task, solution) == expected

@@ -11,7 +11,6 @@ from pij._base.types import ELSE
 from pij._engine import runs
 from pij._engine.train_loop import Run, Schedule
 from pij._inputs.fields import Field
-from pij._inputs.view import join
 from pij._partitions.bottleneck import (
     for_partition,
 )
@@ -79,15 +78,14 @@ def fit_on_raw(
     """
     rest = known.partitions[ELSE]
     named = [place for place, name in enumerate(known.names) if name != ELSE]
-    view = runs.take(rest.view, 0)
-    x = join(view.widths, view.standardise(tasks[0].examples.values), slice(None))
+    x = rest.source(tasks[0].examples)
     sample = x[pca.rows_to_fit(tasks[0].training_examples, x.shape[1])]
     mean = sample.mean(axis=0)
     transform = pca.whitener(sample - mean, _RAW_COMPONENTS)
     whitened = x @ transform - mean @ transform
     bottlenecks = [
         *(model.bottlenecks[place] for place in named),
-        for_partition(Field("x", view.shape), rest.recipe.network),
+        for_partition(Field("x", rest.view.shape), rest.recipe.network),
         for_partition(Field("whitened", whitened.shape[1:]), None),
     ]
     codes = [*(model.codes[place] for place in named), x[None, None], whitened[None, None]]

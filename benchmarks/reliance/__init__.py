@@ -1,0 +1,1 @@
+"""Whether `reading.reliance` is right, and how fast it is."""

@@ -1,0 +1,1 @@
+"""Predictors that are counted or fitted in NumPy. Arrays go in, and nothing is compiled."""

@@ -1,0 +1,164 @@
+"""A linear or logistic regression on features that are looked up by level."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pij._counting.outcome import Outcome
+
+_MOST_STEPS = 150
+_BLOCK_ROWS = 50_000
+
+
+class Term(NamedTuple):
+    """A block of features: every product of one feature from each of some columns.
+
+    Attributes:
+        places: Of those columns.
+        tables: For each, the features of each of its levels, [levels, features].
+    """
+
+    places: tuple[int, ...]
+    tables: tuple[np.ndarray, ...]
+
+    def features(self, levels: Sequence[np.ndarray]) -> np.ndarray:
+        """[n, features], given the levels of every column."""
+        parts = [table.take(levels[i], axis=0) for i, table in zip(*self, strict=True)]
+        return functools.reduce(
+            lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(a), -1), parts
+        )
+
+
+def features_of(terms: Sequence[Term], levels: Sequence[np.ndarray]) -> np.ndarray:
+    """[n, 1 + features], with a constant first."""
+    constant = np.ones((len(levels[0]), 1), np.float32)
+    return np.hstack([constant, *(term.features(levels) for term in terms)])
+
+
+def indicators(code: np.ndarray) -> np.ndarray:
+    """The table of a term that tells every symbol of a code apart."""
+    return (code[:, None] == np.arange(code.max() + 1)).astype(np.float32)
+
+
+class Fit(NamedTuple):
+    """Weights [features, width], and what they predict for the fitted rows, [width, n].
+
+    Attributes:
+        stray: The share of rows whose class is taken to be random. Without it, a few wrong labels
+            would blur a sharp border.
+        rank: How many of the features are independent.
+        held_back: About how many nats a row the prior on the weights costs.
+    """
+
+    weights: np.ndarray
+    predictions: np.ndarray
+    stray: float
+    rank: int
+    held_back: float
+
+
+def whitening(gram: np.ndarray) -> np.ndarray:
+    """A map [features, rank] after which features with this Gram matrix are orthonormal."""
+    scale = np.sqrt(np.maximum(gram.diagonal(), 1e-12))
+    variances, directions = np.linalg.eigh(gram / scale / scale[:, None])
+    real = variances > 1e-5
+    return directions[:, real] / np.sqrt(variances[real]) / scale[:, None]
+
+
+def gram_of(features: np.ndarray) -> np.ndarray:
+    blocks = np.array_split(features, -(-len(features) // 4096))
+    return sum((wide.T @ wide for wide in (b.astype(np.float64) for b in blocks)), np.zeros(()))
+
+
+def fit(features: np.ndarray, outcome: Outcome, gram: np.ndarray | None = None) -> Fit:
+    """Least squares for numbers. For classes, the likeliest weights under a wide Gaussian prior."""
+    rows = len(features)
+    to_white = whitening((gram_of(features) if gram is None else gram) / rows).astype(np.float32)
+    white = to_white.T @ features.T
+    if not outcome.classes:
+        weights = white @ outcome.values / rows
+        weights += white @ (outcome.values - white.T @ weights) / rows  # Takes up the rounding.
+        return Fit(to_white @ weights, weights.T @ white, 0.0, len(white), 0.0)
+
+    from scipy.optimize import minimize  # Late, as a table of categories never needs it.
+
+    # The more rows there are for each weight, the sharper a border they can place.
+    spread = max(4.0, rows / (25 * len(white) * (outcome.classes - 1)))
+    decay, shape = 1 / (rows * spread**2), (outcome.classes, len(white))
+    right = outcome.values * rows + np.arange(rows)
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, stray = flat[:-1], 1 / (1 + np.exp(-flat[-1]))
+        p = _softmax(weights.reshape(shape).astype(np.float32) @ white)
+        own = p.take(right).astype(np.float64)
+        mixed = (1 - stray) * own + stray / outcome.classes
+        p.ravel()[right] -= 1
+        p *= ((1 - stray) * own / mixed).astype(np.float32)
+        slope = (p @ white.T).ravel() / rows + decay * weights
+        by_stray = np.mean((own - 1 / outcome.classes) / mixed) * stray * (1 - stray)
+        return decay * weights @ weights / 2 - np.log(mixed).mean(), np.append(slope, by_stray)
+
+    shares = (np.bincount(outcome.values, minlength=outcome.classes) + 0.1) / rows
+    start = np.outer(np.log(shares) - np.log(shares).mean(), white.mean(axis=1))
+    stray = np.clip(np.log(shares.min()) - 3, -12, None)
+    options = {"maxiter": _MOST_STEPS, "ftol": min(0.003 / rows, 3e-6), "gtol": 1e-6}
+    found = minimize(loss, np.append(start, stray), jac=True, method="L-BFGS-B", options=options).x
+    weights, stray = found[:-1].reshape(shape).astype(np.float32), 1 / (1 + np.exp(-found[-1]))
+    predictions = _mixed(weights @ white, stray)
+    held_back = decay * found[:-1] @ found[:-1]
+    return Fit(to_white @ weights.T, predictions, float(stray), len(white), float(held_back))
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the first axis, in place. The floor keeps off subnormal numbers, which are slow."""
+    logits -= logits.max(axis=0)
+    np.exp(np.maximum(logits, -30, out=logits), out=logits)
+    logits /= logits.sum(axis=0)
+    return logits
+
+
+def _mixed(logits: np.ndarray, stray: float) -> np.ndarray:
+    return np.float32(1 - stray) * _softmax(logits) + np.float32(stray / len(logits))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Regression:
+    """A fitted regression. `stray` is as in `Fit`, and None for numbers."""
+
+    terms: tuple[Term, ...]
+    weights: np.ndarray
+    stray: float | None
+
+    @classmethod
+    def fit(
+        cls, terms: Sequence[Term], levels: Sequence[np.ndarray], outcome: Outcome
+    ) -> "Regression":
+        found = fit(features_of(terms, levels), outcome)
+        # Among so few rows, an unlucky one may always be found to have any class.
+        stray = max(found.stray, 1 / outcome.rows) if outcome.classes else None
+        return cls(tuple(terms), found.weights.astype(np.float32), stray)
+
+    def outputs(self, levels: Sequence[np.ndarray], only: int | None = None) -> np.ndarray:
+        """Logits or numbers [n, width], or the part of them from one column's own terms."""
+        total, start = np.tile(self.weights[0] * (only is None), (len(levels[0]), 1)), 1
+        for term in self.terms:
+            end = start + math.prod(table.shape[1] for table in term.tables)
+            weights, start = self.weights[start:end], end
+            if len(term.places) == 1 and only in (None, term.places[0]):
+                total += (term.tables[0] @ weights).take(levels[term.places[0]], axis=0)
+            elif only is None:
+                for first in range(0, len(total), _BLOCK_ROWS):
+                    block = np.s_[first : first + _BLOCK_ROWS]
+                    total[block] += term.features([one[block] for one in levels]) @ weights
+        return total
+
+    def link(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs if self.stray is None else _mixed(outputs.T.copy(), self.stray).T
+
+    def predict(self, levels: Sequence[np.ndarray]) -> np.ndarray:
+        """Class probabilities or numbers, [n, width]."""
+        return self.link(self.outputs(levels))

@@ -1,0 +1,213 @@
+"""Which terms a regression gets, for any subset of the columns.
+
+A table cannot follow many smooth or additive effects at once, and a regression can. Its terms are
+each column's line or categories, curves of rising detail, the grid's codes, and pairs of these.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy import special
+
+from pij._counting import regression
+from pij._counting.columns import Column
+from pij._counting.grid import Codes, Grid
+from pij._counting.regression import Fit, Term, indicators
+
+_MOST_CATEGORIES = 64  # Of one column. Rarer ones are left to the grid's code.
+_WIDEST_TERM = 160
+_MOST_FEATURES = 400
+_SCREENED_ROWS = 20_000
+_ROWS_A_WEIGHT = 8  # While there are so many, a column's plain term is in without a test.
+_ROUNDS = 3
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Chosen:
+    """Some of a pool's terms, by their places in it, and their fit.
+
+    Attributes:
+        residuals: In the outcome's directions, [dims, n].
+        price: The nats that choosing the terms may have gained by luck.
+    """
+
+    terms: tuple[int, ...]
+    fit: Fit
+    residuals: np.ndarray
+    loss: float
+    price: float
+
+
+class Pool:
+    """Every term that a subset may use, with their features worked out once."""
+
+    def __init__(self, grid: Grid, codes: Codes) -> None:
+        self.outcome, self.dilutions = grid.outcome, grid.dilutions
+        self._levels = [column.levels for column in grid.columns]
+        self.terms: list[Term] = []
+        self.spans: list[np.ndarray] = []
+        self.features = np.ones((grid.outcome.rows, 1), np.float32)
+        self._fits: dict[tuple[int, ...], Chosen] = {}
+        forms = [_forms(column) for column in grid.columns]
+        plain = [Term((i,), (each[0],)) for i, each in enumerate(forms)]
+        steps = [
+            Term((i,), (indicators(code),))
+            for i, code in codes.items()
+            if (grid.columns[i].ruler or grid.columns[i].size > _MOST_CATEGORIES)
+            and code.max() < _WIDEST_TERM
+        ]
+        detail = 3 if len(forms) <= 40 else 1
+        curves = [Term((i,), (f,)) for i, each in enumerate(forms) for f in each[1 : 1 + detail]]
+        self.curved = [len(each) > 1 for each in forms]
+        self.plain = len(plain)  # The first terms, one for each column.
+        self._add([*plain, *curves, *steps])
+        additive = self.choose(range(len(forms)))
+        coded = [Term((i,), (indicators(c),)) for i, c in codes.items() if c.max() < _WIDEST_TERM]
+        joint = self._pairs([*plain, *coded], additive.residuals)
+        if len(codes) > 2 and math.prod(int(c.max()) + 1 for c in codes.values()) <= _WIDEST_TERM:
+            joint.append(Term(tuple(codes), tuple(map(indicators, codes.values()))))
+        self._add(joint)
+
+    def _add(self, terms: Sequence[Term]) -> None:
+        if not terms:
+            return
+        blocks = [term.features(self._levels) for term in terms]
+        ends = np.cumsum([self.features.shape[1], *(block.shape[1] for block in blocks)])
+        self.spans += [np.arange(*span) for span in itertools.pairwise(ends)]
+        self.terms += terms
+        self.features = np.hstack([self.features, *blocks])
+        self.gram = regression.gram_of(self.features)
+
+    def _pairs(self, singles: Sequence[Term], residuals: np.ndarray) -> list[Term]:
+        """The products of two terms that go with the residuals, the surest first."""
+        step = -(-self.outcome.rows // _SCREENED_ROWS)
+        blocks = [term.features([one[::step] for one in self._levels]) for term in singles]
+        blocks = [block - block.mean(axis=0) for block in blocks]
+        wide, r = np.hstack(blocks), residuals[:, ::step].astype(np.float32)
+        sums = sum(((wide.T * one) @ wide) ** 2 for one in r)
+        squares = (wide.T**2 * np.sum(r**2, axis=0)) @ wide**2
+        widths = np.array([block.shape[1] for block in blocks])
+        starts = np.cumsum(widths) - widths
+        ratios = np.add.reduceat(np.add.reduceat(sums / (squares + 1e-12), starts), starts, axis=1)
+        sizes = np.outer(widths, widths)
+        chances = special.chdtrc(sizes * len(r), ratios * len(r))
+        pairs = [
+            (chances[a, b], sizes[a, b], a, b)
+            for a, b in itertools.combinations(range(len(singles)), 2)
+            if singles[a].places != singles[b].places and sizes[a, b] <= _WIDEST_TERM
+        ]
+        made, room = [], _MOST_FEATURES
+        for chance, size, a, b in sorted(pairs):
+            if chance < min(2 / len(pairs), 0.3) and size <= room:
+                one, other = singles[a], singles[b]
+                made.append(Term(one.places + other.places, one.tables + other.tables))
+                room -= size
+        return made
+
+    def columns_of(self, terms: Sequence[int]) -> np.ndarray:
+        """Where those terms lie in `features`, after the constant."""
+        return np.concatenate([[0], *(self.spans[term] for term in terms)])
+
+    def choose(self, places: Collection[int]) -> Chosen:
+        """A regression on some columns. In each round it adds what its residuals call for."""
+        allowed = [t for t, term in enumerate(self.terms) if all(i in places for i in term.places)]
+        best = self._fitted(())
+        plain = self._called_for(best, [t for t in allowed if t < self.plain], lenient=True)
+        best = self._fitted(plain)
+        for _ in range(_ROUNDS):
+            more = self._called_for(best, [t for t in allowed if t not in best.terms])
+            # The test is rough where the fit is nearly exact, so the fit itself has the last word.
+            for some in dict.fromkeys([more, more[:1]] if more else []):
+                trial = self._fitted((*best.terms, *some))
+                if self._cost(trial) < self._cost(best):
+                    best = trial
+                    break
+            else:
+                break
+        return best
+
+    def _cost(self, chosen: Chosen) -> float:
+        return chosen.loss + chosen.fit.rank * len(chosen.residuals) / self.outcome.rows
+
+    def _fitted(self, terms: tuple[int, ...]) -> Chosen:
+        terms = tuple(sorted(terms))
+        if terms not in self._fits:
+            outcome, at = self.outcome, self.columns_of(terms)
+            fit = regression.fit(self.features[:, at], outcome, self.gram[np.ix_(at, at)])
+            residuals = outcome.vectors - outcome.embedding @ fit.predictions
+            if outcome.classes:
+                loss = -np.log(fit.predictions[outcome.values, np.arange(outcome.rows)]).mean()
+            else:
+                loss = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2
+            price = sum(t >= self.plain for t in terms) * np.log(len(self.terms))
+            if len(self._fits) * residuals.size > 10_000_000:
+                self._fits.clear()
+            self._fits[terms] = Chosen(terms, fit, residuals, float(loss), float(price))
+        return self._fits[terms]
+
+    def _called_for(self, now: Chosen, terms: list[int], lenient: bool = False) -> tuple[int, ...]:
+        """Those whose score test passes, each given the fit and the stronger ones before it."""
+        rows, r = self.outcome.rows, now.residuals
+        if not terms or np.mean(r**2) < 1e-8:
+            return ()
+        r = regression.whitening(r @ r.T / rows + 1e-3 * np.mean(r**2) * np.eye(len(r))).T @ r
+        scores = (r.astype(np.float32) @ self.features).T.astype(np.float64)
+        taken = self.columns_of(now.terms)
+        known = self.gram[:, taken] @ regression.whitening(self.gram[np.ix_(taken, taken)])
+
+        def test(term: int) -> tuple[float, np.ndarray, np.ndarray]:
+            at = self.spans[term]
+            variances, directions = np.linalg.eigh(
+                self.gram[np.ix_(at, at)] - known[at] @ known[at].T
+            )
+            real = variances > 1e-5 * self.gram[at, at].max() + 1e-9
+            to_white = directions[:, real] / np.sqrt(variances[real])
+            gains = to_white.T @ scores[at]
+            dilution = min(self.dilutions[i] for i in self.terms[term].places)
+            df = max(gains.size, 1)
+            # Wilson and Hilferty's normal deviate, which unlike a tail area does not underflow.
+            z = (np.cbrt(np.sum(gains**2) / dilution / df) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)
+            return z, to_white, gains
+
+        bar = -special.ndtri(min(0.2 / len(terms), 0.02))
+        first = {term: test(term)[0] for term in terms}
+        added = []
+        for term in sorted(
+            (t for t in terms if lenient or first[t] > bar), key=lambda t: -first[t]
+        ):
+            z, to_white, gains = test(term)
+            size = known.shape[1] + len(gains)
+            roomy = lenient and size * len(r) * _ROWS_A_WEIGHT * self.dilutions[term] <= rows
+            if len(gains) and (roomy or z > bar) and size <= min(_MOST_FEATURES, rows / 4):
+                at = self.spans[term]
+                new = (self.gram[:, at] - known @ known[at].T) @ to_white
+                known, scores = np.hstack([known, new]), scores - new @ gains
+                added.append(term)
+        return tuple(added)
+
+
+def _forms(column: Column) -> list[np.ndarray]:
+    """The tables of a column's plain term, and for a number those of ever finer curves."""
+    if column.ruler is None:
+        ranks = np.argsort(np.argsort(-column.counts, kind="stable"))
+        return [indicators(np.where(ranks < _MOST_CATEGORIES, ranks, 0))[:, column.size > 1 :]]
+    z, present = column.ruler.marks, np.arange(column.size) >= column.ruler.gaps
+    forms = [np.column_stack([z, ~present]) if column.ruler.gaps else z[:, None]]
+    if column.size > 2:
+        forms.append(z[:, None] ** 2)
+    middles = (np.cumsum(column.counts) - column.counts / 2) / len(column.levels)
+    for count in (5, 13):
+        knots = np.unique(np.interp(np.linspace(0.01, 0.99, count), middles[present], z[present]))
+        if column.size > count / 2 + 1 and len(knots) > 1:
+            forms.append(_splines(z, knots) * present[:, None])
+    return [form.astype(np.float32) for form in forms]
+
+
+def _splines(z: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Smooth steps, one from each knot to the next but one, that are level beyond them."""
+    starts, ends = np.append(knots[0], knots[:-1]), np.append(knots[1:], knots[-1])
+    along = np.clip((z[:, None] - starts) / (ends - starts), 0, 1)
+    return along**2 * (3 - 2 * along)

@@ -1,0 +1,111 @@
+"""The doubt about `nats`: from the sample of rows, and about which code is right."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pij._base.uncertainty import estimate
+from pij._counting.cells import Cells, crossed
+from pij._counting.outcome import Outcome
+from pij._counting.recode import MOST_INTERVALS
+from pij._readings.reliance import USED, Reliance
+from pij._readings.solution import Code
+from pij._readings.task import Task
+from pij._reliance import loss as losses
+from pij._reliance import significance
+
+_PLAIN = 1e-3  # The chance below which the rows show a distinction plainly.
+_NEXT_TO_NOTHING = 0.005
+_EXACT = 1e-6  # The variance within cells below which a target is a function of them.
+
+
+class Judged(NamedTuple):
+    """For each partition: intervals [seeds, 2], and whether each seed lost a plain distinction."""
+
+    intervals: dict[str, np.ndarray]
+    lost: dict[str, np.ndarray]
+
+
+def judge(
+    task: Task,
+    codes: dict[str, Code],
+    categories: dict[str, np.ndarray],
+    reliance: dict[str, Reliance],
+) -> Judged:
+    """Widens each sampling interval to take in the other codes that the rows allow.
+
+    Args:
+        task, codes: What was asked, and what passed.
+        categories: The values [seeds, examples] of each partition that is categorical.
+        reliance: Empty for sets and multiple choice.
+    """
+    judged = Judged(
+        {name: np.zeros((len(task.seeds), 2)) for name in codes},
+        {name: np.zeros(len(task.seeds), bool) for name in codes},
+    )
+    for seed in range(len(task.seeds)):
+        if seed and all(code.values.strides[0] == 0 for code in codes.values()):
+            for array in [*judged.intervals.values(), *judged.lost.values()]:
+                array[seed] = array[0]  # One array stands for every seed.
+            continue
+        sent = {
+            n: Cells.of(code.values[seed]) for n, code in codes.items() if code.values.ndim == 2
+        }
+        whole = crossed(sent.values(), task.examples.size) if reliance else None
+        exact = whole is not None and len(sent) == len(codes) and _is_exact(task.outcome, whole)
+        for name, code in codes.items():
+            low, high = _sampled(task, sent[name]) if name in sent else code.bounds[seed]
+            used = name in reliance and reliance[name].verdict == USED
+            lost = used and code.nats[seed] < _NEXT_TO_NOTHING
+            if name in sent and name in categories:
+                values = Cells.of(categories[name][seed % len(categories[name])])
+                if values.size > sent[name].size and not (exact and _all_seen(values, sent, name)):
+                    high = max(high, _sampled(task, values)[1])
+                    lost = lost or (
+                        used
+                        and whole is not None
+                        and _plain(task.outcome, values, whole, len(codes))
+                    )
+            elif name in sent and not exact:
+                high = max(high, np.log(MOST_INTERVALS))
+            judged.intervals[name][seed] = low * (used or not reliance), high
+            judged.lost[name][seed] = lost
+    return judged
+
+
+def _sampled(task: Task, symbols: Cells) -> np.ndarray:
+    """The interval of an entropy, with the symbols held fixed."""
+    if symbols.size == 1:
+        return np.zeros(2)
+    seen = task.layout.shown > 0
+    shown, groups, of_row = (
+        task.layout.shown[seen],
+        task.example_rows.groups[seen],
+        symbols.of_row[seen],
+    )
+    shares = np.bincount(of_row, shown) / shown.sum()
+    low, high = estimate(-np.log(np.maximum(shares, 1e-300))[of_row], groups, shown).interval()
+    # Even shares have no error to first order, and a sample's are always a little uneven.
+    uneven = special.chdtri(symbols.size - 1, 0.025) / 2 / np.count_nonzero(np.bincount(groups))
+    return np.array([max(low, 0.0), high + uneven])
+
+
+def _is_exact(outcome: Outcome, cells: Cells) -> bool:
+    """Whether the cells settle the target. Any noise could hide a slight difference of odds."""
+    repeated = np.sum(cells.counts() == 1) < 0.01 * outcome.rows
+    return bool(repeated and np.mean(cells.centred(outcome.vectors) ** 2) < _EXACT)
+
+
+def _all_seen(values: Cells, sent: dict[str, Cells], name: str) -> bool:
+    """Whether each value has met every combination of the other codes."""
+    others = crossed([c for n, c in sent.items() if n != name], len(values.of_row)).compact()
+    return others.cross(values).compact().size == others.size * values.size
+
+
+def _plain(outcome: Outcome, values: Cells, sent: Cells, concepts: int) -> bool:
+    """Whether values that share a symbol plainly differ in the target."""
+    if not outcome.classes:
+        outcome = Outcome(*losses.levels_of(sent.centred(outcome.vectors)[0], 4), outcome.groups)
+    tests = (significance.in_each_stratum, significance.across_strata)
+    return any(test(values, outcome, sent).chance * concepts < _PLAIN for test in tests)

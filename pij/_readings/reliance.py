@@ -1,0 +1,111 @@
+"""How much the target relies on each concept, and the difference between two readings."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from pij._base import formatting
+from pij._base.doubt import Doubt
+from pij._base.estimate import Estimate
+from pij._base.types import Json
+from pij._reliance.gains import Gain
+
+USED, UNUSED, CANNOT_TELL = "used", "unused", "cannot tell"
+
+
+@dataclasses.dataclass(frozen=True)
+class Reliance:
+    """What one concept tells about the target. Each estimate is in nats.
+
+    Attributes:
+        alone: I(y; concept), what it tells on its own.
+        unique: I(y; concept | the other named concepts), what would be lost without it.
+        share: Its part of I(y; all named concepts): what it adds, averaged over every order in
+            which they could be added (the Shapley value). An unused concept gets a part of the
+            credit of a used one that it goes with.
+        verdict: "used" if `p_value` is at most 0.05. "unused" if it is not, and `unique.high` is
+            under a twentieth of what `unique` could have been. Otherwise "cannot tell".
+        p_value: Of the test that `unique` is zero, after Holm's correction for the concepts.
+        rows: In how many rows it varies apart from the other concepts. Only those can tell.
+        lower_bound: Whether it is a vector. Each `value` and `low` is then of what was found in
+            it, and each `high` is all that was left to know.
+    """
+
+    alone: Estimate
+    unique: Estimate
+    share: Estimate
+    verdict: str
+    p_value: float
+    rows: int
+    lower_bound: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Pairing:
+    """What `contrast` needs of a reading.
+
+    Attributes:
+        rows: The rows that the gains rest on.
+        gains: Behind each `unique`.
+        groups: Of all the rows; None if they are independent.
+        digests: Of each given concept's values, by which the same rows are known.
+    """
+
+    rows: np.ndarray
+    gains: dict[str, Gain]
+    groups: np.ndarray | None
+    digests: dict[str, int]
+
+
+def cells(reliance: Mapping[str, Reliance]) -> list[list[str]]:
+    """A header, and a line for each concept."""
+    lines = [["", "verdict", "unique", "alone", "share", "rows apart"]]
+    for name, one in reliance.items():
+        figures = [f"{'≥ ' * one.lower_bound}{e}" for e in (one.unique, one.alone, one.share)]
+        lines.append([name, one.verdict, *figures, f"{one.rows:,}"])
+    return lines
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Contrast(Mapping[str, Estimate]):
+    """Maps each concept to its `unique` in one reading less that in another.
+
+    Attributes:
+        differences: That mapping, as a dict.
+        warnings: Reasons to doubt it.
+    """
+
+    differences: dict[str, Estimate]
+    warnings: Sequence[Doubt]
+
+    def __getitem__(self, name: str) -> Estimate:
+        return self.differences[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.differences)
+
+    def __len__(self) -> int:
+        return len(self.differences)
+
+    def to_dict(self) -> dict[str, Json]:
+        """Plain JSON. What the data cannot tell is null."""
+        return {"format": 1} | formatting.plain(self)
+
+    def _cells(self) -> list[list[str]]:
+        def larger(e: Estimate) -> str:
+            return "the first" if e.low > 0 else "the second" if e.high < 0 else CANNOT_TELL
+
+        lines = [[name, str(e), larger(e)] for name, e in self.items()]
+        return [["", "unique, first less second", "relies more"], *lines]
+
+    def __repr__(self) -> str:
+        warnings = [f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings]
+        return "\n".join([formatting.aligned(self._cells()), *warnings])
+
+    def _repr_html_(self) -> str:
+        from pij._plots import charts, html  # Late, so that `import pij` loads no plotting code.
+
+        label = "unique nats, first less second (line: 95% interval)"
+        figure = charts.intervals({label: self.differences})
+        return html.render("contrast.html", contrast=self, figure=figure)

@@ -1,0 +1,222 @@
+"""From a task's partitions to `Reading.reliance`, whichever solver found the codes."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pij._base.estimate import UNKNOWN, Estimate
+from pij._base.sampling import spread_over
+from pij._base.types import ELSE
+from pij._base.uncertainty import Mean
+from pij._counting.columns import column_of, is_single
+from pij._counting.grid import Codes, Grid
+from pij._counting.outcome import Outcome
+from pij._inputs.holdout import TRAIN
+from pij._partitions import knowledge
+from pij._partitions.given import Given
+from pij._partitions.knowledge import Knowledge
+from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, Pairing, Reliance
+from pij._readings.solution import Answers, Predictions, Solution
+from pij._readings.task import Task
+from pij._reliance import assess, significance
+from pij._reliance.assess import Concept, Finding
+from pij._reliance.gains import Gain
+from pij._reliance.loss import blurred
+from pij._reliance.study import FEW_COLUMNS, Study, only_counts, regressed_rows
+from pij._reliance.vectors import with_vector
+
+LEVEL = 0.05  # The chance that any idle concept of a reading is called used.
+SMALL_SHARE = 0.05  # Of what `unique` could have been. An interval must end below it for "unused".
+FEW_ROWS_APART = 30  # With fewer, a concept that changed one answer in ten could go unseen.
+_NO_ROWS_APART = 3
+
+
+class Relied(NamedTuple):
+    """What goes into a reading.
+
+    Attributes:
+        overlap: As in `Dependence`, with no seed axis.
+        probed: What a probe of x finds beyond the named partitions; None without "else".
+        missing: As in `Reading`.
+        unchecked: Nats of the target that could lie in interactions which no search could reach.
+    """
+
+    reliance: dict[str, Reliance]
+    pairing: Pairing
+    overlap: dict[str, Mean]
+    probed: Estimate | None
+    missing: np.ndarray | None
+    unchecked: float
+
+
+class Named(NamedTuple):
+    """One seed's named partitions as a grid of all the rows, and the codes found in some."""
+
+    grid: Grid
+    concepts: list[Concept]
+    codes: Codes
+
+    @classmethod
+    def of(
+        cls, outcome: Outcome, known: Knowledge, values: Mapping[str, np.ndarray], rows: np.ndarray
+    ) -> "Named":
+        spaces = [partition.space for partition in knowledge.named(known)]
+        singles = [space for space in spaces if is_single(values[space.name])]
+        grid = Grid([column_of(values[s.name], s.width) for s in singles], blurred(outcome))
+        concepts = {space.name: Concept((place,)) for place, space in enumerate(singles)}
+        named = cls(grid, [], grid.take(rows).search())
+        for space in spaces:
+            if space.name not in concepts:
+                named, concepts[space.name], _ = named.beside(values[space.name], rows)
+        return named._replace(concepts=[concepts[space.name] for space in spaces])
+
+    def beside(self, x: np.ndarray, rows: np.ndarray) -> tuple["Named", Concept, np.ndarray]:
+        """With a vector's columns too, as `with_vector` gives them."""
+        grid, concept, directions = with_vector(self.grid, self.codes, x, rows)
+        return self._replace(grid=grid, codes=grid.take(rows).search()), concept, directions
+
+
+def rely(
+    known: Knowledge,
+    task: Task,
+    codes: Mapping[str, np.ndarray],
+    solution: Solution,
+    probe_x: bool,
+) -> Relied:
+    """Assesses each seed's partitions, unless they are all given, and pools what it finds.
+
+    Args:
+        known, task, solution: Of plain rows.
+        codes: Each partition's values, [seeds, n, ...], where one seed may stand for all.
+        probe_x: Whether to look in what "else" was split from, and not only in its code.
+    """
+    given = [p.space.name for p in known._partitions if isinstance(p, Given)]
+    names = [name for name in known.names if name != ELSE]
+    # A learned partition fits its own training rows better than it will any others.
+    fair = np.flatnonzero((task.rows.roles != TRAIN) | (names == given))
+    by_seed = []
+    for seed in range(max(len(codes[name]) for name in names)):
+        if solution.search is None:
+            named = Named.of(task.outcome, known, knowledge.of_seed(codes, seed), fair)
+        else:
+            grid, found = solution.search
+            concepts = [Concept((place,)) for place in range(len(names))]
+            named = Named(Grid(grid.columns, blurred(grid.outcome)), concepts, found)
+        if seed == 0:
+            first, counted = named, only_counts(named.grid) and ELSE not in known.names
+            rows = fair if counted else spread_over(fair, regressed_rows(named.grid))
+        study = Study(named.grid.take(rows), named.codes)
+        by_seed.append(assess.assess(study, named.concepts, named.grid.take(fair)))
+    findings = dict(zip(names, map(_pooled, zip(*by_seed, strict=True)), strict=True))
+    overlap = {name: found.shared for name, found in findings.items()} if len(names) > 1 else {}
+    partial = {name: concept.partial for name, concept in zip(names, first.concepts, strict=True)}
+    probed = missing = None
+    if ELSE in known.names:
+        space, code = known.partitions[ELSE].space, codes[ELSE][0]
+        code = np.eye(space.width, dtype=np.float32)[code] if space.categories else code
+        beyond = _beyond(
+            first, known.partitions[ELSE].source(task.examples) if probe_x else code, rows
+        )
+        nothing = Named(Grid([], first.grid.outcome), [], {})
+        alone = _beyond(nothing, code, rows).unique
+        findings[ELSE], missing = _with_networks(
+            beyond._replace(alone=alone), task, solution.answers
+        )
+        probed = beyond.unique
+    chances = significance.holm(np.array([found.chance for found in findings.values()]))
+    reliance = {
+        name: _judged(found, float(chance), partial.get(name, True))
+        for (name, found), chance in zip(findings.items(), chances, strict=True)
+    }
+    groups = task.outcome.groups
+    pairing = Pairing(
+        rows.astype(np.int32),
+        {name: found.gain for name, found in findings.items()},
+        None if groups is None else groups.of_row,
+        {name: _digest(task.examples.values[name]) for name in given},
+    )
+    unchecked = 0.0
+    if len(names) > FEW_COLUMNS:
+        left = study.loss(frozenset(range(len(study.grid.columns)))).value
+        # For numbers, the share of the variance that is left stands in for the nats.
+        unchecked = (
+            left if task.target.categorical else np.exp(2 * (left - study.loss(frozenset()).value))
+        )
+    return Relied(reliance, pairing, overlap, probed, missing, float(unchecked))
+
+
+def _digest(values: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(values, np.float32).data)
+
+
+def _beyond(named: Named, x: np.ndarray, rows: np.ndarray) -> Finding:
+    """What a vector adds to the named partitions."""
+    wider, concept, _ = named.beside(x, rows)
+    grid = wider.grid.take(rows)
+    found = assess.unique(Study(grid, wider.codes), concept, grid)
+    return found._replace(rows=len(rows), room=assess.room(grid.outcome, np.inf))
+
+
+def needed_directions(known: Knowledge, task: Task, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Those [width, count] in which x [rows, width] tells more than the given partitions do."""
+    values = {name: task.examples.values[name][rows] for name in known.names}
+    some, every = task.outcome.take(rows), np.arange(len(rows))
+    wider, concept, directions = Named.of(some, known, values, every).beside(x, every)
+    return directions[:, [place in wider.codes for place in concept.places]]
+
+
+def _with_networks(probed: Finding, task: Task, answers: Answers) -> tuple[Finding, np.ndarray]:
+    """ "Else" holds at least what the probe or any of the networks finds. Also gives `missing`."""
+    assert answers.named is not None
+    gains = [
+        task.nats_gained(fit.test, answers.named.test)
+        for fit in (answers.ceiling, answers.raw)
+        if isinstance(fit, Predictions)
+    ]
+    missing = np.max(
+        [np.full(len(task.seeds), probed.unique.value), *(gain.mean for gain in gains)], axis=0
+    )
+    # A network that happens to fit worse without "else" would otherwise pass for a finding.
+    sure = max(float(np.min(gain.mean - 3 * gain.error)) for gain in gains) - 0.01
+    value = float(missing.mean())
+    unique = Estimate(value, max(probed.unique.low, sure), max(probed.unique.high, value))
+    chance = min(probed.chance, 0.001) if sure > 0 else probed.chance
+    return probed._replace(unique=unique, share=unique, chance=chance), missing
+
+
+def _pooled(findings: Sequence[Finding]) -> Finding:
+    """The mean over seeds, with intervals that span all of theirs, and the weakest evidence."""
+    if len(findings) == 1:
+        return findings[0]
+    spans = np.array([found[:3] for found in findings]).swapaxes(0, 1)
+    alone, unique, share = (
+        Estimate(float(each[:, 0].mean()), float(each[:, 1].min()), float(each[:, 2].max()))
+        for each in spans
+    )
+    gain = Gain.mean([found.gain for found in findings])
+    spread = float(np.ptp(spans[1, :, 0])) / 2
+    return Finding(
+        alone,
+        unique,
+        share,
+        gain._replace(below=gain.below + spread, above=gain.above + spread),
+        max(found.chance for found in findings),
+        min(found.room for found in findings),
+        min(found.rows for found in findings),
+        findings[0].shared,
+    )
+
+
+def _judged(found: Finding, chance: float, partial: bool) -> Reliance:
+    unique, verdict = found.unique, CANNOT_TELL
+    if chance <= LEVEL:
+        verdict = USED
+    elif found.rows < _NO_ROWS_APART:
+        unique = UNKNOWN
+    elif (
+        found.rows >= FEW_ROWS_APART and unique.low == 0 and unique.high < SMALL_SHARE * found.room
+    ):
+        verdict = UNUSED
+    return Reliance(found.alone, unique, found.share, verdict, chance, found.rows, partial)

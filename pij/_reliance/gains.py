@@ -1,0 +1,134 @@
+"""Differences between losses, which are nats about the target, and their intervals."""
+
+import collections
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pij._base.estimate import Estimate
+from pij._counting.cells import Cells
+from pij._reliance.loss import Loss
+
+Coalition = frozenset[int]
+
+_MOST_EXACT = 5  # Concepts whose every subset is fitted. More are taken in random orders.
+_ORDERED_FITS = 72
+
+
+class Gain(NamedTuple):
+    """Nats, with what is needed to pair them with other nats from the same rows.
+
+    Attributes:
+        influence: What each row adds to `value`, beyond the average row.
+        below, above: As in `Loss`.
+    """
+
+    value: float
+    influence: np.ndarray
+    below: float
+    above: float
+
+    @classmethod
+    def of(cls, terms: Iterable[tuple[float, Loss]]) -> "Gain":
+        """The sum of some losses, each times a weight."""
+        rows, below, above = np.zeros(()), 0.0, 0.0
+        for weight, loss in terms:
+            rows = rows + weight * loss.rows
+            down, up = (loss.below, loss.above) if weight > 0 else (loss.above, loss.below)
+            below, above = below + abs(weight) * down, above + abs(weight) * up
+        return cls(
+            float(rows.mean()), ((rows - rows.mean()) / len(rows)).astype(np.float32), below, above
+        )
+
+    @classmethod
+    def mean(cls, gains: Sequence["Gain"]) -> "Gain":
+        value, influence, below, above = (
+            np.mean(each, axis=0) for each in zip(*gains, strict=True)
+        )
+        return cls(float(value), influence, float(below), float(above))
+
+    def reach(self, groups: Cells | None, tail: float = 0.025) -> tuple[float, float]:
+        """How far the interval goes down and up."""
+        units = self.influence if groups is None else groups.sums(self.influence[None])[0]
+        count = len(units)
+        if count < 2:
+            return math.inf, math.inf
+        variance = float(np.sum(units.astype(np.float64) ** 2)) * count / (count - 1)
+        t = -special.stdtrit(count - 1, tail)
+        # What so few rows show that none was drawn, and the greater variance of a greater effect.
+        effect = max(variance / max(float(np.sum(self.influence**2)), 1e-30), 1.0)
+        unseen = (
+            t**2
+            * (len(self.influence) / count if variance < 1e-20 else effect)
+            / len(self.influence)
+        )
+        down, up = (math.sqrt(t**2 * variance + side**2) for side in (self.below, self.above))
+        return down + unseen / 2, up + unseen
+
+    def estimate(self, groups: Cells | None, most: float) -> Estimate:
+        """For nats that lie between 0 and `most`."""
+        down, up = self.reach(groups)
+        value = max(self.value, 0.0)
+        low, high = np.clip([self.value - down, value + up], 0.0, most).tolist()
+        return Estimate(min(value, high), low, high)
+
+    def chance(self, groups: Cells | None) -> float:
+        """Roughly, that of so large a gain if there is none."""
+        tails = (1e-9, 1e-6, 1e-4, 1e-3, 1e-2)
+        return next(
+            (
+                t
+                for t in tails
+                if self.value - self.below > self._replace(below=0).reach(groups, t)[0]
+            ),
+            1.0,
+        )
+
+
+def shapley(loss: Callable[[Coalition], Loss], players: Sequence[int]) -> dict[int, Gain]:
+    """What each player gains on joining, averaged over the orders in which they could join."""
+    count = len(players)
+    if count <= _MOST_EXACT:
+        return {p: _sum(loss, _exact(p, players)) for p in players}
+    rng = np.random.RandomState(0)
+    drawn = [rng.permutation(players).tolist() for _ in range(max(_ORDERED_FITS // count // 2, 2))]
+    steps: dict[int, list[Gain]] = collections.defaultdict(list)
+    for order in (way for one in drawn for way in (one, one[::-1])):
+        for place, player in enumerate(order):
+            steps[player].append(_step(loss, frozenset(order[:place]), player))
+    gains = {}
+    for player, each in steps.items():
+        mean = Gain.mean(each)
+        pairs = np.reshape([gain.value for gain in each], (-1, 2)).mean(axis=1)
+        # Joining first and last are known. They show a spread that a few orders may all miss.
+        ends = [
+            _step(loss, before, player).value
+            for before in (frozenset(), frozenset(players) - {player})
+        ]
+        spread = max(np.std(pairs, ddof=1), np.ptp([*ends, *pairs]) / 4)
+        doubt = -special.stdtrit(len(pairs), 0.025) * spread / np.sqrt(len(pairs))
+        gains[player] = mean._replace(
+            below=np.hypot(mean.below, doubt), above=np.hypot(mean.above, doubt)
+        )
+    return gains
+
+
+def _step(loss: Callable[[Coalition], Loss], before: Coalition, player: int) -> Gain:
+    return _sum(loss, {before: 1.0, before | {player}: -1.0})
+
+
+def _sum(loss: Callable[[Coalition], Loss], weights: Mapping[Coalition, float]) -> Gain:
+    return Gain.of((weight, loss(coalition)) for coalition, weight in weights.items())
+
+
+def _exact(player: int, players: Sequence[int]) -> dict[Coalition, float]:
+    others, weights = [p for p in players if p != player], {}
+    for size in range(len(players)):
+        for before in map(frozenset, itertools.combinations(others, size)):
+            weight = 1 / (len(players) * math.comb(len(others), size))
+            weights |= {before: weight, before | {player}: -weight}
+    return weights

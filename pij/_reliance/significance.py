@@ -1,0 +1,186 @@
+"""Tests of whether a concept tells anything about the target that other concepts do not."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pij._counting import regression
+from pij._counting.cells import Cells
+from pij._counting.outcome import Outcome
+from pij._counting.terms import Pool
+
+_MOST_SCORES = 400
+_MOST_WORK = 200_000_000
+
+
+class Test(NamedTuple):
+    """A statistic that is χ² with `df` degrees of freedom if the concept adds nothing.
+
+    Attributes:
+        rows: How many independent rows it rests on. It grows by twice that for each nat added.
+    """
+
+    statistic: float
+    df: float
+    rows: float
+
+    @property
+    def chance(self) -> float:
+        if self.df <= 0:
+            return 1.0
+        # A design effect from few groups is itself uncertain, which an F test allows for.
+        return float(
+            special.fdtrc(self.df, max(self.rows * self.df**0.5, 1), self.statistic / self.df)
+        )
+
+    def nats(self, tail: float) -> float:
+        """The effect that would give a larger statistic with the chance `tail`."""
+        if self.df <= 0 or special.chdtrc(self.df, self.statistic) >= tail:
+            return 0.0
+        if self.statistic > 1e5:
+            return (self.statistic - self.df) / 2 / self.rows
+        return float(special.chndtrinc(self.statistic, self.df, 1 - tail)) / 2 / self.rows
+
+
+def in_each_stratum(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
+    """For any link between levels and classes, which may differ from stratum to stratum.
+
+    Pearson's χ² has an exact mean and variance in tables of any sparseness (Haldane; Dawson), but a
+    long tail where a rare level meets a rare class. The likelihood ratio has the opposite faults.
+    This is the more cautious of the two.
+    """
+    labels = Cells(outcome.values.astype(np.intp, copy=False), outcome.classes)
+    by_level, by_class = strata.cross(levels), strata.cross(labels)
+    entries = by_level.cross(labels)
+    n, a, b, seen = (
+        cells.counts().astype(float) for cells in (strata, by_level, by_class, entries)
+    )
+    homes = [cells.within(strata) for cells in (by_level, by_class)]
+    (r, of_r), (c, of_c) = (
+        home.sums(np.stack([counts > 0, (counts > 0) / np.maximum(counts, 1)]))
+        for home, counts in zip(homes, (a, b), strict=True)
+    )
+    live = (r > 1) & (c > 1)
+    if not live.any():
+        return Test(0.0, 0.0, outcome.rows)
+    row, column = (entries.within(cells).of_row[seen > 0] for cells in (by_level, by_class))
+    seen, home = seen[seen > 0], homes[0].of_row[row]
+    ratios = seen * n[home] / (a[row] * b[column])
+    pearson, likelihood = seen @ (ratios - 1), 2 * seen @ np.log(ratios)
+    n, r, of_r, c, of_c = (each[live] for each in (n, r, of_r, c, of_c))
+    df, mean = np.sum((r - 1) * (c - 1)), np.sum((r - 1) * (c - 1) * n / (n - 1))
+    (nu, sigma), (mu, tau) = (
+        ((k - 1) * (n - k) / (n - 1), (n * inverses - k**2) / np.maximum(n - 2, 1))
+        for k, inverses in ((r, of_r), (c, of_c))
+    )
+    variance = (
+        2 * n / np.maximum(n - 3, 1) * (nu - sigma) * (mu - tau) + n**2 / (n - 1) * sigma * tau
+    )
+    scale = max(variance.sum(), 1e-9) / 2 / mean
+    effect = _design_effect(levels, outcome, strata)
+    rows = outcome.rows / effect
+    tests = Test(pearson / scale / effect, mean / scale, rows), Test(likelihood / effect, df, rows)
+    cautious = max(tests, key=lambda test: test.chance)
+    if cautious is tests[1]:
+        return cautious
+    # On the likelihood ratio's scale, where a statistic can be read as nats.
+    return Test(min(special.chdtri(df, cautious.chance), likelihood / effect), df, rows)
+
+
+def across_strata(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
+    """For a link that is the same in every stratum (Cochran, Mantel and Haenszel)."""
+    scores = levels.size * outcome.classes
+    if scores > _MOST_SCORES or strata.size * scores**2 > _MOST_WORK * 10:
+        return Test(0.0, 0.0, outcome.rows)
+    of_level = Outcome(levels.of_row, levels.size)
+    a, b = of_level.table(strata), outcome.table(strata)
+    live = (np.count_nonzero(a, axis=1) > 1) & (np.count_nonzero(b, axis=1) > 1)
+    n = np.maximum(strata.counts(), 1.0)[:, None]
+    excess = outcome.table(levels) - (a / n).T @ b
+
+    def spread(counts: np.ndarray) -> np.ndarray:
+        each = counts[:, :, None] * (np.eye(counts.shape[1]) - (counts / n[live])[:, None])
+        return each.reshape(len(counts), counts.shape[1] ** 2)
+
+    covariance = (spread(a[live]) / (n[live] - 1)).T @ spread(b[live])
+    covariance = covariance.reshape(levels.size, levels.size, outcome.classes, -1).swapaxes(1, 2)
+    variances, directions = np.linalg.eigh(covariance.reshape(scores, scores))
+    firm = variances > 1  # A count that is expected less than once is nothing like a Gaussian.
+    statistic = np.sum((excess.ravel() @ directions[:, firm]) ** 2 / variances[firm])
+    effect = _design_effect(levels, outcome, strata)
+    return Test(statistic / effect, firm.sum(), outcome.rows / effect)
+
+
+def _design_effect(levels: Cells, outcome: Outcome, strata: Cells) -> float:
+    """By how much the groups inflate a χ² (Rao and Scott)."""
+    if outcome.groups is None:
+        return 1.0
+    own = strata.centred(Outcome(levels.of_row, levels.size).vectors)[:4]
+    products = (own[:, None] * strata.centred(outcome.vectors)[:4]).reshape(-1, outcome.rows)
+    # Centring hides a group's part in its own stratum, the more so the more of it the group is.
+    parts = strata.cross(outcome.groups)
+    others = 1 - (parts.counts()[parts.of_row] - 1) / strata.counts()[strata.of_row]
+    apart = np.sum(parts.sums(products / np.sqrt(others)) ** 2) / max(np.sum(products**2), 1e-300)
+    return max(outcome.clustering(products), float(apart))
+
+
+def by_scores(pool: Pool, places: Sequence[int], others: Collection[int]) -> list[Test]:
+    """Whether the residuals of a regression on the others go with these columns' lines or curves.
+
+    The columns' features are first rid of what the others predict of them. The test then holds if
+    either that prediction or the regression is about right (Shah and Peters).
+    """
+    outcome, without = pool.outcome, pool.choose(others)
+    singles = [t for t, term in enumerate(pool.terms) if len(term.places) == 1]
+    held = pool.columns_of([t for t in singles if pool.terms[t].places[0] in others])
+    if len(held) > outcome.rows / 5:
+        held = pool.columns_of(sorted(others) if len(others) < outcome.rows / 20 else [])
+    held = np.union1d(held, pool.columns_of(without.terms))
+    to_white = regression.whitening(pool.gram[np.ix_(held, held)])
+    curves = [
+        [t for t in singles if pool.terms[t].places == (i,)][:3] for i in places if pool.curved[i]
+    ]
+    tests = []
+    for terms in [
+        list(places),
+        *([[*places, *(t for each in curves for t in each[1:])]] * bool(curves)),
+    ]:
+        own = pool.columns_of(terms)[1:]
+        if not 0 < len(own) * len(without.residuals) <= min(_MOST_SCORES, outcome.rows / 2):
+            continue
+        weights = np.zeros((len(pool.gram), len(own)))
+        weights[held] = -to_white @ (to_white.T @ pool.gram[np.ix_(held, own)])
+        weights[own, np.arange(len(own))] += 1
+        variances, directions = np.linalg.eigh(weights.T @ pool.gram @ weights)
+        real = variances > 1e-5 * pool.gram[own, own].max() + 1e-9
+        weights = weights @ directions[:, real] / np.sqrt(variances[real])
+        apart = (pool.features @ weights.astype(np.float32)).T
+        products = (apart[:, None] * without.residuals).reshape(-1, outcome.rows)
+        units = (
+            products if outcome.groups is None or not real.any() else outcome.groups.sums(products)
+        )
+        tests.append(
+            _self_normalised(
+                units, outcome.rows / outcome.clustering(products) if real.any() else 1, len(held)
+            )
+        )
+    return tests
+
+
+def _self_normalised(units: np.ndarray, rows: float, spent: int) -> Test:
+    """For sums of independent vectors [scores, units], with `spent` weights fitted to the rows."""
+    if not len(units):
+        return Test(0.0, 0.0, rows)
+    to_white = regression.whitening(units @ units.T)
+    statistic = np.sum((units.sum(axis=1) @ to_white) ** 2) * max(1 - spent / rows, 0.5)
+    return Test(float(statistic), to_white.shape[1], rows)
+
+
+def holm(chances: np.ndarray) -> np.ndarray:
+    """Corrects for many tests: the chance that any true null gets a figure as low as this."""
+    order = np.argsort(chances)
+    corrected = np.empty(len(chances))
+    corrected[order] = np.maximum.accumulate(chances[order] * np.arange(len(chances), 0, -1))
+    return np.minimum(corrected, 1.0)

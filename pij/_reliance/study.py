@@ -1,0 +1,158 @@
+"""What is left to know about the target, given any set of the columns."""
+
+import functools
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pij._counting.cells import Cells, crossed
+from pij._counting.grid import Codes, Grid
+from pij._counting.recode import price
+from pij._counting.terms import Chosen, Pool
+from pij._reliance import loss as losses
+from pij._reliance.loss import Loss
+
+# Up to so many columns, the intervals allow for every way in which they could interact. With more,
+# hardly two rows are alike in all, and no data could rule out everything.
+FEW_COLUMNS = 6
+_MISFIT = 3.0  # Standard errors, beyond which a subset's codes are searched for again.
+
+
+def only_counts(grid: Grid) -> bool:
+    """Whether tables suffice, with no regression."""
+    categories = all(column.ruler is None for column in grid.columns)
+    return categories and bool(grid.outcome.classes) and len(grid.columns) <= FEW_COLUMNS
+
+
+def regressed_rows(grid: Grid) -> int:
+    """How many rows a regression takes, which bounds its time and memory."""
+    return int(
+        np.clip(12_000_000 / (grid.outcome.width * 10 + 6 * len(grid.columns)), 5000, 200_000)
+    )
+
+
+class Fitted(NamedTuple):
+    """A loss, and the residuals [dims, n] of the fit behind it.
+
+    Attributes:
+        base: The cells of that fit, if it is a table.
+    """
+
+    loss: Loss
+    residuals: np.ndarray
+    base: Cells | None
+
+
+class Study:
+    """The fits for the subsets of a grid's columns, given the codes that were found for all."""
+
+    def __init__(self, grid: Grid, codes: Codes, pool: Pool | None = None) -> None:
+        self.grid, self.outcome, self.codes = grid, grid.outcome, codes
+        self.pool = pool or (None if only_counts(grid) else Pool(grid, codes))
+        self.loss = functools.lru_cache(max(20_000_000 // grid.outcome.rows, 8))(self._loss)
+
+    @functools.cached_property
+    def binned(self) -> list[Cells]:
+        return [column.binned() for column in self.grid.columns]
+
+    def _loss(self, places: frozenset[int]) -> Loss:
+        grid, outcome = self.grid, self.outcome
+        finest = self._finest(places)
+        counted = None
+        if (
+            outcome.classes
+            and self._are_few(places)
+            and not any(grid.columns[i].ruler for i in places)
+        ):
+            counted = losses.of_table(finest, outcome)
+            doubt = (
+                counted.below
+                + counted.above
+                + 2 * np.sqrt(finest.size * outcome.classes) / outcome.rows
+            )
+            if counted.below + counted.above < 0.002 and (self.pool is None or len(places) < 2):
+                return counted
+        codes = {i: code for i, code in self.codes.items() if i in places}
+        fitted = self.fit(places, codes)
+        found, misfit = self._checked(fitted, finest)
+        if misfit > _MISFIT and len(places) < len(grid.columns):
+            fitted = self.fit(places, grid.search(sorted(places), codes))
+            found, _ = self._checked(fitted, finest)
+        return counted if counted and doubt < found.below + found.above else found
+
+    def _checked(self, fitted: Fitted, finest: Cells) -> tuple[Loss, float]:
+        cells = finest if fitted.base is None else fitted.base.cross(finest)
+        return losses.checked(fitted.loss, cells, fitted.residuals, fitted.base, self.outcome)
+
+    def _are_few(self, places: Collection[int]) -> bool:
+        sizes = (self.binned[i].size for i in places)
+        return len(self.grid.columns) <= FEW_COLUMNS or math.prod(sizes) <= self.outcome.rows / 2
+
+    def _finest(self, places: Collection[int]) -> Cells:
+        """The cells in which a fit is checked: every category, and numbers as finely as rows allow."""
+        columns, rows = self.grid.columns, self.outcome.rows
+        kept: list[int] = []
+        size = 1
+        for i in sorted(places, key=lambda i: (i not in self.codes, i)):
+            more = 2 if columns[i].ruler else columns[i].size
+            if len(columns) <= FEW_COLUMNS or not kept or size * more <= rows / 2:
+                kept, size = [*kept, i], size * more
+        numbers = [i for i in kept if columns[i].ruler]
+        cells = crossed([self.binned[i] for i in kept if i not in numbers], rows)
+        bins = int(np.clip((rows / 8 / cells.size) ** (1 / max(len(numbers), 1)), 2, 24))
+        return crossed([cells, *(columns[i].binned(bins) for i in numbers)], rows)
+
+    def fit(self, places: Collection[int], codes: Codes | None = None) -> Fitted:
+        """The better of the table of these columns' codes and a regression on them."""
+        codes = {i: c for i, c in self.codes.items() if i in places} if codes is None else codes
+        outcome, cells = self.outcome, self.grid.cells(codes)
+        luck = sum(price(self.grid.columns[i], code) for i, code in codes.items())
+        chosen = self.pool.choose(places) if self.pool and places else None
+        if outcome.classes:
+            table = losses.of_table(cells, outcome)
+            table = table.shifted(0, 0, min(luck / outcome.rows / 2, table.value))
+            if chosen is not None:
+                regressed = self._regressed(chosen)
+                if _worst(regressed, chosen.fit.rank, outcome) < _worst(table, cells.size, outcome):
+                    return Fitted(regressed, chosen.residuals, None)
+            return Fitted(table, cells.centred(outcome.vectors), cells)
+        residuals, base = cells.centred(outcome.vectors), cells
+        rank, expected = np.count_nonzero(cells.counts()), outcome.vectors - residuals
+        if chosen is not None:
+            rival = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2
+            spent = (chosen.fit.rank - rank) * len(residuals) + chosen.price - luck
+            if chosen.loss + spent / outcome.rows < rival or rank > outcome.rows / 4:
+                residuals, rank, luck = chosen.residuals, chosen.fit.rank, chosen.price
+                base, expected = None, outcome.vectors - residuals
+        parts = [self.binned[i] for i in places if i in codes or len(places) <= FEW_COLUMNS]
+        parts += [losses.levels_of(expected[0], 12)] * bool(places)
+        loss = losses.of_residuals(residuals, parts, outcome)
+        return Fitted(
+            self._unflattered(loss, rank * len(residuals), luck, residuals), residuals, base
+        )
+
+    def _regressed(self, chosen: Chosen) -> Loss:
+        outcome, fit = self.outcome, chosen.fit
+        # A class has no more weights to be flattered by than it has rows.
+        weights = np.minimum(np.bincount(outcome.values), fit.rank).sum() - fit.rank + 1
+        loss = losses.of_probabilities(fit.predictions, outcome).shifted(0, 1.5 * fit.held_back)
+        return self._unflattered(loss, max(weights, 1), chosen.price, chosen.residuals)
+
+    def _unflattered(self, loss: Loss, weights: int, luck: float, residuals: np.ndarray) -> Loss:
+        """Each weight lowers the loss on the fitted rows by half a nat, and more if they cluster."""
+        least = weights / self.outcome.rows / 2
+        most = least * self.outcome.clustering(residuals)
+        doubt = (most - least) / 2 + least / 2
+        return loss.shifted((least + most) / 2, doubt, doubt + luck / self.outcome.rows / 2)
+
+
+def _worst(loss: Loss, weights: int, outcome: "losses.Outcome") -> float:
+    """About what a fit would lose on new rows."""
+    return loss.value + loss.above + weights / outcome.rows / 2
+
+
+def members(concepts: Sequence[Sequence[int]], chosen: Collection[int]) -> frozenset[int]:
+    """The columns of some concepts."""
+    return frozenset(i for concept in chosen for i in concepts[concept])

@@ -1,0 +1,1 @@
+"""The solver for given categories and single numbers. It trains no network and compiles nothing."""

@@ -1,0 +1,33 @@
+"""Codes for columns whose effects add up, of which a table has room for only a few."""
+
+import numpy as np
+
+from pij._counting import recode
+from pij._counting.cells import Cells
+from pij._counting.grid import Grid
+from pij._counting.outcome import Outcome
+from pij._counting.regression import Regression
+
+
+def refined(grid: Grid, codes: list[np.ndarray], regression: Regression) -> list[np.ndarray]:
+    """The table's codes, with the distinctions that each column's own terms bear out."""
+    outcome, levels = grid.outcome, [column.levels for column in grid.columns]
+    outputs, codes = regression.outputs(levels), list(codes)
+    for place, column in enumerate(grid.columns):
+        own = regression.outputs(levels, only=place)
+        if not own.any():
+            continue
+        left = (
+            outcome.vectors
+            - outcome.embedding @ regression.link(outputs - own + own.mean(axis=0)).T
+        )
+        left -= left.mean(axis=1, keepdims=True)
+        partial = Outcome(left.T / (left.std() or 1.0), 0, outcome.groups)
+        whole = Cells.one(outcome.rows)
+        code = recode.recode(column, 0 * codes[place], whole, partial, grid.dilutions[place]).code
+        if column.ruler is None:
+            pairs = Cells.of(codes[place]).cross(Cells.of(code)).compact()
+            codes[place] = recode.completed(pairs.of_row[column.counts > 0], column.counts)
+        elif code.max() > codes[place].max():
+            codes[place] = code
+    return codes

@@ -1,0 +1,86 @@
+"""Comparing two readings of the same rows."""
+
+import math
+
+import numpy as np
+
+from pij._base import formatting
+from pij._base.doubt import Doubt
+from pij._base.estimate import UNKNOWN, Estimate
+from pij._base.types import ELSE
+from pij._counting.cells import Cells
+from pij._readings.reading import Reading
+from pij._readings.reliance import Contrast, Pairing
+from pij._reliance.gains import Gain
+
+
+def contrast(reading: Reading, other: Reading) -> Contrast:
+    """How much more one target relies on each concept than another does, on the same rows.
+
+    It is `unique` in `reading` less `unique` in `other`. The rows are paired, so the luck of the
+    sample that both share cancels. The intervals are not corrected for the number of concepts.
+
+    Args:
+        reading, other: Of the same concepts and rows, in the same order. Their targets might be two
+            models' decisions, or a model's decisions and the true labels.
+
+    Returns:
+        A `Contrast`, which maps each concept to an `Estimate` in nats.
+
+    Example:
+        >>> concepts = {"shape": shape, "bright": bright}
+        >>> both = pij.measure(concepts, (shape % 2) ^ bright)
+        >>> fair = pij.measure(concepts, shape % 2)
+        >>> round(pij.contrast(both, fair)["bright"].value, 2)
+        0.69
+    """
+    first, second = _pairing(reading), _pairing(other)
+    names, others = ({*each.reliance} - {ELSE} for each in (reading, other))
+    if names != others:
+        raise ValueError(
+            f"Only one of the readings has {formatting.either([*map(repr, sorted(names ^ others))])}. "
+            "`unique` depends on the other concepts, so measure both with the same ones."
+        )
+    if reading.rows != other.rows:
+        raise ValueError(
+            f"The readings have {reading.rows:,} and {other.rows:,} rows. Give both the same rows."
+        )
+    for name, digest in first.digests.items():
+        if second.digests.get(name, digest) != digest:
+            raise ValueError(
+                f"'{name}' differs between the readings. Give both the same rows, in the same order."
+            )
+    if not np.array_equal(np.asarray(first.groups), np.asarray(second.groups)):
+        raise ValueError("The readings have different groups. Give both the same groups=.")
+
+    rows = np.union1d(first.rows, second.rows)
+    groups = None if first.groups is None else Cells.of(first.groups[rows])
+    differences = {}
+    for name in filter(other.reliance.__contains__, reading.reliance):
+        a, b = first.gains[name], second.gains[name]
+        influence = np.zeros(len(rows))
+        influence[np.searchsorted(rows, first.rows)] += a.influence
+        influence[np.searchsorted(rows, second.rows)] -= b.influence
+        one, two = reading.reliance[name].unique, other.reliance[name].unique
+        value = one.value - two.value
+        gain = Gain(value, influence, math.hypot(a.below, b.above), math.hypot(a.above, b.below))
+        down, up = gain.reach(groups)
+        low, high = max(value - down, one.low - two.high), min(value + up, one.high - two.low)
+        differences[name] = UNKNOWN if math.isnan(value) else Estimate(value, low, high)
+    warnings = [
+        Doubt(doubt.code, f"In the {which} reading: {doubt.message}")
+        for which, each in (("first", reading), ("second", other))
+        for doubt in each.warnings
+        if doubt.code in ("cannot_tell", "many_concepts", "repeated_rows", "doubtful_kind")
+    ]
+    return Contrast(differences, warnings)
+
+
+def _pairing(reading: Reading) -> Pairing:
+    if not isinstance(reading, Reading):
+        raise ValueError(f"pij.contrast takes two Readings, not {type(reading).__name__}.")
+    if reading._pairing is None:
+        raise ValueError(
+            "pij.contrast needs `reliance`, which a reading of sets or of multiple choice lacks."
+        )
+    return reading._pairing
