@@ -21,7 +21,14 @@ from benchmarks.reliance import families, likelihood
 KINDS = ("alone", "unique", "share", "nats")
 TOLERANCE = 0.03
 FOUND = 1e-4
-_ABOUT_NATS = {"lost_distinction", "below_ceiling", "unpredictable", "overlap", "at_chance", "few_rows"}
+_ABOUT_NATS = {
+    "lost_distinction",
+    "below_ceiling",
+    "unpredictable",
+    "overlap",
+    "at_chance",
+    "few_rows",
+}
 
 
 def score(family: str, seed: int) -> list[dict[str, Any]]:
@@ -37,15 +44,28 @@ def score(family: str, seed: int) -> list[dict[str, Any]]:
     records = []
     for name, truth in problem.truth.items():
         one = reading.reliance[name]
-        record = {"family": family, "seed": seed, "rows": len(problem.y), "concept": name, "seconds": seconds}
-        record |= {"verdict": one.verdict, "idle": not truth["unique"], "lower_bound": one.lower_bound}
+        record = {
+            "family": family,
+            "seed": seed,
+            "rows": len(problem.y),
+            "concept": name,
+            "seconds": seconds,
+        }
+        record |= {
+            "verdict": one.verdict,
+            "idle": not truth["unique"],
+            "lower_bound": one.lower_bound,
+        }
         record |= {"found": bool(chances.get(name, 1) < FOUND), "warned": bool(codes & _ABOUT_NATS)}
         estimates = {kind: getattr(one, kind) for kind in KINDS[:3]}
         if "nats" in truth and not brief:
             estimates["nats"] = reading.nats[name][0], *reading.nats_interval[name][0]
         for kind, (value, low, high) in estimates.items():
             record |= {f"{kind} truth": truth[kind], f"{kind} error": value - truth[kind]}
-            record |= {f"{kind} covers": float(low - 1e-9 <= truth[kind] <= high + 1e-9), f"{kind} width": high - low}
+            record |= {
+                f"{kind} covers": float(low - 1e-9 <= truth[kind] <= high + 1e-9),
+                f"{kind} width": high - low,
+            }
         records.append(record)
     return records
 
@@ -56,7 +76,9 @@ def summarise(records: pd.DataFrame) -> dict[str, Any]:
     for kind in KINDS:
         if f"{kind} covers" in records and records[f"{kind} covers"].notna().any():
             widths = records[f"{kind} width"]
-            line[kind] = f"{records[f'{kind} covers'].mean():.1%} ({widths.median():.3f}, {widths.quantile(0.9):.3f})"
+            line[kind] = (
+                f"{records[f'{kind} covers'].mean():.1%} ({widths.median():.3f}, {widths.quantile(0.9):.3f})"
+            )
     for name, some, verdict in [
         ("idle, called used", records["idle"], "used"),
         ("idle, called unused", records["idle"], "unused"),
@@ -79,7 +101,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True, help="folder for the results")
     parser.add_argument("--problems", type=int, default=100, help="of each family")
     parser.add_argument("--first", type=int, default=50_000, help="seed of the first of them")
-    parser.add_argument("--families", nargs="+", choices=families.FAMILIES, default=families.FAMILIES)
+    parser.add_argument(
+        "--families", nargs="+", choices=families.FAMILIES, default=families.FAMILIES
+    )
     options = parser.parse_args(arguments)
     seeds = range(options.first, options.first + options.problems)
     jobs = [(family, seed) for family in options.families for seed in seeds]

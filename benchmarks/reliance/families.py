@@ -25,7 +25,9 @@ def _weights(rng: Random, sizes: Sequence[int], correlation: float) -> np.ndarra
     own = [rng.dirichlet(np.full(size, 3.0 if uneven else 1e9)) for size in sizes]
 
     def given(cause: int) -> np.ndarray:
-        each = [correlation * (np.arange(len(p)) == cause % len(p)) + (1 - correlation) * p for p in own]
+        each = [
+            correlation * (np.arange(len(p)) == cause % len(p)) + (1 - correlation) * p for p in own
+        ]
         return functools.reduce(np.multiply.outer, each)
 
     return np.mean([given(cause) for cause in range(causes)], axis=0)
@@ -74,7 +76,9 @@ def _problem(
     classes = odds.shape[-1] != len(_OUTCOMES)
     for axis, (name, column) in enumerate(zip("abcdef", values, strict=False)):
         number = weights.shape[axis] == _STEPS
-        concepts[name] = ((column + rng.random(len(y))) * 2 / _STEPS - 1) * _SPAN if number else column
+        concepts[name] = (
+            ((column + rng.random(len(y))) * 2 / _STEPS - 1) * _SPAN if number else column
+        )
         nats, groups = truth.needed(weights, odds, axis)
         if classes and (not number or groups <= 4):
             found[axis]["nats"] = nats
@@ -89,7 +93,11 @@ def _sizes(rng: Random, most: int = 10) -> list[int]:
 
 def _table(rng: Random, sizes: Sequence[int]) -> np.ndarray:
     (counts, spread), classes = _coarse(rng, sizes), rng.choice([2, 2, 3, 5, 10])
-    labels = np.indices(counts).sum(0) % classes if rng.random() < 0.25 else rng.integers(classes, size=counts)
+    labels = (
+        np.indices(counts).sum(0) % classes
+        if rng.random() < 0.25
+        else rng.integers(classes, size=counts)
+    )
     return _noisy(labels[spread], classes, rng.choice([0, 0, 0.1, 0.3, 0.6]))
 
 
@@ -102,7 +110,9 @@ def tables(rng: Random, rows: int) -> Problem:
 def correlated(rng: Random, rows: int) -> Problem:
     """The same, where each follows a common cause 50 to 95% of the time."""
     sizes = _sizes(rng)
-    return _sampled(rng, rows, _weights(rng, sizes, rng.choice([0.5, 0.8, 0.9, 0.95])), _table(rng, sizes))
+    return _sampled(
+        rng, rows, _weights(rng, sizes, rng.choice([0.5, 0.8, 0.9, 0.95])), _table(rng, sizes)
+    )
 
 
 def weak(rng: Random, rows: int) -> Problem:
@@ -159,7 +169,9 @@ def linear(rng: Random, rows: int) -> Problem:
     x, noise = rng.multivariate_normal(np.zeros(count), covariance, rows), rng.choice([0.1, 1, 4])
     found = truth.gaussian(covariance, slopes, noise)
     y = x @ slopes + rng.normal(size=rows) * np.sqrt(noise)
-    return Problem(dict(zip("abcdef", x.T, strict=False)), y, dict(zip("abcdef", found, strict=False)))
+    return Problem(
+        dict(zip("abcdef", x.T, strict=False)), y, dict(zip("abcdef", found, strict=False))
+    )
 
 
 def mixtures(rng: Random, rows: int) -> Problem:
@@ -179,11 +191,16 @@ def groups(rng: Random, rows: int) -> Problem:
     shared, own = _weights(rng, sizes[:2], _correlation(rng)), _weights(rng, sizes[2:], 0.0)
     logits, luck = _additive(rng, sizes, [0.3, 1.0]), np.array([-1, 1]) * rng.choice([0.5, 2])
     member = np.arange(rows) // size
-    drawn = rng.choice(shared.size, rows, p=shared.ravel())[member], rng.choice(own.size, rows, p=own.ravel())
+    drawn = (
+        rng.choice(shared.size, rows, p=shared.ravel())[member],
+        rng.choice(own.size, rows, p=own.ravel()),
+    )
     values = (*np.unravel_index(drawn[0], shared.shape), *np.unravel_index(drawn[1], own.shape))
     y = _draw(rng, _binary(logits[values] + rng.choice(luck, rows)[member]))
     odds = _binary(logits[..., None] + luck).mean(axis=-2)
-    return dataclasses.replace(_problem(rng, values, y, np.multiply.outer(shared, own), odds), groups=member)
+    return dataclasses.replace(
+        _problem(rng, values, y, np.multiply.outer(shared, own), odds), groups=member
+    )
 
 
 def many(rng: Random, rows: int) -> Problem:
@@ -213,7 +230,19 @@ def vectors(rng: Random, rows: int) -> Problem:
 
 FAMILIES: dict[str, Callable[[Random, int], Problem]] = {
     family.__name__: family
-    for family in (tables, correlated, weak, rare, shortcuts, numbers, linear, mixtures, groups, many, vectors)
+    for family in (
+        tables,
+        correlated,
+        weak,
+        rare,
+        shortcuts,
+        numbers,
+        linear,
+        mixtures,
+        groups,
+        many,
+        vectors,
+    )
 }
 
 

@@ -16,7 +16,9 @@ def chances(problem: Problem) -> dict[str, float]:
 
     With groups they take one row of each, since they assume independent rows.
     """
-    rows = slice(None) if problem.groups is None else np.unique(problem.groups, return_index=True)[1]
+    rows = (
+        slice(None) if problem.groups is None else np.unique(problem.groups, return_index=True)[1]
+    )
     concepts, y = {name: x[rows] for name, x in problem.concepts.items()}, problem.y[rows]
     if not np.ptp(y):
         return dict.fromkeys(concepts, 1.0)
@@ -27,7 +29,9 @@ def chances(problem: Problem) -> dict[str, float]:
     for name in matter:
         without, smaller = _regressed([b for n, b in blocks.items() if n != name], y)
         main = stats.chi2.sf(2 * (whole - without), max(size - smaller, 1))
-        found[name] = min(main if size * _ROWS_A_CELL <= len(y) else 1.0, _tabled(concepts, name, y))
+        found[name] = min(
+            main if size * _ROWS_A_CELL <= len(y) else 1.0, _tabled(concepts, name, y)
+        )
     return found
 
 
@@ -53,7 +57,9 @@ def _tabled(concepts: dict[str, np.ndarray], name: str, y: np.ndarray) -> float:
     sizes = [int(x.max()) + 1 for x in columns]
     if np.prod(sizes, dtype=float) * _ROWS_A_CELL > len(y):
         return 1.0
-    seen = np.bincount(np.ravel_multi_index(columns, sizes), minlength=np.prod(sizes)).reshape(-1, *sizes[-2:])
+    seen = np.bincount(np.ravel_multi_index(columns, sizes), minlength=np.prod(sizes)).reshape(
+        -1, *sizes[-2:]
+    )
     a, b = seen.sum(axis=2, keepdims=True), seen.sum(axis=1, keepdims=True)
     expected = a * b / np.maximum(a.sum(axis=1, keepdims=True), 1)
     df = np.sum(np.maximum((a > 0).sum(axis=1) - 1, 0) * np.maximum((b > 0).sum(axis=2) - 1, 0))

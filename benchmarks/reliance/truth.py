@@ -27,14 +27,21 @@ def figures(value: Value, count: int) -> list[dict[str, float]]:
     value, every = functools.cache(value), frozenset(range(count))
 
     def share(i: int) -> float:
-        return sum(
-            (value(frozenset(some) | {i}) - value(frozenset(some))) / math.comb(count - 1, size)
-            for size in range(count)
-            for some in itertools.combinations(every - {i}, size)
-        ) / count
+        return (
+            sum(
+                (value(frozenset(some) | {i}) - value(frozenset(some))) / math.comb(count - 1, size)
+                for size in range(count)
+                for some in itertools.combinations(every - {i}, size)
+            )
+            / count
+        )
 
     found = [
-        {"alone": value(frozenset({i})), "unique": value(every) - value(every - {i}), "share": share(i)}
+        {
+            "alone": value(frozenset({i})),
+            "unique": value(every) - value(every - {i}),
+            "share": share(i),
+        }
         for i in range(count)
     ]
     return [{kind: nats * (nats > 1e-11) for kind, nats in one.items()} for one in found]

@@ -1,5 +1,7 @@
 """Choices of rows that are the same in every call."""
 
+import functools
+
 import numpy as np
 
 
@@ -12,4 +14,9 @@ def spread_over(rows: np.ndarray, most: int) -> np.ndarray:
     """At most `most` of the rows, the same ones every time, from all over the data."""
     if len(rows) <= most:
         return rows
-    return rows[np.sort(np.random.RandomState(1).permutation(len(rows))[:most])]
+    return rows[_places(len(rows), most)]
+
+
+@functools.lru_cache(16)
+def _places(count: int, most: int) -> np.ndarray:
+    return np.sort(np.random.RandomState(1).permutation(count)[:most])

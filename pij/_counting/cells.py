@@ -36,7 +36,7 @@ class Cells(NamedTuple):
         places = np.flatnonzero(present)
         numbers = np.empty(self.size, np.intp)
         numbers[places] = np.arange(len(places))
-        return Cells(numbers[self.of_row], len(places))
+        return Cells(numbers.take(self.of_row), len(places))
 
     def cross(self, other: "Cells") -> "Cells":
         """A cell for each pair of cells."""
@@ -59,6 +59,10 @@ class Cells(NamedTuple):
         """[dims, n], less the mean of each row's cell."""
         means = self.sums(vectors) / np.maximum(self.counts(), 1)
         return vectors - means.take(self.of_row, axis=1)
+
+    def members(self) -> np.ndarray:
+        """One row of each cell."""
+        return self.within(Cells(np.arange(len(self.of_row)), len(self.of_row))).of_row
 
     def within(self, coarser: "Cells") -> "Cells":
         """The coarser cell that each of these lies in."""

@@ -19,9 +19,10 @@ Codes = dict[int, np.ndarray]  # For each column that is drawn on, the symbol of
 
 _SEARCHED_ROWS = 50_000  # Further rows then refine what was found, and add single columns.
 _PASSES = 4
-_JOINT_WORK = 60_000_000  # Rows × sets of columns that one look for an interaction may count.
+_JOINT_WORK = 15_000_000  # Rows × sets of columns that one look for an interaction may count.
 _JOINT_ROWS = 20_000
 _MOST_SETS = 6000
+_LARGEST_SET = 4
 _ROWS_A_CELL = 30  # With fewer, a look within the present cells sees less than one across them.
 
 
@@ -136,11 +137,11 @@ class Grid:
         idle = [i for i in among if i not in codes and self.columns[i].size > 1]
         nested = context.size * _ROWS_A_CELL <= self.outcome.rows
         base = context if nested else Cells.one(self.outcome.rows)
-        for size in range(2, len(idle) + 1):
+        for size in range(2, min(len(idle), _LARGEST_SET) + 1):
             count = math.comb(len(idle), size)
             rows = min(self.outcome.rows, _JOINT_WORK // (count * len(residuals)))
             if count > _MOST_SETS or rows < min(self.outcome.rows, 2000):
-                continue
+                break
             some = spread_over(np.arange(self.outcome.rows), rows)
             bins = {i: self.columns[i].bins(4 if size == 2 else 2) for i in idle}
             parts = {i: self.columns[i].take(some).coded(bins[i]) for i in idle}

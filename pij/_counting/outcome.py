@@ -12,6 +12,7 @@ from pij._counting.cells import Cells
 _MOST_DIMS = 12  # More classes are projected, which keeps time and memory bounded.
 # The Dirichlet prior's count for each class: from cells that are nearly pure to well mixed ones.
 _PSEUDO_COUNTS = (0.01, 0.05, 0.2, 0.6, 2.0)
+_RARE = 100  # Classes are weighed equally, but for those with fewer rows than this.
 LEAST_VARIANCE = 1e-6  # Of a standardised target. With none, an exact fit would be infinite nats.
 
 
@@ -47,7 +48,7 @@ class Outcome:
             whole = np.eye(self.width)
         else:
             shares = np.bincount(self.values, minlength=self.classes) / self.rows
-            roots = np.sqrt(np.maximum(shares, min(20 / self.rows, 1 / self.classes)))
+            roots = np.sqrt(np.maximum(shares, min(_RARE / self.rows, 1 / self.classes)))
             whole = np.linalg.qr(roots[:, None], "complete").Q[:, 1:].T / roots
         if len(whole) <= _MOST_DIMS:
             return whole if len(whole) else np.zeros((1, 1))

@@ -13,7 +13,7 @@ import numpy as np
 from pij._base import pca
 from pij._counting.cells import Cells
 from pij._counting.columns import Column
-from pij._counting.outcome import Outcome, Prior
+from pij._counting.outcome import Outcome, Prior, totals
 
 MOST_INTERVALS = 16
 _MOST_ENTRIES = 20_000_000  # In one table.
@@ -43,6 +43,8 @@ def recode(
     table = outcome.table(cells).reshape(count, context.size, -1)
     before = old[np.flatnonzero(np.diff(pieces, prepend=-1))]
     if column.ruler is None:
+        if not old.any() and _is_flat(table, outcome.classes):
+            return Recoded(old, 0.0)
         prior = outcome.prior(table, dilution)
         after = _merged(table, prior, column.counts)
     else:
@@ -51,8 +53,24 @@ def recode(
         runs = _intervals(table, prior, _cut_price(column))
         after = _merged(_pooled(table, runs), prior, np.ones(runs[-1] + 1))[runs]
     gain = -price(column, after[pieces]) + price(column, old)
-    gain += float(prior.evidence(_pooled(table, after)).sum() - prior.evidence(_pooled(table, before)).sum())
+    gain += float(
+        prior.evidence(_pooled(table, after)).sum() - prior.evidence(_pooled(table, before)).sum()
+    )
     return Recoded(after[pieces], gain) if gain > 1e-6 else Recoded(old, 0.0)
+
+
+def _is_flat(table: np.ndarray, classes: int) -> bool:
+    """Whether the counts differ between values by no more than chance, which spares a search."""
+    if not classes:
+        return False
+    by_value, by_class = totals(table), table.sum(axis=0)
+    expected = by_value[..., None] * (by_class / np.maximum(totals(by_class), 1)[:, None])
+    df = np.maximum(np.count_nonzero(by_value, axis=0) - 1, 0) @ np.maximum(
+        np.count_nonzero(by_class, axis=1) - 1, 0
+    )
+    return bool(
+        np.sum((table - expected) ** 2 / np.maximum(expected, 1e-9)) <= df + np.sqrt(2 * df) + 2
+    )
 
 
 def price(column: Column, code: np.ndarray) -> float:

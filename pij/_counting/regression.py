@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from pij._counting.outcome import Outcome
 
 _MOST_STEPS = 150
+_CURVED_ROWS = 5000
+_PROGRESS = 0.02  # Nats over all the rows. A fit ends with a step that gains less.
 _BLOCK_ROWS = 50_000
 
 
@@ -74,8 +76,20 @@ def gram_of(features: np.ndarray) -> np.ndarray:
     return sum((wide.T @ wide for wide in (b.astype(np.float64) for b in blocks)), np.zeros(()))
 
 
-def fit(features: np.ndarray, outcome: Outcome, gram: np.ndarray | None = None) -> Fit:
-    """Least squares for numbers. For classes, the likeliest weights under a wide Gaussian prior."""
+def fit(
+    features: np.ndarray,
+    outcome: Outcome,
+    gram: np.ndarray | None = None,
+    near: Fit | None = None,
+) -> Fit:
+    """Least squares for numbers. For classes, the likeliest weights under a wide Gaussian prior.
+
+    Args:
+        features: Shape [n, features].
+        outcome: For the same rows.
+        gram: Of the features, if it is at hand.
+        near: A fit with other features, from whose predictions this one sets out.
+    """
     rows = len(features)
     to_white = whitening((gram_of(features) if gram is None else gram) / rows).astype(np.float32)
     white = to_white.T @ features.T
@@ -83,34 +97,70 @@ def fit(features: np.ndarray, outcome: Outcome, gram: np.ndarray | None = None) 
         weights = white @ outcome.values / rows
         weights += white @ (outcome.values - white.T @ weights) / rows  # Takes up the rounding.
         return Fit(to_white @ weights, weights.T @ white, 0.0, len(white), 0.0)
-
-    from scipy.optimize import minimize  # Late, as a table of categories never needs it.
-
     # The more rows there are for each weight, the sharper a border they can place.
     spread = max(4.0, rows / (25 * len(white) * (outcome.classes - 1)))
-    decay, shape = 1 / (rows * spread**2), (outcome.classes, len(white))
+    decay = 1 / (rows * spread**2)
+    weights, stray = _likeliest(white, outcome, decay, near)
+    predictions = _mixed(weights @ white, stray)
+    return Fit(
+        to_white @ weights.T, predictions, stray, len(white), decay * float(np.sum(weights**2))
+    )
+
+
+def _likeliest(
+    white: np.ndarray, outcome: Outcome, decay: float, near: Fit | None
+) -> tuple[np.ndarray, float]:
+    """Weights [classes, rank] on orthonormal features [rank, n], and the share of stray rows."""
+    rows, classes = outcome.rows, outcome.classes
     right = outcome.values * rows + np.arange(rows)
+    shares = (np.bincount(outcome.values, minlength=classes) + 0.1) / rows
+    if near is None:
+        guess, stray = np.repeat(shares[:, None], rows, axis=1), shares.min() / 20
+    else:
+        guess = np.maximum(near.predictions - near.stray / classes, 1e-6)
+        stray = max(near.stray, 1e-3)
+    # In these units the loss curves about equally in every direction, for rare classes too.
+    step = -(-rows // _CURVED_ROWS)
+    spreads, some = (guess * (1 - guess)).astype(np.float32), np.ascontiguousarray(white[:, ::step])
+    curvature = np.array([(some * one[::step]) @ some.T / some.shape[1] for one in spreads], float)
+    curvature += (decay + 0.05 * spreads.mean(axis=1))[:, None, None] * np.eye(len(white))
+    roots = np.linalg.cholesky(curvature)
+    units = np.linalg.inv(roots)
+
+    def unpacked(flat: np.ndarray) -> tuple[np.ndarray, float]:
+        weights = (flat[:-1].reshape(classes, 1, -1) @ units)[:, 0]
+        return weights - weights.mean(axis=0), float(np.sin(flat[-1] / 2) ** 2)
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, stray = flat[:-1], 1 / (1 + np.exp(-flat[-1]))
-        p = _softmax(weights.reshape(shape).astype(np.float32) @ white)
+        weights, stray = unpacked(flat)
+        p = _softmax(weights.astype(np.float32) @ white)
         own = p.take(right).astype(np.float64)
-        mixed = (1 - stray) * own + stray / outcome.classes
+        mixed = (1 - stray) * own + stray / classes
         p.ravel()[right] -= 1
         p *= ((1 - stray) * own / mixed).astype(np.float32)
-        slope = (p @ white.T).ravel() / rows + decay * weights
-        by_stray = np.mean((own - 1 / outcome.classes) / mixed) * stray * (1 - stray)
-        return decay * weights @ weights / 2 - np.log(mixed).mean(), np.append(slope, by_stray)
+        slope = units @ ((white @ p.T).T / rows + decay * weights)[..., None]
+        by_stray = np.mean((own - 1 / classes) / mixed) * np.sin(flat[-1]) / 2
+        return decay * np.sum(weights**2) / 2 - np.log(mixed).mean(), np.append(slope, by_stray)
 
-    shares = (np.bincount(outcome.values, minlength=outcome.classes) + 0.1) / rows
-    start = np.outer(np.log(shares) - np.log(shares).mean(), white.mean(axis=1))
-    stray = np.clip(np.log(shares.min()) - 3, -12, None)
-    options = {"maxiter": _MOST_STEPS, "ftol": min(0.003 / rows, 3e-6), "gtol": 1e-6}
-    found = minimize(loss, np.append(start, stray), jac=True, method="L-BFGS-B", options=options).x
-    weights, stray = found[:-1].reshape(shape).astype(np.float32), 1 / (1 + np.exp(-found[-1]))
-    predictions = _mixed(weights @ white, stray)
-    held_back = decay * found[:-1] @ found[:-1]
-    return Fit(to_white @ weights.T, predictions, float(stray), len(white), float(held_back))
+    logits = np.log(guess, dtype=np.float32)
+    start = ((logits - logits.mean(axis=0)) @ white.T)[:, None] @ roots / rows
+    start = np.append(start, 2 * np.arcsin(np.sqrt(stray)))
+    weights, stray = unpacked(_minimiser()(loss, start, _PROGRESS / rows))
+    return weights.astype(np.float32), max(stray, 1e-9)
+
+
+@functools.cache
+def _minimiser() -> Callable[..., np.ndarray]:
+    """L-BFGS on one thread. NumPy's and SciPy's idle threads would slow each other tenfold."""
+    from scipy.optimize import minimize  # Late, as a table of categories never needs them.
+    from threadpoolctl import ThreadpoolController
+
+    @ThreadpoolController().wrap(limits=1, user_api="blas")
+    def least(loss: Callable[..., object], start: np.ndarray, progress: float) -> np.ndarray:
+        options = {"maxiter": _MOST_STEPS, "ftol": progress, "gtol": 1e-6}
+        return minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+
+    return least
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

@@ -17,6 +17,9 @@ from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid
 from pij._counting.regression import Fit, Term, indicators
 
+# Up to so many columns, the intervals allow for every way in which they could interact. With more,
+# hardly two rows are alike in all, and no data could rule out everything.
+FEW_COLUMNS = 6
 _MOST_CATEGORIES = 64  # Of one column. Rarer ones are left to the grid's code.
 _WIDEST_TERM = 160
 _MOST_FEATURES = 400
@@ -51,6 +54,7 @@ class Pool:
         self.spans: list[np.ndarray] = []
         self.features = np.ones((grid.outcome.rows, 1), np.float32)
         self._fits: dict[tuple[int, ...], Chosen] = {}
+        self._chosen: dict[frozenset[int], tuple[int, ...]] = {}
         forms = [_forms(column) for column in grid.columns]
         plain = [Term((i,), (each[0],)) for i, each in enumerate(forms)]
         steps = [
@@ -64,12 +68,15 @@ class Pool:
         self.curved = [len(each) > 1 for each in forms]
         self.plain = len(plain)  # The first terms, one for each column.
         self._add([*plain, *curves, *steps])
-        additive = self.choose(range(len(forms)))
+        self.whole: Chosen | None = None  # On all the columns. Each subset sets out from it.
+        self.whole = self.choose(range(len(forms)))
         coded = [Term((i,), (indicators(c),)) for i, c in codes.items() if c.max() < _WIDEST_TERM]
-        joint = self._pairs([*plain, *coded], additive.residuals)
+        joint = self._pairs([*plain, *coded], self.whole.residuals)
         if len(codes) > 2 and math.prod(int(c.max()) + 1 for c in codes.values()) <= _WIDEST_TERM:
             joint.append(Term(tuple(codes), tuple(map(indicators, codes.values()))))
         self._add(joint)
+        self._chosen.clear()
+        self.whole = self.choose(range(len(forms)))
 
     def _add(self, terms: Sequence[Term]) -> None:
         if not terms:
@@ -113,15 +120,25 @@ class Pool:
 
     def choose(self, places: Collection[int]) -> Chosen:
         """A regression on some columns. In each round it adds what its residuals call for."""
+        key = frozenset(places)
+        if key not in self._chosen:
+            self._chosen[key] = self._choose(key).terms
+        return self._fitted(self._chosen[key], self.whole)
+
+    def _choose(self, places: Collection[int]) -> Chosen:
         allowed = [t for t, term in enumerate(self.terms) if all(i in places for i in term.places)]
-        best = self._fitted(())
-        plain = self._called_for(best, [t for t in allowed if t < self.plain], lenient=True)
-        best = self._fitted(plain)
-        for _ in range(_ROUNDS):
+        nothing, whole = self._fitted((), None), self.whole
+        plain = self._called_for(nothing, [t for t in allowed if t < self.plain], lenient=True)
+        kept = [t for t in whole.terms if t in allowed] if whole else []
+        best = self._fitted((*plain, *kept), whole)
+        # Many columns have many subsets, so each looks only once, and for the columns' own curves.
+        brief = self.plain > FEW_COLUMNS and 1 < len(places) < self.plain
+        allowed = [t for t in allowed if not brief or len(self.terms[t].places) == 1]
+        for _ in range(1 if brief else _ROUNDS):
             more = self._called_for(best, [t for t in allowed if t not in best.terms])
             # The test is rough where the fit is nearly exact, so the fit itself has the last word.
             for some in dict.fromkeys([more, more[:1]] if more else []):
-                trial = self._fitted((*best.terms, *some))
+                trial = self._fitted((*best.terms, *some), best)
                 if self._cost(trial) < self._cost(best):
                     best = trial
                     break
@@ -132,11 +149,12 @@ class Pool:
     def _cost(self, chosen: Chosen) -> float:
         return chosen.loss + chosen.fit.rank * len(chosen.residuals) / self.outcome.rows
 
-    def _fitted(self, terms: tuple[int, ...]) -> Chosen:
-        terms = tuple(sorted(terms))
+    def _fitted(self, terms: tuple[int, ...], near: Chosen | None) -> Chosen:
+        terms = tuple(sorted({*terms}))
         if terms not in self._fits:
             outcome, at = self.outcome, self.columns_of(terms)
-            fit = regression.fit(self.features[:, at], outcome, self.gram[np.ix_(at, at)])
+            gram = self.gram[np.ix_(at, at)]
+            fit = regression.fit(self.features[:, at], outcome, gram, near and near.fit)
             residuals = outcome.vectors - outcome.embedding @ fit.predictions
             if outcome.classes:
                 loss = -np.log(fit.predictions[outcome.values, np.arange(outcome.rows)]).mean()
@@ -153,10 +171,15 @@ class Pool:
         rows, r = self.outcome.rows, now.residuals
         if not terms or np.mean(r**2) < 1e-8:
             return ()
-        r = regression.whitening(r @ r.T / rows + 1e-3 * np.mean(r**2) * np.eye(len(r))).T @ r
+        variances, directions = np.linalg.eigh(r @ r.T / rows)
+        # A rare class keeps a small weight, or any term that fits a few of its rows would pass.
+        floored = np.maximum(variances, variances.mean() / 2)
+        r, dims = (directions / np.sqrt(floored)).T @ r, np.sum(variances / floored)
         scores = (r.astype(np.float32) @ self.features).T.astype(np.float64)
         taken = self.columns_of(now.terms)
-        known = self.gram[:, taken] @ regression.whitening(self.gram[np.ix_(taken, taken)])
+        to_white = regression.whitening(self.gram[np.ix_(taken, taken)])
+        known = self.gram[:, taken] @ to_white
+        scores -= known @ (to_white.T @ scores[taken])
 
         def test(term: int) -> tuple[float, np.ndarray, np.ndarray]:
             at = self.spans[term]
@@ -167,10 +190,11 @@ class Pool:
             to_white = directions[:, real] / np.sqrt(variances[real])
             gains = to_white.T @ scores[at]
             dilution = min(self.dilutions[i] for i in self.terms[term].places)
-            df = max(gains.size, 1)
+            df = max(len(gains) * dims, 1)
             # Wilson and Hilferty's normal deviate, which unlike a tail area does not underflow.
             z = (np.cbrt(np.sum(gains**2) / dilution / df) - 1 + 2 / (9 * df)) * np.sqrt(4.5 * df)
-            return z, to_white, gains
+            # A term that gains less than a nat for each weight would be turned down once fitted.
+            return z * (np.sum(gains**2) > 1.5 * gains.size), to_white, gains
 
         bar = -special.ndtri(min(0.2 / len(terms), 0.02))
         first = {term: test(term)[0] for term in terms}
@@ -181,7 +205,14 @@ class Pool:
             z, to_white, gains = test(term)
             size = known.shape[1] + len(gains)
             roomy = lenient and size * len(r) * _ROWS_A_WEIGHT * self.dilutions[term] <= rows
-            if len(gains) and (roomy or z > bar) and size <= min(_MOST_FEATURES, rows / 4):
+            if (
+                len(gains)
+                and (roomy or z > bar)
+                and size
+                <= min(
+                    _MOST_FEATURES, rows / 4, max(rows / _ROWS_A_WEIGHT / len(r), 12 + self.plain)
+                )
+            ):
                 at = self.spans[term]
                 new = (self.gram[:, at] - known @ known[at].T) @ to_white
                 known, scores = np.hstack([known, new]), scores - new @ gains

@@ -1,14 +1,15 @@
 """What a code tells apart, in the words of the column that it was drawn from."""
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
 from pij._base import formatting
 from pij._base.sampling import spread_over
+from pij._counting import columns
+from pij._counting.grid import Grid
+from pij._counting.outcome import Outcome
 from pij._tables.column import MISSING, Column
 
 _ROWS = 20_000
-_MOST_RANGES = 10
 _MOST_NAMED = 6
 
 
@@ -55,11 +56,10 @@ def _ranges(values: np.ndarray, code: np.ndarray) -> list[tuple[str, int]]:
     """Runs of values that mostly send one symbol, each named by its least and greatest."""
     if not len(values):
         return []
-    distinct, ranks = np.unique(values, return_inverse=True)
-    tree = DecisionTreeClassifier(
-        max_leaf_nodes=_MOST_RANGES, min_samples_leaf=0.005, random_state=0
-    )
-    symbols = tree.fit(ranks[:, None], code).predict(np.arange(len(distinct))[:, None])
+    distinct, first = np.unique(values, return_index=True)
+    grid = Grid([columns.Column.of_numbers(values)], Outcome(code, int(code.max()) + 1))
+    cells = grid.cells(grid.search())
+    symbols = grid.outcome.table(cells).argmax(axis=1)[cells.of_row[first]]
     starts = np.flatnonzero(np.diff(symbols, prepend=-1))
     ranges = []
     for start, run in zip(starts, np.split(distinct, starts[1:]), strict=True):

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from pij._base.estimate import Estimate
 from pij._base.types import ELSE
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _NAMED, _REST, _CONTROL = "#56b4e9", "#e69f00", "#bbbbbb"
+_VERDICTS = {"used": ("#0072b2", "o"), "unused": ("#888888", "s"), "cannot tell": ("#d55e00", "D")}
 _WIDTH = 5.4  # Inches, at which the text can still be read on a phone.
 _LONGEST_LABEL = 24
 _MOST_IN_CURVE = 20
@@ -21,6 +24,34 @@ def bars(nats: Mapping[str, np.ndarray]) -> Figure:
     figure, axes = _bars(nats, [_REST if name == ELSE else _NAMED for name in nats])
     axes.set_xlim(0, max(axes.get_xlim()[1], 0.1))
     axes.set_xlabel("nats drawn (bar: mean; dot: one seed)")
+    return figure
+
+
+def intervals(
+    panels: Mapping[str, Mapping[str, Estimate]], verdicts: Mapping[str, str] | None = None
+) -> Figure:
+    """Side by side, for each title, a dot and a line for each name's estimate."""
+    names = list(next(iter(panels.values())))
+    figure = Figure(figsize=(_WIDTH, 1.0 + 0.3 * len(names)), layout="constrained")
+    (row,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
+    for axes, (title, estimates) in zip(row, panels.items(), strict=True):
+        figures = np.array(list(estimates.values()))
+        finite = np.append(figures[np.isfinite(figures)], [0.0, 0.01])
+        margin = np.ptp(finite) / 12
+        ends = finite.min() - margin, finite.max() + margin
+        for position, (name, (value, low, high)) in enumerate(estimates.items()):
+            colour, marker = _VERDICTS[verdicts[name]] if verdicts else ("#0072b2", "o")
+            axes.plot(np.clip([low, high], *ends), [position] * 2, color=colour, lw=2)
+            axes.plot(value, position, marker, color=colour, ms=5)
+            if np.isnan(value):
+                axes.text(0, position, " unknown", color=colour, va="center", fontsize=9)
+        axes.axvline(0, color="#dddddd", zorder=0)
+        axes.set(xlim=ends, xlabel=title)
+        axes.locator_params(axis="x", nbins=6 // len(panels) + 1)
+        _label_rows(axes, names)
+    if verdicts:
+        keys = [Line2D([], [], color=c, marker=m, ms=5, label=v) for v, (c, m) in _VERDICTS.items()]
+        figure.legend(handles=keys, loc="outside upper right", ncols=3, frameon=False, fontsize=9)
     return figure
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._base.uncertainty import estimate
+from pij._base.uncertainty import Mean, estimate
 from pij._counting.cells import Cells, crossed
 from pij._counting.outcome import Outcome
 from pij._counting.recode import MOST_INTERVALS
@@ -78,17 +78,19 @@ def _sampled(task: Task, symbols: Cells) -> np.ndarray:
     """The interval of an entropy, with the symbols held fixed."""
     if symbols.size == 1:
         return np.zeros(2)
-    seen = task.layout.shown > 0
-    shown, groups, of_row = (
-        task.layout.shown[seen],
-        task.example_rows.groups[seen],
-        symbols.of_row[seen],
-    )
-    shares = np.bincount(of_row, shown) / shown.sum()
-    low, high = estimate(-np.log(np.maximum(shares, 1e-300))[of_row], groups, shown).interval()
+    shown, groups = task.layout.shown, task.example_rows.groups
+    shares = np.bincount(symbols.of_row, shown) / shown.sum()
+    surprises = -np.log(np.maximum(shares, 1e-300))
+    if task.layout.single and task.outcome.groups is None:
+        units, mean = len(shown), shares @ surprises
+        sampled = Mean(np.array(mean), np.sqrt([shares @ (surprises - mean) ** 2 / units])[0])
+    else:
+        seen = shown > 0
+        units = np.count_nonzero(np.bincount(groups[seen]))
+        sampled = estimate(surprises[symbols.of_row[seen]], groups[seen], shown[seen])
     # Even shares have no error to first order, and a sample's are always a little uneven.
-    uneven = special.chdtri(symbols.size - 1, 0.025) / 2 / np.count_nonzero(np.bincount(groups))
-    return np.array([max(low, 0.0), high + uneven])
+    uneven = special.chdtri(symbols.size - 1, 0.025) / 2 / units
+    return sampled.interval(low=0.0) + np.array([0.0, uneven])
 
 
 def _is_exact(outcome: Outcome, cells: Cells) -> bool:

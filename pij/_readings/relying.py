@@ -13,6 +13,7 @@ from pij._base.uncertainty import Mean
 from pij._counting.columns import column_of, is_single
 from pij._counting.grid import Codes, Grid
 from pij._counting.outcome import Outcome
+from pij._counting.terms import FEW_COLUMNS
 from pij._inputs.holdout import TRAIN
 from pij._partitions import knowledge
 from pij._partitions.given import Given
@@ -24,7 +25,7 @@ from pij._reliance import assess, significance
 from pij._reliance.assess import Concept, Finding
 from pij._reliance.gains import Gain
 from pij._reliance.loss import blurred
-from pij._reliance.study import FEW_COLUMNS, Study, only_counts, regressed_rows
+from pij._reliance.study import Study, only_counts, regressed_rows
 from pij._reliance.vectors import with_vector
 
 LEVEL = 0.05  # The chance that any idle concept of a reading is called used.
@@ -201,6 +202,7 @@ def _pooled(findings: Sequence[Finding]) -> Finding:
         alone,
         unique,
         share,
+        min(found.slight for found in findings),
         gain._replace(below=gain.below + spread, above=gain.above + spread),
         max(found.chance for found in findings),
         min(found.room for found in findings),
@@ -213,6 +215,8 @@ def _judged(found: Finding, chance: float, partial: bool) -> Reliance:
     unique, verdict = found.unique, CANNOT_TELL
     if chance <= LEVEL:
         verdict = USED
+        if unique.low < found.slight.low:
+            unique = Estimate(max(unique.value, found.slight.value), found.slight.low, unique.high)
     elif found.rows < _NO_ROWS_APART:
         unique = UNKNOWN
     elif (

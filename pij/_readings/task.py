@@ -14,7 +14,7 @@ from pij._counting.outcome import Outcome
 from pij._inputs import targets
 from pij._inputs.examples import TARGET, Examples, Rows
 from pij._inputs.fields import Field
-from pij._inputs.holdout import TEST, TRAIN, VALIDATION
+from pij._inputs.holdout import TEST, TRAIN, VALIDATION, identify
 from pij._inputs.layout import Layout
 from pij._inputs.multiple_choice import MultipleChoice, draw
 from pij._inputs.targets import Target
@@ -84,6 +84,11 @@ class Task:
         """The target of plain rows, as counting takes it."""
         groups, target = Cells.of(self.rows.groups), self.target
         values = target.values.astype(np.intp if target.categorical else np.float64)
+        fields = list(self.examples.values.values())
+        if groups.size == len(values) and any(field.ndim > 1 for field in fields):
+            # Where most rows have numbers of their own, rows that are equal are one case twice.
+            copies = Cells.of(np.unique(identify(fields), return_inverse=True)[1])
+            groups = copies if 0.5 < copies.size / len(values) < 0.98 else groups
         classes = target.field.width * target.categorical
         return Outcome(values, classes, groups if groups.size < len(values) else None)
 

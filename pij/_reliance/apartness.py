@@ -13,9 +13,11 @@ from pij._counting.grid import stratify
 from pij._counting.outcome import Outcome
 from pij._reliance import loss as losses
 from pij._reliance.study import Study
+from pij.information import entropy
 
-_SEARCHED_ROWS = 5000
+_SEARCHED_ROWS = 3000
 _MOST_LEVELS = 64
+_ROWS_A_STRATUM = 10  # With fewer, a stratum's commonest value says little of the next row.
 
 
 class Apartness(NamedTuple):
@@ -43,21 +45,24 @@ def apartness(study: Study, place: int, others: Sequence[int]) -> Apartness:
         levels = column.coded(np.minimum(ranks, _MOST_LEVELS + ranks % _MOST_LEVELS))
     own = Outcome(levels.of_row, levels.size, study.outcome.groups)
     some = spread_over(np.arange(rows), _SEARCHED_ROWS)
-    _, chosen = stratify(own.take(some), [study.binned[i].take(some) for i in others])
+    _, chosen = stratify(
+        own.take(some), [study.binned[i].take(some) for i in others], _ROWS_A_STRATUM
+    )
     companions = [others[i] for i in chosen]
     strata = crossed([study.binned[i] for i in companions], rows)
-    whole = losses.of_table(Cells.one(rows), own)
-    left = losses.of_table(strata, own) if companions else whole
-    groups = np.arange(rows) if own.groups is None else own.groups.of_row
-    shared = (
-        estimate(whole.rows - left.rows, groups) if companions else Mean(np.zeros(()), np.zeros(()))
-    )
+    table = own.table(strata)
+    whole = float(entropy(table.sum(axis=0)))
     found = Apartness(
-        companions, shared, left.value, rows - int(own.table(strata).max(axis=1).sum())
+        companions, Mean(np.zeros(()), np.zeros(())), whole, rows - int(table.max(axis=1).sum())
     )
+    groups = np.arange(rows) if own.groups is None else own.groups.of_row
+    if companions:
+        left = losses.of_table(strata, own)
+        shared = estimate(losses.of_table(Cells.one(rows), own).rows - left.rows, groups)
+        found = found._replace(shared=shared, own=left.value)
     if study.pool is None or not others:
         return found
-    return _by_regression(study, place, others, found, whole.value, groups)
+    return _by_regression(study, place, others, found, whole, groups)
 
 
 def _by_regression(

@@ -10,15 +10,17 @@ from pij._base.uncertainty import Mean
 from pij._counting.cells import Cells, crossed
 from pij._counting.grid import Grid
 from pij._counting.outcome import Outcome
+from pij._counting.terms import FEW_COLUMNS
 from pij._reliance import loss as losses
 from pij._reliance import significance
 from pij._reliance.apartness import Apartness, apartness
 from pij._reliance.gains import Gain, shapley
 from pij._reliance.loss import Loss
 from pij._reliance.significance import Test
-from pij._reliance.study import FEW_COLUMNS, Study, members
+from pij._reliance.study import Study, members
 from pij.information import entropy
 
+_SLIGHT = 0.02  # Nats, up to which a test's statistic is in proportion to them.
 _PLAYS = 0.01  # A concept with no sign of a link at this level is left out of the Shapley division.
 
 
@@ -37,6 +39,8 @@ class Finding(NamedTuple):
     """About one concept.
 
     Attributes:
+        slight: `unique` as a test gives it, which sees a slight effect more keenly than a
+            difference of two losses does.
         gain: Behind `unique`.
         chance: Of such evidence if it added nothing, before any correction for many concepts.
         room: The most that `unique` could have been.
@@ -46,6 +50,7 @@ class Finding(NamedTuple):
     alone: Estimate
     unique: Estimate
     share: Estimate
+    slight: Estimate
     gain: Gain
     chance: float
     room: float
@@ -117,15 +122,14 @@ def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
         tests = [test._replace(statistic=test.statistic / 2) for test in tests]
     chances = [*(test.chance for test in tests), gain.chance(outcome.groups)]
     value, low, high = gain.estimate(outcome.groups, most_possible(study, before))
-    # A test sees a slight effect more keenly than a difference of two losses does.
+    slight = Estimate(0.0, 0.0, 0.0)
     if tests:
         keenest = min(tests, key=lambda test: test.chance)
-        least, likely = (keenest.nats(tail) for tail in (0.025 / len(chances), 0.5))
-        if low == 0 < least:
-            value = max(value, min(likely, high))
-            low = min(least / 2, value)
-        high = max(
-            high, min(max(test.nats(0.9) for test in tests), 0.02, most_possible(study, before))
+        most = min(max(test.nats(0.9) for test in tests), _SLIGHT, most_possible(study, before))
+        high = max(high, most)
+        # A test's scale is exact only for slight effects in a dense table, hence the half.
+        slight = Estimate(
+            min(keenest.nats(0.5), high), min(keenest.nats(0.05 / len(tests)), high) / 2, high
         )
     found = Estimate(value, low, high)
     shared = max((one.shared for one in apart), key=lambda one: one.mean)
@@ -134,6 +138,7 @@ def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
         found,
         found,
         found,
+        slight,
         gain,
         min(min(chances) * max(len(tests), 1), 1.0),
         room(outcome, max(one.own for one in apart)),

@@ -16,7 +16,7 @@ from pij._inputs.scaling import fences
 _SMALL_CELL = 4  # Rows in cells up to this size stand in for those that are alone in theirs.
 _MOST_TARGETS = 8  # Of a wider target, the principal components.
 _SPACING = 4  # Neighbours on each side, from whose distance a density is judged.
-_ROWS_A_STRATUM = 100
+_ROWS_A_STRATUM = 40
 # A share of variance is turned into nats as if cells varied like a Dirichlet or a Gaussian. Other
 # shapes of variation give between these multiples of that.
 _LEAST_SHAPE, _MOST_SHAPE = 0.6, 1.4
@@ -68,39 +68,31 @@ def of_table(cells: Cells, outcome: Outcome) -> Loss:
     It fails only for a class that a cell shows in a single group. Those rows set the doubt.
     """
     entries = cells.cross(Cells(outcome.values.astype(np.intp, copy=False), outcome.classes))
-    (of_cell, cell_units), (of_entry, units) = (
-        _jackknife(c, outcome.groups) for c in (cells, entries)
-    )
-    once, lone_cell = np.flatnonzero(units == 1), cell_units == 1
-    shares = np.bincount(outcome.values) / outcome.rows
-    blind = -np.log(shares[outcome.values[once[lone_cell[once]]]]).sum() / outcome.rows
-    rare = np.sum(~lone_cell[once])
+    of_cell, cell_units = _jackknife(cells, outcome.groups)
+    of_entry, units = _jackknife(entries, outcome.groups)
+    members, counts = entries.members(), entries.counts() / outcome.rows
+    around = cell_units[cells.of_row[members]]
+    shares = np.bincount(outcome.values[members], counts)
+    blind = -special.xlogy(counts * (around == 1), shares[outcome.values[members]]).sum()
+    rare = (units == 1) & (around > 1)
     # The rate of such classes, after Chao, and what the jackknife misses of a Poisson at that rate.
-    rate = min((np.sum((units == 2) & (cell_units > 2)) + 1) / (rare + 1), 1.0)
-    missed = rare / outcome.rows * min(0.3 + rate - 1 - np.log(rate), np.log(outcome.classes))
-    return Loss(of_cell - of_entry, 0.0, 0.0).shifted(
-        blind / 2 + missed * 0.7, blind / 2 + missed * 0.7, blind / 2 + missed
-    )
+    rate = min((2 * np.sum((units == 2) & (around > 2)) + 1) / (rare.sum() + 1), 1.0)
+    missed = counts @ rare * min(rate - 0.7 - np.log(rate), np.log(outcome.classes))
+    likely = float(blind / 2 + missed * 0.7)
+    return Loss(of_cell - of_entry + likely, likely, float(blind / 2 + missed))
 
 
 def _jackknife(cells: Cells, groups: Cells | None) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the log of its cell's count without bias, and how many groups the cell has."""
-    counts = cells.counts()
+    """For each row, the log of its cell's count without bias; and how many groups each cell has."""
+    parts, counts = cells if groups is None else cells.cross(groups), cells.counts()
     if groups is None:
-        each = np.arange(counts.max() + 1.0) if counts.max() < len(counts) else None
-        if each is None:
-            logs = special.xlogy(counts, counts) - special.xlogy(
-                counts - 1, np.maximum(counts - 1, 1)
-            )
-        else:
-            logs = np.diff(special.xlogy(each, each), prepend=0.0).take(counts)
-        return logs.take(cells.of_row), counts.take(cells.of_row)
-    parts = cells.cross(groups)
-    owners, own = parts.within(cells).of_row, parts.counts()
-    whole = counts[owners]
+        whole, own, units = counts, np.ones(cells.size), counts
+    else:
+        owners, own = parts.within(cells).of_row, parts.counts()
+        whole, units = counts[owners], np.bincount(owners, own > 0, cells.size)
     others = np.maximum(whole - own, 0)
-    logs = (special.xlogy(whole, whole) - special.xlogy(others, others)) / np.maximum(own, 1)
-    return logs[parts.of_row], np.bincount(owners, own > 0, cells.size)[cells.of_row]
+    logs = whole * np.log(np.maximum(whole, 1)) - others * np.log(np.maximum(others, 1))
+    return (logs / np.maximum(own, 1)).take(parts.of_row), units
 
 
 def of_probabilities(probabilities: np.ndarray, outcome: Outcome) -> Loss:

@@ -10,13 +10,10 @@ import numpy as np
 from pij._counting.cells import Cells, crossed
 from pij._counting.grid import Codes, Grid
 from pij._counting.recode import price
-from pij._counting.terms import Chosen, Pool
+from pij._counting.terms import FEW_COLUMNS, Chosen, Pool
 from pij._reliance import loss as losses
 from pij._reliance.loss import Loss
 
-# Up to so many columns, the intervals allow for every way in which they could interact. With more,
-# hardly two rows are alike in all, and no data could rule out everything.
-FEW_COLUMNS = 6
 _MISFIT = 3.0  # Standard errors, beyond which a subset's codes are searched for again.
 
 
@@ -77,7 +74,8 @@ class Study:
         codes = {i: code for i, code in self.codes.items() if i in places}
         fitted = self.fit(places, codes)
         found, misfit = self._checked(fitted, finest)
-        if misfit > _MISFIT and len(places) < len(grid.columns):
+        table_led = fitted.base is not None or len(grid.columns) <= FEW_COLUMNS
+        if misfit > _MISFIT and table_led and len(places) < len(grid.columns):
             fitted = self.fit(places, grid.search(sorted(places), codes))
             found, _ = self._checked(fitted, finest)
         return counted if counted and doubt < found.below + found.above else found
@@ -97,7 +95,7 @@ class Study:
         size = 1
         for i in sorted(places, key=lambda i: (i not in self.codes, i)):
             more = 2 if columns[i].ruler else columns[i].size
-            if len(columns) <= FEW_COLUMNS or not kept or size * more <= rows / 2:
+            if len(columns) <= FEW_COLUMNS or not kept or size * more <= rows / 8:
                 kept, size = [*kept, i], size * more
         numbers = [i for i in kept if columns[i].ruler]
         cells = crossed([self.binned[i] for i in kept if i not in numbers], rows)
@@ -119,15 +117,18 @@ class Study:
                     return Fitted(regressed, chosen.residuals, None)
             return Fitted(table, cells.centred(outcome.vectors), cells)
         residuals, base = cells.centred(outcome.vectors), cells
-        rank, expected = np.count_nonzero(cells.counts()), outcome.vectors - residuals
+        rank = np.count_nonzero(cells.counts())
+        expected = (cells.sums(outcome.vectors[:1])[0] / np.maximum(cells.counts(), 1))[
+            cells.of_row
+        ]
         if chosen is not None:
             rival = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2
             spent = (chosen.fit.rank - rank) * len(residuals) + chosen.price - luck
             if chosen.loss + spent / outcome.rows < rival or rank > outcome.rows / 4:
                 residuals, rank, luck = chosen.residuals, chosen.fit.rank, chosen.price
-                base, expected = None, outcome.vectors - residuals
+                base, expected = None, chosen.fit.predictions[0].round(4)
         parts = [self.binned[i] for i in places if i in codes or len(places) <= FEW_COLUMNS]
-        parts += [losses.levels_of(expected[0], 12)] * bool(places)
+        parts += [losses.levels_of(expected, 12)] * bool(places)
         loss = losses.of_residuals(residuals, parts, outcome)
         return Fitted(
             self._unflattered(loss, rank * len(residuals), luck, residuals), residuals, base

@@ -53,7 +53,8 @@ def measure(
             leave of it becomes the partition "else".
         seeds: A count, or a list of seeds. Counting has no randomness, so its seeds all agree.
         solver: "counting" trains no network and compiles nothing. It takes categories and single
-            numbers, with no `rest`, sets or multiple choice, and its default `tolerance` is 0.
+            numbers, with no `rest`, sets or multiple choice, and for classes its default
+            `tolerance` is 0.
             "network" takes anything. "auto" counts where it can, unless `steps`, `batch`,
             `learning_rate`, `channel`, `network` or `head` is given.
 

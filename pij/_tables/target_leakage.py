@@ -1,7 +1,6 @@
 """Finds columns that give the target away, as one recorded after it or derived from it does."""
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pij._base.doubt import Doubt
 from pij._base.sampling import shuffled
@@ -11,6 +10,7 @@ from pij._tables.table import Table
 
 _ROWS = 10_000
 _SHARE = 0.9
+_ROWS_A_BIN = 3
 _MOST_TRIED = 200
 
 
@@ -40,15 +40,23 @@ def doubts(table: Table) -> list[Doubt]:
 
 
 def _gain_alone(x: np.ndarray, y: np.ndarray, classes: bool) -> float:
-    """The share of a constant guess's error that a tree removes, each half judging the other."""
-    x = np.unique(x, return_inverse=True)[1][:, None]  # Ranks, with NaN above all.
-    tree = (DecisionTreeClassifier if classes else DecisionTreeRegressor)(
-        min_samples_leaf=3, random_state=0
-    )
+    """The share of a constant guess's error that the column removes, each half judging the other."""
     first = np.arange(len(y)) % 2 == 0
+    x = np.unique(x, return_inverse=True)[1]  # Ranks, with NaN above all.
     guess = np.empty_like(y)
     for half in (first, ~first):
-        guess[half] = tree.fit(x[~half], y[~half]).predict(x[half])
+        known = np.sort(x[~half])
+        # A value that is common has a bin to itself.
+        starts = known[_ROWS_A_BIN::_ROWS_A_BIN]
+        common = np.flatnonzero(np.bincount(known) >= _ROWS_A_BIN)
+        bins = np.searchsorted(np.union1d(starts, [*common, *(common + 1)]), x, side="right")
+        sums = np.zeros((bins.max() + 1, y.max() + 1 if classes else 2))
+        if classes:
+            np.add.at(sums, (bins[~half], y[~half]), 1)
+            guess[half] = (sums + np.bincount(y) / len(y)).argmax(axis=1)[bins[half]]
+        else:
+            np.add.at(sums, bins[~half], np.column_stack([y - y.mean(), np.ones(len(y))])[~half])
+            guess[half] = y.mean() + (sums[:, 0] / np.maximum(sums[:, 1], 1))[bins[half]]
     if classes:
         return float(1 - np.sum(guess != y) / (len(y) - np.bincount(y).max()))
     return float(1 - np.mean((guess - y) ** 2) / y.var())

@@ -9,57 +9,62 @@ from pij._base import formatting
 from pij._base.types import ELSE
 from pij._plots.charts import METRICS
 from pij._readings.reading import Reading
+from pij._readings.reliance import CANNOT_TELL, UNUSED, USED
 
 if TYPE_CHECKING:
     from pij.infoexplain import Ranking
 
-_USED = 0.03  # Nats, and about as fine as a reading resolves.
+_NEARLY_ALL = 0.99
 _MOST_NAMED = 4
 
 
 def of_reading(reading: Reading, target: str) -> str:
-    codes, metric = {doubt.code for doubt in reading.warnings}, METRICS[reading.metric]
-    if np.isinf(reading.gamma).all() and "split_lost" not in codes:
-        few = " With so few rows, a real link can go unseen." * ("few_rows" in codes)
-        return f"Nothing was found that surely predicts “{target}” better than chance.{few}"
-    if reading.named_score is not None:
-        return _of_concepts(reading, target, "split_lost" in codes)
-    means = {name: nats.mean() for name, nats in reading.nats.items()}
-    ranked = sorted(means, key=lambda name: -means[name])
-    used = [name for name in ranked if means[name] >= _USED] or ranked[:1]
-    named = _joined([f"“{name}” ({means[name]:.2f} nats)" for name in used])
-    sentence = (
-        f"Predicting “{target}” draws on {named}, and reaches {metric} {reading.score.mean():.2f} "
-        f"where chance is {reading.chance:.2f}."
+    named = {name: one for name, one in reading.reliance.items() if name != ELSE}
+    ranked = sorted(named, key=lambda name: -np.nan_to_num(named[name].unique.value))
+    used, unused, unsure = (
+        [name for name in ranked if named[name].verdict == verdict]
+        for verdict in (USED, UNUSED, CANNOT_TELL)
     )
-    if "overlap" in codes:
-        return f"{sentence} The columns overlap, so others might serve in their place."
-    return sentence
-
-
-def _of_concepts(reading: Reading, target: str, lost: bool) -> str:
-    assert reading.named_score is not None and reading.missing is not None
-    assert reading.raw_score is not None
-    metric, missing = METRICS[reading.metric], reading.missing.mean()
-    alone, whole = reading.named_score.mean(), reading.ceiling.mean()
-    if lost:
-        return (
-            f"The concepts are not enough for “{target}”: alone they reach {metric} {alone:.2f}, "
-            f"against {reading.raw_score.mean():.2f} with the other columns. The split lost some "
-            f"of what they miss, so that is more than the {missing:.2f} nats found."
+    sentences = [f"Nothing named can be shown to matter to “{target}” beyond the others."]
+    if used:
+        amounts = [f"“{name}” ({named[name].unique.value:.2g})" for name in used]
+        amounts[0] = amounts[0][:-1] + " nats that no other gives)"
+        sentences = [f"“{target}” relies on {_joined(amounts)}."]
+    if unused:
+        sentences.append(f"It has little or no use for {_quoted(unused)}.")
+    if unsure:
+        sentences.append(f"The rows cannot tell whether it uses {_quoted(unsure)}.")
+    if ELSE in reading.reliance:
+        sentences.append(_of_concepts(reading))
+    elif np.isfinite(reading.gamma).any():
+        sentences.append(
+            f"The {METRICS[reading.metric]} is {reading.score.mean():.2f}, where chance is "
+            f"{reading.chance:.2f}."
         )
+    return " ".join(sentences)
+
+
+def _of_concepts(reading: Reading) -> str:
+    """To be enough they must leave next to nothing, as no search can exhaust a vector."""
+    assert reading.named_score is not None
+    rest, alone = reading.reliance[ELSE], reading.named_score.mean()
+    reach = f"alone they reach {METRICS[reading.metric]} {alone:.2f}"
+    value, low, high = rest.unique
     # Between two near-perfect fits of a number lie many nats that matter to no one.
-    slight = missing < min(_USED, 0.1 * reading.target_entropy)
-    slight = whole - alone < 0.01 if reading.metric == "r2" else slight
-    needed = reading.nats[ELSE] >= _USED
-    scores = f"alone they reach {metric} {alone:.2f}, against {whole:.2f} with the other columns"
-    if slight and not needed.any():
-        verdict = f"are enough for “{target}”, as far as these rows show"
-    elif not slight and needed.all():
-        verdict = f"are not enough for “{target}”"
-    else:
-        verdict = f"may or may not be enough for “{target}”"
-    return f"The concepts {verdict}: {scores}, and they miss {missing:.2f} nats about it."
+    if reading.metric == "r2" and alone > _NEARLY_ALL:
+        return f"The concepts are enough: they leave under {1 - _NEARLY_ALL:.0%} of its variance."
+    if rest.verdict == USED:
+        return (
+            f"The concepts are not enough: {reach}, and they miss about {value:.2g} nats that the "
+            f"other columns hold, and at least {low:.2g}."
+        )
+    if rest.verdict == UNUSED:
+        return f"The concepts are enough: {reach}, and at most {high:.2g} nats can be missing."
+    left = f"{1 - alone:.0%} of its variance" if np.isinf(high) else f"up to {high:.2g} nats"
+    return (
+        f"The concepts may or may not be enough: {reach}. No more was surely found in the other "
+        f"columns, but what is unexplained, {left}, could be hidden there or be noise."
+    )
 
 
 def of_ranking(ranking: "Ranking") -> str:
@@ -77,6 +82,10 @@ def of_ranking(ranking: "Ranking") -> str:
     if {"leak", "untrained_model"} & {doubt.code for doubt in ranking.warnings}:
         sentence += " Some controls do nearly as well, so a high score does not prove faithfulness."
     return sentence
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return _joined([f"“{name}”" for name in names])
 
 
 def _joined(items: Sequence[str]) -> str:

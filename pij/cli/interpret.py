@@ -1,15 +1,15 @@
-"""Measure what a target draws from each column, or what your concepts miss."""
+"""Measure how much a target relies on each column, or what your concepts miss."""
 
 import argparse
 import dataclasses
 import functools
 
 from pij._partitions.knowledge import start
-from pij._solvers.settings import Settings
+from pij._solvers.settings import SOLVERS, Settings
 from pij.cli import output, table_options
 
 EXAMPLES = """examples:
-  What does the species draw from each column?
+  Which columns does the species rely on?
     pij interpret penguins.csv --target species --out out/penguins
   Are class and sex enough, and what do they miss?
     pij interpret titanic.csv --target survived --concepts pclass,sex --ignore boat,body --out out/t
@@ -29,6 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the known concepts; what they leave of the other columns is 'else'",
     )
     group.add_argument(
+        "--solver",
+        choices=SOLVERS,
+        help="default: counting, unless there is an 'else', a vector or --steps",
+    )
+    group.add_argument(
         "--auxiliary",
         action="store_true",
         help="train 'else' on the task too, if the split lost it",
@@ -37,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--tolerance",
         type=float,
         metavar="SHARE",
-        help="of the gain that a cheaper code may give up (default: 0.01, or 0.04 for numbers)",
+        help="of the gain that a cheaper code may give up (default: 0.04 for numbers; for classes 0, or 0.01 with networks)",
     )
     group.add_argument(
         "--gamma", type=float, action="append", help="price of a nat, in place of the sweep"
@@ -62,6 +67,7 @@ def run(options: argparse.Namespace) -> None:
         return
     output.say(f"Interpreting '{table.target.name}' with {options.seeds} seed(s)...")
     settings = Settings(
+        solver=options.solver or "auto",
         gamma=options.gamma,
         tolerance=options.tolerance,
         steps=options.steps,
@@ -69,7 +75,7 @@ def run(options: argparse.Namespace) -> None:
     )
     reading = wording.with_flags(measure_table(table, start(options.seeds), settings))
     finding = conclusions.of_reading(reading, table.target.name)
-    print(f"{dataclasses.replace(reading, columns={})}\n\n{finding}", flush=True)
+    print(f"{finding}\n\n{dataclasses.replace(reading, columns={})}", flush=True)
 
     output.say("Drawing the report...")
     found = extremes.find(table, reading)

@@ -13,6 +13,7 @@ def refined(grid: Grid, codes: list[np.ndarray], regression: Regression) -> list
     """The table's codes, with the distinctions that each column's own terms bear out."""
     outcome, levels = grid.outcome, [column.levels for column in grid.columns]
     outputs, codes = regression.outputs(levels), list(codes)
+    joined = {i for term in regression.terms if len(term.places) > 1 for i in term.places}
     for place, column in enumerate(grid.columns):
         own = regression.outputs(levels, only=place)
         if not own.any():
@@ -25,8 +26,10 @@ def refined(grid: Grid, codes: list[np.ndarray], regression: Regression) -> list
         partial = Outcome(left.T / (left.std() or 1.0), 0, outcome.groups)
         whole = Cells.one(outcome.rows)
         code = recode.recode(column, 0 * codes[place], whole, partial, grid.dilutions[place]).code
-        if column.ruler is None:
-            pairs = Cells.of(codes[place]).cross(Cells.of(code)).compact()
+        if place not in joined and not code.any():
+            codes[place] = code  # The table took it in place of what it had no room for.
+        elif column.ruler is None:
+            pairs = Cells.of(codes[place]).cross(Cells.of(code))
             codes[place] = recode.completed(pairs.of_row[column.counts > 0], column.counts)
         elif code.max() > codes[place].max():
             codes[place] = code

@@ -10,12 +10,12 @@ from pij._counting.cells import Cells, crossed
 from pij._counting.grid import Grid
 from pij._counting.outcome import Outcome
 from pij._counting.regression import Regression, Term, indicators
-from pij._inputs.holdout import identify
 
 Sets = Sequence[tuple[int, ...]]  # The columns that each term of a regression joins.
 
 _REGRESSED_ROWS = 30_000
 _WIDEST_TERM = 256
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # Of the hash in a saved `Lookup`, so it must not change.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Lookup:
                 spread,
             )
         predictions = (sums + weight * guess) / (cells.counts() + weight)[:, None]
-        members = cells.within(Cells(np.arange(outcome.rows), outcome.rows)).of_row
+        members = cells.members()
         keys = _keys(places, [each[members] for each in symbols])
         order = np.argsort(keys)
         return cls(
@@ -62,7 +62,10 @@ class Lookup:
 
 
 def _keys(places: Sequence[int], symbols: Sequence[np.ndarray]) -> np.ndarray:
-    return identify([np.column_stack([0 * symbols[0], *(symbols[i] for i in places)])])
+    keys = np.zeros(len(symbols[0]), np.uint64)
+    for place in places:
+        keys = (keys + symbols[place].astype(np.uint64)) * _MIXER
+    return keys
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Ever coarser codes, from those that the evidence supports down to none."""
 
+import bisect
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -8,7 +9,6 @@ import numpy as np
 
 from pij._base import constants
 from pij._base.sampling import spread_over
-from pij._counting.cells import Cells
 from pij._counting.grid import Grid
 from pij._readings import merging
 from pij._solvers.counting.heads import Head, Sets
@@ -17,7 +17,7 @@ from pij.information import entropy
 
 _MERGING_ROWS = 600  # The head's predictions judge a merge, and unlike labels they have no noise.
 _MOST_WORK = 200_000  # Symbols² × outputs. A code beyond this passes whole or not at all.
-_SCORED_ROWS = 20_000
+_SCORED_ROWS = 5000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Sweep:
 
     @functools.cached_property
     def gain(self) -> float:
-        nothing = Head.fit(self.grid, [0 * code for code in self.finest], None)
+        nothing = Head.fit(self._scored, [0 * code for code in self.finest], None)
         ignorant = self._loss(nothing)
         return max(ignorant - self._loss(self.head), constants.LEAST_GAIN * ignorant, 1e-6)
 
@@ -48,8 +48,12 @@ class Sweep:
         relative = constants.GAMMAS_FOR_CLASSES if categorical else constants.GAMMAS_FOR_NUMBERS
         return self.gain * np.append(min(1 / self.grid.outcome.rows, 1e-4), relative)
 
+    @functools.cached_property
+    def _scored(self) -> Grid:
+        return self.grid.sample(_SCORED_ROWS)
+
     def _loss(self, head: Head) -> float:
-        grid = self.grid.sample(_SCORED_ROWS)
+        grid = self._scored
         predictions, y = head.predict([c.levels for c in grid.columns]), grid.outcome.values
         if not grid.outcome.classes:
             return float(np.mean((predictions - y) ** 2) / 2)
@@ -66,10 +70,7 @@ class Sweep:
         if cells.size**2 * outcome.width > _MOST_WORK:
             whole = merging.Stage(np.arange(cells.size), 0.0, float(entropy(cells.counts())))
             return None, [whole, merging.Stage(0 * whole.groups, self.gain, 0.0)]
-        every = np.arange(outcome.rows)
-        rows = np.union1d(
-            spread_over(every, _MERGING_ROWS), cells.within(Cells(every, len(every))).of_row
-        )
+        rows = np.union1d(spread_over(np.arange(outcome.rows), _MERGING_ROWS), cells.members())
         symbols = self.head.symbols([column.levels[rows] for column in self.grid.columns])
         tried = [np.repeat(each, cells.size) for each in symbols]
         tried[place] = np.tile(np.arange(cells.size), len(rows))
@@ -97,9 +98,14 @@ class Sweep:
 
     def chosen(self) -> int:
         """The last point whose loss is within the tolerance of the first's."""
-        if not self.settings.tolerance:
+        tolerance = self.settings.tolerance
+        if tolerance is None:  # Each further symbol always gains a number a little.
+            tolerance = 0.0 if self.grid.outcome.classes else constants.TOLERANCE_FOR_NUMBERS
+        if not tolerance:
             return 0
-        heads = (Head.fit(self.grid, self.codes(i), self.sets) for i in range(len(self.gammas)))
-        losses = np.array([self._loss(head) for head in heads])
-        allowed = losses.min() + self.settings.tolerance * min(self.gain, 1.0)
-        return int(np.flatnonzero(losses <= allowed)[-1])
+
+        def loss(point: int) -> float:
+            return self._loss(Head.fit(self._scored, self.codes(point), self.sets))
+
+        allowed = loss(0) + tolerance * min(self.gain, 1.0)
+        return bisect.bisect(range(1, len(self.gammas)), allowed, key=loss)
