@@ -16,6 +16,7 @@ from benchmarks.reliance.truth import Problem
 Random = np.random.Generator
 _STEPS = 120  # A number lies anywhere within one of so many steps, and acts through its step.
 _SPAN = 4.0
+_MIDDLES = ((np.arange(_STEPS) + 0.5) * 2 / _STEPS - 1) * _SPAN
 _OUTCOMES = np.linspace(-16, 16, 801)  # Likewise for a target that is a number.
 
 
@@ -140,8 +141,7 @@ def shortcuts(rng: Random, rows: int) -> Problem:
 
 def _numbers(rng: Random) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Two correlated Gaussians and a category that may go with the first, and their weights."""
-    steps = ((np.arange(_STEPS) + 0.5) * 2 / _STEPS - 1) * _SPAN
-    a, b, c = np.meshgrid(steps, steps, np.arange(3), indexing="ij")
+    a, b, c = np.meshgrid(_MIDDLES, _MIDDLES, np.arange(3), indexing="ij")
     r, pull = _correlation(rng), rng.choice([0.0, 1.5])
     weights = np.exp(-(a**2 - 2 * r * a * b + b**2) / (2 * (1 - r**2)))
     weights *= special.softmax(pull * a * (c - 1), axis=-1)
@@ -158,6 +158,19 @@ def numbers(rng: Random, rows: int) -> Problem:
     if rng.random() < 0.5:
         return _sampled(rng, rows, weights, _binary(form * rng.choice([0.5, 1.5, 4])))
     return _sampled(rng, rows, weights, _noisy((form > 0) * 1, 2, rng.choice([0, 0.2])))
+
+
+def proxies(rng: Random, rows: int) -> Problem:
+    """Classes or a number from a curve of one number, beside an idle noisy copy of that curve."""
+    a, b = np.meshgrid(_MIDDLES, _MIDDLES, indexing="ij")
+    curve = [np.sin(3 * a), np.abs(a) - 1, (a > 0.3) - 0.5, a**2 / 3 - 1][rng.integers(4)]
+    weights = np.exp(-(a**2) / 2 - ((b - curve) / rng.choice([0.2, 0.6])) ** 2 / 2)
+    odds = _binary(curve * rng.choice([2, 8]))
+    if rng.random() < 0.5:
+        odds = special.softmax(
+            -(((_OUTCOMES - curve[..., None]) / rng.choice([0.3, 1])) ** 2) / 2, axis=-1
+        )
+    return _sampled(rng, rows, weights / weights.sum(), odds)
 
 
 def linear(rng: Random, rows: int) -> Problem:
@@ -242,6 +255,7 @@ FAMILIES: dict[str, Callable[[Random, int], Problem]] = {
         groups,
         many,
         vectors,
+        proxies,
     )
 }
 

@@ -72,7 +72,10 @@ class Grid:
         codes = self._grown(self._polished(start or {}), among)
         while start is None and (better := self._joined(codes, among)):
             codes = self._grown(better, among)
-        return dict(sorted(codes.items()))
+        counts = {i: np.bincount(code, self.columns[i].counts) for i, code in sorted(codes.items())}
+        return {
+            i: recode.completed(np.flatnonzero(each), each)[codes[i]] for i, each in counts.items()
+        }
 
     def _recode(self, place: int, codes: Codes, context: Cells) -> recode.Recoded:
         column = self.columns[place]

@@ -79,7 +79,7 @@ def price(column: Column, code: np.ndarray) -> float:
     if symbols == 1:
         return 0.0
     if column.ruler is None:
-        return _OPENING + _groupings(np.count_nonzero(column.counts))[symbols]
+        return _OPENING + _groupings(np.count_nonzero(column.counts))[: symbols + 1][-1]
     cuts = int(np.count_nonzero(np.diff(code)))
     return _OPENING + cuts * _cut_price(column) + _groupings(cuts + 1)[symbols]
 

@@ -26,6 +26,7 @@ _MOST_FEATURES = 400
 _SCREENED_ROWS = 20_000
 _ROWS_A_WEIGHT = 8  # While there are so many, a column's plain term is in without a test.
 _ROUNDS = 3
+_KNOTS = (2, 7, 19)  # Of a number's curves.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,13 +58,21 @@ class Pool:
         self._chosen: dict[frozenset[int], tuple[int, ...]] = {}
         forms = [_forms(column) for column in grid.columns]
         plain = [Term((i,), (each[0],)) for i, each in enumerate(forms)]
+        # A code that was found beside others need not be the one that serves without them.
+        few = len(forms) <= FEW_COLUMNS and len(codes) > 0
+        alone = [
+            one
+            for i, c in enumerate(grid.columns)
+            if few and c.ruler
+            for one in grid.search([i], {}).items()
+        ]
         steps = [
             Term((i,), (indicators(code),))
-            for i, code in codes.items()
+            for i, code in [*codes.items(), *alone]
             if (grid.columns[i].ruler or grid.columns[i].size > _MOST_CATEGORIES)
             and code.max() < _WIDEST_TERM
         ]
-        detail = 3 if len(forms) <= 40 else 1
+        detail = 4 if len(forms) <= FEW_COLUMNS else 3 if len(forms) <= 40 else 1
         curves = [Term((i,), (f,)) for i, each in enumerate(forms) for f in each[1 : 1 + detail]]
         self.curved = [len(each) > 1 for each in forms]
         self.plain = len(plain)  # The first terms, one for each column.
@@ -230,15 +239,23 @@ def _forms(column: Column) -> list[np.ndarray]:
     if column.size > 2:
         forms.append(z[:, None] ** 2)
     middles = (np.cumsum(column.counts) - column.counts / 2) / len(column.levels)
-    for count in (5, 13):
-        knots = np.unique(np.interp(np.linspace(0.01, 0.99, count), middles[present], z[present]))
-        if column.size > count / 2 + 1 and len(knots) > 1:
-            forms.append(_splines(z, knots) * present[:, None])
+    for count in _KNOTS:
+        if column.size > count / 2 + 2:
+            # Half way between even shares of the rows and even steps, so the tails get some too.
+            shares = np.linspace(0, 1, count + 2)[1:-1]
+            knots = np.interp(
+                shares, (middles + (z - z.min()) / np.ptp(z))[present] / 2, z[present]
+            )
+            forms.append(_splines(z, knots, column.counts * present) * present[:, None])
     return [form.astype(np.float32) for form in forms]
 
 
-def _splines(z: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Smooth steps, one from each knot to the next but one, that are level beyond them."""
-    starts, ends = np.append(knots[0], knots[:-1]), np.append(knots[1:], knots[-1])
-    along = np.clip((z[:, None] - starts) / (ends - starts), 0, 1)
-    return along**2 * (3 - 2 * along)
+def _splines(z: np.ndarray, knots: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Cubic splines with those knots, made orthonormal over the rows."""
+    beyond = np.maximum(z[:, None] - knots, 0)
+    powers = np.column_stack([z**0, z, z * z, z * z * z, beyond * beyond * beyond])
+    _, sizes, turn = np.linalg.svd(
+        np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], "r"), full_matrices=False
+    )
+    real = sizes > 1e-7 * sizes[0]
+    return np.clip(powers @ turn[real].T / sizes[real], -100, 100)

@@ -21,7 +21,7 @@ from pij._partitions.knowledge import Knowledge
 from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, Pairing, Reliance
 from pij._readings.solution import Answers, Predictions, Solution
 from pij._readings.task import Task
-from pij._reliance import assess, significance
+from pij._reliance import assess
 from pij._reliance.assess import Concept, Finding
 from pij._reliance.gains import Gain
 from pij._reliance.loss import blurred
@@ -126,10 +126,9 @@ def rely(
             beyond._replace(alone=alone), task, solution.answers
         )
         probed = beyond.unique
-    chances = significance.holm(np.array([found.chance for found in findings.values()]))
     reliance = {
-        name: _judged(found, float(chance), partial.get(name, True))
-        for (name, found), chance in zip(findings.items(), chances, strict=True)
+        name: _judged(found, min(found.chance * len(findings), 1.0), partial.get(name, True))
+        for name, found in findings.items()
     }
     groups = task.outcome.groups
     pairing = Pairing(
@@ -213,12 +212,12 @@ def _pooled(findings: Sequence[Finding]) -> Finding:
 
 def _judged(found: Finding, chance: float, partial: bool) -> Reliance:
     unique, verdict = found.unique, CANNOT_TELL
-    if chance <= LEVEL:
+    if found.rows < _NO_ROWS_APART:
+        unique = UNKNOWN
+    elif chance <= LEVEL:
         verdict = USED
         if unique.low < found.slight.low:
             unique = Estimate(max(unique.value, found.slight.value), found.slight.low, unique.high)
-    elif found.rows < _NO_ROWS_APART:
-        unique = UNKNOWN
     elif (
         found.rows >= FEW_ROWS_APART and unique.low == 0 and unique.high < SMALL_SHARE * found.room
     ):

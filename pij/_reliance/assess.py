@@ -21,6 +21,8 @@ from pij._reliance.study import Study, members
 from pij.information import entropy
 
 _SLIGHT = 0.02  # Nats, up to which a test's statistic is in proportion to them.
+_NEIGHBOURS = 10  # Rows that are taken to be alike in a number.
+_FITTED_LUCK = 3.0  # Nats over all rows, for each weight on a vector's directions. It is empirical.
 _PLAYS = 0.01  # A concept with no sign of a link at this level is left out of the Shapley division.
 
 
@@ -84,7 +86,7 @@ def assess(study: Study, concepts: Sequence[Concept], whole: Grid) -> list[Findi
         ends = np.array([alone, finding.unique])
         if i in shares:
             gain = shares[i]._replace(below=shares[i].below + unseen)
-            gain = gain._replace(above=np.inf) if concept.partial else gain
+            gain = _bounded(gain, loss(frozenset({i})), concept, study)
             share = gain.estimate(groups, most)
             # It joins first in one order of every so many, and last in as many.
             low = max(share.low, min(ends[:, 1].sum() / max(len(concepts), 2), share.value))
@@ -103,11 +105,20 @@ def most_possible(study: Study, left: Loss) -> float:
 
 
 def _gain(before: Loss, after: Loss, concept: Concept, study: Study) -> Gain:
-    """A vector may hold more than its directions show: as much as is left to know."""
-    gain = Gain.of([(1.0, before), (-1.0, after)])
-    return (
-        gain._replace(above=gain.above + most_possible(study, after)) if concept.partial else gain
+    return _bounded(Gain.of([(1.0, before), (-1.0, after)]), after, concept, study)
+
+
+def _bounded(gain: Gain, left: Loss, concept: Concept, study: Study) -> Gain:
+    """A vector may hold more than its directions show: as much as is left to know.
+
+    It may also hold a little less, since each fold's directions were fitted to the others' targets.
+    """
+    if not concept.partial:
+        return gain
+    luck = (
+        _FITTED_LUCK * (len(concept.places) * len(study.outcome.vectors) + 4) / study.outcome.rows
     )
+    return gain._replace(below=gain.below + luck, above=gain.above + most_possible(study, left))
 
 
 def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
@@ -121,15 +132,16 @@ def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
     if concept.partial:  # Each fold's direction was fitted to the other folds' targets.
         tests = [test._replace(statistic=test.statistic / 2) for test in tests]
     chances = [*(test.chance for test in tests), gain.chance(outcome.groups)]
-    value, low, high = gain.estimate(outcome.groups, most_possible(study, before))
+    limit = min(most_possible(study, left) for left in (before, study.loss(frozenset())))
+    value, low, high = gain.estimate(outcome.groups, limit)
     slight = Estimate(0.0, 0.0, 0.0)
     if tests:
         keenest = min(tests, key=lambda test: test.chance)
-        most = min(max(test.nats(0.9) for test in tests), _SLIGHT, most_possible(study, before))
+        most = min(max(test.nats(0.9) for test in tests), _SLIGHT, limit)
         high = max(high, most)
         # A test's scale is exact only for slight effects in a dense table, hence the half.
         slight = Estimate(
-            min(keenest.nats(0.5), high), min(keenest.nats(0.05 / len(tests)), high) / 2, high
+            min(keenest.nats(0.5), high), min(keenest.nats(0.05 / len(chances)), high) / 2, high
         )
     found = Estimate(value, low, high)
     shared = max((one.shared for one in apart), key=lambda one: one.mean)
@@ -140,7 +152,7 @@ def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
         found,
         slight,
         gain,
-        min(min(chances) * max(len(tests), 1), 1.0),
+        min(min(chances) * len(chances), 1.0),
         room(outcome, max(one.own for one in apart)),
         rows,
         shared,
@@ -155,8 +167,13 @@ def room(outcome: Outcome, own: float) -> float:
 def _tests(
     study: Study, concept: Concept, others: list[int], apart: list[Apartness], whole: Grid
 ) -> list[Test]:
-    tests = [] if study.pool is None else significance.by_scores(study.pool, concept.places, others)
     (place, *more), companions = concept.places, apart[0].companions
+    tests = []
+    if study.pool is not None:
+        rows = study.outcome.rows
+        closest = [study.grid.columns[i] for i in companions if study.grid.columns[i].ruler][:1]
+        near = crossed([column.binned(rows // _NEIGHBOURS + 1) for column in closest], rows)
+        tests = significance.by_scores(study.pool, concept.places, others, near)
     # Rows in one bin of a number still differ in it, so they are no fair comparison.
     if more or any(whole.columns[i].ruler for i in companions):
         return [test for test in tests if test.df]

@@ -64,13 +64,9 @@ def find(x: np.ndarray, outcome: Outcome, context: Cells, scored: np.ndarray) ->
                     _ridge(within[rows], y[:, rows], variances, folds[fitted][rows])
                     * rows.mean() ** 0.5
                 )
-    weights = np.concatenate(fits[1:] or fits, axis=-1)
-    # The folds' fits agree where there is something to find, and their mean keeps only that.
-    mixing = np.linalg.svd(weights.mean(axis=0), full_matrices=False).Vh[:_KEPT].T
-    weights = weights @ mixing
+    weights = _leading(np.concatenate(fits[1:] or fits, axis=-1), _KEPT)
     if len(fits) > 1:
-        first = np.linalg.svd(fits[0].mean(axis=0), full_matrices=False).Vh[:1].T
-        weights = np.concatenate([weights, fits[0] @ first], axis=-1)
+        weights = np.concatenate([weights, _leading(fits[0], 1)], axis=-1)
     weights = to_white @ weights.astype(np.float32)
     scores = np.zeros((len(scored), weights.shape[-1]))
     for block in np.array_split(
@@ -79,6 +75,16 @@ def find(x: np.ndarray, outcome: Outcome, context: Cells, scored: np.ndarray) ->
         each = (np.clip(x[scored[block]], low, high) - mean) @ weights
         scores[block] = each[folds[scored[block]], np.arange(len(block))]
     return Directions(scores.T, weights.mean(axis=0))
+
+
+def _leading(weights: np.ndarray, count: int) -> np.ndarray:
+    """Each fold's own leading directions, turned to match the first fold's.
+
+    Choosing them from all the folds together would let a row's target choose its own direction.
+    """
+    own = weights @ np.linalg.svd(weights, full_matrices=False).Vh[:, :count].swapaxes(1, 2)
+    left, _, right = np.linalg.svd(own.swapaxes(1, 2) @ own[0])
+    return own @ left @ right
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, variances: np.ndarray, folds: np.ndarray) -> np.ndarray:

@@ -79,7 +79,9 @@ def of_table(cells: Cells, outcome: Outcome) -> Loss:
     rate = min((2 * np.sum((units == 2) & (around > 2)) + 1) / (rare.sum() + 1), 1.0)
     missed = counts @ rare * min(rate - 0.7 - np.log(rate), np.log(outcome.classes))
     likely = float(blind / 2 + missed * 0.7)
-    return Loss(of_cell - of_entry + likely, likely, float(blind / 2 + missed))
+    # In a small, mixed cell the jackknife overshoots a little.
+    over = float(counts @ ((units < around) / np.maximum(around, 1.0) ** 2))
+    return Loss(of_cell - of_entry + likely, likely + over, float(blind / 2 + missed))
 
 
 def _jackknife(cells: Cells, groups: Cells | None) -> tuple[np.ndarray, np.ndarray]:

@@ -126,11 +126,14 @@ def _design_effect(levels: Cells, outcome: Outcome, strata: Cells) -> float:
     return max(outcome.clustering(products), float(apart))
 
 
-def by_scores(pool: Pool, places: Sequence[int], others: Collection[int]) -> list[Test]:
+def by_scores(
+    pool: Pool, places: Sequence[int], others: Collection[int], near: Cells
+) -> list[Test]:
     """Whether the residuals of a regression on the others go with these columns' lines or curves.
 
     The columns' features are first rid of what the others predict of them. The test then holds if
-    either that prediction or the regression is about right (Shah and Peters).
+    either that prediction or the regression is about right (Shah and Peters). They are also centred
+    within the cells `near`, which takes out any jump that both would miss.
     """
     outcome, without = pool.outcome, pool.choose(others)
     singles = [t for t, term in enumerate(pool.terms) if len(term.places) == 1]
@@ -155,32 +158,20 @@ def by_scores(pool: Pool, places: Sequence[int], others: Collection[int]) -> lis
         weights[own, np.arange(len(own))] += 1
         variances, directions = np.linalg.eigh(weights.T @ pool.gram @ weights)
         real = variances > 1e-5 * pool.gram[own, own].max() + 1e-9
+        if not real.any():
+            continue
         weights = weights @ directions[:, real] / np.sqrt(variances[real])
-        apart = (pool.features @ weights.astype(np.float32)).T
+        apart = near.centred((pool.features @ weights.astype(np.float32)).T)
         products = (apart[:, None] * without.residuals).reshape(-1, outcome.rows)
-        units = (
-            products if outcome.groups is None or not real.any() else outcome.groups.sums(products)
-        )
+        units = products if outcome.groups is None else outcome.groups.sums(products)
         tests.append(
-            _self_normalised(
-                units, outcome.rows / outcome.clustering(products) if real.any() else 1, len(held)
-            )
+            _self_normalised(units, outcome.rows / outcome.clustering(products), len(held))
         )
     return tests
 
 
 def _self_normalised(units: np.ndarray, rows: float, spent: int) -> Test:
     """For sums of independent vectors [scores, units], with `spent` weights fitted to the rows."""
-    if not len(units):
-        return Test(0.0, 0.0, rows)
     to_white = regression.whitening(units @ units.T)
     statistic = np.sum((units.sum(axis=1) @ to_white) ** 2) * max(1 - spent / rows, 0.5)
     return Test(float(statistic), to_white.shape[1], rows)
-
-
-def holm(chances: np.ndarray) -> np.ndarray:
-    """Corrects for many tests: the chance that any true null gets a figure as low as this."""
-    order = np.argsort(chances)
-    corrected = np.empty(len(chances))
-    corrected[order] = np.maximum.accumulate(chances[order] * np.arange(len(chances), 0, -1))
-    return np.minimum(corrected, 1.0)

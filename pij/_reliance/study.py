@@ -9,11 +9,15 @@ import numpy as np
 
 from pij._counting.cells import Cells, crossed
 from pij._counting.grid import Codes, Grid
+from pij._counting.outcome import Outcome
 from pij._counting.recode import price
 from pij._counting.terms import FEW_COLUMNS, Chosen, Pool
 from pij._reliance import loss as losses
 from pij._reliance.loss import Loss
 
+_BEHIND = (
+    0.05  # Nats by which a table's squared error may trail a regression's, and still be tried.
+)
 _MISFIT = 3.0  # Standard errors, beyond which a subset's codes are searched for again.
 
 
@@ -116,23 +120,28 @@ class Study:
                 if _worst(regressed, chosen.fit.rank, outcome) < _worst(table, cells.size, outcome):
                     return Fitted(regressed, chosen.residuals, None)
             return Fitted(table, cells.centred(outcome.vectors), cells)
-        residuals, base = cells.centred(outcome.vectors), cells
-        rank = np.count_nonzero(cells.counts())
-        expected = (cells.sums(outcome.vectors[:1])[0] / np.maximum(cells.counts(), 1))[
-            cells.of_row
-        ]
+        binned = [self.binned[i] for i in places if i in codes or len(places) <= FEW_COLUMNS]
+
+        def fitted(residuals: np.ndarray, part: Cells, rank: int, luck: float) -> Loss:
+            loss = losses.of_residuals(residuals, [part, *binned], outcome)
+            return self._unflattered(loss, rank * len(residuals), luck, residuals)
+
+        residuals, rank = cells.centred(outcome.vectors), np.count_nonzero(cells.counts())
+        rivals = []
         if chosen is not None:
-            rival = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2
-            spent = (chosen.fit.rank - rank) * len(residuals) + chosen.price - luck
-            if chosen.loss + spent / outcome.rows < rival or rank > outcome.rows / 4:
-                residuals, rank, luck = chosen.residuals, chosen.fit.rank, chosen.price
-                base, expected = None, chosen.fit.predictions[0].round(4)
-        parts = [self.binned[i] for i in places if i in codes or len(places) <= FEW_COLUMNS]
-        parts += [losses.levels_of(expected, 12)] * bool(places)
-        loss = losses.of_residuals(residuals, parts, outcome)
-        return Fitted(
-            self._unflattered(loss, rank * len(residuals), luck, residuals), residuals, base
+            part = losses.levels_of(chosen.fit.predictions[0].round(4), 12)
+            loss = fitted(chosen.residuals, part, chosen.fit.rank, chosen.price)
+            rivals.append(
+                (_worst(loss, chosen.fit.rank, outcome), Fitted(loss, chosen.residuals, None))
+            )
+        # A table keeps a pile of equal targets together, where a regression would smear it.
+        behind = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2 - (
+            chosen.loss if chosen else 0
         )
+        if chosen is None or (behind < _BEHIND and rank <= outcome.rows / 4):
+            loss = fitted(residuals, cells, rank, luck)
+            rivals.append((_worst(loss, rank, outcome), Fitted(loss, residuals, cells)))
+        return min(rivals, key=lambda rival: rival[0])[1]
 
     def _regressed(self, chosen: Chosen) -> Loss:
         outcome, fit = self.outcome, chosen.fit
@@ -149,7 +158,7 @@ class Study:
         return loss.shifted((least + most) / 2, doubt, doubt + luck / self.outcome.rows / 2)
 
 
-def _worst(loss: Loss, weights: int, outcome: "losses.Outcome") -> float:
+def _worst(loss: Loss, weights: int, outcome: Outcome) -> float:
     """About what a fit would lose on new rows."""
     return loss.value + loss.above + weights / outcome.rows / 2
 

@@ -36,6 +36,7 @@ def test_what_survival_draws_on(run, capsys):
     assert result["score"][0] > result["chance"] + 0.1 and result["kinds"]["age"] == "continuous"
     assert "263 missing" in capsys.readouterr().out
     assert {file.name for file in Path("out/columns/figures").iterdir()} == {
+        "reliance.svg",
         "bars.svg",
         "curve.svg",
     }

@@ -33,7 +33,7 @@ def test_unpredictable():
 
 def test_below_ceiling():
     reading = measure({"a": A, "b": B}, A & B, seeds=2, gamma=2.0)
-    assert codes(reading) == {"below_ceiling"}
+    assert codes(reading) == {"below_ceiling", "lost_distinction"}
     assert (reading.score < 0.8).all() and (reading.ceiling == 1).all()
 
 
@@ -67,7 +67,8 @@ def test_split_lost():
     x = {"a": A, "x": NUMBERS}
     empty = pij.split(pij.give(pij.start(1), "a", x), x, gamma=10.0, steps=300)
     reading = pij.interpret(empty, x, A & (NUMBERS[:, 0] > -0.1), gamma=0.02)
-    assert codes(reading) == {"split_lost"}
+    assert codes(reading) == {"split_lost", "lost_distinction", "at_chance"}
+    assert reading.reliance["else"].verdict == "used" and reading.missing > 0.3
     assert reading.nats["else"] == 0
     assert reading.raw_score > reading.ceiling + 0.15
     assert reading.leak["a"] < 0.02 and reading.retention < 0.05

@@ -146,7 +146,7 @@ def test_mixing_passes_a_categorys_code_to_the_decoder_as_it_is(known, world):
     assert np.mean((between - 0.6 * first - 0.4 * second) ** 2) < 0.05 * np.var(first - second)
 
 
-def test_the_interval_of_a_reading_is_that_of_its_codes_entropy(reading):
+def test_the_interval_of_a_reading_holds_that_of_its_codes_entropy(reading):
     """By the delta method, the entropy of a coin has the error √(p q / n) × |ln(p / q)|."""
     for code, nats, interval in zip(
         reading.codes["else"], reading.nats["else"], reading.nats_interval["else"], strict=True
@@ -154,4 +154,6 @@ def test_the_interval_of_a_reading_is_that_of_its_codes_entropy(reading):
         p = code.mean()
         reach = 1.96 * np.sqrt(p * (1 - p) / len(code)) * abs(np.log(p / (1 - p)))
         assert reach > 0
-        np.testing.assert_allclose(interval - nats, [-reach, reach], rtol=1e-3)
+        assert interval[0] - nats == pytest.approx(-reach, rel=1e-3)
+        # Where the codes leave any row wrong, a finer one cannot be ruled out.
+        assert interval[1] - nats > reach

@@ -26,8 +26,8 @@ def refined(grid: Grid, codes: list[np.ndarray], regression: Regression) -> list
         partial = Outcome(left.T / (left.std() or 1.0), 0, outcome.groups)
         whole = Cells.one(outcome.rows)
         code = recode.recode(column, 0 * codes[place], whole, partial, grid.dilutions[place]).code
-        if place not in joined and not code.any():
-            codes[place] = code  # The table took it in place of what it had no room for.
+        if place not in joined and (column.ruler or not code.any()):
+            codes[place] = code  # The table's code made up for what the table had no room for.
         elif column.ruler is None:
             pairs = Cells.of(codes[place]).cross(Cells.of(code))
             codes[place] = recode.completed(pairs.of_row[column.counts > 0], column.counts)

@@ -61,7 +61,7 @@ def _solve(task: Task, names: tuple[str, ...], settings: Settings) -> Solution:
     rulers = tuple(column.ruler for column in columns)
     predictor = CountingPredictor(names, rulers, Head.fit(unscored, codes, final.sets), ceiling)
     answers = predictor.answers(task, [column.levels for column in columns], scored)
-    gamma = final.gammas[point] if any(code.any() for code in codes) else np.inf
+    gamma = final.gammas[point] if any(code.any() for code in final.finest) else np.inf
     curve = _curve(task, names, whole, final)
     return Solution(
         answers,
