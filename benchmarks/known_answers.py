@@ -1,4 +1,4 @@
-"""Scores `pij.measure`, with its defaults, on problems whose true reading is known."""
+"""Scores `pij.measure`'s nats on problems whose true reading is known."""
 
 import argparse
 import json
@@ -16,10 +16,10 @@ TOLERANCE = 0.03
 GROSS = 0.1
 
 
-def score(problem: problems.Problem) -> dict[str, Any]:
+def score(problem: problems.Problem, solver: str) -> dict[str, Any]:
     jax.clear_caches()  # Every problem pays for its own compilation, as a user's first call does.
     began = time.perf_counter()
-    reading = pij.measure(problem.concepts, problem.y)
+    reading = pij.measure(problem.concepts, problem.y, solver=solver)
     errors = np.array([reading.nats[name] - nats for name, nats in problem.truth.items()])
     result: dict[str, Any] = {
         "name": problem.name,
@@ -57,12 +57,15 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="folder for result.json")
     parser.add_argument("--random", type=int, default=100, help="how many random problems")
     parser.add_argument("--first", type=int, default=1000, help="seed of the first of them")
+    parser.add_argument("--solver", choices=["auto", "network"], default="auto")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     seeds = range(arguments.first, arguments.first + arguments.random)
     results = {
-        "known": [score(problem) for problem in problems.known_answers(arguments.first)],
-        "random": [score(problems.random_problem(seed)) for seed in seeds],
+        "known": [
+            score(problem, arguments.solver) for problem in problems.known_answers(arguments.first)
+        ],
+        "random": [score(problems.random_problem(seed), arguments.solver) for seed in seeds],
     }
     summary = {kind: summarise(some) for kind, some in results.items() if some}
     print(json.dumps(summary, indent=2))

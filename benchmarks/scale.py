@@ -25,7 +25,9 @@ def _measure(runs: int, times: int, options: argparse.Namespace) -> Case:
     """The score is the accuracy."""
     problem = problems.known_answers(rows=times * problems.ROWS)[0]
     with measuring.cost() as cost:
-        reading = pij.measure(problem.concepts, problem.y, seeds=runs, steps=options.steps)
+        reading = pij.measure(
+            problem.concepts, problem.y, seeds=runs, solver="network", steps=options.steps
+        )
     return len(problem.y), cost, reading.score
 
 

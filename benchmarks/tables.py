@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -37,14 +38,29 @@ def write_million(path: Path) -> None:
     csv.write_csv(pa.table(columns | {"y": (columns["n0"] > 0) & (columns["c0"] == "green")}), path)
 
 
-def timed(arguments: list[str], log: Path) -> dict[str, Any]:
-    began = time.perf_counter()
-    with log.open("w") as file:
-        process = subprocess.Popen([*_PIJ, *arguments], stdout=file, stderr=file)
+def timed(arguments: list[str], log: Path, checkout: Path | None = None) -> dict[str, Any]:
+    """The whole command; and for `interpret` the reading, between two things that it says."""
+    began, said = time.perf_counter(), {}
+    # An empty cache, as a first command has.
+    with log.open("w") as file, tempfile.TemporaryDirectory() as cache:
+        process = subprocess.Popen(
+            [*_PIJ, *arguments],
+            stdout=file,
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=checkout,
+            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache},
+        )
+        for line in process.stderr or ():
+            said[line.partition(" ")[0]] = time.perf_counter()
+            print(line, end="", file=file, flush=True)
         _, status, usage = os.wait4(process.pid, 0)
     return {
         "status": os.waitstatus_to_exitcode(status),
-        "seconds": round(time.perf_counter() - began),
+        "seconds": round(time.perf_counter() - began, 1),
+        "reading_seconds": round(said["Drawing"] - said["Interpreting"], 2)
+        if {"Drawing", "Interpreting"} <= said.keys()
+        else None,
         "gigabytes": measuring.gigabytes(usage),
     }
 
@@ -56,7 +72,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="folder for the results")
     parser.add_argument("--tables", nargs="+", choices=names, default=names)
     parser.add_argument("--commands", nargs="+", choices=commands, default=commands)
+    parser.add_argument("--earlier", type=Path, help="a checkout of a release to time in its place")
     options = parser.parse_args()
+    options.data, options.out = options.data.resolve(), options.out.resolve()
     options.out.mkdir(parents=True, exist_ok=True)
     results = {}
     for name in options.tables:
@@ -69,7 +87,7 @@ def main() -> None:
         for command in options.commands:
             out = options.out / f"{name}-{command}"
             arguments = [command, str(path), *flags, "--out", str(out), "--overwrite"]
-            results[out.name] = timed(arguments, out.with_suffix(".log"))
+            results[out.name] = timed(arguments, out.with_suffix(".log"), options.earlier)
             print(out.name, results[out.name], flush=True)
     report = {"machine": measuring.machine(), "results": results}
     (options.out / "result.json").write_text(json.dumps(report, indent=2))

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
 import pandas as pd
 import threadpoolctl
 
@@ -76,9 +75,8 @@ def summarise(records: pd.DataFrame) -> dict[str, Any]:
     for kind in KINDS:
         if f"{kind} covers" in records and records[f"{kind} covers"].notna().any():
             widths = records[f"{kind} width"]
-            line[kind] = (
-                f"{records[f'{kind} covers'].mean():.1%} ({widths.median():.3f}, {widths.quantile(0.9):.3f})"
-            )
+            covered = records[f"{kind} covers"].mean()
+            line[kind] = f"{covered:.1%} ({widths.median():.3f}, {widths.quantile(0.9):.3f})"
     for name, some, verdict in [
         ("idle, called used", records["idle"], "used"),
         ("idle, called unused", records["idle"], "unused"),
@@ -108,7 +106,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     seeds = range(options.first, options.first + options.problems)
     jobs = [(family, seed) for family in options.families for seed in seeds]
     with ProcessPoolExecutor(joblib.cpu_count(), multiprocessing.get_context("spawn")) as pool:
-        records = pd.DataFrame(sum(pool.map(score, *zip(*jobs, strict=True)), []))
+        records = pd.DataFrame(
+            [r for some in pool.map(score, *zip(*jobs, strict=True)) for r in some]
+        )
     lines = {name: summarise(some) for name, some in records.groupby("family", sort=False)}
     lines["all"] = summarise(records)
     print("Coverage, with the median width and its 90th percentile:")

@@ -39,8 +39,8 @@ def _correlation(rng: Random) -> float:
 
 
 def _coarse(rng: Random, sizes: Sequence[int]) -> tuple[list[int], tuple[np.ndarray, ...]]:
-    """How many groups of each concept's values matter, and an index that spreads a table of them."""
-    counts = [1 if rng.random() < 0.3 else rng.integers(2, size + 1) for size in sizes]
+    """How many groups of each concept's values matter, and an index from values to groups."""
+    counts = [1 if rng.random() < 0.3 else int(rng.integers(2, size + 1)) for size in sizes]
     counts[0] = max(counts[0], 2)
     groups = [rng.permutation(np.arange(s) % c) for s, c in zip(sizes, counts, strict=True)]
     return counts, np.ix_(*groups)
@@ -188,7 +188,7 @@ def linear(rng: Random, rows: int) -> Problem:
 
 
 def mixtures(rng: Random, rows: int) -> Problem:
-    """A number whose mean, and at times its spread, is set by 2 or 3 categories. Tails may be long."""
+    """A number whose mean, and at times spread, is set by 2 or 3 categories. Tails may be long."""
     sizes = rng.integers(2, 6, rng.integers(2, 4)).tolist()
     counts, spread = _coarse(rng, sizes)
     means = rng.normal(size=counts)[spread] * rng.choice([0.2, 1, 2.5])

@@ -14,7 +14,7 @@ Value = Callable[[frozenset[int]], float]  # I(y; the concepts at those places)
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """Sampled rows, and each concept's true figures. `nats` is left out where it has no one value."""
+    """Sampled rows, and each concept's true figures, with `nats` only where it has one value."""
 
     concepts: dict[str, np.ndarray]
     y: np.ndarray

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_SMALL = 64  # A table of so few cells is quicker to keep than to rid of its empty ones.
+_SMALL = 64  # A table of so few cells, or of many rows to each, keeps its empty ones.
 _COUNTABLE = 2_000_000  # Beyond this, sorting the rows is quicker than listing the cells.
 
 
@@ -42,8 +42,9 @@ class Cells(NamedTuple):
         """A cell for each pair of cells."""
         if min(self.size, other.size) == 1:
             return self if other.size == 1 else other
-        both = Cells(self.of_row * other.size + other.of_row, self.size * other.size)
-        return both.compact() if both.size > _SMALL else both
+        both = Cells(self.of_row * other.size, self.size * other.size)
+        np.add(both.of_row, other.of_row, out=both.of_row)
+        return both.compact() if both.size > max(_SMALL, len(both.of_row) / 20) else both
 
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.of_row[rows], self.size)

@@ -106,6 +106,10 @@ class Grid:
             if not ranked:
                 break
             codes = codes | {ranked[0]: found[ranked[0]].code}
+            # The next best may be mere stand-ins for it. Those that keep their gain are not.
+            for place in ranked[1:]:
+                code, gain = self._recode(place, codes, self.cells(codes))
+                codes |= {place: code} if gain > found[place].gain / 2 else {}
             codes = self._polished(codes)
         return codes
 
@@ -178,39 +182,3 @@ def _strongest(
             noise = 2 * (own * weights) ** 2 @ (1 - weights) / len(residuals)
             best = max(best, (excess / np.sqrt(noise + 1e-12), (*first, last)))
     return best
-
-
-def stratify(
-    outcome: Outcome, parts: Sequence[Cells], least_rows: int = 0
-) -> tuple[Cells, list[int]]:
-    """The cells of those parts, each taken whole, that have the most evidence; and which they are.
-
-    Args:
-        outcome: Of classes.
-        parts: What there is to choose from.
-        least_rows: Cells must hold so many rows on average.
-    """
-
-    def worth(cells: Cells) -> float:
-        if cells.size * max(least_rows, 1) > outcome.rows or cells.size * outcome.classes > 2e7:
-            return -np.inf
-        table = outcome.table(cells)
-        return float(outcome.prior(table).evidence(table))
-
-    cells, chosen = Cells.one(outcome.rows), []
-    best = worth(cells)
-    while len(chosen) < len(parts):
-        left = [i for i in range(len(parts)) if i not in chosen]
-        sets = [(i,) for i in left] + [*itertools.combinations(left, 2)] * (len(left) <= 4)
-        for some in ([s for s in sets if len(s) == size] for size in (1, 2)):
-            scored = [
-                (worth(crossed([cells, *(parts[i] for i in s)], outcome.rows)), s) for s in some
-            ]
-            score, added = max(scored, default=(-np.inf, ()))
-            if score > best + 4:
-                break
-        else:
-            break
-        best, chosen = score, [*chosen, *added]
-        cells = crossed([cells, *(parts[i] for i in added)], outcome.rows)
-    return cells, chosen

@@ -43,7 +43,7 @@ class Outcome:
 
     @functools.cached_property
     def embedding(self) -> np.ndarray:
-        """[dims, width]: takes class probabilities or numbers to a few directions of unit spread."""
+        """[dims, width]: takes probabilities or numbers to a few directions of unit spread."""
         if not self.classes:
             whole = np.eye(self.width)
         else:
@@ -84,10 +84,9 @@ class Outcome:
             extra = 4.0 * (spare < self.rows / 4)
             variance = (left / len(self.vectors) + extra) / (spare + extra)
             return Prior(0, self.rows, max(variance, LEAST_VARIANCE), dilution)
-        sums = [np.bincount(counts) for counts in (table.ravel(), totals(table))]
-        (entries, each), (cells, every) = [(np.flatnonzero(s), s[s > 0]) for s in sums]
-        a = np.array(_PSEUDO_COUNTS)[:, None]
-        fits = _rising(a, entries) @ each - _rising(a * self.classes, cells) @ every
+        entries, cells = np.bincount(table.ravel()), np.bincount(totals(table))
+        seen, sizes, a = entries.nonzero()[0], cells.nonzero()[0], np.array(_PSEUDO_COUNTS)[:, None]
+        fits = _rising(a, seen) @ entries[seen] - _rising(a * self.classes, sizes) @ cells[sizes]
         return Prior(self.classes, self.rows, _PSEUDO_COUNTS[fits.argmax()], dilution)
 
     def clustering(self, vectors: np.ndarray) -> float:
@@ -119,12 +118,14 @@ class Prior(NamedTuple):
             return np.sum(squares / (noise * (counts + noise)) - price, axis=-1) / 2
         entry = _rising_to(self.rows, self.spread, self.dilution)
         cell = _rising_to(self.rows, self.spread * self.classes, self.dilution)
-        flat = tables.reshape(*tables.shape[:-2], -1)
+        flat = tables.reshape(*tables.shape[:-2], tables.shape[-2] * self.classes)
         return entry.take(flat).sum(axis=-1) - cell.take(totals(tables)).sum(axis=-1)
 
 
 def totals(table: np.ndarray) -> np.ndarray:
     """The sum over the last axis, which `sum` is slow at when that axis is short."""
+    if table.shape[-1] == 2:
+        return table[..., 0] + table[..., 1]
     return np.einsum("...i->...", table)
 
 

@@ -20,6 +20,7 @@ _MOST_ENTRIES = 20_000_000  # In one table.
 _SCANNED = 60_000  # Entries that a search for a cut may look at. It then closes in on the cut.
 _MERGE_WORK = 30_000_000
 _MOST_MERGED = 256
+_HOPELESS = 10.0  # Nats behind the best grouping, beyond which further merges will not catch up.
 _OPENING = 2.0  # Nats, for drawing on a column at all.
 
 
@@ -160,26 +161,36 @@ def _merged(table: np.ndarray, prior: Prior, counts: np.ndarray) -> np.ndarray:
         groups = _alike(table, prior, min(most, 32))
         table = _pooled(table, groups)
         scores = prior.evidence(table)
-    alive = np.ones(len(table), bool)
-    gains = np.full((len(table), len(table)), -np.inf)
-    for i in range(len(table) - 1):
-        gains[i, i + 1 :] = prior.evidence(table[i] + table[i + 1 :]) - scores[i] - scores[i + 1 :]
-    for left in range(len(table), 0, -1):
-        if scores[alive].sum() - prices[left] >= best:
-            best, chosen = scores[alive].sum() - prices[left], groups
-        if left == 1:
+    size, total = len(table), scores.sum()
+    gains, alive = np.full((size, size), -np.inf), list(range(size))
+    for first, second in np.array_split(
+        _pairs(size), -(-size * table.size // _SCANNED // 4), axis=1
+    ):
+        gains[first, second] = (
+            prior.evidence(table[first] + table[second]) - scores[first] - scores[second]
+        )
+    while True:
+        if total - prices[len(alive)] >= best:
+            best, chosen = total - prices[len(alive)], groups
+        kept, gone = divmod(int(gains.argmax()), size)
+        total += gains[kept, gone]
+        if total < best - _HOPELESS:
             break
-        kept, gone = divmod(int(gains.argmax()), len(table))
         scores[kept] += scores[gone] + gains[kept, gone]
         table[kept] += table[gone]
         groups = np.where(groups == gone, kept, groups)
-        alive[gone] = False
-        gains[[kept, gone]] = gains[:, [kept, gone]] = -np.inf
-        others = np.flatnonzero(alive & (np.arange(len(alive)) != kept))
-        if len(others):
-            joined = prior.evidence(table[kept] + table[others])
-            gains[kept, others] = joined - scores[kept] - scores[others]
+        alive.remove(gone)
+        gains[gone] = gains[:, gone] = gains[:, kept] = -np.inf
+        others = np.array([i for i in alive if i != kept], int)
+        gains[kept, others] = (
+            prior.evidence(table[kept] + table[others]) - scores[kept] - scores[others]
+        )
     return completed(chosen, counts)
+
+
+@functools.lru_cache(64)
+def _pairs(count: int) -> np.ndarray:
+    return np.array(np.triu_indices(count, 1))
 
 
 def completed(groups: np.ndarray, counts: np.ndarray) -> np.ndarray:

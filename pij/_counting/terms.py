@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from pij._counting import regression
-from pij._counting.columns import Column
+from pij._counting.forms import forms_of
 from pij._counting.grid import Codes, Grid
 from pij._counting.regression import Fit, Term, indicators
 
@@ -21,12 +21,12 @@ from pij._counting.regression import Fit, Term, indicators
 # hardly two rows are alike in all, and no data could rule out everything.
 FEW_COLUMNS = 6
 _MOST_CATEGORIES = 64  # Of one column. Rarer ones are left to the grid's code.
+_ALL_CATEGORIES = 1000  # Of all the columns together.
 _WIDEST_TERM = 160
 _MOST_FEATURES = 400
 _SCREENED_ROWS = 20_000
 _ROWS_A_WEIGHT = 8  # While there are so many, a column's plain term is in without a test.
 _ROUNDS = 3
-_KNOTS = (2, 7, 19)  # Of a number's curves.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ class Pool:
         self.features = np.ones((grid.outcome.rows, 1), np.float32)
         self._fits: dict[tuple[int, ...], Chosen] = {}
         self._chosen: dict[frozenset[int], tuple[int, ...]] = {}
-        forms = [_forms(column) for column in grid.columns]
+        categories = min(_MOST_CATEGORIES, _ALL_CATEGORIES // len(grid.columns))
+        forms = [forms_of(column, categories) for column in grid.columns]
         plain = [Term((i,), (each[0],)) for i, each in enumerate(forms)]
         # A code that was found beside others need not be the one that serves without them.
         few = len(forms) <= FEW_COLUMNS and len(codes) > 0
@@ -69,7 +70,7 @@ class Pool:
         steps = [
             Term((i,), (indicators(code),))
             for i, code in [*codes.items(), *alone]
-            if (grid.columns[i].ruler or grid.columns[i].size > _MOST_CATEGORIES)
+            if (grid.columns[i].ruler or grid.columns[i].size > categories)
             and code.max() < _WIDEST_TERM
         ]
         detail = 4 if len(forms) <= FEW_COLUMNS else 3 if len(forms) <= 40 else 1
@@ -163,7 +164,7 @@ class Pool:
         if terms not in self._fits:
             outcome, at = self.outcome, self.columns_of(terms)
             gram = self.gram[np.ix_(at, at)]
-            fit = regression.fit(self.features[:, at], outcome, gram, near and near.fit)
+            fit = regression.fit(self.features[:, at], outcome, gram, near.fit if near else None)
             residuals = outcome.vectors - outcome.embedding @ fit.predictions
             if outcome.classes:
                 loss = -np.log(fit.predictions[outcome.values, np.arange(outcome.rows)]).mean()
@@ -227,35 +228,3 @@ class Pool:
                 known, scores = np.hstack([known, new]), scores - new @ gains
                 added.append(term)
         return tuple(added)
-
-
-def _forms(column: Column) -> list[np.ndarray]:
-    """The tables of a column's plain term, and for a number those of ever finer curves."""
-    if column.ruler is None:
-        ranks = np.argsort(np.argsort(-column.counts, kind="stable"))
-        return [indicators(np.where(ranks < _MOST_CATEGORIES, ranks, 0))[:, column.size > 1 :]]
-    z, present = column.ruler.marks, np.arange(column.size) >= column.ruler.gaps
-    forms = [np.column_stack([z, ~present]) if column.ruler.gaps else z[:, None]]
-    if column.size > 2:
-        forms.append(z[:, None] ** 2)
-    middles = (np.cumsum(column.counts) - column.counts / 2) / len(column.levels)
-    for count in _KNOTS:
-        if column.size > count / 2 + 2:
-            # Half way between even shares of the rows and even steps, so the tails get some too.
-            shares = np.linspace(0, 1, count + 2)[1:-1]
-            knots = np.interp(
-                shares, (middles + (z - z.min()) / np.ptp(z))[present] / 2, z[present]
-            )
-            forms.append(_splines(z, knots, column.counts * present) * present[:, None])
-    return [form.astype(np.float32) for form in forms]
-
-
-def _splines(z: np.ndarray, knots: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Cubic splines with those knots, made orthonormal over the rows."""
-    beyond = np.maximum(z[:, None] - knots, 0)
-    powers = np.column_stack([z**0, z, z * z, z * z * z, beyond * beyond * beyond])
-    _, sizes, turn = np.linalg.svd(
-        np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], "r"), full_matrices=False
-    )
-    real = sizes > 1e-7 * sizes[0]
-    return np.clip(powers @ turn[real].T / sizes[real], -100, 100)

@@ -79,6 +79,8 @@ class Target:
 
     def losses(self, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Log-loss, or half the squared error, of predictions [..., rows, width] -> [..., rows]."""
+        if predictions.ndim == 3 and predictions.strides[0] == 0:  # One array for every seed.
+            return np.tile(self.losses(predictions[0], rows), (len(predictions), 1))
         y = self.values[rows]
         predictions = np.broadcast_to(
             predictions, (*predictions.shape[:-2], len(y), self.field.width)

@@ -86,7 +86,7 @@ def _sampled(task: Task, symbols: Cells) -> np.ndarray:
         sampled = Mean(np.array(mean), np.sqrt([shares @ (surprises - mean) ** 2 / units])[0])
     else:
         seen = shown > 0
-        units = np.count_nonzero(np.bincount(groups[seen]))
+        units = int(np.count_nonzero(np.bincount(groups[seen])))
         sampled = estimate(surprises[symbols.of_row[seen]], groups[seen], shown[seen])
     # Even shares have no error to first order, and a sample's are always a little uneven.
     uneven = special.chdtri(symbols.size - 1, 0.025) / 2 / units

@@ -27,6 +27,7 @@ class Reliance:
         verdict: "used" if `p_value` is at most 0.05. "unused" if it is not, and `unique.high` is
             under a twentieth of what `unique` could have been. Otherwise "cannot tell".
         p_value: Of the test that `unique` is zero, times the number of concepts (Bonferroni).
+            Far below 0.001 it is only an upper bound.
         rows: In how many rows it varies apart from the other concepts. Only those can tell.
         lower_bound: Whether it is a vector. Each `value` and `low` is then of what was found in
             it, and each `high` is all that was left to know.

@@ -30,15 +30,15 @@ def doubts(
 
 def _cannot_tell(relied: Relied) -> Iterator[Doubt]:
     counts = [
-        f"'{name}' in {one.rows} rows"
+        f"{one.rows} for '{name}'"
         for name, one in relied.reliance.items()
         if one.rows < FEW_ROWS_APART and one.verdict != USED
     ]
     if counts:
         yield Doubt(
             "cannot_tell",
-            "Only rows in which a concept varies apart from the others can show whether it is used, "
-            f"and that is so of {formatting.first_few(counts, MOST_NAMED)}. Add rows in which it does.",
+            "Only rows in which a concept varies apart from the others can show whether it is "
+            f"used, and there are too few: {formatting.first_few(counts, MOST_NAMED)}. Add some.",
         )
 
 

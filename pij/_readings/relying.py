@@ -10,23 +10,22 @@ from pij._base.estimate import UNKNOWN, Estimate
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE
 from pij._base.uncertainty import Mean
-from pij._counting.columns import column_of, is_single
-from pij._counting.grid import Codes, Grid
-from pij._counting.outcome import Outcome
+from pij._counting.grid import Grid
 from pij._counting.terms import FEW_COLUMNS
 from pij._inputs.holdout import TRAIN
 from pij._partitions import knowledge
 from pij._partitions.given import Given
 from pij._partitions.knowledge import Knowledge
+from pij._readings.beyond import assess_else, with_networks
+from pij._readings.named import Named
 from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, Pairing, Reliance
-from pij._readings.solution import Answers, Predictions, Solution
+from pij._readings.solution import Solution
 from pij._readings.task import Task
 from pij._reliance import assess
 from pij._reliance.assess import Concept, Finding
 from pij._reliance.gains import Gain
 from pij._reliance.loss import blurred
 from pij._reliance.study import Study, only_counts, regressed_rows
-from pij._reliance.vectors import with_vector
 
 LEVEL = 0.05  # The chance that any idle concept of a reading is called used.
 SMALL_SHARE = 0.05  # Of what `unique` could have been. An interval must end below it for "unused".
@@ -50,33 +49,6 @@ class Relied(NamedTuple):
     probed: Estimate | None
     missing: np.ndarray | None
     unchecked: float
-
-
-class Named(NamedTuple):
-    """One seed's named partitions as a grid of all the rows, and the codes found in some."""
-
-    grid: Grid
-    concepts: list[Concept]
-    codes: Codes
-
-    @classmethod
-    def of(
-        cls, outcome: Outcome, known: Knowledge, values: Mapping[str, np.ndarray], rows: np.ndarray
-    ) -> "Named":
-        spaces = [partition.space for partition in knowledge.named(known)]
-        singles = [space for space in spaces if is_single(values[space.name])]
-        grid = Grid([column_of(values[s.name], s.width) for s in singles], blurred(outcome))
-        concepts = {space.name: Concept((place,)) for place, space in enumerate(singles)}
-        named = cls(grid, [], grid.take(rows).search())
-        for space in spaces:
-            if space.name not in concepts:
-                named, concepts[space.name], _ = named.beside(values[space.name], rows)
-        return named._replace(concepts=[concepts[space.name] for space in spaces])
-
-    def beside(self, x: np.ndarray, rows: np.ndarray) -> tuple["Named", Concept, np.ndarray]:
-        """With a vector's columns too, as `with_vector` gives them."""
-        grid, concept, directions = with_vector(self.grid, self.codes, x, rows)
-        return self._replace(grid=grid, codes=grid.take(rows).search()), concept, directions
 
 
 def rely(
@@ -106,7 +78,9 @@ def rely(
             concepts = [Concept((place,)) for place in range(len(names))]
             named = Named(Grid(grid.columns, blurred(grid.outcome)), concepts, found)
         if seed == 0:
-            first, counted = named, only_counts(named.grid) and ELSE not in known.names
+            first = named
+            counted = only_counts(named.grid) and len(named.grid.columns) <= FEW_COLUMNS
+            counted &= ELSE not in known.names
             rows = fair if counted else spread_over(fair, regressed_rows(named.grid))
         study = Study(named.grid.take(rows), named.codes)
         by_seed.append(assess.assess(study, named.concepts, named.grid.take(fair)))
@@ -115,19 +89,11 @@ def rely(
     partial = {name: concept.partial for name, concept in zip(names, first.concepts, strict=True)}
     probed = missing = None
     if ELSE in known.names:
-        space, code = known.partitions[ELSE].space, codes[ELSE][0]
-        code = np.eye(space.width, dtype=np.float32)[code] if space.categories else code
-        beyond = _beyond(
-            first, known.partitions[ELSE].source(task.examples) if probe_x else code, rows
-        )
-        nothing = Named(Grid([], first.grid.outcome), [], {})
-        alone = _beyond(nothing, code, rows).unique
-        findings[ELSE], missing = _with_networks(
-            beyond._replace(alone=alone), task, solution.answers
-        )
-        probed = beyond.unique
+        found = assess_else(known, task, first, codes[ELSE][0], rows, probe_x)
+        probed = found.unique
+        findings[ELSE], missing = with_networks(found, task, solution.answers)
     reliance = {
-        name: _judged(found, min(found.chance * len(findings), 1.0), partial.get(name, True))
+        name: _judged(found, min(float(found.chance) * len(findings), 1.0), partial.get(name, True))
         for name, found in findings.items()
     }
     groups = task.outcome.groups
@@ -149,41 +115,6 @@ def rely(
 
 def _digest(values: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(values, np.float32).data)
-
-
-def _beyond(named: Named, x: np.ndarray, rows: np.ndarray) -> Finding:
-    """What a vector adds to the named partitions."""
-    wider, concept, _ = named.beside(x, rows)
-    grid = wider.grid.take(rows)
-    found = assess.unique(Study(grid, wider.codes), concept, grid)
-    return found._replace(rows=len(rows), room=assess.room(grid.outcome, np.inf))
-
-
-def needed_directions(known: Knowledge, task: Task, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Those [width, count] in which x [rows, width] tells more than the given partitions do."""
-    values = {name: task.examples.values[name][rows] for name in known.names}
-    some, every = task.outcome.take(rows), np.arange(len(rows))
-    wider, concept, directions = Named.of(some, known, values, every).beside(x, every)
-    return directions[:, [place in wider.codes for place in concept.places]]
-
-
-def _with_networks(probed: Finding, task: Task, answers: Answers) -> tuple[Finding, np.ndarray]:
-    """ "Else" holds at least what the probe or any of the networks finds. Also gives `missing`."""
-    assert answers.named is not None
-    gains = [
-        task.nats_gained(fit.test, answers.named.test)
-        for fit in (answers.ceiling, answers.raw)
-        if isinstance(fit, Predictions)
-    ]
-    missing = np.max(
-        [np.full(len(task.seeds), probed.unique.value), *(gain.mean for gain in gains)], axis=0
-    )
-    # A network that happens to fit worse without "else" would otherwise pass for a finding.
-    sure = max(float(np.min(gain.mean - 3 * gain.error)) for gain in gains) - 0.01
-    value = float(missing.mean())
-    unique = Estimate(value, max(probed.unique.low, sure), max(probed.unique.high, value))
-    chance = min(probed.chance, 0.001) if sure > 0 else probed.chance
-    return probed._replace(unique=unique, share=unique, chance=chance), missing
 
 
 def _pooled(findings: Sequence[Finding]) -> Finding:
@@ -222,4 +153,6 @@ def _judged(found: Finding, chance: float, partial: bool) -> Reliance:
         found.rows >= FEW_ROWS_APART and unique.low == 0 and unique.high < SMALL_SHARE * found.room
     ):
         verdict = UNUSED
-    return Reliance(found.alone, unique, found.share, verdict, chance, found.rows, partial)
+    figures = (Estimate(*map(float, one)) for one in (found.alone, unique, found.share))
+    alone, unique, share = figures
+    return Reliance(alone, unique, share, verdict, chance, found.rows, partial)

@@ -62,9 +62,9 @@ def _unpredictable(task: Task, answers: Answers, gamma: np.ndarray) -> Iterator[
     if failed.any():
         yield Doubt(
             "unpredictable",
-            f"In {which_seeds(task, failed)} the partitions predict the target no better than chance, "
-            "so a zero does not show that a partition is unneeded. Check that the rows line up, or "
-            "give more rows, steps or partitions.",
+            f"In {which_seeds(task, failed)} the partitions predict the target no better than "
+            "chance, so a zero does not show that a partition is unneeded. Check that the rows "
+            "line up, or give more rows, steps or partitions.",
         )
 
 
@@ -199,8 +199,8 @@ def _unsettled(task: Task, answers: Answers, dependence: Dependence) -> Iterator
     if not np.all(answers.settled):
         yield with_remedies(
             "unsettled",
-            f"In {which_seeds(task, ~np.asarray(answers.settled))} the ceiling was still improving when "
-            "its steps ran out, so the task may need more than was found.",
+            f"In {which_seeds(task, ~np.asarray(answers.settled))} the ceiling was still improving "
+            "when its steps ran out, so the task may need more than was found.",
             "more {steps}",
         )
     elif not dependence.settled:
@@ -253,7 +253,7 @@ def _wild_target(task: Task) -> Iterator[Doubt]:
     if len(wild):
         yield Doubt(
             "wild_target",
-            f"In {len(wild):,} rows, first in row {wild[0]:,}, the target is over {scaling.WILD:.0f} "
-            "deviations from its usual values, and was pulled in to that. If they stand for missing "
-            "values, leave those rows out.",
+            f"In {len(wild):,} rows, first in row {wild[0]:,}, the target is over "
+            f"{scaling.WILD:.0f} deviations from its usual values, and was pulled in to that. If "
+            "they stand for missing values, leave those rows out.",
         )

@@ -9,8 +9,8 @@ from pij._base.sampling import spread_over
 from pij._base.uncertainty import Mean, estimate
 from pij._counting import regression
 from pij._counting.cells import Cells, crossed
-from pij._counting.grid import stratify
 from pij._counting.outcome import Outcome
+from pij._counting.strata import stratify
 from pij._reliance import loss as losses
 from pij._reliance.study import Study
 from pij.information import entropy

@@ -23,6 +23,7 @@ from pij.information import entropy
 _SLIGHT = 0.02  # Nats, up to which a test's statistic is in proportion to them.
 _NEIGHBOURS = 10  # Rows that are taken to be alike in a number.
 _FITTED_LUCK = 3.0  # Nats over all rows, for each weight on a vector's directions. It is empirical.
+_SURE = 1e-9  # A gain with so small a chance needs no other test.
 _PLAYS = 0.01  # A concept with no sign of a link at this level is left out of the Shapley division.
 
 
@@ -61,7 +62,7 @@ class Finding(NamedTuple):
 
 
 def assess(study: Study, concepts: Sequence[Concept], whole: Grid) -> list[Finding]:
-    """A finding for each concept. `whole` has all the rows, of which the study may have a sample."""
+    """A finding for each concept. `whole` has all the rows; the study may have a sample."""
     every, groups = frozenset(range(len(concepts))), study.outcome.groups
     places = [concept.places for concept in concepts]
 
@@ -93,7 +94,7 @@ def assess(study: Study, concepts: Sequence[Concept], whole: Grid) -> list[Findi
             share = share._replace(low=low)
         else:
             share = Estimate(ends[:, 0].mean(), ends[:, 1].min(), ends[:, 2].max())
-        findings[i] = finding._replace(alone=alone, share=Estimate(*map(float, share)))
+        findings[i] = finding._replace(alone=alone, share=share)
     return findings
 
 
@@ -128,10 +129,11 @@ def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
     before = study.loss(frozenset(others))
     gain = _gain(before, study.loss(every), concept, study)
     apart = [apartness(study, place, others) for place in concept.places]
-    tests = _tests(study, concept, others, apart, whole)
+    by_gain = gain.chance(outcome.groups)
+    tests = [] if by_gain <= _SURE else _tests(study, concept, others, apart, whole)
     if concept.partial:  # Each fold's direction was fitted to the other folds' targets.
         tests = [test._replace(statistic=test.statistic / 2) for test in tests]
-    chances = [*(test.chance for test in tests), gain.chance(outcome.groups)]
+    chances = [*(test.chance for test in tests), by_gain]
     limit = min(most_possible(study, left) for left in (before, study.loss(frozenset())))
     value, low, high = gain.estimate(outcome.groups, limit)
     slight = Estimate(0.0, 0.0, 0.0)

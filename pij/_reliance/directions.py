@@ -22,7 +22,7 @@ _BLOCK_VALUES = 4_000_000
 
 
 class Directions(NamedTuple):
-    """Each row's numbers [kept, n], and the directions [width, kept] that all the folds agree on."""
+    """Each row's numbers [kept, n], and the folds' mean directions [width, kept]."""
 
     scores: np.ndarray
     weights: np.ndarray

@@ -67,7 +67,7 @@ class Gain(NamedTuple):
             / len(self.influence)
         )
         down, up = (math.sqrt(t**2 * variance + side**2) for side in (self.below, self.above))
-        return down + unseen / 2, up + unseen
+        return float(down + unseen / 2), float(up + unseen)
 
     def estimate(self, groups: Cells | None, most: float) -> Estimate:
         """For nats that lie between 0 and `most`."""
@@ -78,6 +78,8 @@ class Gain(NamedTuple):
 
     def chance(self, groups: Cells | None) -> float:
         """Roughly, that of so large a gain if there is none."""
+        if self.value <= self.below:
+            return 1.0
         tails = (1e-9, 1e-6, 1e-4, 1e-3, 1e-2)
         return next(
             (
@@ -126,7 +128,7 @@ def _sum(loss: Callable[[Coalition], Loss], weights: Mapping[Coalition, float]) 
 
 
 def _exact(player: int, players: Sequence[int]) -> dict[Coalition, float]:
-    others, weights = [p for p in players if p != player], {}
+    others, weights = [p for p in players if p != player], dict[Coalition, float]()
     for size in range(len(players)):
         for before in map(frozenset, itertools.combinations(others, size)):
             weight = 1 / (len(players) * math.comb(len(others), size))

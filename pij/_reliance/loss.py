@@ -9,8 +9,8 @@ from pij._base import pca
 from pij._counting.agreement import Agreement, agreements
 from pij._counting.cells import Cells
 from pij._counting.columns import Column
-from pij._counting.grid import stratify
 from pij._counting.outcome import LEAST_VARIANCE, Outcome
+from pij._counting.strata import stratify
 from pij._inputs.scaling import fences
 
 _SMALL_CELL = 4  # Rows in cells up to this size stand in for those that are alone in theirs.
@@ -26,7 +26,7 @@ class Loss(NamedTuple):
     """Each row's surprise, whose mean is the estimate.
 
     Attributes:
-        below, above: How far the truth may lie on each side, beyond the sampling error of that mean.
+        below, above: How far the truth may lie on each side, beyond that mean's sampling error.
     """
 
     rows: np.ndarray

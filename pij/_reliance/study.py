@@ -18,13 +18,15 @@ from pij._reliance.loss import Loss
 _BEHIND = (
     0.05  # Nats by which a table's squared error may trail a regression's, and still be tried.
 )
+_MOST_REGRESSED = 50  # Classes.
 _MISFIT = 3.0  # Standard errors, beyond which a subset's codes are searched for again.
 
 
 def only_counts(grid: Grid) -> bool:
-    """Whether tables suffice, with no regression."""
+    """Whether tables suffice, or else a regression would need too many weights."""
     categories = all(column.ruler is None for column in grid.columns)
-    return categories and bool(grid.outcome.classes) and len(grid.columns) <= FEW_COLUMNS
+    few = categories and bool(grid.outcome.classes) and len(grid.columns) <= FEW_COLUMNS
+    return few or grid.outcome.classes > _MOST_REGRESSED
 
 
 def regressed_rows(grid: Grid) -> int:
@@ -49,9 +51,9 @@ class Fitted(NamedTuple):
 class Study:
     """The fits for the subsets of a grid's columns, given the codes that were found for all."""
 
-    def __init__(self, grid: Grid, codes: Codes, pool: Pool | None = None) -> None:
+    def __init__(self, grid: Grid, codes: Codes) -> None:
         self.grid, self.outcome, self.codes = grid, grid.outcome, codes
-        self.pool = pool or (None if only_counts(grid) else Pool(grid, codes))
+        self.pool = None if only_counts(grid) else Pool(grid, codes)
         self.loss = functools.lru_cache(max(20_000_000 // grid.outcome.rows, 8))(self._loss)
 
     @functools.cached_property
@@ -93,7 +95,7 @@ class Study:
         return len(self.grid.columns) <= FEW_COLUMNS or math.prod(sizes) <= self.outcome.rows / 2
 
     def _finest(self, places: Collection[int]) -> Cells:
-        """The cells in which a fit is checked: every category, and numbers as finely as rows allow."""
+        """Where a fit is checked: in every category, and in numbers as finely as rows allow."""
         columns, rows = self.grid.columns, self.outcome.rows
         kept: list[int] = []
         size = 1
@@ -126,7 +128,7 @@ class Study:
             loss = losses.of_residuals(residuals, [part, *binned], outcome)
             return self._unflattered(loss, rank * len(residuals), luck, residuals)
 
-        residuals, rank = cells.centred(outcome.vectors), np.count_nonzero(cells.counts())
+        residuals, rank = cells.centred(outcome.vectors), int(np.count_nonzero(cells.counts()))
         rivals = []
         if chosen is not None:
             part = losses.levels_of(chosen.fit.predictions[0].round(4), 12)
@@ -151,7 +153,7 @@ class Study:
         return self._unflattered(loss, max(weights, 1), chosen.price, chosen.residuals)
 
     def _unflattered(self, loss: Loss, weights: int, luck: float, residuals: np.ndarray) -> Loss:
-        """Each weight lowers the loss on the fitted rows by half a nat, and more if they cluster."""
+        """Each weight lowers the fitted rows' loss by half a nat, and more if they cluster."""
         least = weights / self.outcome.rows / 2
         most = least * self.outcome.clustering(residuals)
         doubt = (most - least) / 2 + least / 2

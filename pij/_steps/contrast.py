@@ -37,9 +37,10 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
     first, second = _pairing(reading), _pairing(other)
     names, others = ({*each.reliance} - {ELSE} for each in (reading, other))
     if names != others:
+        odd = formatting.either([*map(repr, sorted(names ^ others))])
         raise ValueError(
-            f"Only one of the readings has {formatting.either([*map(repr, sorted(names ^ others))])}. "
-            "`unique` depends on the other concepts, so measure both with the same ones."
+            f"Only one of the readings has {odd}. `unique` depends on the other concepts, so "
+            "measure both with the same ones."
         )
     if reading.rows != other.rows:
         raise ValueError(
@@ -48,13 +49,12 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
     for name, digest in first.digests.items():
         if second.digests.get(name, digest) != digest:
             raise ValueError(
-                f"'{name}' differs between the readings. Give both the same rows, in the same order."
+                f"'{name}' differs between the readings. Give both the same rows, in one order."
             )
-    if not np.array_equal(np.asarray(first.groups), np.asarray(second.groups)):
-        raise ValueError("The readings have different groups. Give both the same groups=.")
 
     rows = np.union1d(first.rows, second.rows)
-    groups = None if first.groups is None else Cells.of(first.groups[rows])
+    grouped = [Cells.of(one.groups[rows]) for one in (first, second) if one.groups is not None]
+    groups = min(grouped, key=lambda cells: cells.size, default=None)
     differences = {}
     for name in filter(other.reliance.__contains__, reading.reliance):
         a, b = first.gains[name], second.gains[name]

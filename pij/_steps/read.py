@@ -15,8 +15,8 @@ from pij._partitions import code_samples, knowledge
 from pij._partitions.given import Given
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import Recipe, Rest, extend, retention, with_rest
+from pij._readings.named import needed_directions
 from pij._readings.reading import Reading
-from pij._readings.relying import needed_directions
 from pij._readings.summary import summarise
 from pij._readings.task import Task
 from pij._solvers import Solver

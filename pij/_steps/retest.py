@@ -29,9 +29,9 @@ def retest(
 ) -> Reading:
     """The same codes and head on new rows, all of which are test rows.
 
-    The reliance, nats, codes, scores and warnings are those of the new rows. `gamma`, `curve`, `leak` and
-    `overlap` stay those of the rows that it was trained on, as do the warnings `split_lost` and
-    `unsettled`.
+    The reliance, nats, codes, scores and warnings are those of the new rows. `gamma`, `curve`,
+    `leak` and `overlap` stay those of the rows that it was fitted to, as do the warnings
+    `split_lost` and `unsettled`.
 
     Args:
         reading: From `interpret`, or from `measure` on arrays.

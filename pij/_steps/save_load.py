@@ -85,7 +85,8 @@ def _kind(value: object) -> str:
     if isinstance(value, Ranking):
         return "ranking"
     raise ValueError(
-        f"pij.save takes a Knowledge, a Contrast, a Reading or a Ranking, not {type(value).__name__}."
+        "pij.save takes a Knowledge, a Contrast, a Reading or a Ranking, "
+        f"not {type(value).__name__}."
     )
 
 

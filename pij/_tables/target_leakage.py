@@ -40,7 +40,7 @@ def doubts(table: Table) -> list[Doubt]:
 
 
 def _gain_alone(x: np.ndarray, y: np.ndarray, classes: bool) -> float:
-    """The share of a constant guess's error that the column removes, each half judging the other."""
+    """The share of a constant guess's error that x removes, each half judging the other."""
     first = np.arange(len(y)) % 2 == 0
     x = np.unique(x, return_inverse=True)[1]  # Ranks, with NaN above all.
     guess = np.empty_like(y)

@@ -42,7 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--tolerance",
         type=float,
         metavar="SHARE",
-        help="of the gain that a cheaper code may give up (default: 0.04 for numbers; for classes 0, or 0.01 with networks)",
+        help="of the gain that a cheaper code may give up "
+        "(default: 0.04 for numbers; for classes 0, or 0.01 with networks)",
     )
     group.add_argument(
         "--gamma", type=float, action="append", help="price of a nat, in place of the sweep"

@@ -15,6 +15,7 @@ Sets = Sequence[tuple[int, ...]]  # The columns that each term of a regression j
 
 _REGRESSED_ROWS = 30_000
 _WIDEST_TERM = 256
+_MOST_SYMBOLS = 1000  # Of all the codes in a regression.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # Of the hash in a saved `Lookup`, so it must not change.
 
 
@@ -79,7 +80,7 @@ class Head:
     def fit(cls, grid: Grid, codes: Sequence[np.ndarray], sets: Sets | None) -> "Head":
         """A table of the codes, or with `sets` a regression on each code and each of those sets."""
         places = [i for i, code in enumerate(codes) if code.any()]
-        if sets is None or len(places) < 2:
+        if sets is None or len(places) < 2 or sum(code.max() for code in codes) > _MOST_SYMBOLS:
             symbols = [
                 code[column.levels] for code, column in zip(codes, grid.columns, strict=True)
             ]

@@ -1,0 +1,51 @@
+"""A task's partitions as the columns of a grid."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from pij._counting.columns import column_of, is_single
+from pij._counting.grid import Codes, Grid
+from pij._counting.outcome import Outcome
+from pij._partitions import knowledge
+from pij._partitions.knowledge import Knowledge
+from pij._readings.task import Task
+from pij._reliance.assess import Concept
+from pij._reliance.loss import blurred
+from pij._reliance.vectors import with_vector
+
+
+class Named(NamedTuple):
+    """One seed's named partitions as a grid of all the rows, and the codes found in some."""
+
+    grid: Grid
+    concepts: list[Concept]
+    codes: Codes
+
+    @classmethod
+    def of(
+        cls, outcome: Outcome, known: Knowledge, values: Mapping[str, np.ndarray], rows: np.ndarray
+    ) -> "Named":
+        spaces = [partition.space for partition in knowledge.named(known)]
+        singles = [space for space in spaces if is_single(values[space.name])]
+        grid = Grid([column_of(values[s.name], s.width) for s in singles], blurred(outcome))
+        concepts = {space.name: Concept((place,)) for place, space in enumerate(singles)}
+        named = cls(grid, [], grid.take(rows).search())
+        for space in spaces:
+            if space.name not in concepts:
+                named, concepts[space.name], _ = named.beside(values[space.name], rows)
+        return named._replace(concepts=[concepts[space.name] for space in spaces])
+
+    def beside(self, x: np.ndarray, rows: np.ndarray) -> tuple["Named", Concept, np.ndarray]:
+        """With a vector's columns too, as `with_vector` gives them."""
+        grid, concept, directions = with_vector(self.grid, self.codes, x, rows)
+        return self._replace(grid=grid, codes=grid.take(rows).search()), concept, directions
+
+
+def needed_directions(known: Knowledge, task: Task, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Those [width, count] in which x [rows, width] tells more than the given partitions do."""
+    values = {name: task.examples.values[name][rows] for name in known.names}
+    some, every = task.outcome.take(rows), np.arange(len(rows))
+    wider, concept, directions = Named.of(some, known, values, every).beside(x, every)
+    return directions[:, [place in wider.codes for place in concept.places]]
