@@ -26,7 +26,7 @@ def test_the_readme_example_prints_what_the_readme_shows(capsys):
 
 
 def test_every_warning_is_documented():
-    files = [ROOT / "pij/_readings/warnings.py", *ROOT.glob("pij/_tables/*.py")]
+    files = [*ROOT.glob("pij/_readings/*warnings.py"), *ROOT.glob("pij/_tables/*.py")]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     page = (ROOT / "docs/reference/warnings.md").read_text(encoding="utf-8").split("\n## ")[1]
     raised = set(re.findall(r'(?:Doubt|with_remedies)\(\s*"(\w+)"', source))

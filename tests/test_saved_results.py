@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import pij
+from pij._solvers.counting import predictor as counting
 from pij._solvers.network import predictor
 from pij._storage import schema, tags
 
@@ -82,7 +83,10 @@ def test_results_of_format_1_give_what_they_gave_then(tmp_path):
             np.testing.assert_allclose(result.example(1).effects[partition], effects, atol=1e-4)
 
 
-@pytest.mark.parametrize("stored", [*(tags.READING | predictor.TAGS | tags.ranking()).values()])
+TAGS = tags.READING | tags.CONTRAST | predictor.TAGS | counting.TAGS | tags.ranking()
+
+
+@pytest.mark.parametrize("stored", TAGS.values(), ids=TAGS)
 def test_no_field_is_left_out_of_a_file(stored):
     kind = stored.kind
     fields = kind._fields if issubclass(kind, tuple) else kind.__dataclass_fields__

@@ -70,7 +70,9 @@ class Grid:
         if start is None and self.outcome.rows > _SEARCHED_ROWS:
             start = self.sample(_SEARCHED_ROWS).search(among)
         codes = self._grown(self._polished(start or {}), among)
-        while start is None and (better := self._joined(codes, among)):
+        for _ in range(len(among) // 2 if start is None else 0):
+            if not (better := self._joined(codes, among)):
+                break
             codes = self._grown(better, among)
         counts = {i: np.bincount(code, self.columns[i].counts) for i, code in sorted(codes.items())}
         return {

@@ -113,7 +113,7 @@ def _likeliest(
     """Weights [classes, rank] on orthonormal features [rank, n], and the share of stray rows."""
     rows, classes = outcome.rows, outcome.classes
     right = outcome.values * rows + np.arange(rows)
-    shares = (np.bincount(outcome.values, minlength=classes) + 0.1) / rows
+    shares = (np.bincount(outcome.values, minlength=classes) + 0.1) / (rows + 0.1 * classes)
     if near is None:
         guess, stray = np.repeat(shares[:, None], rows, axis=1), shares.min() / 20
     else:

@@ -74,9 +74,9 @@ def rely(
         if solution.search is None:
             named = Named.of(task.outcome, known, knowledge.of_seed(codes, seed), fair)
         else:
-            grid, found = solution.search
+            grid, searched = solution.search
             concepts = [Concept((place,)) for place in range(len(names))]
-            named = Named(Grid(grid.columns, blurred(grid.outcome)), concepts, found)
+            named = Named(Grid(grid.columns, blurred(grid.outcome)), concepts, searched)
         if seed == 0:
             first = named
             counted = only_counts(named.grid) and len(named.grid.columns) <= FEW_COLUMNS

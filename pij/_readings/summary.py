@@ -7,7 +7,7 @@ import numpy as np
 
 from pij._base.uncertainty import Mean, estimate
 from pij._inputs.examples import TARGET
-from pij._inputs.holdout import Past
+from pij._inputs.holdout import MIN_ROWS, Past
 from pij._partitions.code_samples import Views
 from pij._partitions.knowledge import Knowledge
 from pij._readings import intervals, reliance_warnings, relying, warnings
@@ -44,7 +44,7 @@ def summarise(
     chosen, named, raw = answers.chosen.test, answers.named, answers.raw
     scored = estimate(target.credits(chosen, tested), task.rows.groups[tested])
     relied, missing, dependence = None, None, solution.dependence
-    if task.layout.single:
+    if task.layout.single and examples.rows >= MIN_ROWS:
         relied = relying.rely(known, task, values, solution, probe_x)
         missing = relied.missing
         if not dependence.overlap:

@@ -17,7 +17,7 @@ from pij._reliance.apartness import Apartness, apartness
 from pij._reliance.gains import Gain, shapley
 from pij._reliance.loss import Loss
 from pij._reliance.significance import Test
-from pij._reliance.study import Study, members
+from pij._reliance.study import NEXT_TO_NOTHING, Study, members
 from pij.information import entropy
 
 _SLIGHT = 0.02  # Nats, up to which a test's statistic is in proportion to them.
@@ -171,7 +171,8 @@ def _tests(
 ) -> list[Test]:
     (place, *more), companions = concept.places, apart[0].companions
     tests = []
-    if study.pool is not None:
+    settled = study.outcome.classes and study.loss(frozenset(others)).value < NEXT_TO_NOTHING
+    if study.pool is not None and not settled:
         rows = study.outcome.rows
         closest = [study.grid.columns[i] for i in companions if study.grid.columns[i].ruler][:1]
         near = crossed([column.binned(rows // _NEIGHBOURS + 1) for column in closest], rows)

@@ -19,6 +19,7 @@ _BEHIND = (
     0.05  # Nats by which a table's squared error may trail a regression's, and still be tried.
 )
 _MOST_REGRESSED = 50  # Classes.
+NEXT_TO_NOTHING = 0.001  # Nats. A table that leaves less has no need of a regression.
 _MISFIT = 3.0  # Standard errors, beyond which a subset's codes are searched for again.
 
 
@@ -113,15 +114,21 @@ class Study:
         codes = {i: c for i, c in self.codes.items() if i in places} if codes is None else codes
         outcome, cells = self.outcome, self.grid.cells(codes)
         luck = sum(price(self.grid.columns[i], code) for i, code in codes.items())
-        chosen = self.pool.choose(places) if self.pool and places else None
         if outcome.classes:
             table = losses.of_table(cells, outcome)
             table = table.shifted(0, 0, min(luck / outcome.rows / 2, table.value))
-            if chosen is not None:
+            if self.pool and places and table.value > NEXT_TO_NOTHING:
+                chosen = self.pool.choose(places)
                 regressed = self._regressed(chosen)
                 if _worst(regressed, chosen.fit.rank, outcome) < _worst(table, cells.size, outcome):
                     return Fitted(regressed, chosen.residuals, None)
             return Fitted(table, cells.centred(outcome.vectors), cells)
+        return self._fit_numbers(places, codes, cells, luck)
+
+    def _fit_numbers(
+        self, places: Collection[int], codes: Codes, cells: Cells, luck: float
+    ) -> Fitted:
+        outcome, chosen = self.outcome, self.pool.choose(places) if self.pool and places else None
         binned = [self.binned[i] for i in places if i in codes or len(places) <= FEW_COLUMNS]
 
         def fitted(residuals: np.ndarray, part: Cells, rank: int, luck: float) -> Loss:

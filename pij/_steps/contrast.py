@@ -81,6 +81,7 @@ def _pairing(reading: Reading) -> Pairing:
         raise ValueError(f"pij.contrast takes two Readings, not {type(reading).__name__}.")
     if reading._pairing is None:
         raise ValueError(
-            "pij.contrast needs `reliance`, which a reading of sets or of multiple choice lacks."
+            "pij.contrast needs `reliance`, which a reading of sets, of multiple choice or of "
+            "under 10 rows lacks."
         )
     return reading._pairing

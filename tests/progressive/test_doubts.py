@@ -130,3 +130,11 @@ def test_the_users_steps_batch_and_rate_reach_every_stage(monkeypatch):
     for schedule in schedules.values():
         assert "steps=100, batch=256, learning_rate=0.004" in schedule
     assert "unsettled" in codes(reading)
+
+
+def test_networks_keep_a_column_with_wild_values():
+    x = NUMBERS.copy()
+    x[:3, 1] = 999_999
+    reading = measure({"a": x}, NUMBERS[:, 1] > 0, gamma=0.02, steps=600)
+    assert reading.nats["a"] == pytest.approx(np.log(2), abs=0.03)
+    assert reading.reliance["a"].verdict == "used" and reading.reliance["a"].lower_bound

@@ -17,7 +17,7 @@ def test_enumeration_gives_the_published_answers():
 
 @pytest.mark.parametrize("problem", CHECKED, ids=lambda problem: problem.name)
 def test_every_seed_reads_the_truth(problem):
-    reading = pij.measure(problem.concepts, problem.y, seeds=2)
+    reading = pij.measure(problem.concepts, problem.y, seeds=2, solver="network")
     for name, nats in problem.truth.items():
         np.testing.assert_allclose(reading.nats[name], [nats] * 2, atol=0.03, err_msg=name)
     assert reading.warnings == []
