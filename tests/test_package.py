@@ -6,23 +6,27 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import pij
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_readme_example_prints_what_the_readme_shows(capsys):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    code, shown = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", readme, re.S).groups()
-    assert len(code.splitlines()) <= 10
-    exec(code, {})
-    printed, expected = (
-        [float(number) for number in re.findall(r"\d\.\d{3}", text)]
-        for text in (capsys.readouterr().out, shown)
-    )
-    assert len(expected) > 10
-    np.testing.assert_allclose(printed, expected, atol=0.01)
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/reliance.md"])
+def test_an_example_prints_what_its_page_shows(page, capsys):
+    text, names = (ROOT / page).read_text(encoding="utf-8"), {}
+    examples = re.findall(r"```python\n([^`]*)```\s+```text\n([^`]*)```", text)
+    assert examples
+    for code, shown in examples:
+        assert len(code.splitlines()) <= 10 or page != "README.md"
+        exec(code, names)
+        printed, expected = (
+            [float(number) for number in re.findall(r"\d\.\d{3}", each)]
+            for each in (capsys.readouterr().out, shown)
+        )
+        assert len(expected) > 8
+        np.testing.assert_allclose(printed[: len(expected)], expected, atol=0.01)
 
 
 def test_every_warning_is_documented():

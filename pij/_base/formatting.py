@@ -13,14 +13,25 @@ _MAX_SEEDS_SHOWN = 8
 _MAX_COLUMNS_SHOWN = 60
 
 
-def table(seeds: Sequence[int], lines: Sequence[tuple[str, np.ndarray]]) -> str:
-    """A line for each quantity: its mean and deviation, then each seed or else their range."""
+def table(
+    seeds: Sequence[int],
+    lines: Sequence[tuple[str, np.ndarray]],
+    intervals: Mapping[str, str] | None = None,
+) -> str:
+    """A line for each quantity: its mean and deviation, then each seed or else their range.
+
+    Seeds that all agree get one column, since a deviation of 0 would pass for certainty.
+    """
     few = len(seeds) <= _MAX_SEEDS_SHOWN
     cells = [["", "mean ± sd", *([f"seed {seed}" for seed in seeds] if few else ["min", "max"])]]
     for label, values in lines:
         shown = values if few else [values.min(), values.max()]
         cells.append([label, summary(values), *(f"{value:.3f}" for value in shown)])
-    return aligned(cells)
+    if len(seeds) > 1 and not any(np.ptp(values) for _, values in lines):
+        cells = [["", "every seed"], *([label, summary(values)] for label, values in lines)]
+    if intervals:
+        cells = [[*row, {"": "95% interval", **intervals}.get(row[0], "")] for row in cells]
+    return "\n".join(map(str.rstrip, aligned(cells).splitlines()))
 
 
 def aligned(cells: Sequence[Sequence[str]]) -> str:
@@ -54,8 +65,8 @@ def either(items: Sequence[str]) -> str:
 
 
 def summary(values: np.ndarray) -> str:
-    """The mean over seeds, with the sample deviation if there are several."""
-    spread = f" ± {values.std(ddof=1):.3f}" if len(values) > 1 else ""
+    """The mean over seeds, with the sample deviation if they differ."""
+    spread = f" ± {values.std(ddof=1):.3f}" if np.ptp(values) else ""
     return f"{values.mean():.3f}{spread}"
 
 

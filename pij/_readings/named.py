@@ -25,17 +25,27 @@ class Named(NamedTuple):
 
     @classmethod
     def of(
-        cls, outcome: Outcome, known: Knowledge, values: Mapping[str, np.ndarray], rows: np.ndarray
+        cls,
+        outcome: Outcome,
+        known: Knowledge,
+        values: Mapping[str, np.ndarray],
+        rows: np.ndarray,
+        search: tuple[Grid, Codes] | None = None,
     ) -> "Named":
+        """Searches those rows for codes, unless a solver has made that `search` already."""
+        if search is not None:
+            columns, codes = search[0].columns, search[1]
+            concepts = [Concept((place,)) for place in range(len(columns))]
+            return cls(Grid(columns, blurred(outcome)), concepts, codes)
         spaces = [partition.space for partition in knowledge.named(known)]
         singles = [space for space in spaces if is_single(values[space.name])]
         grid = Grid([column_of(values[s.name], s.width) for s in singles], blurred(outcome))
-        concepts = {space.name: Concept((place,)) for place, space in enumerate(singles)}
+        placed = {space.name: Concept((place,)) for place, space in enumerate(singles)}
         named = cls(grid, [], grid.take(rows).search())
         for space in spaces:
-            if space.name not in concepts:
-                named, concepts[space.name], _ = named.beside(values[space.name], rows)
-        return named._replace(concepts=[concepts[space.name] for space in spaces])
+            if space.name not in placed:
+                named, placed[space.name], _ = named.beside(values[space.name], rows)
+        return named._replace(concepts=[placed[space.name] for space in spaces])
 
     def beside(self, x: np.ndarray, rows: np.ndarray) -> tuple["Named", Concept, np.ndarray]:
         """With a vector's columns too, as `with_vector` gives them."""

@@ -144,7 +144,7 @@ class Reading:
 
         panels = {
             f"{kind}, nats": {name: getattr(one, kind) for name, one in self.reliance.items()}
-            for kind in ("unique", "share", "alone")
+            for kind in ("unique", "alone", "share")
         }
         return charts.intervals(panels, {name: one.verdict for name, one in self.reliance.items()})
 
@@ -164,6 +164,12 @@ class Reading:
             lines += [("ceiling without else", self.named_score), ("missing, nats", self.missing)]
         return lines
 
+    def _spans(self) -> dict[str, str]:
+        """For some of those lines, the interval that takes in every seed's."""
+        each = {f"nats from {name}": ends for name, ends in self.nats_interval.items()}
+        each[self.metric] = self.score_interval
+        return {label: f"[{ends.min():.3f}, {ends.max():.3f}]" for label, ends in each.items()}
+
     def __repr__(self) -> str:
         return "\n".join(
             [
@@ -173,7 +179,7 @@ class Reading:
                     if self.reliance
                     else []
                 ),
-                formatting.table(self.seeds, self._lines()),
+                formatting.table(self.seeds, self._lines(), self._spans()),
                 f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}",
                 *(f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings),
             ]

@@ -1,5 +1,7 @@
 """From a task's partitions to `Reading.reliance`, whichever solver found the codes."""
 
+import itertools
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +12,6 @@ from pij._base.estimate import UNKNOWN, Estimate
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE
 from pij._base.uncertainty import Mean
-from pij._counting.grid import Grid
 from pij._counting.terms import FEW_COLUMNS
 from pij._inputs.holdout import TRAIN
 from pij._partitions import knowledge
@@ -22,9 +23,8 @@ from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, Pairing, Reliance
 from pij._readings.solution import Solution
 from pij._readings.task import Task
 from pij._reliance import assess
-from pij._reliance.assess import Concept, Finding
+from pij._reliance.assess import Finding
 from pij._reliance.gains import Gain
-from pij._reliance.loss import blurred
 from pij._reliance.study import Study, only_counts, regressed_rows
 
 LEVEL = 0.05  # The chance that any idle concept of a reading is called used.
@@ -69,19 +69,14 @@ def rely(
     names = [name for name in known.names if name != ELSE]
     # A learned partition fits its own training rows better than it will any others.
     fair = np.flatnonzero((task.rows.roles != TRAIN) | (names == given))
+    seeds = range(max(len(codes[name]) for name in names))
+    first = Named.of(task.outcome, known, knowledge.of_seed(codes, 0), fair, solution.search)
+    later = (Named.of(task.outcome, known, knowledge.of_seed(codes, i), fair) for i in seeds[1:])
+    many = len(names) > FEW_COLUMNS
+    counted = only_counts(first.grid) and not many and ELSE not in known.names
+    rows = fair if counted else spread_over(fair, regressed_rows(first.grid))
     by_seed = []
-    for seed in range(max(len(codes[name]) for name in names)):
-        if solution.search is None:
-            named = Named.of(task.outcome, known, knowledge.of_seed(codes, seed), fair)
-        else:
-            grid, searched = solution.search
-            concepts = [Concept((place,)) for place in range(len(names))]
-            named = Named(Grid(grid.columns, blurred(grid.outcome)), concepts, searched)
-        if seed == 0:
-            first = named
-            counted = only_counts(named.grid) and len(named.grid.columns) <= FEW_COLUMNS
-            counted &= ELSE not in known.names
-            rows = fair if counted else spread_over(fair, regressed_rows(named.grid))
+    for named in itertools.chain([first], later):
         study = Study(named.grid.take(rows), named.codes)
         by_seed.append(assess.assess(study, named.concepts, named.grid.take(fair)))
     findings = dict(zip(names, map(_pooled, zip(*by_seed, strict=True)), strict=True))
@@ -103,14 +98,13 @@ def rely(
         None if groups is None else groups.of_row,
         {name: _digest(task.examples.values[name]) for name in given},
     )
-    unchecked = 0.0
-    if len(names) > FEW_COLUMNS:
-        left = study.loss(frozenset(range(len(study.grid.columns)))).value
-        # For numbers, the share of the variance that is left stands in for the nats.
-        unchecked = (
-            left if task.target.categorical else np.exp(2 * (left - study.loss(frozenset()).value))
-        )
-    return Relied(reliance, pairing, overlap, probed, missing, float(unchecked))
+    return Relied(reliance, pairing, overlap, probed, missing, _unexplained(study) if many else 0.0)
+
+
+def _unexplained(study: Study) -> float:
+    """Nats of the target; or for numbers, which have no least entropy, a share of the variance."""
+    left = study.loss(frozenset(range(len(study.grid.columns)))).value
+    return left if study.outcome.classes else math.exp(2 * (left - study.loss(frozenset()).value))
 
 
 def _digest(values: np.ndarray) -> int:

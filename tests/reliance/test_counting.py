@@ -118,7 +118,7 @@ def test_a_zero_is_sure_only_where_the_target_is_settled():
 
 
 def test_nats_with_a_score_at_chance_are_doubted():
-    reading = pij.measure({"a": A}, LUCK < 0.05 + 0.2 * A)  # noqa: SIM300
+    reading = pij.measure({"a": A}, LUCK < 0.05 + 0.2 * A)
     assert codes(reading) == {"at_chance"} and reading.reliance["a"].verdict == "used"
 
 
