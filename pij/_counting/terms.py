@@ -141,10 +141,12 @@ class Pool:
         plain = self._called_for(nothing, [t for t in allowed if t < self.plain], lenient=True)
         kept = [t for t in whole.terms if t in allowed] if whole else []
         best = self._fitted((*plain, *kept), whole)
-        # Many columns have many subsets, so each looks only once, and for the columns' own curves.
-        brief = self.plain > FEW_COLUMNS and 1 < len(places) < self.plain
-        allowed = [t for t in allowed if not brief or len(self.terms[t].places) == 1]
-        for _ in range(1 if brief else _ROUNDS):
+        # Many columns have many subsets. Those that lack one look once for curves, and others not.
+        rounds = _ROUNDS
+        if self.plain > FEW_COLUMNS and 1 < len(places) < self.plain:
+            allowed = [t for t in allowed if len(self.terms[t].places) == 1]
+            rounds = int(len(places) == self.plain - 1)
+        for _ in range(rounds):
             more = self._called_for(best, [t for t in allowed if t not in best.terms])
             # The test is rough where the fit is nearly exact, so the fit itself has the last word.
             for some in dict.fromkeys([more, more[:1]] if more else []):

@@ -35,14 +35,14 @@ class Gain(NamedTuple):
     @classmethod
     def of(cls, terms: Iterable[tuple[float, Loss]]) -> "Gain":
         """The sum of some losses, each times a weight."""
-        rows, below, above = np.zeros(()), 0.0, 0.0
-        for weight, loss in terms:
-            rows = rows + weight * loss.rows
+        weights, losses = zip(*terms, strict=True)
+        rows, below, above = np.zeros(len(losses[0].rows)), 0.0, 0.0
+        for weight, loss in zip(weights, losses, strict=True):
+            rows += weight * loss.rows
             down, up = (loss.below, loss.above) if weight > 0 else (loss.above, loss.below)
             below, above = below + abs(weight) * down, above + abs(weight) * up
-        return cls(
-            float(rows.mean()), ((rows - rows.mean()) / len(rows)).astype(np.float32), below, above
-        )
+        value = float(rows.mean())
+        return cls(value, (rows - value).astype(np.float32) / len(rows), below, above)
 
     @classmethod
     def mean(cls, gains: Sequence["Gain"]) -> "Gain":
@@ -53,19 +53,16 @@ class Gain(NamedTuple):
 
     def reach(self, groups: Cells | None, tail: float = 0.025) -> tuple[float, float]:
         """How far the interval goes down and up."""
-        units = self.influence if groups is None else groups.sums(self.influence[None])[0]
-        count = len(units)
+        rows = len(self.influence)
+        count = rows if groups is None else groups.size
         if count < 2:
             return math.inf, math.inf
-        variance = float(np.sum(units.astype(np.float64) ** 2)) * count / (count - 1)
+        variance = apart = float(np.einsum("i,i", self.influence, self.influence))
+        if groups is not None:
+            variance = float(np.sum(groups.sums(self.influence[None]) ** 2)) * count / (count - 1)
         t = -special.stdtrit(count - 1, tail)
-        # What so few rows show that none was drawn, and the greater variance of a greater effect.
-        effect = max(variance / max(float(np.sum(self.influence**2)), 1e-30), 1.0)
-        unseen = (
-            t**2
-            * (len(self.influence) / count if variance < 1e-20 else effect)
-            / len(self.influence)
-        )
+        # What is too rare to have been drawn, and the greater variance of a greater effect.
+        unseen = t**2 / count if apart < 1e-20 else t**2 / rows * max(variance / apart, 1.0)
         down, up = (math.sqrt(t**2 * variance + side**2) for side in (self.below, self.above))
         return float(down + unseen / 2), float(up + unseen)
 
@@ -78,17 +75,11 @@ class Gain(NamedTuple):
 
     def chance(self, groups: Cells | None) -> float:
         """Roughly, that of so large a gain if there is none."""
-        if self.value <= self.below:
-            return 1.0
-        tails = (1e-9, 1e-6, 1e-4, 1e-3, 1e-2)
-        return next(
-            (
-                t
-                for t in tails
-                if self.value - self.below > self._replace(below=0).reach(groups, t)[0]
-            ),
-            1.0,
-        )
+        sampled = self._replace(below=0.0)
+        for tail in (1e-9, 1e-6, 1e-4, 1e-3, 1e-2) if self.value > self.below else ():
+            if self.value - self.below > sampled.reach(groups, tail)[0]:
+                return tail
+        return 1.0
 
 
 def shapley(loss: Callable[[Coalition], Loss], players: Sequence[int]) -> dict[int, Gain]:

@@ -20,6 +20,9 @@ _BEHIND = (
 )
 _MOST_REGRESSED = 50  # Classes.
 NEXT_TO_NOTHING = 0.001  # Nats. A table that leaves less has no need of a regression.
+_ROWS_A_CELL = 8  # In a check of a fit, where there is any choice.
+_SLIGHT_BIAS = 0.002  # Nats. A table whose counts can be off by less needs no fit.
+_NARROW = 0.02  # Nats of doubt in such a table, below which no better codes are sought.
 _MISFIT = 3.0  # Standard errors, beyond which a subset's codes are searched for again.
 
 
@@ -64,36 +67,32 @@ class Study:
     def _loss(self, places: frozenset[int]) -> Loss:
         grid, outcome = self.grid, self.outcome
         finest = self._finest(places)
-        counted = None
-        if (
-            outcome.classes
-            and self._are_few(places)
-            and not any(grid.columns[i].ruler for i in places)
-        ):
+        counted, doubt = None, np.inf
+        if self._can_count(places):
             counted = losses.of_table(finest, outcome)
-            doubt = (
-                counted.below
-                + counted.above
-                + 2 * np.sqrt(finest.size * outcome.classes) / outcome.rows
-            )
-            if counted.below + counted.above < 0.002 and (self.pool is None or len(places) < 2):
+            bias = counted.below + counted.above
+            if bias < _SLIGHT_BIAS and (self.pool is None or len(places) < 2):
                 return counted
+            doubt = bias + 2 * np.sqrt(finest.size * outcome.classes) / outcome.rows
         codes = {i: code for i, code in self.codes.items() if i in places}
         fitted = self.fit(places, codes)
         found, misfit = self._checked(fitted, finest)
+        # Without the columns that they were found beside, other codes may serve better.
         table_led = fitted.base is not None or len(grid.columns) <= FEW_COLUMNS
-        if misfit > _MISFIT and table_led and len(places) < len(grid.columns):
-            fitted = self.fit(places, grid.search(sorted(places), codes))
-            found, _ = self._checked(fitted, finest)
+        if misfit > _MISFIT and doubt > _NARROW and table_led and len(places) < len(grid.columns):
+            found, _ = self._checked(self.fit(places, grid.search(sorted(places), codes)), finest)
         return counted if counted and doubt < found.below + found.above else found
 
     def _checked(self, fitted: Fitted, finest: Cells) -> tuple[Loss, float]:
         cells = finest if fitted.base is None else fitted.base.cross(finest)
         return losses.checked(fitted.loss, cells, fitted.residuals, fitted.base, self.outcome)
 
-    def _are_few(self, places: Collection[int]) -> bool:
-        sizes = (self.binned[i].size for i in places)
-        return len(self.grid.columns) <= FEW_COLUMNS or math.prod(sizes) <= self.outcome.rows / 2
+    def _can_count(self, places: Collection[int]) -> bool:
+        """Whether `_finest` is the whole table of these columns, and the outcome is classes."""
+        columns = [self.grid.columns[i] for i in places]
+        whole = len(self.grid.columns) <= FEW_COLUMNS or len(columns) < 2
+        whole |= math.prod(c.size for c in columns) <= self.outcome.rows / _ROWS_A_CELL
+        return whole and bool(self.outcome.classes) and not any(c.ruler for c in columns)
 
     def _finest(self, places: Collection[int]) -> Cells:
         """Where a fit is checked: in every category, and in numbers as finely as rows allow."""
@@ -102,11 +101,11 @@ class Study:
         size = 1
         for i in sorted(places, key=lambda i: (i not in self.codes, i)):
             more = 2 if columns[i].ruler else columns[i].size
-            if len(columns) <= FEW_COLUMNS or not kept or size * more <= rows / 8:
+            if len(columns) <= FEW_COLUMNS or not kept or size * more <= rows / _ROWS_A_CELL:
                 kept, size = [*kept, i], size * more
         numbers = [i for i in kept if columns[i].ruler]
         cells = crossed([self.binned[i] for i in kept if i not in numbers], rows)
-        bins = int(np.clip((rows / 8 / cells.size) ** (1 / max(len(numbers), 1)), 2, 24))
+        bins = int(np.clip((rows / _ROWS_A_CELL / cells.size) ** (1 / max(len(numbers), 1)), 2, 24))
         return crossed([cells, *(columns[i].binned(bins) for i in numbers)], rows)
 
     def fit(self, places: Collection[int], codes: Codes | None = None) -> Fitted:
