@@ -11,7 +11,7 @@ import numpy as np
 from pij._counting.outcome import Outcome
 
 _MOST_STEPS = 150
-_CURVED_ROWS = 5000
+_CURVED_ROWS = 1500  # Enough to judge how the loss curves.
 _PROGRESS = 0.02  # Nats over all the rows. A fit ends with a step that gains less.
 _BLOCK_ROWS = 50_000
 
@@ -117,7 +117,7 @@ def _likeliest(
     if near is None:
         guess, stray = np.repeat(shares[:, None], rows, axis=1), shares.min() / 20
     else:
-        guess = np.maximum(near.predictions - near.stray / classes, 1e-6)
+        guess = 0.9 * near.predictions + 0.1 * shares[:, None]  # Extreme logits would mislead it.
         stray = max(near.stray, 1e-3)
     # In these units the loss curves about equally in every direction, for rare classes too.
     step = -(-rows // _CURVED_ROWS)
@@ -187,7 +187,10 @@ class Regression:
     def fit(
         cls, terms: Sequence[Term], levels: Sequence[np.ndarray], outcome: Outcome
     ) -> "Regression":
-        found = fit(features_of(terms, levels), outcome)
+        return cls.of(terms, fit(features_of(terms, levels), outcome), outcome)
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], found: Fit, outcome: Outcome) -> "Regression":
         # Among so few rows, an unlucky one may always be found to have any class.
         stray = max(found.stray, 1 / outcome.rows) if outcome.classes else None
         return cls(tuple(terms), found.weights.astype(np.float32), stray)

@@ -79,7 +79,7 @@ class Target:
 
     def losses(self, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Log-loss, or half the squared error, of predictions [..., rows, width] -> [..., rows]."""
-        if predictions.ndim == 3 and predictions.strides[0] == 0:  # One array for every seed.
+        if _is_repeated(predictions):
             return np.tile(self.losses(predictions[0], rows), (len(predictions), 1))
         y = self.values[rows]
         predictions = np.broadcast_to(
@@ -92,10 +92,17 @@ class Target:
 
     def credits(self, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each row's part in the score, shape [..., rows]. Their mean is the accuracy or R²."""
+        if _is_repeated(predictions):
+            return np.tile(self.credits(predictions[0], rows), (len(predictions), 1))
         if self.categorical:
             return (predictions.argmax(axis=-1) == self.values[rows]).astype(np.float64)
         spread = self.losses(self.constant_guess(rows), rows).mean()
         return 1 - self.losses(predictions, rows) / max(spread, 1e-12)
+
+
+def _is_repeated(predictions: np.ndarray) -> bool:
+    """Whether one array stands for every seed's."""
+    return predictions.ndim == 3 and predictions.strides[0] == 0
 
 
 def as_target(

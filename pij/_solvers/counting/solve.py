@@ -81,8 +81,8 @@ def _regression(grid: Grid, found: Codes) -> Regression | None:
     study, every = Study(grid, found), range(len(grid.columns))
     if study.pool is None or study.fit(every).base is not None:
         return None
-    terms = [study.pool.terms[term] for term in study.pool.choose(every).terms]
-    return Regression.fit(terms, [column.levels for column in grid.columns], grid.outcome)
+    chosen = study.pool.choose(every)
+    return Regression.of([study.pool.terms[t] for t in chosen.terms], chosen.fit, grid.outcome)
 
 
 def _sweep(grid: Grid, found: Codes, regression: Regression | None, settings: Settings) -> Sweep:
