@@ -11,7 +11,7 @@ import numpy as np
 from pij._counting.outcome import Outcome
 
 _MOST_STEPS = 150
-_CURVED_ROWS = 1500  # Enough to judge how the loss curves.
+_CURVED_ROWS = 5000  # From which the curvature is judged. Fewer would miss the rare classes.
 _PROGRESS = 0.02  # Nats over all the rows. A fit ends with a step that gains less.
 _BLOCK_ROWS = 50_000
 
