@@ -91,9 +91,9 @@ def score(family: str, seed: int) -> list[dict[str, Any]]:
         try:
             with warnings.catch_warnings(action="ignore"):
                 found = run(problem)
-        except ValueError as error:  # A class with too few rows to be in every split.
-            print(f"{method} refused {family} {seed}: {error}")
-            continue
+        except (ValueError, IndexError) as error:  # A class has too few rows for every split.
+            print(f"{method} failed on {family} {seed}, which is left out for all: {error}")
+            return []
         about = {
             "method": method,
             "problem": f"{family} {seed}",

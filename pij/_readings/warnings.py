@@ -124,7 +124,7 @@ def _split_lost(task: Task, answers: Answers, auxiliary: bool) -> Iterator[Doubt
             "split_lost",
             f"In {which_seeds(task, lost)} raw x predicts the target better than the partitions do "
             f"({_against(task, answers.raw.test, answers.ceiling.test, lost)}). The split lost "
-            "something that the task needs, so 'else' and `missing` read too low.",
+            "something that the task needs, so `nats` from 'else' reads too low.",
             "more {steps}" if auxiliary else "{auxiliary}",
             "a lower {split_gamma}",
         )
