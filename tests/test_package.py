@@ -30,7 +30,7 @@ def test_an_example_prints_what_its_page_shows(page, capsys):
 
 
 def test_every_warning_is_documented():
-    files = [*ROOT.glob("pij/_readings/*warnings.py"), *ROOT.glob("pij/_tables/*.py")]
+    files = [*ROOT.glob("pij/_readings/*warnings.py"), *ROOT.glob("pij/_tables/**/*.py")]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
     page = (ROOT / "docs/reference/warnings.md").read_text(encoding="utf-8").split("\n## ")[1]
     raised = set(re.findall(r'(?:Doubt|with_remedies)\(\s*"(\w+)"', source))
@@ -59,6 +59,7 @@ def test_importing_loads_no_plotting_or_table_code():
     loaded = set(run.stdout.split())
     assert "jax" in loaded
     assert not loaded & {"matplotlib", "pandas", "sklearn", "tensorflow", "mlxtend"}
+    assert not loaded & {"pyarrow", "polars", "datasets", "torch", "safetensors", "arff"}
 
 
 def test_lint_refuses_an_import_against_the_layers_and_a_circle(tmp_path):

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import fetch_openml
 
-from pij._tables import csv_layout, files
+from pij._tables import files
+from pij._tables.formats.layout import Layout
 from pij._tables.sheet import Sheet
 
 _SOURCE = "https://hbiostat.org/data/repo/titanic3.csv"
@@ -22,7 +23,7 @@ def load(folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
     try:
         if path is None:
             return _features(Sheet.of(fetch_openml("titanic", version=1).frame.items()))
-        return _features(files.read(path, csv_layout.Layout(), "survived"))
+        return _features(files.read(path, Layout(), "survived"))
     except (OSError, ValueError) as error:
         raise OSError(
             f"Cannot read {path or 'the Titanic table from OpenML'}: {str(error).strip()} Get "

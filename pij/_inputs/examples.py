@@ -2,14 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pij._base.doubt import Doubt
 from pij._base.types import Data
 from pij._engine import hosts
-from pij._inputs import holdout
+from pij._inputs import containers, holdout
 from pij._inputs.fields import Field, as_array, check_finite, describe
 
 BARE = "x"  # The name of the one field of an `x` that is a plain array.
@@ -23,11 +24,13 @@ class Examples:
     Attributes:
         values: What `Field.encode` makes of each field.
         mask: For sets, which slots [n, ...] hold an object.
+        doubts: About the table that they came from, such as a column that was left out.
     """
 
     fields: dict[str, Field]
     values: dict[str, np.ndarray]
     mask: np.ndarray | None
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def size(self) -> int:
@@ -100,9 +103,9 @@ def as_examples(
     return Examples(fields, values, mask)
 
 
-def as_named(x: Data, bare: str) -> dict[str, ArrayLike]:
-    """The arrays of anything that has keys, or else a plain array under the name `bare`."""
-    return dict(cast(Mapping[str, ArrayLike], x)) if hasattr(x, "keys") else {bare: x}
+def as_named(x: Data, bare: str) -> dict[str, Any]:
+    """The arrays of a mapping, or else a plain array under the name `bare`."""
+    return dict(containers.columns_of(x)) if containers.is_mapping(x) else {bare: x}
 
 
 def real_objects(name: str, array: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from pij._inputs.containers import MAX_VALUES, check_count, to_numpy, type_of
+
 CATEGORICAL = "categorical"
 CONTINUOUS = "continuous"
 PIXELS = "pixels"
 MAX_CATEGORIES = 10_000
-MAX_VALUES = 2_000_000_000
 MAX_PIXELS = 4 * MAX_VALUES  # They stay bytes, and other numbers take four each.
 _MANY_INTEGERS = 100
 
@@ -77,22 +78,20 @@ class Field:
         return values.reshape((*values.shape[:-1], *self.shape))
 
 
+@dataclasses.dataclass(frozen=True)
+class Gapped(Field):
+    """A table's column of numbers with some missing. An example is a value, and a mark if missing.
+
+    Attributes:
+        fill: The value of a missing one: the median, in the step that first saw the column.
+    """
+
+    fill: float = 0.0
+
+
 def as_array(name: str, values: Any) -> np.ndarray:
     """An array of numbers or text with at least one row, whatever container it came in."""
-    if np.ma.is_masked(values):
-        raise ValueError(f"'{name}' has masked values. Fill them in or drop those rows.")
-    if hasattr(values, "detach"):  # A PyTorch tensor, which NumPy refuses while it has a gradient.
-        values = values.detach().cpu().numpy()
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"The rows of '{name}' differ in shape. Give one array.") from error
-    if array.dtype.kind == "U" and isinstance(values, list | tuple):
-        array = np.asarray(values, object)  # NumPy would have spelt a NaN among text as "nan".
-    if array.ndim == 0:
-        raise ValueError(
-            f"'{name}' must be an array with one row per example, not {type(values).__name__}."
-        )
+    array = to_numpy(name, values)
     if len(array) == 0:
         raise ValueError(f"'{name}' has no rows.")
     if array.size == 0:
@@ -110,11 +109,7 @@ def as_array(name: str, values: Any) -> np.ndarray:
 
 
 def _check_size(name: str, array: np.ndarray, pixels: bool) -> None:
-    if array.size > (MAX_PIXELS if pixels else MAX_VALUES):
-        raise ValueError(
-            f"'{name}' holds {array.size:,} values; the limit is {MAX_VALUES:,}, or "
-            f"{MAX_PIXELS:,} for the kind '{PIXELS}'."
-        )
+    check_count(name, array.size, MAX_PIXELS if pixels else MAX_VALUES)
 
 
 def _unbox(name: str, array: np.ndarray) -> np.ndarray:
@@ -128,7 +123,7 @@ def _unbox(name: str, array: np.ndarray) -> np.ndarray:
         row = np.unravel_index(i, array.shape)[0]
         raise ValueError(
             f"'{name}' holds a missing value (NaN, None) or an object that is neither a number "
-            f"nor text, in row {row}: {item!r:.40}. Fill it in or drop that row."
+            f"nor text, in row {row}: {item!r:.40}, a {type_of(item)}. Fill it in or drop that row."
         )
     if any(text) and not all(text):
         raise ValueError(f"'{name}' mixes text with numbers. Give one or the other.")

@@ -244,6 +244,7 @@ def _doubtful_kinds(task: Task) -> Iterator[Doubt]:
     for field in [*task.examples.fields.values(), task.target.field]:
         if field.doubt:
             yield Doubt("doubtful_kind", field.doubt)
+    yield from task.examples.doubts
 
 
 def _wild_target(task: Task) -> Iterator[Doubt]:

@@ -12,6 +12,7 @@ from pij._inputs.holdout import TEST, TRAIN
 from pij._partitions import code_samples, knowledge, probes
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import retention
+from pij._tables import intake
 
 # With a quarter of these, a probe on MNIST misses a quarter of the leak.
 _ENOUGH_EXAMPLES = 300_000
@@ -77,7 +78,7 @@ def audit(
     """
     knowledge.check(known, "audit")
     checks.check_steps(steps)
-    examples = example_inputs.as_examples(x, known._fields, mask=mask)
+    examples = intake.take(x, known._fields, mask=mask, wanted=None, groups=groups, test=test)
     rows = example_inputs.divide(examples, known._history, groups, test).per_example(examples)
     codes = code_samples.draw(known._partitions, examples, _ENOUGH_EXAMPLES)
     codes = code_samples.standardise(codes, code_samples.fit_views(known, codes, rows.of(TRAIN)))

@@ -13,6 +13,10 @@ from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing
 from pij._reliance.gains import Gain
 
+# The warnings of a reading that bear on its `unique`.
+_INHERITED = {"cannot_tell", "many_concepts", "repeated_rows", "doubtful_kind"}
+_INHERITED |= {"doubtful_header", "stand_in"}
+
 
 def contrast(reading: Reading, other: Reading) -> Contrast:
     """How much more one target relies on each concept than another does, on the same rows.
@@ -71,7 +75,7 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
         Doubt(doubt.code, f"In the {which} reading: {doubt.message}")
         for which, each in (("first", reading), ("second", other))
         for doubt in each.warnings
-        if doubt.code in ("cannot_tell", "many_concepts", "repeated_rows", "doubtful_kind")
+        if doubt.code in _INHERITED
     ]
     return Contrast(differences, warnings)
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from numpy.typing import ArrayLike
 
 from pij._base.types import ELSE
-from pij._inputs import examples as example_inputs
 from pij._partitions import knowledge
 from pij._partitions.given import Given
 from pij._partitions.knowledge import Knowledge
+from pij._tables import intake
 
 
 def give(
@@ -24,7 +24,7 @@ def give(
     Args:
         known: The partitions so far. It must not have been split yet.
         name: The field, and the partition's name.
-        x: A mapping of named arrays, each [n, ...].
+        x: A table, or a mapping of named arrays, each [n, ...].
         kinds: "categorical" or "continuous" for any field whose kind is not to be guessed.
         mask: For sets of objects, which slots of [n, objects, ...] are real.
 
@@ -39,7 +39,8 @@ def give(
     knowledge.check_name(known, name)
     if ELSE in known.names:
         raise ValueError(f"Give '{name}' before pij.split: the present 'else' may hold it too.")
-    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
+    examples = intake.take(x, known._fields, kinds, mask, wanted=[name])
+    intake.warn(examples)
     if name not in examples.fields:
         raise ValueError(f"x has no field '{name}' to give. It has {list(examples.fields)}.")
     given = Given.of(examples.fields[name])

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pij._base.seeds import as_seeds
 from pij._base.types import Data
+from pij._inputs import containers
 from pij._inputs import examples as example_inputs
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import knowledge
@@ -17,6 +18,7 @@ from pij._readings.reading import Reading
 from pij._readings.task import Task
 from pij._solvers.settings import Settings
 from pij._steps.read import read
+from pij._tables import intake
 from pij.channels import Channel
 
 MAX_TASKS = 1000
@@ -56,7 +58,7 @@ def interpret(
 
     Args:
         known: The partitions, which stay as they are.
-        x: An array [n, ...], or a mapping of named arrays.
+        x: An array [n, ...], a mapping of named arrays, or a table.
         y: Classes [n], numbers [n, ...], or a `MultipleChoice` among the rows.
         seeds: For a one-seed `known`, a count or list of seeds to read it with.
         gamma: The weight of each partition's rate, or a list to choose from. The default is a
@@ -109,7 +111,7 @@ def interpret(
         raw_check=raw_check,
     )
     chosen = _check(known, settings, seeds)
-    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
+    examples = intake.take(x, known._fields, kinds, mask, y=y, groups=groups, test=test)
     rows = example_inputs.divide(examples, known._history, groups, test)
     return read(known, [Task.of(examples, rows, y, chosen, kinds)], settings)[0]
 
@@ -144,7 +146,7 @@ def interpret_each(
 
     Args:
         known: The partitions, which stay as they are.
-        x: An array [n, ...], or a mapping of named arrays.
+        x: An array [n, ...], a mapping of named arrays, or a table.
         tasks: Name -> a `y` of `interpret`, whose options apply to each.
 
     Returns:
@@ -172,12 +174,16 @@ def interpret_each(
         raw_check=raw_check,
     )
     chosen = _check(known, settings, seeds)
-    if not hasattr(tasks, "keys") or not 0 < len(tasks.keys()) <= MAX_TASKS:
-        raise ValueError(f"tasks must map from 1 to {MAX_TASKS:,} names to targets.")
-    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
+    named = dict(containers.columns_of(tasks)) if containers.has_columns(tasks) else {}
+    if not 0 < len(named) <= MAX_TASKS:
+        raise ValueError(
+            f"tasks must map from 1 to {MAX_TASKS:,} names to targets, and is a "
+            f"{containers.type_of(tasks)} with {len(named):,}."
+        )
+    examples = intake.take(x, known._fields, kinds, mask, tasks=named, groups=groups, test=test)
     rows = example_inputs.divide(examples, known._history, groups, test)
     alike = collections.defaultdict(list)
-    for name, y in dict(tasks).items():
+    for name, y in named.items():
         try:
             task = Task.of(examples, rows, y, chosen, kinds)
         except ValueError as error:
@@ -193,7 +199,7 @@ def interpret_each(
                 for i, task in enumerate(some)
             ]
             readings.update(zip(names, read(known, together, settings), strict=True))
-    return {name: readings[name] for name in dict(tasks)}
+    return {name: readings[name] for name in named}
 
 
 def _form(y: ArrayLike | MultipleChoice, task: Task) -> Hashable:

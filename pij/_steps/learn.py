@@ -17,6 +17,7 @@ from pij._inputs.holdout import TEST
 from pij._partitions import knowledge, learned
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import extend
+from pij._tables import intake
 
 
 def learn(
@@ -45,7 +46,7 @@ def learn(
     Args:
         known: The partitions so far.
         name: Of the new partition.
-        x: An array [n, ...], or a mapping of named arrays.
+        x: An array [n, ...], a mapping of named arrays, or a table.
         y: Classes [n], or numbers [n, ...].
         gamma: Weight of the code's rate. For numbers it adds Gaussian noise, with γ / (1 + γ) of
             the target's variance.
@@ -73,16 +74,16 @@ def learn(
     checks.check_steps(steps)
     checks.check_learning_rate(learning_rate)
     networks.check_module("network", network)
-    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
+    examples = intake.take(
+        x, known._fields, kinds, mask, wanted=fields or (), y=y, groups=groups, test=test
+    )
     used = _choose_fields(examples, fields)
     rows = example_inputs.divide(examples, known._history, groups, test)
     each = rows.per_example(examples)
     if mask is not None:
         y = example_inputs.real_objects(TARGET, as_array(TARGET, y), examples.mask)
     target = targets.as_target(y, each, kinds)
-    for field in [*used, target.field]:
-        if field.doubt:
-            warnings.warn(field.doubt, stacklevel=2)
+    intake.warn(examples, [*used, target.field])
 
     partition = learned.fit(
         name,

@@ -6,11 +6,13 @@ import flax.linen as nn
 from numpy.typing import ArrayLike
 
 from pij._base.types import Data
+from pij._inputs import containers
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import knowledge
 from pij._readings.reading import Reading
 from pij._solvers.settings import Settings
 from pij._steps.read import read_concepts
+from pij._tables import intake
 from pij.channels import Channel
 
 
@@ -43,8 +45,9 @@ def measure(
     each concept, `split` if there is a `rest`, and `interpret`, except that the split keeps any
     faint direction of `rest` that `y` needs. To control the split, make those calls yourself.
 
-    If `concepts` or `rest` is a pandas DataFrame, the columns are understood as `pij interpret`
-    understands a file's, and `y`, `groups` and `test` may name columns.
+    If `concepts` or `rest` is a table, of pandas, Polars, Arrow or Hugging Face, the columns are
+    understood as `pij interpret` understands a file's, and `y`, `groups` and `test` may name
+    columns.
 
     Args:
         concepts: Name -> array [n, ...]. Each is a partition.
@@ -85,18 +88,15 @@ def measure(
         raw_check=raw_check,
     )
     known = knowledge.start(seeds)
-    if not (_is_frame(concepts) or _is_frame(rest)):
+    intake.check_aligned(concepts=concepts, rest=rest, y=y, groups=groups, test=test, mask=mask)
+    if not (containers.is_table(concepts) or containers.is_table(rest)):
         return read_concepts(concepts, y, rest, known, settings, kinds, groups, test, mask)
     if mask is not None:
-        raise ValueError("mask= is for arrays of sets. A data frame has one example in each row.")
+        raise ValueError("mask= is for arrays of sets. A table has one example in each row.")
     if isinstance(y, MultipleChoice):
-        raise ValueError("MultipleChoice is for arrays. Give a mapping of the frame's columns.")
+        raise ValueError("MultipleChoice is for arrays. Give a mapping of the table's columns.")
     # Late, so that `import pij` loads no table code.
     from pij._steps.measure_table import measure_table
     from pij._tables import frames
 
     return measure_table(frames.understand(concepts, y, rest, kinds, groups, test), known, settings)
-
-
-def _is_frame(value: object) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "iloc")

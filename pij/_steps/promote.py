@@ -16,6 +16,7 @@ from pij._partitions.knowledge import Knowledge
 from pij._partitions.promoted import Promoted
 from pij._partitions.rest import extend
 from pij._readings.reading import Reading, predictor_of
+from pij._tables import intake
 from pij.channels import Channel
 
 
@@ -46,7 +47,7 @@ def promote(
         known: The partitions that `reading` read.
         reading: From `interpret`.
         name: Of the new partition.
-        x: An array [n, ...], or a mapping of named arrays.
+        x: An array [n, ...], a mapping of named arrays, or a table.
         seed: One of the reading's seeds, to go on with that one alone.
 
     Returns:
@@ -82,7 +83,7 @@ def promote(
     recipe = dataclasses.replace(
         known.partitions[ELSE].recipe, **{k: v for k, v in changes.items() if v is not None}
     )
-    examples = example_inputs.as_examples(x, known._fields, mask=mask)
+    examples = intake.take(x, known._fields, mask=mask, groups=groups, test=test)
     # The concept was trained on the reading's rows, so their roles bind later steps too.
     history = reading._record.history
     rows = example_inputs.divide(examples, history, groups, test)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._base.types import ELSE, Data
+from pij._inputs import containers
 from pij._inputs import examples as example_inputs
 from pij._inputs.holdout import TEST
 from pij._inputs.multiple_choice import MultipleChoice
@@ -69,11 +70,12 @@ def read_concepts(
     mask: ArrayLike | None = None,
 ) -> Reading:
     """`measure` for arrays. `known` has the seeds, and no partitions yet."""
-    if not hasattr(concepts, "keys") or not len(concepts.keys()):
+    x = dict(containers.columns_of(concepts)) if containers.is_mapping(concepts) else {}
+    if not x:
         raise ValueError(
-            "concepts must map at least one name to an array, like {'colour': colour}."
+            "concepts must map at least one name to an array, like {'colour': colour}, or be a "
+            f"table. It is a {containers.type_of(concepts)} with no named column."
         )
-    x = dict(concepts)
     names = list(x)
     for name in names:
         knowledge.check_name(known, name)

@@ -17,6 +17,7 @@ from pij._readings.reading import Reading, predictor_of
 from pij._readings.solution import Solution
 from pij._readings.summary import summarise
 from pij._readings.task import Task
+from pij._tables import intake
 
 
 def retest(
@@ -58,7 +59,7 @@ def retest(
     if (mask is None) != (record.layout.mask is None):
         made = "without" if record.layout.mask is None else "with"
         raise ValueError(f"This reading was made {made} mask=, so it is tested {made} it.")
-    examples = example_inputs.as_examples(x, known._fields, mask=mask)
+    examples = intake.take(x, known._fields, mask=mask, y=y, groups=groups)
     _check_unseen(reading, examples)
     task = _task(reading, examples, y, groups)
     source = with_rest(known, record.rest, reading.seeds)

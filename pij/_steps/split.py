@@ -1,6 +1,5 @@
 """Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
 
-import warnings
 from collections.abc import Mapping
 
 import flax.linen as nn
@@ -11,6 +10,7 @@ from pij._inputs import examples as example_inputs
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import Recipe, extend
+from pij._tables import intake
 from pij.channels import Channel
 
 
@@ -41,7 +41,7 @@ def split(
 
     Args:
         known: At least one named partition.
-        x: An array [n, ...], or a mapping of named arrays.
+        x: An array [n, ...], a mapping of named arrays, or a table.
         gamma: Weight of the rate against the share of x's variance that is lost. Lower keeps more
             of x and leaks more. The default is set from the spectrum of x.
         adversary: The extra price of a leaked nat, in units of `gamma`. The default is 6, and 0
@@ -69,9 +69,7 @@ def split(
     recipe = Recipe(
         gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
     )
-    examples = example_inputs.as_examples(x, known._fields, kinds, mask)
-    for field in examples.fields.values():
-        if field.doubt and field not in known._fields:
-            warnings.warn(field.doubt, stacklevel=2)
+    examples = intake.take(x, known._fields, kinds, mask, groups=groups, test=test)
+    intake.warn(examples, [f for f in examples.fields.values() if f not in known._fields])
     rows = example_inputs.divide(examples, known._history, groups, test)
     return extend(known, None, examples, rows, recipe)

@@ -68,7 +68,7 @@ def vary(
     Args:
         known: With "else", whose decoder draws.
         name: Any partition.
-        x: An array [n, ...], or a mapping of named arrays.
+        x: An array [n, ...], a mapping of named arrays, or a table.
         rows: Up to 1,000 indices of the rows to rebuild. The default is 8 from all over `x`.
         seed: Which seed's partitions. The default is the first.
 

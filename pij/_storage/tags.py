@@ -8,7 +8,7 @@ from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Stored
 from pij._base.uncertainty import Mean
-from pij._inputs.fields import Field
+from pij._inputs.fields import Field, Gapped
 from pij._inputs.holdout import Past
 from pij._inputs.layout import Layout
 from pij._inputs.scaling import Scaling
@@ -37,6 +37,7 @@ KNOWLEDGE = {
     "Knowledge": Stored(Knowledge, "seeds _partitions _fields _history"),
     "Past": Stored(Past, "fields ids roles groups"),
     "Field": Stored(Field, "name shape categories doubt pixels"),
+    "Gapped": Stored(Gapped, "name shape categories doubt pixels fill"),
     "Scaling": Stored(Scaling, "mean scale"),
     "View": Stored(View, "fields scalings"),
     "Given": Stored(Given, "space"),

@@ -1,76 +1,53 @@
-"""A user's file as a sheet, by its ending. Nothing here can run code from the file."""
+"""A user's file as a sheet, by its ending."""
 
-import zipfile
-import zlib
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from pij._tables import csv_layout
+from pij._tables.formats import arrays, columnar, delimited, records, workbooks
+from pij._tables.formats.layout import Layout
+from pij._tables.formats.unpacking import Source, check_bytes
 from pij._tables.sheet import Sheet, check_size
 
-MAX_BYTES = 4_000_000_000
-_OTHER_FORMATS = (".xls", ".xlsx", ".ods", ".json", ".npy", ".pkl", ".pt", ".gz", ".zip", ".h5")
+_TEXT = {".jsonl": records.json_lines, ".ndjson": records.json_lines, ".arff": records.weka}
+_WORKBOOKS = (".xlsx", ".xlsm")
+_BINARY = {
+    **dict.fromkeys((".parquet", ".pq"), columnar.parquet),
+    **dict.fromkeys((".feather", ".ftr", ".arrow", ".ipc"), columnar.feather),
+    ".npy": arrays.npy,
+    ".npz": arrays.npz,
+    ".safetensors": arrays.tensors,
+}
+_NOT_READ = {
+    ".xls .xlsb .ods .numbers": "Save it as .xlsx or CSV.",
+    ".json": "Save it as CSV, or as .jsonl with an object on each line.",
+    ".pkl .pickle .joblib .pt .pth .ckpt": "Loading one can run code. Save it as .safetensors, "
+    ".npz or Parquet.",
+    ".tar .tgz .7z .rar .lz4 .br .z .gzip .gz .bz2 .xz .zst .zip": "Unpack it first.",
+    ".h5 .hdf .hdf5 .h5ad .nc .mat .rds .rda .rdata .sav .zsav .por .dta .sas7bdat .xpt .db "
+    ".sqlite .sqlite3 .duckdb .dbf .mdb .accdb .orc .avro .arrows .tfrecord .fits .libsvm .svm "
+    ".mtx .xml .html .htm .yaml .yml .toml .pdf .doc .docx .rtf .png .jpg .jpeg": "Save it as "
+    "CSV, Parquet or .npz.",
+}
 
 
-def read(path: Path, layout: csv_layout.Layout, target: str) -> Sheet:
+def read(path: Path, layout: Layout, target: str | None) -> Sheet:
+    """`target` is a column that the file should have, or None if it is a file of embeddings."""
     if not path.is_file():
         raise FileNotFoundError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    _check_bytes(path, path.stat().st_size)
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise ValueError(f"pij does not read {suffix} files. Save it as CSV, Parquet or .npz.")
-    if suffix == ".npz":
-        return _npz(path)
-    if suffix in (".parquet", ".pq"):
-        return _parquet(path)
-    return csv_layout.read(path, layout, target)
-
-
-def _check_bytes(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(
-            f"{path} holds {size:,} bytes of data; the limit is {MAX_BYTES:,}. Give a part of it."
-        )
-
-
-def _npz(path: Path) -> Sheet:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            assert archive.zip is not None
-            _check_bytes(path, sum(entry.file_size for entry in archive.zip.infolist()))
-            arrays = {name: _array(archive, name) for name in archive.files}
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise OSError(f"{path} is not a whole .npz file: {error}.") from None
-    # A list of class names or a setting is often saved beside the data.
-    lengths = [len(array) for array in arrays.values() if array.ndim]
-    rows = max(lengths, default=0)
-    aside = [name for name, array in arrays.items() if not array.ndim or len(array) < rows / 10]
-    sheet = Sheet.of(pair for pair in arrays.items() if pair[0] not in aside)
-    notes = (f"Skipped '{name}', which does not have an entry for each row." for name in aside)
-    return Sheet(sheet.cells, sheet.places, notes=tuple(notes))
-
-
-def _array(archive: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
-    try:
-        return np.asarray(archive[name])
-    except ValueError as error:
-        raise ValueError(
-            f"Cannot read the array '{name}': {error}. Save it as numbers, or with .astype(str)."
-        ) from None
-
-
-def _parquet(path: Path) -> Sheet:
-    try:
-        with pq.ParquetFile(path) as file:
-            about = file.metadata
-            check_size(about.num_rows, about.num_columns)
-            groups = map(about.row_group, range(about.num_row_groups))
-            _check_bytes(path, sum(group.total_byte_size for group in groups))
-            table = file.read()
-        unnamed_index = [name for name in table.column_names if name.startswith("__index_level_")]
-        return Sheet.of(table.drop_columns(unnamed_index).to_pandas(ignore_metadata=True).items())
-    except pa.ArrowException as error:
-        raise OSError(f"{path} is not a whole Parquet file: {error}") from None
+    check_bytes(path, path.stat().st_size)
+    source = Source.of(path)
+    ending = source.inner.suffix.lower()
+    for endings, cure in _NOT_READ.items():
+        if ending in endings.split():
+            raise ValueError(f"pij does not read {ending} files. {cure}")
+    if source.packed and ending in (*_WORKBOOKS, *_BINARY):
+        raise ValueError(f"pij does not read {ending} files while they are compressed. Unpack it.")
+    if ending in _WORKBOOKS:
+        return workbooks.read(path, layout, target)
+    if layout.sheet is not None:
+        raise ValueError(f"--sheet is for .xlsx files, and {path} is not one.")
+    if ending in _BINARY:
+        sheet = _BINARY[ending](path, target)
+    else:
+        sheet = _TEXT.get(ending, delimited.read)(source, layout, target)
+    check_size(len(sheet.places), len(sheet.cells))
+    return sheet

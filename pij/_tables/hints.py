@@ -10,7 +10,8 @@ class Hints:
 
     Attributes:
         kinds: Column -> "categorical" or "continuous". Such a column is never left out.
-        missing: The spellings of a missing cell, in place of the usual ones.
+        missing: The spellings of a missing cell. Unless all are numbers, they replace the usual
+            ones.
         decimal: "." or ",".
     """
 

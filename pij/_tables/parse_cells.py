@@ -1,4 +1,4 @@
-"""From the cells of a column to numbers, dates or text, with the missing ones marked."""
+"""From the cells of a column to numbers, dates, durations or text, with the missing ones marked."""
 
 import dataclasses
 import functools
@@ -23,12 +23,39 @@ _DATE = "|".join(
         rf"{_MONTH}[. ]+\d\d?,? \d{{4}}",
     ]
 )
+_CLOCK = r"-?(?:\d+ days?,? )?\+?\d+:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?|-?\d+ days?"
+_ISO_DURATION = r"-?P(?:\d+D(?:T[\d.HMS]+)?|T[\d.HMS]+)"
+_SPANS = r"(?:\d+(?:\.\d+)? ?(?:days?|d|hours?|hr|h|minutes?|min|ms|m|seconds?|sec|s) ?)+"
+_MANY_SPANS = 20  # Fewer may be categories: "20s" and "30s", or "3m" and "6m" for months.
 
 
 def _number_pattern(mark: str) -> str:
     gap = "[, ']" if mark == "." else "[. ']"
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+)"
     return rf"[+-]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+def _to_float(cells: pd.Series, mark: str) -> np.ndarray:
+    """Each cell is a number with that decimal mark, or "nan"."""
+    if mark == "," or cells.str.contains("[, '+]").any():
+        cells = cells.str.replace(f"[^0-9eEna{mark}-]", "", regex=True).str.replace(",", ".")
+    return cells.astype("double[pyarrow]").to_numpy(float, na_value=np.nan)
+
+
+def _each_as_number(cells: pd.Series, mark: str) -> np.ndarray:
+    cells = cells.str.replace("−", "-")
+    return _to_float(cells.where(cells.str.fullmatch(_number_pattern(mark)), "nan"), mark)
+
+
+def stand_in_values(hints: Hints) -> np.ndarray:
+    """Of the spellings of a missing cell that are numbers."""
+    if not hints.missing:
+        return np.zeros(0)
+    said = pd.Series(hints.missing, dtype="string[pyarrow]").str.strip()
+    first, second = (_each_as_number(said, m) for m in (",." if hints.decimal == "," else ".,"))
+    infinite = pd.to_numeric(said.astype(object), errors="coerce").to_numpy(float)
+    values = np.where(np.isnan(first), np.where(np.isnan(second), infinite, second), first)
+    return values[~np.isnan(values)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +80,16 @@ class Text:
         return cls(tidied, index, hints)
 
     def _among(self, usual: tuple[str, ...]) -> np.ndarray:
-        spellings = usual if self.hints.missing is None else self.hints.missing
-        return self.distinct.str.lower().isin(["", *(s.lower() for s in spellings)]).to_numpy(bool)
+        """A number that is said to be missing adds to the usual spellings. Text replaces them."""
+        said, values = self.hints.missing or (), stand_in_values(self.hints)
+        spellings = [*said, *usual] if len(values) == len(said) else said
+        found = self.distinct.str.lower().isin(["", *(s.lower() for s in spellings)]).to_numpy(bool)
+        if len(values):
+            # "1,000" waits until the whole column has settled its mark.
+            point, comma = (_each_as_number(self.distinct, mark) for mark in ".,")
+            either = np.fmin(point, comma)
+            found = found | (np.isin(either, values) & (either == np.fmax(point, comma)))
+        return found
 
     @functools.cached_property
     def missing(self) -> np.ndarray:
@@ -92,10 +127,17 @@ class Text:
 
     def numbers(self, mark: str) -> np.ndarray:
         """For each row; NaN where a cell is not a number."""
-        cells = self._bare.where(self.is_number[mark], "nan")
-        if mark == "," or cells.str.contains("[, '+]").any():
-            cells = cells.str.replace(f"[^0-9eEna{mark}-]", "", regex=True).str.replace(",", ".")
-        return cells.astype("double[pyarrow]").to_numpy(float, na_value=np.nan)[self.index]
+        return _to_float(self._bare.where(self.is_number[mark], "nan"), mark)[self.index]
+
+    def seconds(self) -> np.ndarray | None:
+        """For each row, if every cell is a duration or missing. 12:30 is minutes and seconds."""
+        cells = self.distinct[~self.missing_number]
+        forms = [_CLOCK, _ISO_DURATION, *[_SPANS] * (len(cells) > _MANY_SPANS)]
+        if not (len(cells) and cells.str.fullmatch("|".join(forms)).all()):
+            return None
+        cells = cells.str.replace(r"^(-?)(\d+:\d\d(?:\.\d+)?)$", r"\g<1>0:\2", regex=True)
+        found = pd.to_timedelta(cells, errors="coerce").dt.total_seconds()
+        return None if found.hasnans else found.reindex(self.distinct.index).to_numpy()[self.index]
 
     @property
     def is_date(self) -> bool:

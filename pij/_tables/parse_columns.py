@@ -1,17 +1,21 @@
 """Reads the columns of a sheet, whatever type they were stored in."""
 
+import collections
+import contextlib
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from pij._base.doubt import Doubt
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS, as_array, check_finite
-from pij._tables.column import Column, left_out, of_numbers, of_text
+from pij._tables.column import FEW, Column, left_out, of_numbers, of_text, taken_for
 from pij._tables.hints import Hints
-from pij._tables.parse_cells import Text
-from pij._tables.sheet import Sheet
+from pij._tables.parse_cells import Text, stand_in_values
+from pij._tables.sheet import Sheet, listed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Columns:
     hints: Hints
 
     def read(self, name: str, is_target: bool = False) -> Column:
-        column = self._read(name, is_target)
+        column = self.parse(name, is_target)
         if column.values is None or column.values.ndim > 1:
             return column
         missing = column.missing
@@ -36,7 +40,8 @@ class Columns:
             return dataclasses.replace(column, account=account)
         return column
 
-    def _read(self, name: str, is_target: bool) -> Column:
+    def parse(self, name: str, is_target: bool = False) -> Column:
+        """Even if it is empty or constant."""
         cells, kind = self.sheet.cells[name], self.hints.kinds.get(name)
         if isinstance(cells, np.ndarray):
             array = as_array(name, cells)
@@ -46,16 +51,13 @@ class Columns:
             return Column(name, array, f"arrays of shape {array.shape[1:]}")
         if types.is_datetime64_any_dtype(cells) and kind != CATEGORICAL:
             return self._days(name, pd.to_datetime(cells, utc=True), is_target)
-        if types.is_numeric_dtype(cells) and not types.is_bool_dtype(cells):
+        if types.is_numeric_dtype(cells) and (kind == CONTINUOUS or not types.is_bool_dtype(cells)):
             if types.is_complex_dtype(cells):
                 raise ValueError(f"'{name}' holds complex numbers. Give real ones.")
             return self._numbers(name, cells.to_numpy(float, na_value=np.nan), is_target)
-        if cells.dtype == object and cells.map(types.is_list_like).any():
-            raise ValueError(
-                f"'{name}' holds lists that are missing or differ in length. Make them alike, or "
-                f"{self.hints.to_leave_out(name)}."
-            )
-        text = Text.of(cells, self.hints)
+        if types.is_timedelta64_dtype(cells) and self._takes_seconds(name, is_target):
+            return self._seconds(name, cells.dt.total_seconds().to_numpy(float))
+        text = self._text(name)
         if isinstance(cells.dtype, pd.CategoricalDtype) and kind is None:
             hints = dataclasses.replace(self.hints, kinds={name: CATEGORICAL})
             return of_text(name, text, hints, is_target)
@@ -63,26 +65,55 @@ class Columns:
             return self._numbers(name, text.numbers(self._mark(name, text)), is_target)
         if kind == CATEGORICAL:
             return of_text(name, text, self.hints, is_target)
+        if self._takes_seconds(name, is_target) and (seconds := text.seconds()) is not None:
+            return self._seconds(name, seconds)
         if text.is_date:
             return self._days(name, text.dates() if kind or is_target else None, is_target)
         doubt = self._check_strays(name, text)
         column = of_text(name, text, self.hints, is_target)
         return dataclasses.replace(column, doubt=doubt) if doubt else column
 
+    def _text(self, name: str) -> Text:
+        cells, cure = self.sheet.cells[name], self.hints.to_leave_out(name)
+        if cells.dtype == object and cells.map(types.is_list_like).any():
+            raise ValueError(
+                f"'{name}' holds lists that are missing or differ in length. Make them alike, or "
+                f"{cure}."
+            )
+        try:
+            return Text.of(cells, self.hints)
+        except UnicodeError:
+            raise ValueError(
+                f"'{name}' holds bytes that are not text. Give pictures as arrays, or {cure}."
+            ) from None
+
     def _numbers(self, name: str, values: np.ndarray, is_target: bool) -> Column:
         if self.hints.missing:
-            stand_ins = pd.to_numeric(pd.Series(self.hints.missing), errors="coerce").dropna()
-            values = np.where(np.isin(values, stand_ins), np.nan, values)
+            said = stand_in_values(self.hints)
+            with np.errstate(over="ignore"):  # -99.9 is another number in single precision.
+                values = np.where(np.isin(values, [said, said.astype(np.float32)]), np.nan, values)
         for row in np.flatnonzero(np.isinf(values))[:1]:
             raise ValueError(
                 f"'{name}' holds infinity in {self.sheet.place(row)}. If that means a missing "
                 f"value, {self.hints.to_miss(str(values[row]))}."
             )
-        return of_numbers(name, values, self.hints, is_target)
+        labels_rows = name == "column 1" and "column 2" not in self.sheet.cells
+        return of_numbers(name, values, self.hints, is_target, labels_rows)
+
+    def _takes_seconds(self, name: str, is_target: bool) -> bool:
+        """Whether durations would be numbers. As a target, a few of them are classes."""
+        kind = self.hints.kinds.get(name)
+        few = kind is None and is_target and self.sheet.cells[name].nunique() <= FEW
+        return kind != CATEGORICAL and not few
+
+    def _seconds(self, name: str, seconds: np.ndarray) -> Column:
+        column = of_numbers(name, seconds, Hints({name: CONTINUOUS}), False)
+        account = f"durations, {column.account.partition(', ')[2]} seconds"
+        return Column(name, seconds, account)
 
     def _days(self, name: str, dates: pd.Series | None, is_target: bool) -> Column:
         if name not in self.hints.kinds and not is_target:
-            return left_out(name, "dates")
+            return taken_for(name, "dates", self.hints)
         if dates is None:
             raise ValueError(
                 f"The dates in '{name}' can be read in two ways, or in none. Write them as "
@@ -90,7 +121,8 @@ class Columns:
             )
         days = (dates - dates.min()) / pd.Timedelta(days=1)
         account = f"dates, as days since {str(dates.min())[:10]}"
-        return Column(name, days.to_numpy(float, na_value=np.nan), account)
+        origin = (dates.min() - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        return Column(name, days.to_numpy(float, na_value=np.nan), account, origin=origin)
 
     def _mark(self, name: str, text: Text) -> str:
         """The decimal mark. Where the column leaves it open, as 1,234 does, the others decide."""
@@ -109,9 +141,12 @@ class Columns:
 
     @functools.cached_property
     def _certain_marks(self) -> set[str]:
-        series = [cells for cells in self.sheet.cells.values() if isinstance(cells, pd.Series)]
-        texts = [cells for cells in series if not types.is_numeric_dtype(cells)]
-        return {Text.of(cells, self.hints).marks for cells in texts} & {".", ","}
+        marks = set()
+        for name, cells in self.sheet.cells.items():
+            if isinstance(cells, pd.Series) and not types.is_numeric_dtype(cells):
+                with contextlib.suppress(ValueError):  # That column may not be in use.
+                    marks.add(self._text(name).marks)
+        return marks & {".", ","}
 
     def _check_strays(self, name: str, text: Text) -> str | None:
         """Refuses numbers with a few cells of text among them, and doubts an even mixture."""
@@ -139,3 +174,19 @@ class Columns:
             f"'{name}' mixes numbers with text, such as '{cell}' in {place}, and was not read as "
             f"numbers. If it should be, correct those cells and {hints.to_read(name, CONTINUOUS)}."
         )
+
+
+def doubts(columns: Sequence[Column], hints: Hints) -> list[Doubt]:
+    """The warnings that come of how some columns were read."""
+    piled = collections.defaultdict(list)
+    for column in columns:
+        for value in column.stand_ins:
+            piled[f"{value:.7g}" if value % 1 else f"{value:.15g}"].append(column.name)
+    return [Doubt("doubtful_kind", column.doubt) for column in columns if column.doubt] + [
+        Doubt(
+            "stand_in",
+            f"The value {value} is set apart from the others in {listed(names, 5)}, and was read "
+            f"as it stands. If it means a missing value, {hints.to_miss(value)}.",
+        )
+        for value, names in piled.items()
+    ]

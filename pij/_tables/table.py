@@ -16,7 +16,7 @@ from pij._inputs.targets import MAX_CLASSES
 from pij._tables.column import Column
 from pij._tables.hints import Hints
 from pij._tables.parse_cells import Text
-from pij._tables.parse_columns import Columns
+from pij._tables.parse_columns import Columns, doubts
 from pij._tables.sheet import Sheet, listed
 
 _RARE_CLASS = 20
@@ -124,7 +124,6 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
     for column in (target, *read.values()):
         part = special.get(column.name)
         accounts[column.name] = f"{part}; {column.account}" if part else column.account
-    doubts = [Doubt("doubtful_kind", c.doubt) for c in (target, *read.values()) if c.doubt]
     for name in (name for name in parts.concepts if name not in features):
         hints.on_unusable_concept(name, read[name].account)
     return Table(
@@ -137,7 +136,7 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
         None if parts.test is None else test_rows(sheet, parts.test, hints),
         accounts,
         notes,
-        doubts,
+        [*sheet.doubts, *doubts([target, *read.values()], hints)],
     )
 
 

@@ -1,6 +1,7 @@
 """Rank explainers on a network trained on a table, or rank attributions of your own."""
 
 import argparse
+import dataclasses
 import functools
 import os
 from typing import TYPE_CHECKING, Any
@@ -38,8 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="A,B",
-        help="arrays to rank, with the model's decisions as --target; in an .npz whose target is "
-        "named decisions, the default is every other array but x and outputs",
+        help="arrays to rank, with the model's decisions as --target; in an .npz or .safetensors "
+        "whose target is named decisions, the default is every other array but x and outputs",
     )
     group.add_argument("--input", metavar="NAME", help="the model's inputs (default: any x)")
     group.add_argument("--outputs", metavar="NAME", help="its logits (default: any outputs)")
@@ -52,7 +53,8 @@ def run(options: argparse.Namespace) -> None:
 
     sheet = table_options.read_sheet(options)
     target = sheet.find(options.target)
-    brought = options.file.suffix.lower() == ".npz" and target.lower() in ("decision", "decisions")
+    of_arrays = options.file.suffix.lower() in (".npz", ".safetensors")
+    brought = of_arrays and target.lower() in ("decision", "decisions")
     shared = {
         "seeds": as_seeds(options.seeds),
         "decoders": [name.strip() for name in options.decoders.split(",")],
@@ -115,6 +117,8 @@ def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
         part: readers.get(part, table.whole)(sheet, n, hints) for part, n in parts.items()
     }
     explanations = {name: table.whole(sheet, name, hints) for name in ranked}
-    ranking = infoexplain.compare(explanations, **arrays, **shared)
+    kinds = {name: kind for name, kind in hints.kinds.items() if name in ranked}
+    ranking = infoexplain.compare(explanations, **arrays, **shared, kinds=kinds)
+    ranking = dataclasses.replace(ranking, warnings=[*ranking.warnings, *sheet.doubts])
     model = "The model's decisions and explanations came in the file."
     return ranking, model, {"columns": columns, "notes": list(sheet.notes)}

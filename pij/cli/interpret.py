@@ -15,6 +15,8 @@ EXAMPLES = """examples:
     pij interpret titanic.csv --target survived --concepts pclass,sex --ignore boat,body --out out/t
   The same, for embeddings saved beside their labels:
     pij interpret faces.npz --target smiling --concepts age,pose --group person --out out/faces
+  Or in a file of their own:
+    pij interpret faces.xlsx --embeddings clip.npy --target smiling --concepts age --out out/clip
 """
 
 

@@ -19,11 +19,25 @@ if TYPE_CHECKING:
     from pij._tables.table import Table
     from pij.infoexplain import Ranking
 
+_FORMATS = (
+    "CSV or other columns of text, .jsonl or .arff, which may be compressed; or .xlsx, Parquet, "
+    "Feather, .npy, .npz or .safetensors"
+)
+
 
 def add(parser: argparse.ArgumentParser, seeds: int) -> None:
     many: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
-    parser.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or .npz")
+    parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
     parser.add_argument("--target", required=True, metavar="COLUMN", help="what to predict")
+    parser.add_argument(
+        "--embeddings",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a second file, such as .npy or .safetensors, with a row for each of the table's",
+    )
+    parser.add_argument("--sheet", metavar="NAME", help="of an .xlsx file, by name or number")
     output.add_options(parser, seeds)
     parser.add_argument("--figures", choices=("png", "svg"), help="save them in DIR/figures too")
     parser.add_argument("--dry-run", action="store_true", help="show how FILE is read, and stop")
@@ -37,7 +51,8 @@ def add(parser: argparse.ArgumentParser, seeds: int) -> None:
         "--missing",
         action="append",
         metavar="TEXT",
-        help="what marks a missing cell, in place of NA, ? and their like; may be repeated",
+        help="a number that stands for a missing cell, or text that does in place of NA, ? and "
+        "their like; may be repeated",
     )
     group = parser.add_argument_group("text files")
     group.add_argument("--separator", metavar="CHARACTER", help="or tab or space (default: found)")
@@ -46,6 +61,11 @@ def add(parser: argparse.ArgumentParser, seeds: int) -> None:
     header = group.add_mutually_exclusive_group()
     header.add_argument("--header", type=int, metavar="LINE", help="the line that has the names")
     header.add_argument("--no-header", action="store_true", help="number the columns from 1")
+    group.add_argument(
+        "--unnamed",
+        choices=("first", "last"),
+        help="the column that has no name, if the header is one short",
+    )
     group.add_argument("--skip-lines", type=_lines, default=[], metavar="2,3", help="lines to skip")
     group.add_argument("--skip-bad-rows", action="store_true", help="skip rows of another length")
 
@@ -58,7 +78,8 @@ def _lines(text: str) -> list[int]:
 
 def read_sheet(options: argparse.Namespace) -> "Sheet":
     """Checks the cheap options first, and then reads the file."""
-    from pij._tables import csv_layout, files  # Late, as pandas would slow `pij --help`.
+    from pij._tables import files, second_file  # Late, as pandas would slow `pij --help`.
+    from pij._tables.formats.layout import Layout
 
     as_seeds(options.seeds)
     check_steps(options.steps)
@@ -72,20 +93,28 @@ def read_sheet(options: argparse.Namespace) -> "Sheet":
         "".encode(encoding)
     except LookupError:
         raise ValueError(f"--encoding {options.encoding} is unknown. Try cp1252.") from None
-    layout = csv_layout.Layout(
+    layout = Layout(
         separator,
-        csv_layout.Layout.encoding if encoding == "utf-8" else encoding,
+        Layout.encoding if encoding == "utf-8" else encoding,
         0 if options.no_header else options.header,
         options.skip_lines,
         options.skip_bad_rows,
+        options.unnamed,
+        options.sheet,
     )
-    return files.read(options.file, layout, options.target)
+    sheet = files.read(options.file, layout, options.target)
+    for path in options.embeddings:
+        sheet = second_file.attach(sheet, path, Layout(encoding=layout.encoding))
+    return sheet
 
 
 def names(sheet: "Sheet", given: list[str]) -> list[str]:
     """The columns in some lists. A name that has a comma can stand alone, or in quotes."""
-    lists = [[text] if text in sheet.cells else next(csv.reader([text])) for text in given]
-    return [sheet.find(name) for some in lists for name in some if name.strip()]
+    lists = [
+        [text] if text in sheet.cells | dict(sheet.families) else next(csv.reader([text]))
+        for text in given
+    ]
+    return [n for some in lists for name in some if name.strip() for n in sheet.find_all(name)]
 
 
 def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
@@ -110,6 +139,8 @@ def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str])
     )
     understood = table.understand(sheet, parts, hints(sheet, options))
     print(f"{understood}\nTo change this, use --numeric, --categorical or --ignore.\n", flush=True)
+    for doubt in understood.doubts if options.dry_run else ():  # A result prints its own.
+        print(f"warning [{doubt.code}]: {doubt.message}")
     return understood
 
 
@@ -117,6 +148,7 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
     """The options that shaped a result. The file's folder is not for whoever gets the report."""
     idle = ("run", "out", "overwrite", "figures", "file")
     given = {k: v for k, v in vars(options).items() if k not in idle and v is not False}
+    given["embeddings"] = [path.name for path in options.embeddings]
     return {"file": options.file.name} | {
         name.replace("_", "-"): ", ".join(map(str, value)) if isinstance(value, list) else value
         for name, value in given.items()

@@ -1,11 +1,15 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pij._discovery import distinctions
 from pij._tables import arrays, files, frames, table, target_leakage
-from pij._tables.csv_layout import Layout
+from pij._tables.formats.layout import Layout
 from pij._tables.hints import Hints
+from pij._tables.parse_columns import Columns
+from pij._tables.sheet import Sheet
 
 N = 400
 _rng = np.random.default_rng(1)
@@ -63,9 +67,98 @@ def test_rows_without_a_target_go_and_rows_without_a_feature_stay(rng):
     assert np.isfinite(x).all() and x[:, 1].tolist() == x[:, 4].tolist() == [1] * 5 + [0] * 390
 
 
-def test_series_that_do_not_line_up_are_refused(rng):
-    with pytest.raises(ValueError, match="different indexes"):
-        understand({"a": rng.random(N)}, pd.Series(Y).sample(frac=1, random_state=0))
+@pytest.mark.parametrize(
+    ("name", "values", "account", "doubt"),
+    [
+        ("rank", _rng.permutation(N) + 1, "whole numbers", None),
+        ("Finishing place", np.arange(N) + 1, "whole numbers", None),
+        ("order", _rng.permutation(N) + 1, "whole numbers", "read as a ranking"),
+        ("instant", np.arange(N) + 1, "left out: a row number", "left out as a row number"),
+        ("Unnamed: 0", _rng.permutation(2 * N)[:N], "left out: a row number", "left out as"),
+        ("", _rng.permutation(2 * N)[:N], "left out: a row number", "left out as"),
+        ("patientId", _rng.integers(10**6, size=N), "left out: an ID", "'categorical'"),
+        ("remark", [f"seen by {i}" for i in range(N)], "left out: free text", "left out as"),
+        ("when", pd.date_range("2020-01-01", periods=N), "left out: dates", "'continuous'"),
+        ("same", [3] * N, "left out: constant", None),
+        ("breed", np.arange(N) % 37, "whole numbers", "If they are codes"),
+        ("town", [f"town {i % 20 if i < 300 else i}" for i in range(N)], "120 cat", "25% of its"),
+    ],
+)
+def test_a_guess_that_loses_something_has_a_warning(rng, name, values, account, doubt):
+    found = understand({name: values, "other": rng.random(N)})
+    assert found.accounts[name or "column 1"].startswith(account)
+    assert [doubt in each.message for each in found.doubts] == [True] * bool(doubt)
+
+
+_SECONDS = _rng.integers(200_000, size=N)
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        lambda s: pd.Timedelta(seconds=s),
+        lambda s: str(pd.Timedelta(seconds=s)),
+        lambda s: str(datetime.timedelta(seconds=s)),
+        lambda s: pd.Timedelta(seconds=s).isoformat(),
+        lambda s: f"{s // 3600}:{s // 60 % 60:02}:{s % 60:02}",
+        lambda s: f"{s // 60}:{s % 60:02}",
+        lambda s: f"{s // 3600}h {s // 60 % 60}m {s % 60}s",
+    ],
+)
+def test_a_duration_is_a_number(spelt):
+    found = understand({"wait": [None, *map(spelt, _SECONDS[1:].tolist())]})
+    np.testing.assert_array_equal(found.features["wait"].values, [np.nan, *_SECONDS[1:]])
+
+
+def test_a_few_spans_are_categories_and_a_few_times_are_classes(rng):
+    found = understand({"age": rng.choice(["20s", "30s"], N)}, rng.choice(["08:00", "12:30"], N))
+    assert (found.features["age"].labels, found.target.labels[0]) == (("20s", "30s"), "08:00")
+
+
+@pytest.mark.parametrize(
+    ("values", "pile", "found"),
+    [
+        (_rng.normal(20, 8, N).round(1), [-200] * 30, [-200]),
+        (_rng.uniform(650, 2000, N).round(), [-200] * 9, [-200]),
+        (_rng.lognormal(11, 0.7, N).round(), [999_999] * 9, [999_999]),
+        (_rng.integers(28, size=N), [999] * (N - 40), [999]),
+        (_rng.integers(90, size=N), [-1] * 20, [-1]),
+        (_rng.integers(1, 6, N), [98, 99] * 10, [98, 99]),
+        (_rng.normal(size=N), [-9999], [-9999]),
+        (_rng.normal(32, 5, N).round(1), [0] * 12, [0]),
+        (_rng.exponential(50, N).round(2), [0] * 200, []),
+        (_rng.uniform(10, 1000, N).round(2), [0] * 200, []),
+        (np.minimum(_rng.normal(80, 15, N), 100).round(), [], []),
+        (_rng.integers(-1, 2, N), [], []),
+        (_rng.poisson(1, N), [], []),
+        (_rng.normal(size=N), [80.0], []),
+    ],
+)
+def test_a_pile_of_one_extreme_value_is_noticed(values, pile, found):
+    table = understand({"a": np.r_[pile, values[len(pile) :]]})
+    assert list(table.features["a"].stand_ins) == found
+    assert [doubt.code for doubt in table.doubts] == ["stand_in"] * len(found)
+
+
+@pytest.mark.parametrize("said", ["-200", "-200.0", "-2e2", "−200", "-200,00"])
+@pytest.mark.parametrize("mark", ".,")
+def test_a_stand_in_matches_by_value_and_adds_to_the_usual_spellings(said, mark):
+    piled = ["-200", f"-200{mark}0", "−200", "-2E+02", "NA"]
+    cells = {
+        "number": [f"1{mark}5", f"2{mark}25", "3"] * 5,
+        "with a unit": ["1 kg", "2 kg", "3 kg"] * 5,
+        "text": ["a", "b", "c"] * 5,
+    }
+    columns = Columns(Sheet.of((n, piled + c) for n, c in cells.items()), Hints(missing=[said]))
+    for name in cells:
+        assert columns.read(name).missing.tolist() == [True] * 5 + [False] * 15, name
+
+
+def test_a_stand_in_matches_in_single_precision_and_text_replaces_the_usual_spellings():
+    sheet = Sheet.of([("a", np.float32([-99.9, 1, 2, 3])), ("b", ["NA", "x", "none", "y"])])
+    columns = Columns(sheet, Hints(missing=["-99.9", "none"]))
+    assert [columns.read(name).missing.argmax() for name in "ab"] == [0, 2]
+    assert columns.read("a").missing.sum() == 1
 
 
 def test_columns_that_give_the_target_away_are_named(rng):

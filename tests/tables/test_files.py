@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pij._tables import files, sheet, table
-from pij._tables.csv_layout import Layout
+from pij._tables.formats.layout import Layout
 from pij.cli.wording import FlagHints
 
 _rng = np.random.default_rng(0)
@@ -93,7 +93,7 @@ WHOLE_THOUSANDS = FRAME.assign(größe=1, price=FRAME["price"].map("{:,.0f}".for
         ),
         (WHOLE_THOUSANDS.to_csv(index=False), "decimals or thousands.*--decimal", None),
         (CLEAN.replace("sold", "soldd"), "Did you mean 'soldd'", None),
-        (CLEAN.replace("town", "price"), "2 columns are named 'price'", None),
+        (CLEAN.replace("town", "sold"), "2 columns are named 'sold'", None),
         (CLEAN + "inf,1,Köln,no\n", "line 62 holds 'inf'.*--missing=inf", None),
         (HEADER, "no rows", None),
         ("", "empty", None),

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from pij._engine import devices, runs
 from pij._inputs.fields import MAX_VALUES, as_array, check_finite
+from pij._tables import intake
 from pij.infoexplain._attribution import methods, tracing
 from pij.infoexplain._attribution.methods import Batch
 from pij.infoexplain._attribution.tracing import Program
@@ -74,6 +75,8 @@ def attribute(
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     _check_whole("steps", steps, 1, MAX_STEPS)
     _check_whole("seed", seed, 0, 2**31 - 1)
+    check_lined_up(x, baseline=baseline, noise=noise)
+    intake.check_aligned(x=x, target=target)
     x = as_inputs(x)
     size = _batch_size(x, batch_size)
     program, weights, classes = _trace(model, (size, *x.shape[1:]), x.dtype)
@@ -116,6 +119,17 @@ def outputs(model: Model, x: np.ndarray, batch_size: int | None = None) -> np.nd
     result = _in_batches(lambda batch: _run(program, weights, batch["x"]), {"x": x}, size)
     _check_result(result, "The model gives")
     return result
+
+
+def check_lined_up(x: Any, **like_x: Any) -> None:
+    """A pandas frame must have the rows and columns of `x`, and a series its columns."""
+    for name, values in like_x.items():
+        pairs = zip(*(reversed(getattr(each, "axes", ())) for each in (x, values)), strict=False)
+        if any(len(ours) == len(theirs) and not ours.equals(theirs) for ours, theirs in pairs):
+            raise ValueError(
+                f"x and {name} have different indexes or columns, so they may not line up. Align "
+                "them, or pass .to_numpy() to go by position."
+            )
 
 
 def as_inputs(x: ArrayLike, name: str = "x") -> np.ndarray:
@@ -223,7 +237,7 @@ def _like(x: np.ndarray, name: str, values: Any) -> np.ndarray:
 
 
 def _read_target(target: Any, rows: int, classes: int) -> np.ndarray:
-    array = np.asarray(target)
+    array = as_array("target", target) if np.ndim(target) else np.asarray(target)
     if array.dtype.kind not in "iu" or array.shape not in ((), (rows,)):
         given = repr(target) if array.ndim == 0 else f"{array.dtype} of shape {array.shape}"
         raise ValueError(

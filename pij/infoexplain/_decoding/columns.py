@@ -3,14 +3,17 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pij._base.doubt import Doubt
+from pij._inputs import containers
 from pij._inputs.examples import check_rows
-from pij._inputs.fields import Field, as_array, check_finite
+from pij._inputs.fields import Field, Gapped, as_array, check_finite, describe
+from pij._tables import intake
 
 MAX_COLUMNS = 5000
 MAX_CELLS = 200_000_000
@@ -45,7 +48,7 @@ class Part:
             raise ValueError(f"'{label}' must be text or numbers, as it was for the decoder.")
         check_finite(label, values)
         if field.categories is not None:  # A category that is new matches none.
-            return (values[:, None] == np.array(field.categories)[None]).astype(np.float64)
+            return (values.reshape(-1, 1) == np.array(field.categories)[None]).astype(np.float64)
         flat = values.reshape(len(values), -1)
         if self.region is None:
             return flat.astype(np.float64)
@@ -65,10 +68,15 @@ class Part:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Columns:
-    """How the arrays of an explanation become columns."""
+    """How the arrays of an explanation become columns.
+
+    Attributes:
+        doubts: About how its kinds were guessed.
+    """
 
     label: str
     parts: tuple[Part, ...]
+    doubts: tuple[Doubt, ...] = ()
 
     @classmethod
     def of(
@@ -78,13 +86,19 @@ class Columns:
         features: Sequence[str] | None = None,
         regions: Any = None,
         like: tuple[int, ...] | None = None,
+        kinds: Mapping[str, str] | None = None,
     ) -> "Columns":
         """`like` is the shape of one example of x, which shows up a leading axis of classes."""
-        arrays = _arrays(label, explanation)
-        parts = [_part(label, key, values, regions, like) for key, values in arrays.items()]
+        kinds = kinds or {}
+        arrays, fields, doubts = _arrays(label, explanation, None, kinds)
+        parts = []
+        for key, values in arrays.items():
+            field = fields.get(key) or _field(label, key, values, kinds.get(key or label))
+            parts.append(_part(label, field, values, regions, like))
+            doubts += [Doubt("doubtful_kind", field.doubt)] if field.doubt else []
         if features is not None and _WHOLE in arrays:
             parts = [_named(parts[0], features)]
-        columns, rows = cls(label, tuple(parts)), len(next(iter(arrays.values())))
+        columns, rows = cls(label, tuple(parts), tuple(doubts)), len(next(iter(arrays.values())))
         width = len(columns.names)
         if width > MAX_COLUMNS or rows * width > MAX_CELLS:
             raise ValueError(
@@ -97,6 +111,15 @@ class Columns:
     @property
     def names(self) -> list[str]:
         return [name for part in self.parts for name in part.names]
+
+    @property
+    def whole(self) -> np.ndarray:
+        """Which columns hold whole numbers. The mark of a missing value is one."""
+        each = [
+            [False, True] if isinstance(part.field, Gapped) else [part.whole] * len(part.names)
+            for part in self.parts
+        ]
+        return np.concatenate(each)
 
     @property
     def spans(self) -> list[slice]:
@@ -112,7 +135,7 @@ class Columns:
 
     def arrays(self, explanation: Any) -> list[np.ndarray]:
         """The array of each part."""
-        arrays = _arrays(self.label, explanation)
+        arrays = _arrays(self.label, explanation, [part.field for part in self.parts], {})[0]
         keys = [part.field.name for part in self.parts]
         if set(arrays) != set(keys):
             wanted = "a plain array" if keys == [_WHOLE] else f"named columns {keys}"
@@ -133,35 +156,53 @@ class Columns:
         return moved.get(_WHOLE, moved)
 
 
+def check_kinds(kinds: Mapping[str, str] | None, read: Sequence[Columns]) -> None:
+    names = {part.field.name or columns.label for columns in read for part in columns.parts}
+    for name in {*(kinds or ())} - names:
+        raise ValueError(f"kinds= names {name!r}, which is not a column: {sorted(names)[:20]}.")
+
+
 def _title(label: str, key: str) -> str:
     return label if key == _WHOLE else f"{label}: {key}"
 
 
-def _arrays(label: str, explanation: Any) -> dict[str, np.ndarray]:
-    if not hasattr(explanation, "keys") or hasattr(explanation, "to_frame"):  # Not a Series.
-        return {_WHOLE: as_array(label, explanation)}
-    keys = list(explanation.keys())
-    arrays = {str(k) or '""': as_array(_title(label, str(k)), explanation[k]) for k in keys}
-    if not keys or len(arrays) < len(keys):
+def _arrays(
+    label: str, explanation: Any, expected: list[Field] | None, kinds: Mapping[str, str]
+) -> tuple[dict[str, np.ndarray], dict[str, Field], list[Doubt]]:
+    """With the fields and doubts of a table's columns."""
+    if not containers.has_columns(explanation):
+        return {_WHOLE: as_array(label, explanation)}, {}, []
+    intake.check_aligned(explanation=explanation)
+    named, fields, doubts = intake.for_decoder(explanation, expected, kinds)
+    arrays = {str(k) or '""': as_array(_title(label, str(k)), v) for k, v in named.items()}
+    if not named or len(arrays) < len(named):
         raise ValueError(f"'{label}' must have at least one column, and no name twice.")
     first, *_ = arrays
     for key, values in arrays.items():
         check_rows(f"'{_title(label, key)}'", len(values), f"'{first}'", len(arrays[first]))
-    return arrays
+    return arrays, fields, doubts
 
 
-def _part(
-    label: str, key: str, values: np.ndarray, regions: Any, like: tuple[int, ...] | None
-) -> Part:
-    shape, stem = values.shape[1:], key or "feature"
-    if values.dtype.kind == "U" and shape:
+def _field(label: str, key: str, values: np.ndarray, kind: str | None) -> Field:
+    """Of an array. Floats with few values raise no doubt, since attributions often have few."""
+    if values.dtype.kind == "U" and values.ndim > 1:
         raise ValueError(
             f"'{_title(label, key)}' is text with several values a row. Give a mapping from each "
             "concept's name to its column."
         )
-    if values.dtype.kind != "f" and not shape:
-        categories = tuple(np.unique(values).tolist())
-        return Part(Field(key, (), categories), tuple(f"{stem} is {c}" for c in categories))
+    if kind is None and (values.dtype.kind == "f" or values.ndim > 1):
+        return Field(key, values.shape[1:])
+    return dataclasses.replace(describe(key or label, values, kind), name=key)
+
+
+def _part(
+    label: str, field: Field, values: np.ndarray, regions: Any, like: tuple[int, ...] | None
+) -> Part:
+    key, shape, stem = field.name, field.shape, field.name or "feature"
+    if field.categories is not None:
+        return Part(field, tuple(f"{stem} is {c}" for c in field.categories))
+    if isinstance(field, Gapped):
+        return Part(field, (stem, f"{stem} is missing"))
     size = math.prod(shape)
     if len(shape) < 2 or (regions is None and size <= _MOST_UNPOOLED):
         if size > MAX_COLUMNS:
@@ -170,13 +211,13 @@ def _part(
                 "it holds images, give them their shape, and they are pooled."
             )
         names = [f"{stem}{list(index) if index else ''}" for index in np.ndindex(shape)]
-        return Part(Field(key, shape), tuple(names), whole=values.dtype.kind != "f")
+        return Part(field, tuple(names), whole=values.dtype.kind != "f")
     per_class = like is not None and shape[1:] == like
     region, names = _regions(shape[per_class:], _BLOCKS if regions is None else regions, stem)
     if per_class:
         region = (np.arange(shape[0])[:, None] * len(names) + region[None]).ravel()
         names = [f"class {c}, {name}" for c in range(shape[0]) for name in names]
-    return Part(Field(key, shape), tuple(names), region)
+    return Part(field, tuple(names), region)
 
 
 def _regions(shape: tuple[int, ...], regions: Any, stem: str) -> tuple[np.ndarray, list[str]]:

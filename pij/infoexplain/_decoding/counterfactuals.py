@@ -42,7 +42,7 @@ class Search:
         self.exact = isinstance(model, Rules) and model.disjoint
         scale = Scaling.of(training).scale
         self.unit = np.where(np.isinf(scale), 1.0, scale)
-        self.whole = np.array([part.whole for part in columns.parts for _ in part.names])
+        self.whole = columns.whole
         self.category = {c: span for span in columns.one_hot for c in range(span.start, span.stop)}
         self.unit[list(self.category)] = np.sqrt(2)
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import numbers
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import ArrayLike
 from pij._base.seeds import as_seeds
 from pij._base.types import Data
 from pij._inputs.examples import check_rows
+from pij._tables import intake
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import guarantee, learners
-from pij.infoexplain._decoding.columns import Columns
+from pij.infoexplain._decoding.columns import Columns, check_kinds
 from pij.infoexplain._decoding.counterfactuals import Counterfactuals, Search
 from pij.infoexplain._decoding.guarantee import Guarantee
 from pij.infoexplain._decoding.rules import Rules
@@ -51,6 +53,7 @@ class Decoder:
 
     def disagrees(self, explanation: Data, decisions: ArrayLike) -> np.ndarray:
         """Flags each explanation whose decoding is not the model's decision."""
+        intake.check_aligned(explanation=explanation, decisions=decisions)
         decoded, given = self.predict(explanation), decision_inputs.as_decisions(decisions)
         check_rows("'explanation'", len(decoded), "'decisions'", len(given))
         if (given.dtype.kind == "U") != (decoded.dtype.kind == "U"):
@@ -135,15 +138,16 @@ def fit_decoder(
     features: Sequence[str] | None = None,
     regions: Any = None,
     seed: int = 0,
+    kinds: Mapping[str, str] | None = None,
 ) -> Decoder:
     """Fits a decoder to all of these rows. Keep others back to test it or to certify it.
 
     Args:
-        explanation: An array [n, ...], or a mapping of named columns.
+        explanation: An array [n, ...], a mapping of named arrays, or a table.
         decisions: The class that the model chose for each row.
         decoder: One of `DECODERS`, or a scikit-learn classifier, which is copied.
         features: A name for each column of a plain array.
-        regions: As for `compare`.
+        regions, kinds: As for `compare`.
         seed: Of the decoder's own choices.
 
     Returns:
@@ -156,7 +160,11 @@ def fit_decoder(
         if dose > 3: yes
     """
     learners.check(decoder)
-    columns = Columns.of("explanation", explanation, features, regions)
+    intake.check_aligned(explanation=explanation, decisions=decisions)
+    columns = Columns.of("explanation", explanation, features, regions, kinds=kinds)
+    check_kinds(kinds, [columns])
+    for doubt in columns.doubts:
+        warnings.warn(doubt.message, stacklevel=2)
     table, given = columns.encode(explanation), decision_inputs.as_decisions(decisions)
     check_rows("'explanation'", len(table), "'decisions'", len(given))
     classes, y = decision_inputs.number(given)

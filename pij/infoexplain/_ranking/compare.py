@@ -12,13 +12,16 @@ from numpy.typing import ArrayLike
 from sklearn.tree import DecisionTreeClassifier
 
 from pij import information
+from pij._base.doubt import Doubt
 from pij._base.seeds import as_seeds
 from pij._base.types import Data
+from pij._inputs import containers
 from pij._inputs.examples import as_column, as_test_mask, check_rows
 from pij._inputs.holdout import MIN_ROWS
+from pij._tables import intake
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import learners
-from pij.infoexplain._decoding.columns import Columns
+from pij.infoexplain._decoding.columns import Columns, check_kinds
 from pij.infoexplain._ranking import controls as control
 from pij.infoexplain._ranking import scores
 from pij.infoexplain._ranking.ranking import ABILITY, Ranking
@@ -53,16 +56,17 @@ def compare(
     groups: ArrayLike | None = None,
     test: ArrayLike | None = None,
     jobs: int = 1,
+    kinds: Mapping[str, str] | None = None,
 ) -> Ranking:
     """Ranks explanations by how well a decoder recovers the model's decisions from them.
 
     An explanation's score, its consistency, is P(decoder(explanation) = decision) on held-out rows.
 
     Args:
-        explanations: Name -> attributions [n, ...] from any framework, or concepts as a mapping of
-            named columns. A one-dimensional array of integers, booleans or text is a category.
+        explanations: Name -> attributions [n, ...] from any framework, or concepts as a table or a
+            mapping of named arrays. Their columns are understood as `pij.measure` understands them.
         decisions: The class that the model chose for each row.
-        x: The model's inputs, in either form. They give the ability score.
+        x: The model's inputs, in any of those forms. They give the ability score.
         decoders: One of `DECODERS` or a scikit-learn classifier, a list of those, or a mapping that
             names them.
         seeds: A count, or a list of seeds. Each holds out another 30% of the rows.
@@ -76,6 +80,7 @@ def compare(
         groups: A label for each row. Rows that share one are all trained on or all held out.
         test: A boolean mask of the test rows, for every seed.
         jobs: How many processes fit decoders.
+        kinds: "categorical" or "continuous" for any column, or any explanation that is one.
 
     Returns:
         A `Ranking`.
@@ -86,6 +91,16 @@ def compare(
         {'tree': ['pixels', 'noise']}
     """
     _check_names(explanations, untrained)
+    intake.check_aligned(
+        decisions=decisions,
+        explanations=explanations,
+        x=x,
+        outputs=outputs,
+        untrained=untrained,
+        untrained_decisions=untrained_decisions,
+        groups=groups,
+        test=test,
+    )
     named = _read_decoders(decoders)
     if not (isinstance(jobs, numbers.Integral) and jobs > 0):
         raise ValueError(f"jobs must be a whole number above 0, not {jobs!r}.")
@@ -93,12 +108,14 @@ def compare(
     splits = _splits(as_seeds(seeds), len(y), groups, test)
 
     def read(label: str, values: Any) -> tuple[Columns, np.ndarray]:
-        columns = Columns.of(label, values, regions=regions, like=like)
+        columns = Columns.of(label, values, regions=regions, like=like, kinds=kinds)
+        seen.append(columns)
         table = columns.encode(values)
         check_rows(f"'{label}'", len(table), "'decisions'", len(y))
         return columns, table
 
     like = None
+    seen: list[Columns] = []
     main = []
     if x is not None:
         columns, table = read("x", x)
@@ -114,6 +131,8 @@ def compare(
         given.append(_Input(control.UNTRAINED.format(name), table, y))
         given += [] if own is None else [_Input(control.UNTRAINED_ALONE.format(name), table, own)]
 
+    check_kinds(kinds, seen)
+
     def made() -> Iterator[_Input]:
         width = max(table.shape[1] for _, table in tables.values())
         yield _Input(control.RANDOM, control.random(len(y), width, splits[0].seed), y)
@@ -128,7 +147,9 @@ def compare(
     trials = _run(itertools.chain(main, made(), given) if controls else main, named, splits, jobs)
     small = {"": DecisionTreeClassifier(max_leaf_nodes=len(classes))}
     few_cuts = _run(main if controls else [], small, splits, jobs)
-    return _rank(list(explanations), trials, few_cuts, splits, y)
+    ranking = _rank(list(explanations), trials, few_cuts, splits, y)
+    guessed = [Doubt(d.code, f"In '{c.label}': {d.message}") for c in seen for d in c.doubts]
+    return dataclasses.replace(ranking, warnings=ranking.warnings + guessed)
 
 
 def _run(
@@ -193,7 +214,8 @@ def _rank(
 def _check_names(explanations: Any, untrained: Any) -> None:
     if not isinstance(explanations, Mapping) or not 0 < len(explanations) <= MAX_EXPLANATIONS:
         raise ValueError(
-            f"explanations must map from 1 to {MAX_EXPLANATIONS} names to arrays, like {{'ig': a}}."
+            f"explanations must map from 1 to {MAX_EXPLANATIONS} names to arrays, like "
+            f"{{'ig': a}}. It is a {containers.type_of(explanations)}."
         )
     taken = {ABILITY, control.RANDOM, control.OUTPUT_ONLY}
     taken |= {form.format(name) for name in explanations for form in control.PER_EXPLANATION}

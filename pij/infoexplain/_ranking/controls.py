@@ -22,9 +22,7 @@ def random(rows: int, width: int, seed: int) -> np.ndarray:
 
 def has_sum(columns: Columns) -> bool:
     """Whether they can be attributions: several columns, none of them categories or counts."""
-    return (
-        len(columns.names) > 1 and not columns.one_hot and not any(p.whole for p in columns.parts)
-    )
+    return len(columns.names) > 1 and not columns.one_hot and not columns.whole.any()
 
 
 def sum_and_rest(

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pij._tables import intake
 from pij.infoexplain._attribution.attribute import (
     METHODS,
     NOISE_SHARE,
     Model,
     as_inputs,
     attribute,
+    check_lined_up,
     outputs,
 )
 from pij.infoexplain._decoding import decisions
@@ -55,6 +57,8 @@ def rank(
         >>> pij.infoexplain.rank(lambda batch: 3 * batch, table, **options).order
         {'tree': ['deeplift', 'saliency']}
     """
+    check_lined_up(x, baseline=baseline, noise=noise)
+    intake.check_aligned(x=x, **options)
     x = as_inputs(x)
     logits = outputs(model, x)
     chosen, classes = _decide(logits), logits.shape[1]

@@ -1,0 +1,60 @@
+"""Arrow's tables and columns, and those of Polars and Hugging Face, as series and arrays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def columns(table: Any) -> list[tuple[str, Any]]:
+    try:
+        table = pa.table(table)
+    except (pa.ArrowException, TypeError) as error:
+        raise ValueError(f"Arrow cannot read this {type(table).__name__}: {error}") from error
+    # pandas stores an index that has no name as a column.
+    pairs = zip(table.column_names, table.columns, strict=True)
+    return [(name, column(cells)) for name, cells in pairs if not name.startswith("__index_level_")]
+
+
+def of_dataset(dataset: Any) -> list[tuple[str, Any]]:
+    """The rows and columns that it shows, which after a shuffle are not those that it stores."""
+    shown = dataset.format
+    if shown["type"] == "custom":
+        raise ValueError("This Dataset has a transform, which pij does not run. Apply it with map.")
+    if not shown["output_all_columns"]:
+        dataset = dataset.select_columns(shown["columns"])
+    found = columns(dataset.with_format("arrow")[:])
+    return [(name, _labelled(cells, dataset.features[name])) for name, cells in found]
+
+
+def _labelled(cells: Any, feature: Any) -> Any:
+    """A `ClassLabel` is a category, however many values it has, and -1 is no label."""
+    if not hasattr(feature, "int2str"):
+        return cells
+    names = feature.names if len({*feature.names}) == len(feature.names) else None
+    codes = cells.fillna(-1).astype(int)
+    return pd.Series(pd.Categorical.from_codes(codes, names or range(feature.num_classes)))
+
+
+def column(values: Any) -> pd.Series | np.ndarray:
+    """A series, or for lists of numbers that all have one shape an array [n, ...]."""
+    cells = pa.chunked_array([values] if hasattr(values, "__arrow_c_array__") else values)
+    if isinstance(cells.type, pa.FixedShapeTensorType):
+        return cells.combine_chunks().to_numpy_ndarray()
+    if not pa.types.is_nested(getattr(cells.type, "storage_type", cells.type)):
+        return cells.to_pandas().reset_index(drop=True)
+    inner, shape = cells, [len(cells)]
+    if isinstance(cells.type, pa.BaseExtensionType):
+        inner = cells = cells.cast(cells.type.storage_type)
+    while isinstance(inner.type, _LISTS) and not inner.null_count:
+        lengths = pc.unique(pc.list_value_length(inner)).to_pylist()
+        if len(lengths) != 1:
+            break
+        inner, shape = pc.list_flatten(inner), [*shape, *lengths]
+    if pa.types.is_primitive(inner.type):
+        return inner.to_numpy().reshape(shape)
+    return pd.Series(cells.to_pylist(), dtype=object)

@@ -1,0 +1,169 @@
+"""The containers that data comes in: which are tables, what they hold, and whether they line up.
+
+Every step converts through here. A container is known by what it offers, so that no library is
+imported for one that the user does not use.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+MAX_VALUES = 2_000_000_000
+
+
+def _offers(value: object, *names: str) -> bool:
+    """Asks the type, since a frame answers to the names of its columns."""
+    return all(hasattr(type(value), name) for name in names)
+
+
+def _is_pandas(value: object) -> bool:
+    return _offers(value, "iloc", "index")
+
+
+def is_arrow(value: object) -> bool:
+    """Whether it is a table or a column that speaks Arrow's protocol, as Polars' do."""
+    speaks = _offers(value, "__arrow_c_stream__") or _offers(value, "__arrow_c_array__")
+    return speaks and not _is_pandas(value)
+
+
+def _is_dataset(value: object) -> bool:
+    """Hugging Face's."""
+    return _offers(value, "with_format", "num_rows", "features")
+
+
+def _has_splits(value: object) -> bool:
+    return _offers(value, "with_format", "keys")
+
+
+def _is_sparse(value: object) -> bool:
+    return _offers(value, "toarray", "nnz")
+
+
+def is_table(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
+    return _is_dataset(value) or (
+        _offers(value, "columns") and (_is_pandas(value) or is_arrow(value))
+    )
+
+
+def is_mapping(value: object) -> bool:
+    """Whether it names arrays. A series, a sparse matrix and a dataset's splits have keys too."""
+    other = _is_pandas(value) or _is_sparse(value) or _has_splits(value)
+    return _offers(value, "keys") and not other
+
+
+def has_columns(value: object) -> bool:
+    return is_table(value) or is_mapping(value)
+
+
+def type_of(value: object) -> str:
+    """As in "polars.LazyFrame"."""
+    package = type(value).__module__.partition(".")[0]
+    name = f"{package}.{type(value).__name__}".removeprefix("builtins.")
+    return f"{name} (choose one of its splits)" if _has_splits(value) else name
+
+
+def columns_of(table: Any) -> list[tuple[Any, Any]]:
+    """The names and columns of a table or a mapping. A table's names may repeat."""
+    if isinstance(table, np.ndarray):
+        return [(name, table[name]) for name in table.dtype.names or ()]
+    if _is_pandas(table):
+        return list(table.items())
+    if is_mapping(table):
+        return list(dict(table).items())
+    from pij._inputs import arrow  # Late, so that `import pij` loads no table code.
+
+    return arrow.of_dataset(table) if _is_dataset(table) else arrow.columns(table)
+
+
+def to_numpy(name: str, values: Any) -> np.ndarray:
+    """An array with a first axis of rows. Text, and anything among which it stands, is objects."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"'{name}' has masked values. Fill them in or drop those rows.")
+    if _is_sparse(values) or _offers(values, "to_dense"):
+        check_count(name, math.prod(values.shape))  # Before the zeros take any room.
+    try:
+        array = _converted(values)
+    except (TypeError, RuntimeError, KeyError, ValueError) as error:
+        if "inhomogeneous" in str(error):
+            raise ValueError(f"The rows of '{name}' differ in shape. Give one array.") from error
+        raise ValueError(
+            f"'{name}', a {type_of(values)}, cannot be read as an array: {error}"
+        ) from error
+    if array.ndim == 0:
+        raise ValueError(
+            f"'{name}' must be an array with one row per example, not {type_of(values)}."
+        )
+    return array
+
+
+def check_count(name: str, count: int, limit: int = MAX_VALUES) -> None:
+    if count > limit:
+        raise ValueError(
+            f"'{name}' holds {count:,} values; the limit is {MAX_VALUES:,}, or four times as many "
+            "for the kind 'pixels'."
+        )
+
+
+def _converted(values: Any) -> np.ndarray:
+    if _offers(values, "detach", "to_dense"):
+        tensor = values.detach().cpu().to_dense()
+        # NumPy has no bfloat16, and no floats of 8 bits.
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if narrow else tensor).numpy(force=True)
+    if _is_sparse(values):
+        return values.toarray()
+    if is_table(values):
+        return np.column_stack([_converted(column) for _, column in columns_of(values)])
+    if is_arrow(values):
+        from pij._inputs import arrow
+
+        values = arrow.column(values)
+    if isinstance(values, Sequence) and not isinstance(values, str | bytes):
+        return _of_items(values if isinstance(values, list) else list(values))
+    array = np.asarray(values)
+    if array.dtype == object and array.ndim == 1 and len(array) and is_row(array[0]):
+        return _of_items(list(array))
+    return array
+
+
+def is_row(value: object) -> bool:
+    """Whether one cell holds several values, as an embedding does."""
+    several = _offers(value, "__len__") and not isinstance(value, str | bytes)
+    return several and not is_mapping(value) and not isinstance(value, set | frozenset)
+
+
+def _of_items(items: list[Any]) -> np.ndarray:
+    samples = dict(zip(map(type, items), items, strict=True)).values()
+    if any(map(is_row, samples)):
+        return np.asarray([_converted(item) if is_row(item) else item for item in items])
+    # NumPy would spell a NaN among text as "nan".
+    return np.asarray(items, object if any(isinstance(s, str) for s in samples) else None)
+
+
+def check_aligned(**inputs: Any) -> None:
+    """Refuses inputs, or the values of mappings, whose pandas indexes differ.
+
+    To sort one by the other would be a guess. Predictions wrapped in a new series get the index
+    0, 1, 2…, which a shuffled frame has too, and there it is the positions that are right.
+    """
+    first: dict[int, tuple[str, Any]] = {}
+    for name, index in _indexes(inputs):
+        other, theirs = first.setdefault(len(index), (name, index))
+        if not index.equals(theirs):
+            raise ValueError(
+                f"'{other}' and '{name}' have different indexes, so their rows may not line up. "
+                "Align them with .loc[other.index], or drop the indexes with "
+                ".reset_index(drop=True) to go by position."
+            )
+
+
+def _indexes(inputs: Any) -> Iterator[tuple[str, Any]]:
+    for name, value in dict(inputs).items():
+        if _is_pandas(value):
+            yield name, value.index
+        elif is_mapping(value):
+            yield from _indexes(value)
