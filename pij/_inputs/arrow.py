@@ -28,11 +28,15 @@ def of_dataset(dataset: Any) -> list[tuple[str, Any]]:
     if not shown["output_all_columns"]:
         dataset = dataset.select_columns(shown["columns"])
     found = columns(dataset.with_format("arrow")[:])
-    return [(name, _labelled(cells, dataset.features[name])) for name, cells in found]
+    return [(name, _decoded(cells, dataset, name)) for name, cells in found]
 
 
-def _labelled(cells: Any, feature: Any) -> Any:
-    """A `ClassLabel` is a category, however many values it has, and -1 is no label."""
+def _decoded(cells: Any, dataset: Any, name: str) -> Any:
+    """An `Image` is pixels. A `ClassLabel` is a category, however many, and -1 is no label."""
+    feature = dataset.features[name]
+    if type(feature).__name__ == "Image" and feature.decode:
+        pictures = dataset.with_format(None)[name]
+        return pd.Series([one and np.asarray(one) for one in pictures], dtype=object)
     if not hasattr(feature, "int2str"):
         return cells
     names = feature.names if len({*feature.names}) == len(feature.names) else None

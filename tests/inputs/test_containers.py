@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
+from PIL import Image
 from scipy import sparse
 
 import pij
@@ -113,6 +114,16 @@ def test_a_datasets_features_keep_their_meaning(rng):
     table = frames.understand(data, "y", None, None, None, None)
     assert table.y.tolist() == [names[label] for label in labels[1:]]
     np.testing.assert_array_equal(table.features["x"].values, images[1:])
+
+
+def test_a_datasets_pictures_are_arrays(rng):
+    pixels = rng.integers(256, size=(20, 4, 5), dtype=np.uint8)
+    pictures = [Image.fromarray(one) for one in pixels]
+    data = datasets.Dataset.from_dict({"image": pictures, "y": [0, 1] * 10})
+    table = frames.understand(data, "y", None, None, None, None)
+    np.testing.assert_array_equal(table.features["image"].values, pixels)
+    with pytest.raises(ValueError, match="'x' holds lists that are missing or differ"):
+        intake.take(datasets.Dataset.from_dict({"x": [*pictures, Image.new("L", (2, 2))]}), ())
 
 
 _DATASET = datasets.Dataset.from_dict({"a": [1, 2] * 10})

@@ -195,6 +195,7 @@ FAULTS = {
     "case.jsonl": (JSON_LINES.replace('"price"', '"Price"', 3), "key 'Price', and some 'price'"),
     "ragged.jsonl": ('{"y": 1, "v": [1.5]}\n{"y": 0, "v": [1.5, 2]}\n' * 9, "'v' holds lists"),
     "empty.jsonl": ("\n", "no rows"),
+    "empty.arff": ("", "is empty"),
     "long.arff": (ARFF + "1,5,Köln,3,sold\n", f"Line {len(FRAME) + 7} does not have one value"),
     "unlisted.arff": (ARFF + "1,Ulm,3,sold\n", "a value that its attribute does not list"),
     "text.arff": (ARFF + "x,Köln,3,sold\n", "holds text where"),
@@ -292,3 +293,13 @@ def test_unpacking_stops_at_the_first_limit(line, message, tmp_path, monkeypatch
     (tmp_path / "t.csv.xz").write_bytes(part * 20 + part[:-20])
     with pytest.raises(ValueError, match=message):
         understand(tmp_path / "t.csv.xz")
+
+
+@pytest.mark.parametrize("cell", ["x" * 1000, ["x" * 500] * 2, {"a.b": "x" * 1000}], ids=range(3))
+def test_text_that_parquet_stores_once_counts_in_each_of_its_rows(cell, tmp_path, monkeypatch):
+    pd.DataFrame({"co.de": [cell] * 300, "y": [0, 1] * 150}).to_parquet(tmp_path / "t.parquet")
+    monkeypatch.setattr(unpacking, "MAX_BYTES", 400_000)
+    assert len(files.read(tmp_path / "t.parquet", Layout(), "y").places) == 300
+    monkeypatch.setattr(unpacking, "MAX_BYTES", 200_000)
+    with pytest.raises(ValueError, match="bytes of data; the limit is 200,000"):
+        files.read(tmp_path / "t.parquet", Layout(), "y")

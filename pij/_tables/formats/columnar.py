@@ -1,4 +1,4 @@
-"""Parquet and Feather. Each is gone through once in batches, which are not kept, for its size."""
+"""Parquet and Feather. What may be too large is measured first, in batches that are not kept."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,26 +8,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pij._inputs import arrow
+from pij._tables.formats import unpacking
 from pij._tables.formats.unpacking import check_bytes, damage_named
 from pij._tables.sheet import Sheet, check_size
 
-_BATCH_ROWS = 1024
-_BYTES = {"INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
+_BATCHES = 1000
+_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "INT96": 8, "DOUBLE": 8}
 
 
 def parquet(path: Path, _: str | None) -> Sheet:
+    """A value that recurs is stored once, so the stored size says little about the whole."""
     with damage_named(path, "Parquet", pa.ArrowException), pq.ParquetFile(path) as file:
         about = file.metadata
         check_size(about.num_rows, about.num_columns)
         groups = map(about.row_group, range(about.num_row_groups))
         chunks = [group.column(i) for group in groups for i in range(about.num_columns)]
-        # A run of equal values is stored once, so the stored size is too small.
-        sizes = (
-            max(c.total_uncompressed_size, c.num_values * _BYTES.get(c.physical_type, 0))
-            for c in chunks
-        )
-        check_bytes(path, sum(sizes))
-        _check(path, file.iter_batches(_BATCH_ROWS, use_threads=False))
+        numbers = sum(c.num_values * _BYTES.get(c.physical_type, 0) for c in chunks)
+        check_bytes(path, max(numbers, sum(c.total_uncompressed_size for c in chunks)))
+        text = [c for c in chunks if c.physical_type not in _BYTES]
+        at_most = numbers + sum(c.num_values * c.total_uncompressed_size for c in text)
+        if at_most > unpacking.MAX_BYTES:
+            names, rows = [*{c.path_in_schema for c in text}], about.num_rows // _BATCHES + 1
+            _check(path, file.iter_batches(rows, columns=names, use_threads=False), numbers)
         return _sheet(file.read())
 
 
@@ -38,8 +40,8 @@ def feather(path: Path, _: str | None) -> Sheet:
         return _sheet(file.read_all())
 
 
-def _check(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
-    rows = size = 0
+def _check(path: Path, batches: Iterable[pa.RecordBatch], size: int = 0) -> None:
+    rows = 0
     for batch in batches:
         rows, size = rows + batch.num_rows, size + batch.nbytes
         check_size(rows, batch.num_columns)

@@ -112,6 +112,8 @@ class Source:
                         f"{self.path} unpacks to over {most:,} bytes, which is the limit for a "
                         f"file of its size. If it holds under {MAX_BYTES:,}, unpack it first."
                     )
+        if not size:
+            raise ValueError("The file is empty.")
         return lines
 
     @contextlib.contextmanager
