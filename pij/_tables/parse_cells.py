@@ -140,6 +140,10 @@ class Text:
         return None if found.hasnans else found.reindex(self.distinct.index).to_numpy()[self.index]
 
     @property
+    def has_several_numbers(self) -> bool:
+        return bool(self.distinct.str.fullmatch(r"[-+\d.e]+( [-+\d.e]+){2,}").mean() > 0.5)
+
+    @property
     def is_date(self) -> bool:
         present = self.distinct[~self.missing]
         pattern = rf"(?:{_DATE})(?:[ t,].{{0,24}})?"

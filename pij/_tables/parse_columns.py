@@ -71,6 +71,9 @@ class Columns:
             return self._days(name, text.dates() if kind or is_target else None, is_target)
         doubt = self._check_strays(name, text)
         column = of_text(name, text, self.hints, is_target)
+        if column.values is None and self.sheet.separator and text.has_several_numbers:
+            what = "several numbers in a cell (if each is a column, pass --separator space)"
+            return taken_for(name, what, self.hints, CATEGORICAL)
         return dataclasses.replace(column, doubt=doubt) if doubt else column
 
     def _text(self, name: str) -> Text:

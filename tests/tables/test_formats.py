@@ -167,6 +167,14 @@ def test_a_variant_gives_the_same_table(name, tmp_path):
     assert_same_table(understand(tmp_path / name, **layout), in_memory(FRAME))
 
 
+def test_columns_set_apart_by_spaces_and_one_tab_get_the_advice_that_reads_them(tmp_path):
+    (tmp_path / "t.data").write_text("".join(f'{i}.5  {i % 3}  7.\t"a b"\n' for i in range(40)))
+    with pytest.raises(ValueError, match="pass --separator space"):
+        understand(tmp_path / "t.data", "1", header=0)
+    found = understand(tmp_path / "t.data", "1", header=0, separator=" ")
+    np.testing.assert_array_equal(found.y, np.arange(40) + 0.5)
+
+
 def test_sparse_rows_of_arff_and_records_of_json_are_spread_out(tmp_path):
     rows = "{0 1.5, 1 '2020-01-02'}\n{1 '2020-01-03', 2 b}\n" * 10
     head = "@relation r\n@attribute x real\n@attribute d date 'yyyy-MM-dd'\n@attribute y {a, b}\n"
