@@ -74,7 +74,8 @@ class Columns:
         if column.values is None and self.sheet.separator and text.has_several_numbers:
             what = "several numbers in a cell (if each is a column, pass --separator space)"
             return taken_for(name, what, self.hints, CATEGORICAL)
-        return dataclasses.replace(column, doubt=doubt) if doubt else column
+        both = " ".join(filter(None, [column.doubt, doubt]))
+        return dataclasses.replace(column, doubt=both or None)
 
     def _text(self, name: str) -> Text:
         cells, cure = self.sheet.cells[name], self.hints.to_leave_out(name)

@@ -203,3 +203,10 @@ def test_published_tables(file, target, layout, rows, features, classes, real_da
     found = table.understand(sheet, table.Parts(sheet.find(target)), Hints())
     counts = found.rows, len(found.features), len(found.target.labels or ())
     assert counts == (rows, features, classes)
+
+
+def test_a_mixture_that_is_left_out_is_warned_of_as_both():
+    tickets = [f"{'PC' * (i % 2)}{7 * i}" for i in range(60)]
+    frame = pd.DataFrame({"ticket": tickets, "a": [0, 1, 2] * 20, "y": [0, 1] * 30})
+    (doubt,) = frames.understand(frame, "y", None, None, None, None).doubts
+    assert "'ticket' was left out" in doubt.message and "mixes numbers" in doubt.message
