@@ -1,11 +1,11 @@
-"""The containers that data comes in: which are tables, what they hold, and whether they line up.
+"""The containers that data comes in: which are tables, and what they hold.
 
 Every step converts through here. A container is known by what it offers, so that no library is
 imported for one that the user does not use.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,14 @@ def _offers(value: object, *names: str) -> bool:
     return all(hasattr(type(value), name) for name in names)
 
 
-def _is_pandas(value: object) -> bool:
+def is_pandas(value: object) -> bool:
     return _offers(value, "iloc", "index")
 
 
 def is_arrow(value: object) -> bool:
     """Whether it is a table or a column that speaks Arrow's protocol, as Polars' do."""
     speaks = _offers(value, "__arrow_c_stream__") or _offers(value, "__arrow_c_array__")
-    return speaks and not _is_pandas(value)
+    return speaks and not is_pandas(value)
 
 
 def _is_dataset(value: object) -> bool:
@@ -45,13 +45,13 @@ def is_table(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
     return _is_dataset(value) or (
-        _offers(value, "columns") and (_is_pandas(value) or is_arrow(value))
+        _offers(value, "columns") and (is_pandas(value) or is_arrow(value))
     )
 
 
 def is_mapping(value: object) -> bool:
     """Whether it names arrays. A series, a sparse matrix and a dataset's splits have keys too."""
-    other = _is_pandas(value) or _is_sparse(value) or _has_splits(value)
+    other = is_pandas(value) or _is_sparse(value) or _has_splits(value)
     return _offers(value, "keys") and not other
 
 
@@ -70,7 +70,7 @@ def columns_of(table: Any) -> list[tuple[Any, Any]]:
     """The names and columns of a table or a mapping. A table's names may repeat."""
     if isinstance(table, np.ndarray):
         return [(name, table[name]) for name in table.dtype.names or ()]
-    if _is_pandas(table):
+    if is_pandas(table):
         return list(table.items())
     if is_mapping(table):
         return list(dict(table).items())
@@ -142,28 +142,3 @@ def _of_items(items: list[Any]) -> np.ndarray:
         return np.asarray([_converted(item) if is_row(item) else item for item in items])
     # NumPy would spell a NaN among text as "nan".
     return np.asarray(items, object if any(isinstance(s, str) for s in samples) else None)
-
-
-def check_aligned(**inputs: Any) -> None:
-    """Refuses inputs, or the values of mappings, whose pandas indexes differ.
-
-    To sort one by the other would be a guess. Predictions wrapped in a new series get the index
-    0, 1, 2…, which a shuffled frame has too, and there it is the positions that are right.
-    """
-    first: dict[int, tuple[str, Any]] = {}
-    for name, index in _indexes(inputs):
-        other, theirs = first.setdefault(len(index), (name, index))
-        if not index.equals(theirs):
-            raise ValueError(
-                f"'{other}' and '{name}' have different indexes, so their rows may not line up. "
-                "Align them with .loc[other.index], or drop the indexes with "
-                ".reset_index(drop=True) to go by position."
-            )
-
-
-def _indexes(inputs: Any) -> Iterator[tuple[str, Any]]:
-    for name, value in dict(inputs).items():
-        if _is_pandas(value):
-            yield name, value.index
-        elif is_mapping(value):
-            yield from _indexes(value)

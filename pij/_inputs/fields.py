@@ -143,13 +143,17 @@ def check_finite(name: str, values: np.ndarray, rows: np.ndarray | None = None) 
         )
 
 
-def describe(name: str, values: np.ndarray, kind: str | None = None) -> Field:
-    """The field for an array: one-dimensional integers, booleans and text are categories."""
+def check_kind(name: str, kind: str | None) -> None:
     if kind not in (None, CATEGORICAL, CONTINUOUS, PIXELS):
         raise ValueError(
             f"The kind of '{name}' must be '{CATEGORICAL}' or '{CONTINUOUS}', or '{PIXELS}' for "
             f"bytes, not {kind!r}."
         )
+
+
+def describe(name: str, values: np.ndarray, kind: str | None = None) -> Field:
+    """The field for an array: one-dimensional integers, booleans and text are categories."""
+    check_kind(name, kind)
     shape = values.shape[1:]
     if kind == PIXELS:
         return Field(name, shape, pixels=True)

@@ -15,7 +15,16 @@ from pandas.api import types
 from pij._base.doubt import Doubt
 from pij._inputs import containers
 from pij._inputs.examples import TARGET
-from pij._inputs.fields import CATEGORICAL, CONTINUOUS, PIXELS, Field, Gapped, as_array, describe
+from pij._inputs.fields import (
+    CATEGORICAL,
+    CONTINUOUS,
+    PIXELS,
+    Field,
+    Gapped,
+    as_array,
+    check_kind,
+    describe,
+)
 from pij._tables.column import MISSING, RARE, Column, spelt_alike
 from pij._tables.hints import Hints
 from pij._tables.parse_columns import Columns, doubts
@@ -64,14 +73,14 @@ def read(
                 continue
         elif kind not in (None, field.kind):
             raise ValueError(f"An earlier step read '{name}' as {field.kind}; it stays so.")
-        told = _told(guesses, key, field.kind)
+        elif field.categories is None:
+            column = _told(guesses, key, field.kind).parse(key)
+            seen.append(column)
         fields[name] = field
-        if field.categories is not None:
-            arrays[name] = _categories(field, key, told)
-        else:
-            column = told.parse(key)
+        if field.categories is None:
             arrays[name] = _numbers(field, column, cells)
-            seen += [] if seen and seen[-1].name == key else [column]
+        else:
+            arrays[name] = _categories(field, key, _told(guesses, key, field.kind))
     if not arrays and wanted is not None:
         unused = "; ".join(f"'{column.name}' is {column.account}" for column in seen[:5])
         raise ValueError(f"No column of the table is left: {unused}. To use one, pass kinds=.")
@@ -81,7 +90,7 @@ def read(
 def _told(columns: Columns, key: str, kind: str | None) -> Columns:
     if kind is None:
         return columns
-    describe(key, np.zeros(1), kind)  # Refuses a kind that there is not.
+    check_kind(key, kind)
     return Columns(columns.sheet, Hints({key: kind}))
 
 

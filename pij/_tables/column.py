@@ -96,11 +96,15 @@ def of_numbers(
         kind = CATEGORICAL if coded or len(distinct) <= 2 else CONTINUOUS
     piles = () if hints.kinds.get(name) == CATEGORICAL else stand_ins.find(distinct, counts)
     if kind == CONTINUOUS:
-        ends = f"{distinct[0]:.6g} to {distinct[-1]:.6g}" if len(distinct) else "none"
-        return Column(name, values, f"{'whole ' * whole}numbers, {ends}", None, doubt, piles)
+        account = f"{'whole ' * whole}numbers, {ends(distinct)}"
+        return Column(name, values, account, None, doubt, piles)
     index = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
     column = _categories(name, index, [f"{value:.15g}" for value in distinct], is_target)
     return dataclasses.replace(column, stand_ins=piles)
+
+
+def ends(values: np.ndarray) -> str:
+    return f"{values.min():.6g} to {values.max():.6g}" if len(values) else "none"
 
 
 def _words(name: str) -> list[str]:

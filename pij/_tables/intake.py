@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -16,14 +16,30 @@ from pij._inputs.multiple_choice import MultipleChoice
 
 
 def check_aligned(**inputs: Any) -> None:
-    """Refuses a step's inputs if their indexes differ. They may be mappings, or questions."""
-    containers.check_aligned(**{name: _opened(value) for name, value in inputs.items()})
+    """Refuses inputs, or the parts of mappings and questions, whose pandas indexes differ.
+
+    To sort one by the other would be a guess. Predictions wrapped in a new series get the index
+    0, 1, 2…, which a shuffled frame has too, and there it is the positions that are right.
+    """
+    first: dict[int, tuple[str, Any]] = {}
+    for name, index in _indexes(inputs):
+        other, theirs = first.setdefault(len(index), (name, index))
+        if not index.equals(theirs):
+            raise ValueError(
+                f"'{other}' and '{name}' have different indexes, so their rows may not line up. "
+                "Align them with .loc[other.index], or drop the indexes with "
+                ".reset_index(drop=True) to go by position."
+            )
 
 
-def _opened(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _opened(inner) for name, inner in value.items()}
-    return vars(value) if isinstance(value, MultipleChoice) else value
+def _indexes(inputs: Any) -> Iterator[tuple[str, Any]]:
+    for name, value in dict(inputs).items():
+        if containers.is_pandas(value):
+            yield name, value.index
+        elif containers.is_mapping(value):
+            yield from _indexes(value)
+        elif isinstance(value, MultipleChoice):
+            yield from _indexes(vars(value))
 
 
 def take(

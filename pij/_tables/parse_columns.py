@@ -12,7 +12,7 @@ from pandas.api import types
 
 from pij._base.doubt import Doubt
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS, as_array, check_finite
-from pij._tables.column import FEW, Column, left_out, of_numbers, of_text, taken_for
+from pij._tables.column import FEW, Column, ends, left_out, of_numbers, of_text, taken_for
 from pij._tables.hints import Hints
 from pij._tables.parse_cells import Text, stand_in_values
 from pij._tables.sheet import Sheet, listed
@@ -111,9 +111,7 @@ class Columns:
         return kind != CATEGORICAL and not few
 
     def _seconds(self, name: str, seconds: np.ndarray) -> Column:
-        column = of_numbers(name, seconds, Hints({name: CONTINUOUS}), False)
-        account = f"durations, {column.account.partition(', ')[2]} seconds"
-        return Column(name, seconds, account)
+        return Column(name, seconds, f"durations, {ends(seconds[~np.isnan(seconds)])} seconds")
 
     def _days(self, name: str, dates: pd.Series | None, is_target: bool) -> Column:
         if name not in self.hints.kinds and not is_target:

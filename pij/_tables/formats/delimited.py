@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pij._tables.formats import grid
-from pij._tables.formats.grid import Row
+from pij._tables.formats.header import Row
 from pij._tables.formats.layout import Layout
 from pij._tables.formats.unpacking import Source
 from pij._tables.sheet import MAX_COLUMNS, Sheet, check_size
