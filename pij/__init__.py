@@ -23,6 +23,7 @@ from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._engine.snapshots import resumable
 from pij._inputs.multiple_choice import MultipleChoice
+from pij._interventions.effects import Effects
 from pij._partitions.knowledge import Knowledge, start
 from pij._readings.curve import Curve
 from pij._readings.example import Example
@@ -33,6 +34,7 @@ from pij._steps.contrast import contrast
 from pij._steps.encode_decode import decode, encode
 from pij._steps.give import give
 from pij._steps.interpret import interpret, interpret_each
+from pij._steps.intervene import intervene
 from pij._steps.learn import learn
 from pij._steps.measure import measure
 from pij._steps.promote import promote
@@ -48,6 +50,7 @@ __all__ = [
     "Contrast",
     "Curve",
     "Doubt",
+    "Effects",
     "Estimate",
     "Example",
     "Knowledge",
@@ -68,6 +71,7 @@ __all__ = [
     "information",
     "interpret",
     "interpret_each",
+    "intervene",
     "learn",
     "load",
     "measure",

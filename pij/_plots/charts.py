@@ -13,7 +13,7 @@ from pij._base.types import ELSE
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _NAMED, _REST, _CONTROL = "#56b4e9", "#e69f00", "#bbbbbb"
 _VERDICTS = {"used": ("#0072b2", "o"), "unused": ("#888888", "s"), "cannot tell": ("#d55e00", "D")}
-_WIDTH = 5.4  # Inches, at which the text can still be read on a phone.
+WIDTH = 5.4  # Inches, at which the text can still be read on a phone.
 _LONGEST_LABEL = 24
 _MOST_IN_CURVE = 20
 METRICS = {"accuracy": "accuracy", "r2": "R²"}
@@ -32,7 +32,7 @@ def intervals(
 ) -> Figure:
     """Side by side, for each title, a dot and a line for each name's estimate."""
     names = list(next(iter(panels.values())))
-    figure = Figure(figsize=(_WIDTH, 1.0 + 0.3 * len(names)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 1.0 + 0.3 * len(names)), layout="constrained")
     (row,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
     for axes, (title, estimates) in zip(row, panels.items(), strict=True):
         figures = np.array(list(estimates.values()))
@@ -48,7 +48,7 @@ def intervals(
         axes.axvline(0, color="#dddddd", zorder=0)
         axes.set(xlim=ends, xlabel=title)
         axes.locator_params(axis="x", nbins=6 // len(panels) + 1)
-        _label_rows(axes, names)
+        label_rows(axes, names)
     if verdicts:
         keys = [Line2D([], [], color=c, marker=m, ms=5, label=v) for v, (c, m) in _VERDICTS.items()]
         figure.legend(handles=keys, loc="outside upper right", ncols=3, frameon=False, fontsize=9)
@@ -69,7 +69,7 @@ def curve(
     names = order[:_MOST_IN_CURVE]
     total = np.sum(list(nats.values()), axis=0)
     heights = 2.0, 0.3 + 0.26 * len(names)
-    figure = Figure(figsize=(_WIDTH, 0.9 + sum(heights)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 0.9 + sum(heights)), layout="constrained")
     above, below = figure.subplots(2, sharex=True, height_ratios=heights)
     for cost, score, mark in zip(total, scores, chosen, strict=True):
         rising = np.argsort(cost, kind="stable")
@@ -82,7 +82,7 @@ def curve(
         below.axhline(position, color="#eeeeee", zorder=0)
         colour, sizes = _REST if name == ELSE else "#0072b2", 130 * nats[name] / most
         below.scatter(total, np.full(total.shape, position), sizes, colour, alpha=0.5, lw=0)
-    _label_rows(below, names)
+    label_rows(below, names)
     below.set_xlabel("nats from all partitions (area: from that one)")
     above.spines[["top", "right"]].set_visible(False)
     return figure
@@ -107,8 +107,9 @@ def ranking(
 def images(rows: dict[str, np.ndarray]) -> Figure:
     """A row of images [k, height, width] or [k, height, width, channels] for each label."""
     every = np.concatenate(list(rows.values())).astype(float)
-    figure = Figure(figsize=(_WIDTH, 1.1 * len(rows)), layout="constrained")
-    for axes, (label, some) in zip(figure.subplots(len(rows)), rows.items(), strict=True):
+    figure = Figure(figsize=(WIDTH, 1.1 * len(rows)), layout="constrained")
+    strips = figure.subplots(len(rows), squeeze=False)[:, 0]
+    for axes, (label, some) in zip(strips, rows.items(), strict=True):
         strip = (np.hstack(list(some)) - every.min()) / max(np.ptp(every), 1e-12)
         axes.imshow(strip, cmap="gray", vmin=0, vmax=1)
         axes.set(xticks=[], yticks=[], frame_on=False, ylabel=label)
@@ -116,20 +117,24 @@ def images(rows: dict[str, np.ndarray]) -> Figure:
 
 
 def _bars(values: Mapping[str, np.ndarray], colours: list[str]) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(_WIDTH, 0.9 + 0.3 * len(values)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 0.9 + 0.3 * len(values)), layout="constrained")
     axes = figure.subplots()
     for position, (each, colour) in enumerate(zip(values.values(), colours, strict=True)):
         offsets = (np.arange(len(each)) - (len(each) - 1) / 2) * 0.6 / len(each)
         axes.barh(position, each.mean(), color=colour)
         axes.plot(each, position + offsets, "k.", ms=4, clip_on=False)
-    _label_rows(axes, values)
+    label_rows(axes, values)
     return figure, axes
 
 
-def _label_rows(axes: Axes, names: Iterable[str]) -> None:
+def shortened(name: str) -> str:
     half = _LONGEST_LABEL // 2
-    labels = [n if len(n) <= _LONGEST_LABEL else f"{n[:half]}…{n[1 - half :]}" for n in names]
-    labels = ["".join(filter(str.isprintable, label)) for label in labels]
+    name = name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
+    return "".join(filter(str.isprintable, name))
+
+
+def label_rows(axes: Axes, names: Iterable[str]) -> None:
+    labels = [*map(shortened, names)]
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.spines[["top", "right"]].set_visible(False)

@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 
 from pij._base.paths import local_folder
+from pij._interventions.effects import Effects
 from pij._partitions.knowledge import Knowledge
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast
@@ -21,15 +22,18 @@ if TYPE_CHECKING:
     from pij.infoexplain import Ranking
 
 
-def save(known: "Knowledge | Reading | Contrast | Ranking", path: str | os.PathLike[str]) -> None:
+def save(
+    known: "Knowledge | Reading | Contrast | Effects | Ranking", path: str | os.PathLike[str]
+) -> None:
     """Writes partitions or a result to a folder, in place of any of that kind there.
 
     What was there is replaced only once the new files have been read back whole. Under
     `jax.distributed`, every process calls it with a folder that they all share.
 
     Args:
-        known: A `Knowledge`, `Reading`, `Contrast` or `Ranking`. A reading is stored with its
-            partitions, its codes and its target, and without x.
+        known: A `Knowledge`, `Reading`, `Contrast`, `Effects` or `Ranking`. A reading is stored
+            with its partitions, its codes and its target, and without x. Effects are stored
+            without the model.
         path: A folder on this machine. An address such as gs://bucket is refused.
 
     Raises:
@@ -80,12 +84,14 @@ def _kind(value: object) -> str:
         return "reading"
     if isinstance(value, Contrast):
         return "contrast"
+    if isinstance(value, Effects):
+        return "effects"
     from pij.infoexplain import Ranking  # Late, as scikit-learn is slow to import.
 
     if isinstance(value, Ranking):
         return "ranking"
     raise ValueError(
-        "pij.save takes a Knowledge, a Contrast, a Reading or a Ranking, "
+        "pij.save takes a Knowledge, a Contrast, Effects, a Reading or a Ranking, "
         f"not {type(value).__name__}."
     )
 
@@ -93,6 +99,10 @@ def _kind(value: object) -> str:
 def _tags(kind: str) -> Tags:
     if kind == "ranking":
         return tags.ranking()
+    if kind == "effects":
+        from pij._interventions import predictor  # Late, as it brings pandas.
+
+        return tags.ESTIMATES | predictor.TAGS
     if kind == "reading":
         return {**tags.READING, **network.TAGS, **counting.TAGS}
     return tags.KNOWLEDGE if kind == "knowledge" else tags.CONTRAST

@@ -24,7 +24,8 @@ from pij._storage import schema
 from pij._storage.schema import Tags
 
 MANIFEST = "pij.json"
-FORMATS = {"knowledge": 1, "reading": 1, "ranking": 1, "contrast": 1}  # The newest of each kind.
+# The newest of each kind.
+FORMATS = {"knowledge": 1, "reading": 1, "ranking": 1, "contrast": 1, "effects": 1}
 _OURS = re.compile(r"arrays-[0-9a-f]{32}(\.[\w.-]+)?")  # With a suffix, it is an unfinished write.
 
 

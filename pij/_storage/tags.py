@@ -59,15 +59,14 @@ KNOWLEDGE = {
 
 _DOUBT = {"Doubt": Stored(Doubt, "code message remedies=_remedies")}
 
-_INTERVAL = {"Interval": Stored(Estimate, "value low high")}
+ESTIMATES = _DOUBT | {"Interval": Stored(Estimate, "value low high")}
 
-CONTRAST = {**_DOUBT, **_INTERVAL, "Contrast": Stored(Contrast, "differences warnings")}
+CONTRAST = {**ESTIMATES, "Contrast": Stored(Contrast, "differences warnings")}
 
 # Each solver adds the tags of its own predictor.
 READING = {
     **KNOWLEDGE,
-    **_DOUBT,
-    **_INTERVAL,
+    **ESTIMATES,
     "Reading": Stored(
         Reading,
         "nats score metric ceiling chance missing warnings seeds gamma curve rows test_size "

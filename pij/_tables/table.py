@@ -94,11 +94,7 @@ class Table:
 
 def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
     special, notes = parts.special(), list(sheet.notes)
-    for name, kind in hints.kinds.items():
-        if kind not in (CATEGORICAL, CONTINUOUS):
-            raise ValueError(
-                f"The kind of '{name}' must be '{CATEGORICAL}' or '{CONTINUOUS}', not {kind!r}."
-            )
+    check_kinds(hints)
     _check_rows(len(sheet.places), "")
     lacking = _target(sheet, parts.target, hints).missing
     if lacking.any():
@@ -138,6 +134,14 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
         notes,
         [*sheet.doubts, *doubts([target, *read.values()], hints)],
     )
+
+
+def check_kinds(hints: Hints) -> None:
+    for name, kind in hints.kinds.items():
+        if kind not in (CATEGORICAL, CONTINUOUS):
+            raise ValueError(
+                f"The kind of '{name}' must be '{CATEGORICAL}' or '{CONTINUOUS}', not {kind!r}."
+            )
 
 
 def _check_rows(rows: int, which: str) -> None:

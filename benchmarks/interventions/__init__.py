@@ -1,0 +1,1 @@
+"""How near `pij.intervene` comes to real edits, beside the usual tools."""

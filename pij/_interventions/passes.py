@@ -1,0 +1,81 @@
+"""Runs of the model over some rows, a batch at a time."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pij._interventions.forms import Form
+from pij._models.model import Model, Visitor
+from pij._models.rows import Rows
+
+Visitors = Callable[[np.ndarray], Mapping[str, Visitor]]  # For a batch's places among the rows.
+
+
+@dataclasses.dataclass(frozen=True)
+class Passes:
+    """A model and its inputs.
+
+    Attributes:
+        bar: A progress bar, which counts the rows that go through the model.
+    """
+
+    model: Model
+    x: Rows
+    bar: Any
+
+    def on(self, x: Rows) -> "Passes":
+        return dataclasses.replace(self, x=x)
+
+    def say(self, doing: str) -> None:
+        self.bar.set_description_str(doing)
+
+    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return self.x.batches(rows, self.model.options.batch)
+
+    def once(self, rows: np.ndarray, visitors: Mapping[str, Visitor]) -> np.ndarray:
+        self.bar.update(len(rows))
+        return self.model.logits(self.x, rows, visitors)
+
+    def logits(self, rows: np.ndarray, visitors: Visitors = lambda _: {}) -> np.ndarray:
+        batches = list(self.batches(rows))
+        logits = np.concatenate([self.once(rows[places], visitors(places)) for places in batches])
+        return logits[np.argsort(np.concatenate(batches))]
+
+    def capture(
+        self, rows: np.ndarray, layers: Sequence[str]
+    ) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
+        """Those layers' outputs for one batch, and its mask."""
+        outputs: dict[str, np.ndarray] = {}
+
+        def keeper(name: str) -> Visitor:
+            return lambda values, _: outputs.update({name: values.copy()})
+
+        self.once(rows, {name: keeper(name) for name in layers})
+        return outputs, self.x.batch(rows)[1]
+
+    def summaries(
+        self,
+        rows: np.ndarray,
+        forms: Mapping[str, Form],
+        also: Callable[[str, np.ndarray, np.ndarray, np.ndarray | None], None] = lambda *_: None,
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The logits, and each layer's summary. `also` gets a layer, places, values and mask."""
+        kept = {name: np.empty((len(rows), form.width), np.float32) for name, form in forms.items()}
+
+        def keeper(name: str, places: np.ndarray) -> Visitor:
+            def keep(values: np.ndarray, mask: np.ndarray | None) -> None:
+                if not forms[name].fits(values):
+                    raise ValueError(
+                        f"The output of layer '{name}' changes its shape between batches, and is "
+                        "not [rows, tokens, width]. Choose another layer."
+                    )
+                kept[name][places] = forms[name].summarise(values, mask)
+                also(name, places, values, mask)
+
+            return keep
+
+        return self.logits(
+            rows, lambda places: {name: keeper(name, places) for name in forms}
+        ), kept

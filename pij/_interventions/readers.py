@@ -1,0 +1,123 @@
+"""Linear readers of the concepts in a layer: how much it holds, and what a missing label was."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from pij._base import uncertainty
+from pij._base.estimate import UNKNOWN, Estimate
+from pij._interventions.concepts import Concept
+
+_MOST_FEATURES = 1024  # More are summed at random into so many, as a fit's time is cubic in them.
+_PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)  # Per row, on features of unit variance.
+_LEAST_ROWS = 10
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Linear:
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weights + self.bias
+
+
+def fit(features: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Linear]:
+    """A ridge regression for each encoded concept, on the rows that have its label."""
+    deviation = features.std(axis=0)
+    varies = deviation > 0
+    # The floor keeps a feature that is nearly always zero from becoming a spike.
+    floor = 0.1 * np.median(deviation[varies]) if varies.any() else 1.0
+    sketch = _sketch(varies / np.hypot(deviation, floor))
+    mean = features.mean(axis=0)
+    reduced = (features - mean) @ sketch
+    readers, solved = [], {}
+    for block in blocks:
+        known = block.any(axis=1)
+        if known.sum() < _LEAST_ROWS:
+            known = np.ones_like(known)
+        centre, prior = reduced[known].mean(axis=0), block[known].mean(axis=0)
+        centred = reduced[known] - centre
+        if (key := known.tobytes()) not in solved:
+            solved[key] = np.linalg.eigh(centred.T @ centred)
+        weights = _ridge(centred, block[known] - prior, *solved[key])
+        whole = (sketch @ weights).astype(np.float32)
+        readers.append(Linear(whole, prior - centre @ weights - mean @ whole))
+    return readers
+
+
+def _sketch(scales: np.ndarray) -> sparse.csr_array:
+    places, rng = np.arange(len(scales)), np.random.default_rng(0)
+    into = rng.permutation(places) % _MOST_FEATURES
+    signed = scales * rng.choice([-1, 1], len(scales))
+    return sparse.csr_array((signed.astype(np.float32), (places, into)))
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, sizes: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """With the penalty that generalised cross-validation picks."""
+    along = (axes.T @ (x.T @ y.astype(np.float32))).astype(float)
+    sizes, squares = np.maximum(sizes, 0), np.square(along).sum(axis=1)
+    inverses = 1 / (sizes + len(x) * _PENALTIES[:, None])
+    left = np.square(y).sum() - (2 * inverses - sizes * inverses**2) @ squares
+    free = np.maximum(len(x) - 1 - (sizes * inverses).sum(axis=1), 1e-6)
+    return axes @ (inverses[np.argmin(left / free**2), :, None] * along)
+
+
+def calibrate(scores: np.ndarray, codes: np.ndarray) -> Linear:
+    """From a reader's scores, of rows that it was not fitted to, to logits.
+
+    They are those of linear discriminant analysis, at the temperature with the least log loss.
+    """
+    own = np.eye(scores.shape[1])[codes]
+    counts, centre = own.sum(axis=0) + 0.5, scores.mean(axis=0)
+    means = own.T @ (scores - centre) / counts[:, None]
+    spread = np.cov((scores - centre - means[codes]).T, bias=True)
+    floor = 1e-3 * scores.var(axis=0).mean() + 1e-12
+    slopes = np.linalg.solve(spread + floor * np.eye(len(spread)), means.T)
+    offsets, prior = -centre @ slopes - (means * slopes.T).sum(axis=1) / 2, np.log(counts)
+    evidence = (scores @ slopes + offsets).T.copy()  # Classes first, which is faster to sum over.
+    # As if one more row had a wrong label, so that no reading is certain.
+    wanted = ((own * len(codes) + 1 / len(counts)) / (len(codes) + 1)).T
+    hits = np.vdot(wanted, evidence)
+
+    def loss(log_sharpness: float) -> float:
+        logits = np.exp(log_sharpness) * evidence + prior[:, None]
+        top = logits.max(axis=0)
+        return (top + np.log(np.exp(logits - top).sum(axis=0))).sum() - np.exp(log_sharpness) * hits
+
+    best = np.exp(optimize.minimize_scalar(loss, bounds=(-10, 2), options={"xatol": 0.05}).x)
+    return Linear(best * slopes, best * offsets + prior)
+
+
+def held(concept: Concept, scores: np.ndarray, values: np.ndarray, groups: np.ndarray) -> Estimate:
+    """The nats that a reader recovers on rows that it was not fitted to: a lower bound.
+
+    For a category that is its entropy less the reader's log loss. For a number it is
+    -½ log(1 - R²), as if it were Gaussian.
+    """
+    known = ~np.isnan(values)
+    scores, values, groups = scores[known], values[known], groups[known]
+    if len(np.unique(groups)) < _LEAST_ROWS or not np.ptp(values):
+        return UNKNOWN
+    if concept.knots is None:
+        gains = _log_ratios(scores, values.astype(int), groups)
+    else:
+        errors = np.square(values - scores @ concept.knots)
+        spread = np.square(values - values.mean())
+        error = max(errors.mean(), 1e-12 * spread.mean())
+        gains = (np.log(spread.mean() / error) + spread / spread.mean() - errors / error) / 2
+    mean = uncertainty.estimate(gains, groups)
+    low, high = mean.interval(0.0)
+    return Estimate(max(float(mean.mean), 0.0), float(low), float(high))
+
+
+def _log_ratios(scores: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each half of the groups is calibrated on the other."""
+    odd, logs = np.unique(groups, return_inverse=True)[1] % 2 == 1, np.zeros(len(codes))
+    for half in (odd, ~odd):
+        logits = calibrate(scores[~half], codes[~half])(scores[half])
+        logs[half] = special.log_softmax(logits, axis=1)[np.arange(half.sum()), codes[half]]
+    floor = np.log(1 / len(codes))  # One surprise should not outweigh all the other rows.
+    return np.maximum(logs, floor) - np.log(np.bincount(codes)[codes] / len(codes))

@@ -1,0 +1,179 @@
+"""Runs a swap through the model, and checks that it did what it was meant to do."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pij._base.uncertainty import Mean
+from pij._interventions import scores
+from pij._interventions.bounds import Expected
+from pij._interventions.changes import Changes
+from pij._interventions.effects import Check
+from pij._interventions.forms import real_tokens
+from pij._interventions.scores import NO_ANSWER, Effect
+from pij._interventions.swaps import REFITS, Swap
+from pij._interventions.witness import Outcome, testify
+from pij._models.model import Visitor
+
+_Mover = Callable[[np.ndarray], Visitor]  # For a batch's places among the changes.
+
+_NEAR = 0.1  # A swap that readers find so near to exact ends the search for a better one.
+# Decisions may differ from the donors' by this and one standard error, or by so many errors.
+_GAP, _GAP_ERRORS = 0.05, 2.5
+_UNEXPLAINED = 0.1  # Flips beyond what real rows demand, which a random change must not match.
+_LIKE_RANDOM = 1.25
+_STUDENT = 2.3  # The 95% point with as many degrees of freedom as there are refits.
+
+
+class Result(NamedTuple):
+    """The swap and its logits are None if it failed."""
+
+    effect: Effect
+    check: Check
+    swap: Swap | None = None
+    logits: np.ndarray | None = None
+
+    def refused(self, why: str) -> "Result":
+        return Result(NO_ANSWER, dataclasses.replace(self.check, failure=why))
+
+
+class Trial:
+    """Of one concept in one layer. `cut` says whether that layer alone settles the output."""
+
+    def __init__(self, changes: Changes, layer: str, cut: bool, rng: np.random.Generator) -> None:
+        self._changes, self._study, self._layer, self._rng = changes, changes.study, layer, rng
+        layers, self._cut, self._expected = self._study.layers, cut, Expected(changes)
+        order = list(layers.forms)
+        later = [name for name in layers.spine if order.index(name) > order.index(layer)]
+        self._read = [*reversed(later), layer]
+        self._own = self._stored(changes.rows)
+
+    def best(self, candidates: Iterable[Sequence[Swap]]) -> Result:
+        """The one that readers find most exact. The output has no say in the choice."""
+        tried = []
+        for fits in candidates:
+            swapped = self._run(self._by(fits[0]), read=True)
+            seen = testify(self._changes, self._read, (self._own, self._whole, swapped))
+            tried.append((seen, fits, swapped.logits))
+            if seen.witness is None or seen.miss < _NEAR:
+                break
+        seen, fits, logits = min(tried, key=lambda each: (bool(each[0].failure), each[0].miss))
+        moved = scores.moved(self._own.logits, self._whole.logits)
+        whole, random = scores.of_rows(moved, self._changes.groups), self._at_random(fits[0])
+        gap = (
+            self._expected.gap(logits, self._patched) if seen.witness is not None else seen.changed
+        )
+        figures = float(seen.changed.mean), float(seen.kept.mean), float(gap.mean)
+        check = Check(fits[0].name, seen.witness, *figures, random.flips, whole.flips, None)
+        if failure := seen.failure or self._failure(logits, gap, random):
+            return Result(NO_ANSWER, check).refused(failure)
+        return Result(self._effect(fits, logits, gap, random), check, fits[0], logits)
+
+    def _failure(self, logits: np.ndarray, gap: Mean, random: Effect) -> str | None:
+        if abs(gap.mean) > max(_GAP + gap.error, _GAP_ERRORS * gap.error):
+            return f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
+        flips = scores.moved(self._own.logits, logits)[0].mean()
+        demanded = self._expected.least(self._patched).interval()[1]
+        if demanded + _UNEXPLAINED < flips < _LIKE_RANDOM * random.flips.value:
+            return "a random change of that size flips as many decisions"
+        return None
+
+    def _stored(self, rows: np.ndarray) -> Outcome:
+        summaries = {name: self._study.summaries[name][rows] for name in self._read}
+        return Outcome(self._study.logits[rows], summaries)
+
+    def _run(self, mover: _Mover, among: slice = slice(None), read: bool = False) -> Outcome:
+        study, chosen = self._study, np.arange(len(self._changes.rows))[among]
+        forms = {name: study.layers.forms[name] for name in self._read if read}
+        kept = {name: np.empty((len(chosen), f.width), np.float32) for name, f in forms.items()}
+
+        def visitor(name: str, places: np.ndarray) -> Visitor:
+            move = mover(chosen[places]) if name == self._layer else None
+
+            def visit(values: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
+                new = None if move is None else move(values, mask)
+                if name in forms:
+                    kept[name][places] = forms[name].summarise(values if new is None else new, mask)
+                return new
+
+            return visit
+
+        logits = study.passes.logits(
+            study.rows[self._changes.rows[chosen]],
+            lambda places: {name: visitor(name, places) for name in {*forms, self._layer}},
+        )
+        return Outcome(logits, kept)
+
+    def _by(self, swap: Swap) -> _Mover:
+        return lambda places: lambda values, _: swap(values, self._changes.change.take(places))
+
+    @functools.cached_property
+    def _whole(self) -> Outcome:
+        """With all of the layer taken from each row's donor: the most that a swap there can do."""
+        if self._cut:
+            return self._stored(self._changes.donors)
+        study, layer = self._study, self._layer
+        donors, tokens = study.rows[self._changes.donors], study.layers.forms[layer].tokens
+
+        def from_donors(places: np.ndarray) -> Visitor:
+            theirs, mask = study.passes.capture(donors[places], [layer])
+            if tokens:
+                return functools.partial(_stretched, theirs[layer], mask)
+            return lambda *_: theirs[layer]
+
+        return self._run(from_donors, read=True)
+
+    @property
+    def _patched(self) -> np.ndarray | None:
+        return None if self._cut else self._whole.logits
+
+    def _at_random(self, swap: Swap) -> Effect:
+        """A change of the same size at each token, in a random direction, in half of the rows."""
+        tokens, some = self._study.layers.forms[self._layer].tokens, slice(None, None, 2)
+
+        def move(places: np.ndarray, values: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+            step = np.nan_to_num(swap(values, self._changes.change.take(places)) - values)
+            step = step.reshape(len(step), step.shape[1] if tokens else 1, -1)
+            way = self._rng.standard_normal((len(step), 1, step.shape[2]), np.float32)
+            way /= np.linalg.norm(way, axis=2, keepdims=True)
+            return values + (np.linalg.norm(step, axis=2, keepdims=True) * way).reshape(
+                values.shape
+            )
+
+        logits = self._run(lambda places: functools.partial(move, places), some).logits
+        moved = scores.moved(self._own.logits[some], logits)
+        return scores.of_rows(moved, self._changes.groups[some])
+
+    def _effect(
+        self, fits: Sequence[Swap], logits: np.ndarray, gap: Mean, random: Effect
+    ) -> Effect:
+        """The interval has the sampling of rows, the refits' spread, and what the checks left."""
+        moved = scores.moved(self._own.logits, logits)
+        value, low, high = scores.sampled(moved, self._changes.groups).T
+        differences = []
+        for start, refit in enumerate(fits[1:]):
+            some = slice(start, None, REFITS)
+            again = scores.moved(self._own.logits[some], self._run(self._by(refit), some).logits)
+            differences.append((again - moved[:, some]).mean(axis=1))
+        fitting = _STUDENT * np.sqrt(np.mean(np.square(differences), axis=0))
+        bias = max(abs(float(gap.mean)) - float(gap.error), 0.0) * scores.MOST
+        low = value - np.hypot(value - low, fitting) - bias
+        high = value + np.hypot(high - value, fitting) + bias
+        # What real rows do not demand, and any such change would cause, may be a side effect.
+        demanded = self._expected.least(self._patched).interval(0)[0] / max(value[0], 1e-12)
+        surely = np.maximum(low - np.array(random)[:, 0], demanded * value)
+        return scores.effect(np.stack([value, np.minimum(low, surely), high], axis=1))
+
+
+def _stretched(
+    theirs: np.ndarray, their_mask: np.ndarray | None, values: np.ndarray, mask: np.ndarray | None
+) -> np.ndarray:
+    """Other rows' tokens in place of these rows', with some repeated or dropped to fit."""
+    values, own = values.copy(), real_tokens(values, mask)
+    for row, real in enumerate(real_tokens(theirs, their_mask)):
+        places = np.linspace(0, real.sum() - 1, own[row].sum()).round().astype(int)
+        values[row, own[row]] = theirs[row, real][places]
+    return values

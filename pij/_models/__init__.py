@@ -1,0 +1,1 @@
+"""Users' own models: feeding them batches, and reading or replacing what a layer gives."""

@@ -1,0 +1,111 @@
+"""Flax's two kinds of module. They run without `jax.jit`, so that hooks get real arrays."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import errors, nnx
+
+from pij._inputs import containers
+from pij._models.model import Hook, Model, Options, outermost
+
+_TRAINING = "The model's layer '{}' is in training mode. {}"
+
+
+class Linen(Model):
+    """A bound module, through `intercept_methods`."""
+
+    def __init__(self, bound: nn.Module, options: Options) -> None:
+        super().__init__(options)
+        if bound.scope is None:
+            raise ValueError("A Linen module needs its weights. Pass model.bind(variables).")
+        self._module, self._variables = bound.unbind()
+
+    def layers(self, batch: Any) -> list[str]:
+        called: dict[str, None] = {}
+        self._apply(batch, lambda name, output: called.setdefault(name) or output)
+        return list(called)
+
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
+        return self._apply(
+            batch, lambda name, output: _on_output(hooks[name], output) if name in hooks else output
+        )
+
+    def _apply(self, batch: Any, after: Callable[[str, Any], Any]) -> Any:
+        def intercept(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
+            output, name = call(*args, **kwargs), ".".join(context.module.path)
+            return after(name, output) if name and context.method_name == "__call__" else output
+
+        try:
+            with nn.intercept_methods(intercept):
+                return _run(functools.partial(self._module.apply, self._variables), batch)
+        except (errors.InvalidRngError, errors.ModifyScopeVariableError) as error:
+            raise ValueError(
+                "The model is in training mode: it draws random numbers or updates its statistics. "
+                "Build it with deterministic=True and use_running_average=True."
+            ) from error
+
+
+class NNX(Model):
+    """NNX has no hooks, so a copy's layers get a subclass that calls them. Weights are shared."""
+
+    def __init__(self, module: nnx.Module, options: Options) -> None:
+        super().__init__(options)
+        self._module = nnx.clone(module)
+        self._parts = {".".join(map(str, path)): m for path, m in nnx.iter_modules(self._module)}
+        self._hooks: Mapping[str, Hook] = {}
+        for name, part in self._parts.items():
+            drops = isinstance(part, nnx.Dropout) and part.rate and not part.deterministic
+            if drops or (isinstance(part, nnx.BatchNorm) and not part.use_running_average):
+                raise ValueError(_TRAINING.format(name, "Call model.eval() first."))
+        for name in self.layers(None):
+            self._hook_into(name)
+
+    def _hook_into(self, name: str) -> None:
+        kind = type(self._parts[name])
+
+        def call(part: Any, *args: Any, **kwargs: Any) -> Any:
+            output = kind.__call__(part, *args, **kwargs)
+            return _on_output(self._hooks[name], output) if name in self._hooks else output
+
+        # `nnx.Sequential` reads the signature.
+        hooked = type(kind.__name__, (kind,), {"__call__": functools.wraps(kind.__call__)(call)})
+        object.__setattr__(self._parts[name], "__class__", hooked)
+
+    def layers(self, batch: Any) -> list[str]:
+        return [name for name, part in self._parts.items() if name and callable(part)]
+
+    def blocks(self, batch: Any) -> list[str]:
+        names = self.layers(batch)
+        return outermost([n for n in names if not isinstance(self._parts[n], nnx.Sequential)])
+
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
+        self._hooks = hooks
+        return _run(self._module, batch)
+
+
+def _run(function: Callable[..., Any], batch: Any) -> Any:
+    def array(values: Any) -> Any:
+        return values if isinstance(values, list) else jnp.asarray(containers.to_numpy("x", values))
+
+    with jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
+        if isinstance(batch, dict):
+            return function(**{name: array(part) for name, part in batch.items()})
+        return function(array(batch))
+
+
+def _on_output(hook: Hook, output: Any) -> Any:
+    """Of several outputs, the first is the layer's. One inside `jit` or `scan` cannot be read."""
+    several = type(output) is tuple and len(output) > 0
+    array = output[0] if several else output
+    real = isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)
+    floats = real and jnp.issubdtype(array.dtype, jnp.floating)
+    values = hook(np.asarray(array, np.float32) if floats else None)
+    if values is None:
+        return output
+    array = jnp.asarray(values, array.dtype)
+    return (array, *output[1:]) if several else array

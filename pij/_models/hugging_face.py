@@ -1,0 +1,115 @@
+"""A Transformers model or pipeline: its tokenizer, its blocks, and its odds of next tokens."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from pij._models.model import Hook, Options, last_real
+from pij._models.pytorch import PyTorch
+from pij._models.rows import Rows, Tokenised
+
+
+class Transformer(PyTorch):
+    def __init__(self, given: Any, options: Options, tokenizer: Any) -> None:
+        model = given.model if isinstance(given, transformers.Pipeline) else given
+        super().__init__(model, options)
+        self._tokenizer = getattr(given, "tokenizer", None) if tokenizer is None else tokenizer
+        self._images = getattr(given, "image_processor", None)
+        config = model.config
+        if getattr(config, "problem_type", None) in ("multi_label_classification", "regression"):
+            raise ValueError(f"The model is for {config.problem_type}, and not to pick one class.")
+        generates = model.can_generate() and not config.is_encoder_decoder
+        if generates != bool(self._chosen):
+            raise ValueError(
+                'A language model needs the tokens to compare, as in next_tokens=[" is", " are"].'
+                if generates
+                else f"next_tokens is for a language model, not {type(model).__name__}."
+            )
+        if generates:
+            self._chosen = [self._id(t) if isinstance(t, str) else t for t in self._chosen]
+        elif config.num_labels > 1:
+            self.classes = [str(config.id2label[i]) for i in range(config.num_labels)]
+
+    @property
+    def tokenizer(self) -> Any:
+        if self._tokenizer is None:
+            if not self._module.name_or_path:
+                raise ValueError("The model was not loaded by name, so texts need tokenizer=.")
+            self._tokenizer = _tokenizer_of(self._module.name_or_path)
+        return self._tokenizer
+
+    def _id(self, token: str) -> int:
+        ids = self.tokenizer(token, add_special_tokens=False)["input_ids"]
+        if len(ids) != 1 or (ids[0] == self.tokenizer.unk_token_id and token != self._text(ids[0])):
+            raise ValueError(
+                f"Each of next_tokens must be one token, and {token!r} is "
+                f"{[self._text(i) for i in ids]}. A word's token often starts with a space."
+            )
+        return ids[0]
+
+    def _text(self, token: int) -> str:
+        return self.tokenizer.decode([token])
+
+    def rows(self, x: Any, mask: Any = None) -> Rows:
+        rows, config = Rows(x, mask), self._module.config
+        if not rows.are_texts:
+            return rows
+        pads = getattr(config, "pad_token_id", None), self.tokenizer.pad_token_id, 0
+        longest = getattr(config, "max_position_embeddings", math.inf)
+        longest = min(longest, self.tokenizer.model_max_length)
+        return Tokenised(rows, self.tokenizer, next(p for p in pads if p is not None), longest)
+
+    def blocks(self, batch: Any) -> list[str]:
+        """The members of the list that holds the most weights."""
+        lists = {n: part for n, part in self._parts.items() if type(part) is torch.nn.ModuleList}
+        if not lists:
+            return super().blocks(batch)
+        name = max(lists, key=lambda name: sum(p.numel() for p in lists[name].parameters()))
+        return [f"{name}.{i}" for i in range(len(lists[name]))]
+
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
+        if isinstance(batch, list):
+            if self._images is None:
+                raise ValueError("For pictures, give a pipeline, or the model's own pixel values.")
+            batch = dict(self._images(batch, return_tensors="pt"))
+        if not isinstance(batch, dict):
+            batch = {self._module.main_input_name: batch}
+            if mask is not None:
+                batch["attention_mask"] = mask.astype(np.int64)
+        if not self._chosen or mask is None:
+            return super()._call(batch, mask, hooks)
+        # The scores of every word at every place would cost as much as the rest of the model.
+        last = np.arange(len(mask)), last_real(mask)
+        head = self._module.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, inputs: inputs[0][last][:, None]):
+            return super()._call(batch | {"use_cache": False}, mask, hooks)
+
+
+def _tokenizer_of(name: str) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    # For a folder that has none, Transformers makes an empty one.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ValueError(f"'{name}' has no tokenizer. Save the model's own there.")
+    return tokenizer
+
+
+def load(name: str, continues: bool) -> Any:
+    """From a hub or a folder, on a GPU if there is one. It runs no code and reads no pickle."""
+    kind = "CausalLM" if continues else "SequenceClassification"
+    try:
+        model, found = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
+            name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
+        )
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        where = "folder" if os.path.isdir(name) else "name"
+        raise OSError(f"No model could be loaded from the {where} '{name}': {cause}") from error
+    if found["missing_keys"]:  # Transformers would fill those with random numbers.
+        cure = "" if continues else " For a language model, pass --next-token twice or more."
+        raise ValueError(f"'{name}' has no trained weights for {min(found['missing_keys'])}.{cure}")
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
