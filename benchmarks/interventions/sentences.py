@@ -85,7 +85,8 @@ class Agreements:
     def texts(self, **changed: np.ndarray) -> list[str]:
         nouns, rows = _NOUNS.split(), (self.concepts | changed).values()
         return [
-            f"The {nouns[one]}{'s' * subject} {_PREPOSITIONS[where % 3]} the {nouns[two]}{'s' * other}"
+            f"The {nouns[one]}{'s' * subject} {_PREPOSITIONS[where % 3]} "
+            f"the {nouns[two]}{'s' * other}"
             for subject, other, (one, where, two) in zip(*rows, self.wording, strict=True)
         ]
 

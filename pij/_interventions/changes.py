@@ -14,7 +14,7 @@ from pij._interventions.study import Study
 _MOST_CHANGES = 5000
 _LEAST_APART = 5
 _DONORS_AT_ONCE = 250_000  # Distances, so that they stay in the cache.
-_LEAST_WEIGHT = 0.05  # In matching, of a concept that seems to move nothing.
+_LEAST_WEIGHT = 0.25  # Of a concept that seems to move nothing, as it may do so with another.
 
 
 class Change(NamedTuple):
@@ -98,14 +98,18 @@ def draw(study: Study, place: int, rng: np.random.Generator) -> Changes:
     return Changes(study, place, rows, change, _donors(study, place, pool, after, rng), seen)
 
 
+def importance(study: Study) -> np.ndarray:
+    """How much each concept counts in matching: as much as it moves the decisions, up to 1."""
+    ends = itertools.pairwise(np.cumsum([1, *(concept.width for concept in study.concepts)]))
+    moved = np.array([(study.matrix[:, a:b] @ study.shares[a:b]).std() for a, b in ends])
+    return np.maximum(moved / (moved.max() + 1e-12), _LEAST_WEIGHT)
+
+
 def _donors(
     study: Study, place: int, pool: np.ndarray, wanted: list[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
-    """The nearest in labels, where a concept counts for as much as it moves the decisions."""
-    ends = np.cumsum([1, *(concept.width for concept in study.concepts)])
-    pairs = itertools.pairwise(ends)
-    moved = np.array([(study.matrix[:, a:b] @ study.shares[a:b]).std() for a, b in pairs])
-    weights = np.maximum(moved / (moved.max() + 1e-12), _LEAST_WEIGHT)
+    """The nearest in labels."""
+    weights = importance(study)
     weights[place], concept = 1.0, study.concepts[place]
 
     def points(blocks: list[np.ndarray]) -> np.ndarray:

@@ -38,7 +38,7 @@ class Check:
     A donor is a real row that has the new value, and the same other labels.
 
     Attributes:
-        swap: "shift", "mirror" or "tint". If all failed, the one that came nearest.
+        swap: "shift", "tint", "focus" or "match": the one that readers found most exact.
         witness: The layer in which the concepts were read afterwards ("" for the input); None if
             this one could be read in none.
         changed: How far the concept moved there, where donors move it by 1.

@@ -4,7 +4,7 @@ A concept's own figure comes from a swap as early in the model as there is one, 
 like an edit. If that swap fails its checks, it comes from the outputs, within `bounds`.
 """
 
-import collections
+import functools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -17,7 +17,7 @@ from pij._interventions.bounds import Expected
 from pij._interventions.changes import Changes
 from pij._interventions.effects import LABELS
 from pij._interventions.findings import Finding
-from pij._interventions.scores import NO_ANSWER
+from pij._interventions.scores import NO_ANSWER, Effect
 from pij._interventions.study import Study
 from pij._interventions.swaps import REFITS, Fitter
 from pij._interventions.transport import Transport
@@ -27,7 +27,8 @@ from pij._models.model import INPUT
 LEAST_ROWS = 2 * REFITS
 _MUCH_UNSEEN = 0.1
 _MUCH_MISSING = 0.1
-_DISAGREEMENT = 0.1
+_DISAGREEMENT = 0.1  # In flips, between a layer that settles the output and the whole effect.
+_VAGUE = 0.35  # A wider interval of flips is no answer from a swap.
 
 ASSUMPTIONS = [
     "Given the other named concepts, a concept has nothing to do with what is unnamed. Whatever "
@@ -48,21 +49,46 @@ def estimate(
             found[place] = _untold(study, place)
         else:
             drawn[place] = changing.draw(study, place, random("changes", place))
-    source, tried = study.layers.source, collections.defaultdict[int, dict[str, Result]](dict)
-    cuts = {}
-    for layer in dict.fromkeys([source, *study.layers.asked] if drawn else []):
-        if layer is not None:
-            fitter = Fitter(study, layer, random("refits"))
-            cuts[layer] = layers.is_cut(study.passes, layer, study.rows)
-            for place, changes in drawn.items():
-                study.passes.say(f"Swapping '{study.concepts[place].name}' in {_where(layer)}")
-                trial = Trial(changes.first(rows), layer, cuts[layer], random(layer, place))
-                tried[place][layer] = trial.best(fitter.candidates(place))
+    layering = _Layers(study, rows, random)
+    source = study.layers.source
+    tried = {} if source is None else layering.swap(source, drawn)
     for place, changes in drawn.items():
-        found[place] = _overall(changes, tried[place], cuts, transport, random("outputs", place))
-        _add_layers(found[place], changes, tried[place], cuts)
-        found[place].doubts += _doubts_of_labels(changes)
+        result = tried[place] if source is not None and layering.is_cut(source) else None
+        found[place] = _overall(changes, result, transport, random("outputs", place))
+    for layer in study.layers.asked if drawn else ():
+        # Where one layer settles the output, a true swap there has the concept's whole effect.
+        cut = layering.is_cut(layer)
+        worth = {p: c for p, c in drawn.items() if not (cut and _is_vague(found[p].effect))}
+        results = tried if layer == source else layering.swap(layer, worth)
+        for place in drawn:
+            _add_layer(found[place], layer, results.get(place), cut)
+    for place, changes in drawn.items():
+        name = study.concepts[place].name
+        found[place].doubts += [*_doubts_of_layers(name, found[place]), *_doubts_of_labels(changes)]
     return found
+
+
+class _Layers:
+    def __init__(self, study: Study, rows: int, random: Random) -> None:
+        self._study, self._rows, self._random = study, rows, random
+        self.is_cut = functools.cache(lambda name: layers.is_cut(study.passes, name, study.rows))
+
+    def swap(self, layer: str, drawn: Mapping[int, Changes]) -> dict[int, Result]:
+        if not drawn:
+            return {}
+        study, results = self._study, {}
+        fitter = Fitter(study, layer, self._random("refits"))
+        for place, changes in drawn.items():
+            study.passes.say(f"Swapping '{study.concepts[place].name}' in {_where(layer)}")
+            some, rng = changes.first(self._rows), self._random(layer, place)
+            result = Trial(some, layer, self.is_cut(layer), rng).best(fitter.candidates(place))
+            vague = result.swap and _is_vague(result.effect)
+            results[place] = result.refused("its interval is too wide to use") if vague else result
+        return results
+
+
+def _is_vague(effect: Effect) -> bool:
+    return effect.flips.high - effect.flips.low > _VAGUE
 
 
 def _where(layer: str) -> str:
@@ -84,28 +110,27 @@ def _untold(study: Study, place: int) -> Finding:
 
 
 def _overall(
-    changes: Changes,
-    tried: Mapping[str, Result],
-    cuts: Mapping[str, bool],
-    transport: Transport,
-    rng: np.random.Generator,
+    changes: Changes, result: Result | None, transport: Transport, rng: np.random.Generator
 ) -> Finding:
-    study, source = changes.study, changes.study.layers.source
-    result = tried[source] if source is not None and cuts[source] else None
-    before = study.logits[changes.rows]
-    if source is not None and result is not None and result.swap and result.logits is not None:
+    """`result` is of the swap in the source, if all of the effect passes there."""
+    study, before = changes.study, changes.study.logits[changes.rows]
+    where, (least, most) = _where(study.layers.source or INPUT), Expected(changes).ends().T
+    if result is not None and result.swap and result.logits is not None:
         after = result.logits
-        finding = Finding(LABELS, f"a {result.check.swap} of {_where(source)}", result.effect)
+        # The bounds narrow the interval. An end that would exclude the value stretches it instead.
+        value, low, high = np.array(result.effect).T
+        low = np.where(most < value, np.fmin(low, most), np.clip(least, low, value))
+        high = np.where(least > value, np.fmax(high, least), np.clip(most, value, high))
+        effect = scores.effect(np.c_[value, low, high])
+        finding = Finding(LABELS, f"a {result.check.swap} in {where}", effect)
         finding.swaps[None] = result.swap
     else:
         after = transport(before, changes.change)
         value = scores.moved(before, transport(before, changes.change, rng)).mean(axis=1)
-        low, high = Expected(changes).ends().T
-        effect = scores.effect(np.stack([np.clip(value, low, high), low, high], axis=1))
+        effect = scores.effect(np.c_[np.clip(value, least, most), least, most])
         finding = Finding(LABELS, "the outputs of like rows", effect)
         why = "no early layer could be swapped"
-        if source is not None and result is not None:
-            why = f"a swap in {_where(source)} failed: {result.check.failure}"
+        why = why if result is None else f"a swap in {where} failed: {result.check.failure}"
         message = (
             f"The figures of '{study.concepts[changes.place].name}' come from the outputs of rows "
             f"with like labels, because {why}. Each value assumes that a row keeps much of its "
@@ -120,37 +145,39 @@ def _overall(
     return finding
 
 
-def _add_layers(
-    finding: Finding, changes: Changes, tried: Mapping[str, Result], cuts: Mapping[str, bool]
-) -> None:
-    """Where one layer settles the output, a true swap there has the concept's whole effect."""
-    failed = collections.defaultdict(list)
-    overall = np.array(finding.effect)
-    for layer in changes.study.layers.asked:
-        result = tried[layer]
-        own = np.array(result.effect)
-        if result.swap and cuts[layer]:
-            reach = overall[0, [0, 0] if None in finding.swaps else [1, 2]]
-            if not reach[0] - _DISAGREEMENT <= own[0, 0] <= reach[1] + _DISAGREEMENT:
-                result = result.refused(
-                    f"it flips {own[0, 0]:.0%}, though all of the concept's effect passes there"
-                )
-            else:
-                own[:, 1], own[:, 2] = np.fmin(own, overall)[:, 1], np.fmax(own, overall)[:, 2]
-                result = result._replace(effect=scores.effect(own))
-        finding.layers[layer], finding.checks[layer] = result.effect, result.check
-        if result.swap:
-            finding.swaps[layer] = result.swap
-        else:
-            failed[result.check.failure].append(repr(layer))
-    if failed:
-        causes = [f"In {first_few(names, 4)}, {why}." for why, names in failed.items()]
-        name, count = changes.study.concepts[changes.place].name, sum(map(len, failed.values()))
-        message = (
-            f"The swap of '{name}' failed its checks in {count} layer(s), so its effect there is "
-            f"unknown, and need not be small. {first_few(causes, 3, ' ')}"
+def _add_layer(finding: Finding, layer: str, result: Result | None, cut: bool) -> None:
+    finding.layers[layer] = NO_ANSWER
+    if result is None:
+        return
+    if result.swap and cut:
+        own, overall = np.array(result.effect), np.array(finding.effect)
+        low, high = overall[0, [0, 0] if None in finding.swaps else [1, 2]]
+        own[:, 1], own[:, 2] = np.fmin(own, overall)[:, 1], np.fmax(own, overall)[:, 2]
+        result = result._replace(effect=scores.effect(own))
+        if not low - _DISAGREEMENT <= own[0, 0] <= high + _DISAGREEMENT:
+            why = f"it flips {own[0, 0]:.0%}, though all of the concept's effect passes there"
+            result = result.refused(why)
+    finding.layers[layer], finding.checks[layer] = result.effect, result.check
+    if result.swap:
+        finding.swaps[layer] = result.swap
+
+
+def _doubts_of_layers(name: str, finding: Finding) -> list[Doubt]:
+    failed = [layer for layer in finding.layers if layer not in finding.swaps]
+    if not failed:
+        return []
+    checked = [layer for layer in failed if layer in finding.checks]
+    causes = [f"In '{layer}', {finding.checks[layer].failure}." for layer in checked[:1]]
+    if len(checked) < len(failed):
+        causes.append(
+            "Its whole effect is known too roughly to check a swap against, so the layers that "
+            "all of it passes through were not tried."
         )
-        finding.doubts.append(Doubt("swap_failed", message.removesuffix(".") + "."))
+    message = (
+        f"No swap of '{name}' could be trusted in {first_few([*map(repr, failed)], 3)}, so its "
+        f"effect there is unknown, and need not be small. {' '.join(causes)}"
+    )
+    return [Doubt("swap_failed", message)]
 
 
 def _doubts_of_labels(changes: Changes) -> list[Doubt]:

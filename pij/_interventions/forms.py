@@ -70,9 +70,7 @@ class Form:
         return values.reshape(len(values), -1).astype(np.float32)
 
     def moved(self, values: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """The values whose summary is greater by `change`."""
-        if self.tokens:
-            return values + change[:, None]
+        """The values, which are not tokens, whose summary is greater by `change`."""
         change = change.reshape(-1, *self.pooled)
         for axis, (size, block) in enumerate(zip(self.shape, self.blocks, strict=True), 1):
             if block > 1:

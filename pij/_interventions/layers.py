@@ -26,11 +26,13 @@ class Layers:
         asked: The user's, in the order in which they run.
         spine: The first, middle and last hidden blocks, which are read whatever was asked.
         forms: Of all those in that order, after the input if it can be moved.
+        tokens: How many a row has, in the layers of tokens that come with no mask.
     """
 
     asked: tuple[str, ...]
     spine: tuple[str, ...]
     forms: dict[str, Form]
+    tokens: int
 
     @property
     def source(self) -> str | None:
@@ -62,10 +64,13 @@ def find(passes: Passes, rows: np.ndarray, wanted: str | Iterable[str] | None) -
     output = model.raw(x, rows).shape
     hidden = [name for name in usable if shapes[name] != output and len(shapes[name]) > 1]
     spine = tuple(dict.fromkeys(hidden[i] for i in (0, len(hidden) // 2, -1) if hidden))
-    forms = {} if (values := numbers(batch)) is None else {INPUT: _of_input(values, mask)}
+    values = numbers(batch)
+    forms = {} if values is None else {INPUT: _of_input(values, mask)}
     for name in (name for name in shapes if name in spine or name in named):
         forms[name] = Form.of(shapes[name], mask, model.channel_axis)
-    return Layers(tuple(name for name in shapes if name in named), spine, forms)
+    shapes[INPUT] = None if values is None else values.shape
+    tokens = max((shapes[name][1] for name, form in forms.items() if form.tokens), default=1)
+    return Layers(tuple(name for name in forms if name in named), spine, forms, tokens)
 
 
 def _is_square(mask: np.ndarray | None) -> bool:

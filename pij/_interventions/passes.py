@@ -59,9 +59,9 @@ class Passes:
         self,
         rows: np.ndarray,
         forms: Mapping[str, Form],
-        also: Callable[[str, np.ndarray, np.ndarray, np.ndarray | None], None] = lambda *_: None,
+        also: Mapping[str, Callable[..., None]] | None = None,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The logits, and each layer's summary. `also` gets a layer, places, values and mask."""
+        """The logits, and each layer's summary. `also` get places, values and mask."""
         kept = {name: np.empty((len(rows), form.width), np.float32) for name, form in forms.items()}
 
         def keeper(name: str, places: np.ndarray) -> Visitor:
@@ -72,7 +72,8 @@ class Passes:
                         "not [rows, tokens, width]. Choose another layer."
                     )
                 kept[name][places] = forms[name].summarise(values, mask)
-                also(name, places, values, mask)
+                if also and name in also:
+                    also[name](places, values, mask)
 
             return keep
 

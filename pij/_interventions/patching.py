@@ -63,7 +63,7 @@ def measure(
     found = patched.effects([(layer, None) for layer in asked if layer not in whole], rows)
     finding.layers = {layer: found.get((layer, None), effect) for layer in asked}
     if by_token and fits.any():
-        places = patched.positions(by_token[0]) if positions is None else positions
+        places = patched.positions() if positions is None else positions
         cells = [(layer, position) for layer in by_token for position in places]
         found = patched.effects(cells, max(rows // _FEWER_BY_TOKEN, 32))
         for layer in by_token if places else ():
@@ -111,12 +111,11 @@ class _Patched:
             groups[before],
         )
 
-    def positions(self, layer: str) -> list[int]:
+    def positions(self) -> list[int]:
         """From the first on, and the last if the rows differ in length."""
         lengths = self._study.passes.x.lengths
         if lengths is None:
-            tokens = self._study.passes.capture(self._before[:1], [layer])[0][layer].shape[1]
-            return list(range(min(tokens, MOST_POSITIONS)))
+            return list(range(min(self._study.layers.tokens, MOST_POSITIONS)))
         lengths = lengths[self._before]
         count = min(int(np.median(lengths)), MOST_POSITIONS)
         return [*range(count), *[-1] * bool(np.any(lengths != count))]

@@ -26,8 +26,9 @@ from pij._interventions.filling import Filler
 from pij._interventions.forms import Form
 from pij._interventions.passes import Passes
 from pij._interventions.readers import Linear
-from pij._interventions.swaps import Mirror, Shift, Swap
+from pij._interventions.swaps import Shift, Swap
 from pij._interventions.tint import Tint
+from pij._interventions.tokens import Focus, Match
 from pij._interventions.transport import Transport
 from pij._models import adapt
 from pij._models.model import Model, Options, Visitor
@@ -147,7 +148,7 @@ class Predictor:
             return self.transport(logits, change)
 
         def visitors(places: np.ndarray) -> dict[str, Visitor]:
-            return {where: lambda values, _: swap(values, change.take(places))}
+            return {where: lambda values, mask: swap(values, mask, change.take(places))}
 
         return passes.logits(rows, visitors)
 
@@ -174,6 +175,7 @@ TAGS = {
     "Form": Stored(Form, "shape tokens blocks"),
     "Transport": Stored(Transport, "coefficients grids quantiles variances"),
     "Shift": Stored(Shift, "form means"),
-    "Mirror": Stored(Mirror, "means precision"),
+    "Focus": Stored(Focus, "means"),
+    "Match": Stored(Match, "focus tokens starts labels scales"),
     "Tint": Stored(Tint, "first centres maps"),
 }

@@ -6,18 +6,17 @@ import functools
 import numpy as np
 from scipy import special
 
-from pij._interventions import readers
+from pij._interventions import banks, readers
+from pij._interventions.banks import Bank
 from pij._interventions.concepts import Concept, encode
 from pij._interventions.design import Design
 from pij._interventions.filling import Filler
-from pij._interventions.forms import real_tokens
 from pij._interventions.layers import Layers
 from pij._interventions.passes import Passes
 from pij._interventions.readers import Linear
 
 MIN_ROWS, MOST_ROWS = 40, 20_000
-MAX_KEPT = 250_000_000  # Values of summaries and covariances: 1 GB.
-_WIDEST_COVARIANCE = 4096
+MAX_KEPT = 250_000_000  # Values of summaries and banks: 1 GB.
 _LEAST_SAMPLE = 1000
 
 
@@ -31,7 +30,7 @@ class Study:
         blocks: Each concept's encoding, with missing labels filled in.
         fitting: Marks the half of the groups that swaps and readers are fitted to. They are
             tried on the others.
-        moments: For a layer of tokens, the mean of h hᵀ over the tokens of each of those rows.
+        banks: For each layer of tokens that may be swapped.
     """
 
     passes: Passes
@@ -44,7 +43,7 @@ class Study:
     fitting: np.ndarray
     logits: np.ndarray
     summaries: dict[str, np.ndarray]
-    moments: dict[str, np.ndarray]
+    banks: dict[str, Bank]
     filler: Filler
     _readers: dict[str, list[Linear]] = dataclasses.field(default_factory=dict)
 
@@ -89,29 +88,25 @@ def run(
     groups: np.ndarray,
     rows: np.ndarray,
 ) -> Study:
-    wanted = layers.source, *layers.asked
-    moments = {
-        name: np.zeros((form.width, form.width), np.float32)
-        for name, form in layers.forms.items()
-        if name in wanted and form.tokens and form.width <= _WIDEST_COVARIANCE
-    }
-    rows = _within_memory(rows, layers, sum(each.size for each in moments.values()))
+    lengths = passes.x.lengths
+    length = layers.tokens if lengths is None else float(lengths[rows].mean())
+    wanted = [
+        n for n, f in layers.forms.items() if f.tokens and n in (layers.source, *layers.asked)
+    ]
+    banked = sum(layers.forms[name].width * length * banks.count(length) for name in wanted)
+    rows = _within_memory(rows, layers, int(banked))
     values, groups = values[rows], _by_first_row(groups[rows])
-    fitting = groups % 2 == 0
-
-    def add(name: str, places: np.ndarray, output: np.ndarray, mask: np.ndarray | None) -> None:
-        if name in moments:
-            real = real_tokens(output, mask)
-            weights = real * fitting[places, None] / real.sum(axis=1, keepdims=True) / fitting.sum()
-            tokens = output[weights > 0] * np.sqrt(weights[weights > 0, None], dtype=np.float32)
-            moments[name] += tokens.T @ tokens
-
-    logits, summaries = passes.summaries(rows, layers.forms, add)
-    known, middle = encode(concepts, values), layers.middle
+    fitting, known = groups % 2 == 0, encode(concepts, values)
+    collectors = {name: banks.Collector(known, fitting, length) for name in wanted}
+    logits, summaries = passes.summaries(
+        rows, layers.forms, {n: c.add for n, c in collectors.items()}
+    )
+    middle = layers.middle
     features = special.log_softmax(logits, axis=1) if middle is None else summaries[middle]
     filler = Filler.of(middle, concepts, known, features, groups)
     blocks = filler(concepts, known, features)
-    found = values, blocks, fitting, logits, summaries, moments, filler
+    kept = {name: collector.bank() for name, collector in collectors.items()}
+    found = values, blocks, fitting, logits, summaries, kept, filler
     return Study(passes, layers, concepts, rows, groups, *found)
 
 

@@ -11,50 +11,29 @@ from typing import ClassVar
 import numpy as np
 
 from pij._interventions import tint
-from pij._interventions.changes import Change
+from pij._interventions.changes import Change, importance
 from pij._interventions.forms import Form
 from pij._interventions.study import Study
+from pij._interventions.tokens import Focus, Match
 from pij._models.model import INPUT
 
 REFITS = 8
-_SHRINKAGE = 0.03  # Of the tokens' covariance, as a share of its mean variance.
+_OWN_WEIGHT = 3.0  # In the likeness of labels, where the weightiest other concept has 1.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shift:
-    """Adds the difference between the two means, at every token."""
+    """Adds the difference between the two means."""
 
     name: ClassVar[str] = "shift"
     form: Form
     means: np.ndarray
 
-    def __call__(self, values: np.ndarray, change: Change) -> np.ndarray:
+    def __call__(self, values: np.ndarray, mask: np.ndarray | None, change: Change) -> np.ndarray:
         return self.form.moved(values, (change.after - change.before) @ self.means)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Mirror:
-    """Reflects each token in the plane halfway between the two means.
-
-    Early in a model a concept sits in a few tokens, far out on its own side, and a shift of them
-    all does not replace it. The other tokens lie near the plane, and hardly move. Distances are in
-    the tokens' own covariance, whose inverse is `precision`.
-    """
-
-    name: ClassVar[str] = "mirror"
-    means: np.ndarray
-    precision: np.ndarray
-
-    def __call__(self, values: np.ndarray, change: Change) -> np.ndarray:
-        step = (change.after - change.before) @ self.means
-        middle = (change.after + change.before) @ self.means / 2
-        normal = step @ self.precision
-        normal /= (normal * step).sum(axis=1, keepdims=True) + 1e-30
-        height = values @ normal[..., None] - (middle * normal).sum(axis=1)[:, None, None]
-        return values - 2 * height * step[:, None]
-
-
-Swap = Shift | Mirror | tint.Tint
+Swap = Shift | Focus | Match | tint.Tint
 
 
 class Fitter:
@@ -62,24 +41,23 @@ class Fitter:
 
     def __init__(self, study: Study, layer: str, rng: np.random.Generator) -> None:
         self._study, self._layer, fitting = study, layer, study.fitting
-        self._form, self._summary = study.layers.forms[layer], study.summaries[layer][fitting]
         drawn = rng.exponential(size=(REFITS, study.groups.max() + 1))
         self._weights = list(drawn[:, study.groups[fitting]])
-        self._means = study.design.fit(study.matrix[fitting], self._summary, self._weights)
-        self._precision = self._inverse_covariance() if layer in study.moments else None
+        summary = study.summaries[layer][fitting]
+        self._means = study.design.fit(study.matrix[fitting], summary, self._weights)
 
     def candidates(self, place: int) -> Iterator[list[Swap]]:
         """In the order in which to try them."""
-        if self._layer == INPUT and not self._form.tokens:
-            yield from tint.candidates(self._study, place, self._form, self._weights)
-        if self._precision is not None:
-            yield [Mirror(means, self._precision) for means in self._means]
-        yield [Shift(self._form, means) for means in self._means]
-
-    def _inverse_covariance(self) -> np.ndarray:
-        """Of the tokens, around the mean that their row's labels give."""
-        fitted = self._study.matrix[self._study.fitting] @ self._means[0]
-        cross = fitted.T @ (self._summary - fitted / 2) / len(fitted)
-        covariance = (self._study.moments[self._layer] - cross - cross.T).astype(float)
-        floor = _SHRINKAGE * np.trace(covariance) / len(covariance) + 1e-12
-        return np.linalg.inv(covariance + floor * np.eye(len(covariance))).astype(np.float32)
+        study, form = self._study, self._study.layers.forms[self._layer]
+        if not form.tokens:
+            if self._layer == INPUT:
+                yield from tint.candidates(study, place, form, self._weights)
+            yield [Shift(form, means) for means in self._means]
+            return
+        yield [Focus(means) for means in self._means]
+        weights = importance(study)
+        weights[place] = _OWN_WEIGHT
+        scales = np.append(0, np.repeat(weights, [concept.width for concept in study.concepts]))
+        bank = study.banks[self._layer]
+        labels = study.matrix[bank.rows, : len(scales)]
+        yield [Match(Focus(m), bank.tokens, bank.starts, labels, scales) for m in self._means]

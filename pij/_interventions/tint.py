@@ -38,7 +38,7 @@ class Tint:
     centres: np.ndarray
     maps: np.ndarray
 
-    def __call__(self, values: np.ndarray, change: Change) -> np.ndarray:
+    def __call__(self, values: np.ndarray, mask: np.ndarray | None, change: Change) -> np.ndarray:
         source, target = change.source.astype(int), change.target.astype(int)
         pixels = _pixels(values, self.centres.shape[1], self.first)
         moved = self.maps[source, target] @ (pixels - self.centres[source, :, None])

@@ -10,19 +10,20 @@ import numpy as np
 from pij._base.uncertainty import Mean
 from pij._interventions import scores
 from pij._interventions.bounds import Expected
-from pij._interventions.changes import Changes
+from pij._interventions.changes import Change, Changes
 from pij._interventions.effects import Check
 from pij._interventions.forms import real_tokens
 from pij._interventions.scores import NO_ANSWER, Effect
 from pij._interventions.swaps import REFITS, Swap
+from pij._interventions.tokens import Match
 from pij._interventions.witness import Outcome, testify
 from pij._models.model import Visitor
 
 _Mover = Callable[[np.ndarray], Visitor]  # For a batch's places among the changes.
 
 _NEAR = 0.1  # A swap that readers find so near to exact ends the search for a better one.
-# Decisions may differ from the donors' by this and one standard error, or by so many errors.
-_GAP, _GAP_ERRORS = 0.05, 2.5
+# Decisions may differ from the donors' by the first and two standard errors, up to the second.
+_GAP, _MOST_GAP = 0.04, 0.1
 _UNEXPLAINED = 0.1  # Flips beyond what real rows demand, which a random change must not match.
 _LIKE_RANDOM = 1.25
 _STUDENT = 2.3  # The 95% point with as many degrees of freedom as there are refits.
@@ -63,17 +64,16 @@ class Trial:
         seen, fits, logits = min(tried, key=lambda each: (bool(each[0].failure), each[0].miss))
         moved = scores.moved(self._own.logits, self._whole.logits)
         whole, random = scores.of_rows(moved, self._changes.groups), self._at_random(fits[0])
-        gap = (
-            self._expected.gap(logits, self._patched) if seen.witness is not None else seen.changed
-        )
-        figures = float(seen.changed.mean), float(seen.kept.mean), float(gap.mean)
+        unread = Mean(np.array(np.nan), np.array(np.nan))
+        gap = unread if seen.witness is None else self._expected.gap(logits, self._patched)
+        figures = seen.changed, seen.kept, float(gap.mean)
         check = Check(fits[0].name, seen.witness, *figures, random.flips, whole.flips, None)
         if failure := seen.failure or self._failure(logits, gap, random):
             return Result(NO_ANSWER, check).refused(failure)
         return Result(self._effect(fits, logits, gap, random), check, fits[0], logits)
 
     def _failure(self, logits: np.ndarray, gap: Mean, random: Effect) -> str | None:
-        if abs(gap.mean) > max(_GAP + gap.error, _GAP_ERRORS * gap.error):
+        if abs(gap.mean) > min(_GAP + 2 * float(gap.error), _MOST_GAP):
             return f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
         flips = scores.moved(self._own.logits, logits)[0].mean()
         demanded = self._expected.least(self._patched).interval()[1]
@@ -107,8 +107,8 @@ class Trial:
         )
         return Outcome(logits, kept)
 
-    def _by(self, swap: Swap) -> _Mover:
-        return lambda places: lambda values, _: swap(values, self._changes.change.take(places))
+    def _by(self, swap: Callable[..., np.ndarray]) -> _Mover:
+        return lambda places: lambda *layer: swap(*layer, self._changes.change.take(places))
 
     @functools.cached_property
     def _whole(self) -> Outcome:
@@ -134,16 +134,17 @@ class Trial:
         """A change of the same size at each token, in a random direction, in half of the rows."""
         tokens, some = self._study.layers.forms[self._layer].tokens, slice(None, None, 2)
 
-        def move(places: np.ndarray, values: np.ndarray, _: np.ndarray | None) -> np.ndarray:
-            step = np.nan_to_num(swap(values, self._changes.change.take(places)) - values)
+        def scattered(values: np.ndarray, mask: np.ndarray | None, change: Change) -> np.ndarray:
+            step = np.nan_to_num(swap(values, mask, change) - values)
             step = step.reshape(len(step), step.shape[1] if tokens else 1, -1)
             way = self._rng.standard_normal((len(step), 1, step.shape[2]), np.float32)
             way /= np.linalg.norm(way, axis=2, keepdims=True)
-            return values + (np.linalg.norm(step, axis=2, keepdims=True) * way).reshape(
-                values.shape
-            )
+            sizes = np.linalg.norm(step, axis=2, keepdims=True)
+            # A match has noise of its own, in directions that the model does read.
+            start = swap.placebo(values, mask, change) if isinstance(swap, Match) else values
+            return start + (sizes * way).reshape(values.shape)
 
-        logits = self._run(lambda places: functools.partial(move, places), some).logits
+        logits = self._run(self._by(scattered), some).logits
         moved = scores.moved(self._own.logits[some], logits)
         return scores.of_rows(moved, self._changes.groups[some])
 
@@ -164,7 +165,8 @@ class Trial:
         high = value + np.hypot(high - value, fitting) + bias
         # What real rows do not demand, and any such change would cause, may be a side effect.
         demanded = self._expected.least(self._patched).interval(0)[0] / max(value[0], 1e-12)
-        surely = np.maximum(low - np.array(random)[:, 0], demanded * value)
+        beyond = np.sqrt(np.maximum(np.maximum(low, 0) ** 2 - np.array(random)[:, 0] ** 2, 0))
+        surely = np.maximum(beyond, demanded * value)
         return scores.effect(np.stack([value, np.minimum(low, surely), high], axis=1))
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import pij
-from pij.cli import cache, demo, explain, interpret
+from pij.cli import cache, demo, explain, interpret, intervene
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,7 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"pij {pij.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"interpret": interpret, "explain": explain, "demo": demo}.items():
+    modules = {"interpret": interpret, "intervene": intervene, "explain": explain, "demo": demo}
+    for name, module in modules.items():
         command = commands.add_parser(
             name,
             help=module.__doc__,

@@ -7,6 +7,7 @@ import numpy as np
 
 from pij._base import formatting
 from pij._base.types import ELSE
+from pij._interventions.effects import Effects
 from pij._plots.charts import METRICS
 from pij._readings.reading import Reading
 from pij._readings.reliance import CANNOT_TELL, UNUSED, USED
@@ -42,6 +43,22 @@ def of_reading(reading: Reading, target: str) -> str:
             f"{reading.chance:.2f}."
         )
     return " ".join(sentences)
+
+
+def of_effects(effects: Effects) -> str:
+    ranked = sorted(effects.flips, key=lambda name: -np.nan_to_num(effects.flips[name].value))
+    used, unused, unsure = (
+        [name for name in ranked if effects.verdicts[name] == verdict]
+        for verdict in (USED, UNUSED, CANNOT_TELL)
+    )
+    shares = [f"“{n}” ({effects.flips[n].low:.0%} to {effects.flips[n].high:.0%})" for n in used]
+    sentences = [
+        used and f"The model's decisions flip with {_joined(shares)}.",
+        unused and f"Under 5% of its decisions flip with {_quoted(unused)}.",
+        unsure and f"The rows cannot tell whether it uses {_quoted(unsure)}.",
+        effects.assumptions and "Where there were no edits, that is estimated from labels.",
+    ]
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 
 
 def _of_concepts(reading: Reading) -> str:

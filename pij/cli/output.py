@@ -16,9 +16,13 @@ RESULT, REPORT, FIGURES = "result.json", "report.html", "figures"
 _LIBRARIES = ("pij", "jax", "flax", "optax", "numpy", "pandas", "scikit-learn")
 
 
-def add_options(parser: argparse.ArgumentParser, seeds: int) -> None:
+def add_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder to write to")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+
+
+def add_options(parser: argparse.ArgumentParser, seeds: int) -> None:
+    add_folder(parser)
     parser.add_argument(
         "--seeds", type=int, default=seeds, metavar="N", help=f"how many seeds (default: {seeds})"
     )
@@ -55,8 +59,10 @@ def write_figures(out: Path, figures: Mapping[str, Any], ending: str) -> None:
         figure.savefig(out / FIGURES / f"{name}.{ending}", dpi=200)
 
 
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in _LIBRARIES} | {"Python": platform.python_version()}
+def versions(*more: str) -> dict[str, str]:
+    return {name: version(name) for name in (*_LIBRARIES, *more)} | {
+        "Python": platform.python_version()
+    }
 
 
 def say(message: str) -> None:

@@ -1,9 +1,9 @@
-"""The options that say how to read a user's file, which `interpret` and `explain` share."""
+"""The options that say how to read a user's file, which the commands share."""
 
 import argparse
 import codecs
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij.cli import output
 
 if TYPE_CHECKING:
+    from pij._interventions.effects import Effects
     from pij._readings.reading import Reading
     from pij._tables.hints import Hints
     from pij._tables.sheet import Sheet
@@ -25,9 +26,12 @@ _FORMATS = (
 )
 
 
+_MANY: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
+
+
 def add(parser: argparse.ArgumentParser, seeds: int) -> None:
-    many: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
-    parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
+    """For a command that predicts a target from the other columns."""
+    add_file(parser)
     parser.add_argument("--target", required=True, metavar="COLUMN", help="what to predict")
     parser.add_argument(
         "--embeddings",
@@ -37,16 +41,25 @@ def add(parser: argparse.ArgumentParser, seeds: int) -> None:
         metavar="FILE",
         help="a second file, such as .npy or .safetensors, with a row for each of the table's",
     )
-    parser.add_argument("--sheet", metavar="NAME", help="of an .xlsx file, by name or number")
     output.add_options(parser, seeds)
+    group = add_reading(parser)
+    group.add_argument("--ignore", help="leave these out", **_MANY)
+    group.add_argument("--test", metavar="COLUMN", help="marks the test rows: test, true or 1")
+
+
+def add_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help=_FORMATS)
+
+
+def add_reading(parser: argparse.ArgumentParser) -> Any:
+    """Returns the group of options about columns."""
+    parser.add_argument("--sheet", metavar="NAME", help="of an .xlsx file, by name or number")
     parser.add_argument("--figures", choices=("png", "svg"), help="save them in DIR/figures too")
     parser.add_argument("--dry-run", action="store_true", help="show how FILE is read, and stop")
-    group = parser.add_argument_group("columns")
-    group.add_argument("--ignore", help="leave these out", **many)
-    group.add_argument("--numeric", help="read these as numbers, or dates as days", **many)
-    group.add_argument("--categorical", help="read these as categories, spelt as they are", **many)
+    group = columns = parser.add_argument_group("columns")
+    group.add_argument("--numeric", help="read these as numbers, or dates as days", **_MANY)
+    group.add_argument("--categorical", help="read these as categories, spelt as they are", **_MANY)
     group.add_argument("--group", metavar="COLUMN", help="keep rows that share a value together")
-    group.add_argument("--test", metavar="COLUMN", help="marks the test rows: test, true or 1")
     group.add_argument(
         "--missing",
         action="append",
@@ -68,6 +81,7 @@ def add(parser: argparse.ArgumentParser, seeds: int) -> None:
     )
     group.add_argument("--skip-lines", type=_lines, default=[], metavar="2,3", help="lines to skip")
     group.add_argument("--skip-bad-rows", action="store_true", help="skip rows of another length")
+    return columns
 
 
 def _lines(text: str) -> list[int]:
@@ -77,12 +91,16 @@ def _lines(text: str) -> list[int]:
 
 
 def read_sheet(options: argparse.Namespace) -> "Sheet":
-    """Checks the cheap options first, and then reads the file."""
+    as_seeds(options.seeds)
+    check_steps(options.steps)
+    return read_file(options, options.target, options.embeddings)
+
+
+def read_file(options: argparse.Namespace, needed: str, more: Sequence[Path] = ()) -> "Sheet":
+    """Checks the cheap options first, and then reads a file that has the column `needed`."""
     from pij._tables import files, second_file  # Late, as pandas would slow `pij --help`.
     from pij._tables.formats.layout import Layout
 
-    as_seeds(options.seeds)
-    check_steps(options.steps)
     if not options.dry_run:
         output.check(options, [output.FIGURES] if options.figures else [])
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.separator, options.separator)
@@ -102,8 +120,8 @@ def read_sheet(options: argparse.Namespace) -> "Sheet":
         options.unnamed,
         options.sheet,
     )
-    sheet = files.read(options.file, layout, options.target)
-    for path in options.embeddings:
+    sheet = files.read(options.file, layout, needed)
+    for path in more:
         sheet = second_file.attach(sheet, path, Layout(encoding=layout.encoding))
     return sheet
 
@@ -148,7 +166,9 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
     """The options that shaped a result. The file's folder is not for whoever gets the report."""
     idle = ("run", "out", "overwrite", "figures", "file")
     given = {k: v for k, v in vars(options).items() if k not in idle and v is not False}
-    given["embeddings"] = [path.name for path in options.embeddings]
+    given["embeddings"] = [path.name for path in given.get("embeddings", ())]
+    if "model" in given and Path(given["model"]).is_dir():
+        given["model"] = Path(given["model"]).resolve().name
     return {"file": options.file.name} | {
         name.replace("_", "-"): ", ".join(map(str, value)) if isinstance(value, list) else value
         for name, value in given.items()
@@ -158,13 +178,18 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
 
 def publish(
     options: argparse.Namespace,
-    result: "Reading | Ranking",
+    result: "Reading | Ranking | Effects",
     finding: str,
     more: dict[str, Any],
     report: Callable[..., str],
+    libraries: Sequence[str] = (),
 ) -> None:
     """Writes a result with `more` keys, the page that `report` renders, and any figures."""
-    about = {"finding": finding, "settings": _settings(options), "versions": output.versions()}
+    about = {
+        "finding": finding,
+        "settings": _settings(options),
+        "versions": output.versions(*libraries),
+    }
     output.write(options.out, result.to_dict() | about | more, report(**about))
     if options.figures:
         output.write_figures(options.out, result.figures(), options.figures)
