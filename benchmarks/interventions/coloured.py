@@ -2,9 +2,11 @@
 
 import dataclasses
 import itertools
+from typing import Any
 
 import numpy as np
 import torch
+from flax import nnx
 from torch import nn
 
 # How often a training digit has the colour of its class. The first of each is chance.
@@ -65,6 +67,29 @@ def trained(kind: str, data: Painted, seed: int) -> nn.Sequential:
             nn.functional.cross_entropy(model(x[rows]), y[rows]).backward()
             optimiser.step()
     return model.eval()
+
+
+def in_flax(model: nn.Sequential) -> nnx.Sequential:
+    """The same network and weights. Its feature maps have their channels last."""
+    rngs = nnx.Rngs(0)
+    layers: list[Any] = [lambda x: x.transpose(0, 2, 3, 1)]
+    for part in model:
+        if isinstance(part, nn.Linear):
+            layers.append(nnx.Linear(part.in_features, part.out_features, rngs=rngs))
+            layers[-1].kernel[...] = part.weight.detach().numpy().T
+        elif isinstance(part, nn.Conv2d):
+            shape = part.in_channels, part.out_channels, (3, 3), 2
+            layers.append(nnx.Conv(*shape, padding=1, rngs=rngs))
+            layers[-1].kernel[...] = part.weight.detach().numpy().transpose(2, 3, 1, 0)
+        else:
+            layers.append(nnx.relu if isinstance(part, nn.ReLU) else _flatten)
+            continue
+        layers[-1].bias[...] = part.bias.detach().numpy()
+    return nnx.Sequential(*layers)
+
+
+def _flatten(x: Any) -> Any:
+    return x.transpose(0, 3, 1, 2).reshape(len(x), -1)
 
 
 @torch.no_grad()

@@ -39,6 +39,17 @@ def _case(data: Any, kind: str, colours: int, cue: float, seed: int, rows: int) 
         "no image": pij.intervene(scrambled, x.reshape(rows, -1)[:, order], concepts),
         "edit": pij.intervene(model, x, concepts, edit=shown.recolour),
     }
+    layers = {}
+    if cue == coloured.CUES[colours][2]:  # Where flips are furthest from both 0 and 1.
+        names = [i for i, part in enumerate(model[:-1]) if hasattr(part, "weight")]
+        forms = {
+            "PyTorch": (model, [str(i) for i in names]),
+            "Flax": (coloured.in_flax(model), [f"layers.{i + 1}" for i in names]),
+        }
+        for form, (network, wanted) in forms.items():
+            found = pij.intervene(network, x, concepts, layers=wanted)
+            each = [found.flips, *(layer.flips for layer in found.layers.values())]
+            layers[form] = [flips["colour"].value for flips in each]
     with torch.no_grad():
         last = model[:-1](torch.tensor(x))
     return {
@@ -48,6 +59,7 @@ def _case(data: Any, kind: str, colours: int, cue: float, seed: int, rows: int) 
         "flips": {name: list(each.flips["colour"]) for name, each in results.items()},
         "methods": {name: each.methods["colour"] for name, each in results.items()},
         "peers": peers.compare(last, model[-1], shown.colour, rng),
+        "layers (-1 is none)": {k: np.nan_to_num(v, nan=-1).tolist() for k, v in layers.items()},
         "cost": cost,
     }
 
@@ -62,6 +74,13 @@ def _summarise(cases: list[dict[str, Any]]) -> None:
             f"{np.median(errors):.3f}, most {errors.max():.3f}; covers "
             f"{np.sum((low <= truth) & (truth <= high))}; median width {np.median(high - low):.3f}"
         )
+    both = [list(forms.values()) for case in cases if (forms := case["layers (-1 is none)"])]
+    ours, flax = np.concatenate(both, axis=1)
+    told = (ours >= 0) & (flax >= 0)
+    print(
+        f"PyTorch and Flax: both answer in {told.sum()} of {len(told)}, and differ by at most "
+        f"{np.abs(ours - flax)[told].max():.4f}; only one in {np.sum((ours < 0) != (flax < 0))}"
+    )
     weak = truth < 0.1
     for name in cases[0]["peers"]:
         figures = np.array([case["peers"][name]["figure"] for case in cases])
@@ -73,10 +92,9 @@ def _summarise(cases: list[dict[str, Any]]) -> None:
         )
     for kind in ("mlp", "cnn"):
         costs = [case["cost"] for case in cases if case["case"][0] == kind]
-        seconds, passes = np.array([[c["seconds"], c["passes_seconds"]] for c in costs]).T
-        print(
-            f"{kind}: {np.median(seconds):.2f} s, {np.median(seconds / passes):.1f} times its passes"
-        )
+        whole = np.array([cost["seconds"] for cost in costs])
+        times = np.median(whole / [cost["passes_seconds"] for cost in costs])
+        print(f"{kind}: {np.median(whole):.2f} s, {times:.1f} times its forward passes")
 
 
 def main() -> None:

@@ -48,9 +48,8 @@ def _means(
     count, pooled, own = codes.max() + 1, _pooled(values[:half]), codes[half:]
     means = torch.stack([pooled[codes[:half] == code].mean(0) for code in range(count)])
     step = means[(own + rng.integers(1, count, len(own))) % count] - means[own]
-    return _flips(
-        rest, values[half:], values[half:] + (step if values.ndim == 2 else step[:, None])
-    )
+    step = step if values.ndim == 2 else step[:, None]
+    return _flips(rest, values[half:], values[half:] + step)
 
 
 def _leace(values: torch.Tensor, rest: Rest, codes: np.ndarray, half: int, _: Any) -> float:
@@ -78,7 +77,7 @@ class _Margin(torch.nn.Module):
 
 
 def _tcav(values: torch.Tensor, rest: Rest, codes: np.ndarray, half: int, _: Any) -> float:
-    """Of the rows with the first value, the share whose decision grows surer along its direction."""
+    """Of rows with the first value, the share whose decision grows surer in its direction."""
     from captum.concept import TCAV, Concept
 
     pooled, first = _pooled(values), codes[:half] == 0

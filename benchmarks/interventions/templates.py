@@ -38,8 +38,8 @@ def main() -> None:
     print(f"exact patches:\n{truth[..., 0].round(2)}\nfrom labels:\n{ours[..., 0].round(2)}")
     print(
         f"{np.isfinite(errors).sum()} of {errors.size} cells answer; worst error "
-        f"{np.nanmax(errors):.3f}; the unused reach {np.nanmax(ours[unused][:, 0]):.3f}, with lower "
-        f"ends up to {np.nanmax(ours[unused][:, 1]):.3f}",
+        f"{np.nanmax(errors):.3f}; the unused reach {np.nanmax(ours[unused][:, 0]):.3f}, with "
+        f"lower ends up to {np.nanmax(ours[unused][:, 1]):.3f}",
         flush=True,
     )
     states, others = distilbert.blocks(pipeline, some.texts()), {}

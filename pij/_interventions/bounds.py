@@ -10,6 +10,7 @@ import math
 import numpy as np
 from scipy import special
 
+from pij._base.constants import STANDARD_ERRORS
 from pij._base.uncertainty import Mean
 from pij._interventions.changes import Changes
 
@@ -54,7 +55,7 @@ class Expected:
         changes, common = self._changes, self._common
         donors = changes.study.groups[changes.donors]
         unseen = 3 / min(len({*changes.groups}), len({*donors}))  # What so few rows can miss.
-        low = max(float(self.least().interval(0, 1)[0]) - unseen, 0.0)
+        low = max(surely(self.least()) - unseen, 0.0)
         bounded = self._shared & changes.seen
         leaves = 2 - _within(self._own, common) - self._of_donors(common)
         own, theirs = (special.softmax(each, axis=1) for each in (self._own, self._donors))
@@ -64,10 +65,15 @@ class Expected:
             for each in (leaves, apart)
         )
         gain = ((theirs - own + self._mismatch) * self.favoured).sum(axis=1) * changes.seen
-        near = max(float(changes.mean(gain).interval(0, 1)[0]) - unseen, 0.0)
+        near = max(surely(changes.mean(gain)) - unseen, 0.0)
         # Outputs at a total variation t diverge by at least this, and by at most t log 2.
         least = math.log(2) - special.entr([(1 - near) / 2, (1 + near) / 2]).sum()
         return np.array([[low, high], [least, math.log(2) * far]])
+
+
+def surely(share: Mean) -> float:
+    """A lower end that chance seldom lifts above 0, since that would convict a concept."""
+    return float(np.clip(share.mean - STANDARD_ERRORS * share.error, 0, 1))
 
 
 def _within(logits: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -70,7 +70,8 @@ def gather(model: Model, given: Any, labels: Labels, request: Request) -> Effect
     rows = request.rows or (_TEXTS if x.are_texts or isinstance(x.x, dict) else _ROWS)
     positions = None if request.positions is None else [*map(int, request.positions)]
     model.check(x, sample[:_CHECKED_ROWS])
-    with tqdm(desc="Reading the layers", unit="row", leave=False, disable=None) as bar:
+    bar = tqdm(desc="Reading the layers", unit="row", leave=False, disable=None)
+    with bar, model.sharing_cores():
         passes = Passes(model, x, bar)
         chosen = layers.find(passes, sample, request.layers)
         study = studying.run(passes, chosen, labels.concepts, labels.values, groups, sample)

@@ -9,21 +9,22 @@ import numpy as np
 
 from pij._base.uncertainty import Mean
 from pij._interventions import scores
-from pij._interventions.bounds import Expected
+from pij._interventions.bounds import Expected, surely
 from pij._interventions.changes import Change, Changes
 from pij._interventions.effects import Check
 from pij._interventions.forms import real_tokens
 from pij._interventions.scores import NO_ANSWER, Effect
 from pij._interventions.swaps import REFITS, Swap
 from pij._interventions.tokens import Match
-from pij._interventions.witness import Outcome, testify
+from pij._interventions.witness import Outcome, Testimony, testify
 from pij._models.model import Visitor
 
 _Mover = Callable[[np.ndarray], Visitor]  # For a batch's places among the changes.
 
 _NEAR = 0.1  # A swap that readers find so near to exact ends the search for a better one.
-# Decisions may differ from the donors' by the first and two standard errors, up to the second.
-_GAP, _MOST_GAP = 0.04, 0.1
+# Decisions may differ from the donors' by this much and so many standard errors. Unless readers
+# find the swap near to exact, noise excuses no more than `_MOST_GAP`.
+_GAP, _GAP_ERRORS, _MOST_GAP = 0.04, 2.0, 0.1
 _UNEXPLAINED = 0.1  # Flips beyond what real rows demand, which a random change must not match.
 _LIKE_RANDOM = 1.25
 _STUDENT = 2.3  # The 95% point with as many degrees of freedom as there are refits.
@@ -68,12 +69,15 @@ class Trial:
         gap = unread if seen.witness is None else self._expected.gap(logits, self._patched)
         figures = seen.changed, seen.kept, float(gap.mean)
         check = Check(fits[0].name, seen.witness, *figures, random.flips, whole.flips, None)
-        if failure := seen.failure or self._failure(logits, gap, random):
+        if failure := seen.failure or self._failure(seen, logits, gap, random):
             return Result(NO_ANSWER, check).refused(failure)
         return Result(self._effect(fits, logits, gap, random), check, fits[0], logits)
 
-    def _failure(self, logits: np.ndarray, gap: Mean, random: Effect) -> str | None:
-        if abs(gap.mean) > min(_GAP + 2 * float(gap.error), _MOST_GAP):
+    def _failure(
+        self, seen: Testimony, logits: np.ndarray, gap: Mean, random: Effect
+    ) -> str | None:
+        allowed = _GAP + _GAP_ERRORS * float(gap.error)
+        if abs(gap.mean) > (allowed if seen.miss < _NEAR else min(allowed, _MOST_GAP)):
             return f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
         flips = scores.moved(self._own.logits, logits)[0].mean()
         demanded = self._expected.least(self._patched).interval()[1]
@@ -164,10 +168,10 @@ class Trial:
         low = value - np.hypot(value - low, fitting) - bias
         high = value + np.hypot(high - value, fitting) + bias
         # What real rows do not demand, and any such change would cause, may be a side effect.
-        demanded = self._expected.least(self._patched).interval(0)[0] / max(value[0], 1e-12)
+        demanded = surely(self._expected.least(self._patched)) / max(value[0], 1e-12)
         beyond = np.sqrt(np.maximum(np.maximum(low, 0) ** 2 - np.array(random)[:, 0] ** 2, 0))
-        surely = np.maximum(beyond, demanded * value)
-        return scores.effect(np.stack([value, np.minimum(low, surely), high], axis=1))
+        sure = np.maximum(beyond, demanded * value)
+        return scores.effect(np.stack([value, np.minimum(low, sure), high], axis=1))
 
 
 def _stretched(

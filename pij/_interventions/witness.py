@@ -11,6 +11,7 @@ from pij._interventions.changes import Changes
 # A reader is a witness if donors move it by so many standard errors, and in this share of the rows.
 _CLEAR_ERRORS, _CLEAR_SHARE = 4.0, 0.7
 _LEAST_SEEN = 10
+_PRECISE = 0.1  # The standard error of `changed`, under which a witness will do.
 _READABLE = 0.2  # Of another concept's variance. One that is fainter there is not checked.
 _CHANGED, _KEPT = 0.25, 0.15  # What a swap may be off by. Noise is no excuse: it is a doubt too.
 
@@ -46,7 +47,7 @@ class Testimony(NamedTuple):
 
 
 def testify(changes: Changes, layers: Sequence[str], outcomes: Sequence[Outcome]) -> Testimony:
-    """By the first of the layers in which the concept is clear.
+    """By the first of the layers that reads the concept precisely, or else the most precise.
 
     Args:
         outcomes: Of the rows as they are, with a donor's whole layer, and with the swap.
@@ -54,13 +55,19 @@ def testify(changes: Changes, layers: Sequence[str], outcomes: Sequence[Outcome]
     concept = changes.study.concepts[changes.place]
     along = concept.encode(changes.change.target) - concept.encode(changes.change.source)
     real = changes.seen & along.any(axis=1)
+    found = []
     for layer in layers if real.sum() >= _LEAST_SEEN else ():
         own, whole, new = _readings(changes, outcomes, layer, changes.place, along)
         full = changes.mean(whole - own, real)
         if full.exceeds(1e-4, _CLEAR_ERRORS) and np.mean((whole > own)[real]) >= _CLEAR_SHARE:
-            changed = float((new - own)[real].mean() / full.mean)
-            return Testimony(layer, changed, *_least_kept(changes, outcomes, layer))
-    return Testimony(None)
+            noise = float(changes.mean(new - whole, real).error / full.mean)
+            found.append((noise, layer, float((new - own)[real].mean() / full.mean)))
+            if noise < _PRECISE:
+                break
+    if not found:
+        return Testimony(None)
+    _, layer, changed = min(found)
+    return Testimony(layer, changed, *_least_kept(changes, outcomes, layer))
 
 
 def _readings(

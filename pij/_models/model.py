@@ -1,6 +1,7 @@
 """What every kind of model offers: logits for a batch, with some layers read or replaced."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -56,6 +57,10 @@ class Model(abc.ABC):
     def blocks(self, batch: Any) -> list[str]:
         """The layers that "all" stands for."""
         return outermost(self.layers(batch))
+
+    def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
+        """A block in which calls of the model alternate with NumPy's work."""
+        return contextlib.nullcontext()
 
     def rows(self, x: Any, mask: Any = None) -> Rows:
         return Rows(x, mask)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from pij._inputs import containers
 from pij._models.model import Hook, Model, Options, outermost
@@ -36,6 +37,10 @@ class PyTorch(Model):
     def blocks(self, batch: Any) -> list[str]:
         names = self.layers(batch)
         return outermost([name for name in names if not isinstance(self._parts[name], _HOLDERS)])
+
+    def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
+        """NumPy's idle threads would spin on the cores, and slow PyTorch's several times over."""
+        return ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
         with contextlib.ExitStack() as stack:
