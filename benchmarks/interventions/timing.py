@@ -1,7 +1,7 @@
 """A call's time beside that of the forward passes that it made."""
 
 import contextlib
-import time
+import timeit
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,8 +23,11 @@ def beside_passes(model: Any, every: int = 1) -> Iterator[dict[str, Any]]:
 
     with model.register_forward_pre_hook(note, with_kwargs=True), measuring.cost() as cost:
         yield cost
-    began = time.perf_counter()
-    with torch.no_grad():
+
+    @torch.no_grad()
+    def again() -> None:
         for args, kwargs in calls:
             model(*args, **kwargs)
-    cost["passes_seconds"] = (time.perf_counter() - began) * sum(sizes) / sum(sizes[::every])
+
+    seconds = min(timeit.repeat(again, number=1, repeat=3 if every == 1 else 1))
+    cost["passes_seconds"] = seconds * sum(sizes) / sum(sizes[::every])

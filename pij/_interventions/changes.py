@@ -76,7 +76,7 @@ def rows_apart(study: Study, place: int) -> float:
     others = study.design.matrix(with_one(study.blocks, place, absent))[known].astype(float)
     fitted, _, rank, _ = np.linalg.lstsq(others.T @ others, others.T @ own, rcond=1e-9)
     left = np.square(own - others @ fitted).sum() * len(own) / max(len(own) - rank, 1)
-    return float(left / own.var(axis=0).sum() / 4)
+    return float(left / (2 if concept.knots is None else 4 * own.var()))
 
 
 def varies_apart(study: Study, place: int) -> bool:

@@ -24,9 +24,12 @@ class Form:
 
     @classmethod
     def of(cls, shape: tuple[int, ...], mask: np.ndarray | None, channel_axis: int) -> "Form":
-        """From the shape of a batch."""
+        """From the shape of a batch, whose channels are on axis 1 or -1, or 0 if it has none.
+
+        With no mask, [rows, a, b] is a sequence only if it is too large to keep whole.
+        """
         if len(shape) == 3:
-            large = mask is None and math.prod(shape[1:]) > SUMMARY_VALUES and channel_axis
+            large = mask is None and math.prod(shape[1:]) > SUMMARY_VALUES and channel_axis == -1
             if large or (mask is not None and mask.shape == shape[:2]):
                 return cls(shape[2:], True, (1,))
         row = shape[1:] or (1,)
@@ -70,7 +73,9 @@ class Form:
         return values.reshape(len(values), -1).astype(np.float32)
 
     def moved(self, values: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """The values, which are not tokens, whose summary is greater by `change`."""
+        """The values whose summary is greater by `change`."""
+        if self.tokens:
+            return values + change[:, None]
         change = change.reshape(-1, *self.pooled)
         for axis, (size, block) in enumerate(zip(self.shape, self.blocks, strict=True), 1):
             if block > 1:

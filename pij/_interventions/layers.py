@@ -67,7 +67,7 @@ def find(passes: Passes, rows: np.ndarray, wanted: str | Iterable[str] | None) -
     values = numbers(batch)
     forms = {} if values is None else {INPUT: _of_input(values, mask)}
     for name in (name for name in shapes if name in spine or name in named):
-        forms[name] = Form.of(shapes[name], mask, model.channel_axis)
+        forms[name] = Form.of(shapes[name], mask, model.channel_axis(len(shapes[name])))
     shapes[INPUT] = None if values is None else values.shape
     tokens = max((shapes[name][1] for name, form in forms.items() if form.tokens), default=1)
     return Layers(tuple(name for name in forms if name in named), spine, forms, tokens)

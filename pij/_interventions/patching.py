@@ -1,6 +1,7 @@
 """Effects of real edits: on the output, and with one layer or one token taken from the edit."""
 
 import collections
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from pij._models.rows import Rows
 MOST_POSITIONS = 32
 _MORE_EDITS = 4  # Times the rows of a layer's patch, as an edit costs one run for all layers.
 _FEWER_BY_TOKEN = 8  # And a token's patch costs one for each layer and position.
+_LEAST_BY_TOKEN = 32
 _METHODS = {EDIT: "your edits", PAIRS: "your pairs", COLUMN: "editing its column"}
 
 
@@ -49,35 +51,43 @@ def measure(
         (own, new),
         lambda i: edits.edited.text(after[i]),
     )
-    lengths, theirs = study.passes.x.lengths, edits.edited.lengths
-    fits = np.ones(len(before), bool)
-    if lengths is not None and theirs is not None:
-        fits = lengths[before] == theirs[after]
-    patched = _Patched(study, edits.edited, before[fits], after[fits], own[fits], groups)
-    asked = study.layers.asked
+    study.passes.say(f"Patching '{name}'")
+    asked, patched = study.layers.asked, _Patched(study, edits.edited, before, after, own, groups)
     by_token = [layer for layer in asked if study.layers.forms[layer].tokens]
+    found = patched.effects([(layer, None) for layer in asked if layer not in by_token], rows)
+    finding.layers = {layer: one for (layer, _), one in found.items()}
+    if by_token:
+        _add_tokens(finding, name, patched, by_token, rows, positions)
+    return finding
+
+
+def _add_tokens(
+    finding: Finding,
+    name: str,
+    patched: "_Patched",
+    asked: list[str],
+    rows: int,
+    positions: Sequence[int] | None,
+) -> None:
+    study, aligned = patched.study, patched.aligned()
+    lost = len(patched.before) - len(aligned.before)
     # Tokens cannot be laid over a text of another length. Where a layer settles the output they
     # need not be, since the rest of the model then sees nothing but the edit.
-    whole = [n for n in by_token if not fits.all() and layers.is_cut(study.passes, n, study.rows)]
-    study.passes.say(f"Patching '{name}'")
-    found = patched.effects([(layer, None) for layer in asked if layer not in whole], rows)
-    finding.layers = {layer: found.get((layer, None), effect) for layer in asked}
-    if by_token and fits.any():
-        places = patched.positions() if positions is None else positions
-        cells = [(layer, position) for layer in by_token for position in places]
-        found = patched.effects(cells, max(rows // _FEWER_BY_TOKEN, 32))
-        for layer in by_token if places else ():
-            finding.positions[layer] = [
-                Patch(p, patched.token(p), *found[layer, p]) for p in places
-            ]
-    if by_token and not fits.all():
+    whole = [layer for layer in asked if lost and layers.is_cut(study.passes, layer, study.rows)]
+    found = aligned.effects([(layer, None) for layer in asked if layer not in whole], rows)
+    finding.layers |= {layer: found.get((layer, None), finding.effect) for layer in asked}
+    if len(aligned.before) and (places := aligned.positions() if positions is None else positions):
+        cells = [(layer, place) for layer in asked for place in places]
+        found = aligned.effects(cells, max(rows // _FEWER_BY_TOKEN, _LEAST_BY_TOKEN))
+        tokens = {place: aligned.token(place) for place in places}
+        for layer in asked:
+            finding.positions[layer] = [Patch(p, tokens[p], *found[layer, p]) for p in places]
+    if lost:
         message = (
-            f"{1 - fits.mean():.0%} of the edits of '{name}' change the count of tokens. A patch "
-            "by position, or of a layer that the output does not rest on alone, is of the other "
-            f"{fits.sum():,}."
+            f"{lost:,} edits of '{name}' change the count of tokens. A patch by position, or of a "
+            f"layer that the output does not rest on alone, is of the other {len(aligned.before):,}."
         )
         finding.doubts.append(Doubt("unaligned", message))
-    return finding
 
 
 def _logits(study: Study, rows: np.ndarray) -> np.ndarray:
@@ -91,37 +101,37 @@ def _logits(study: Study, rows: np.ndarray) -> np.ndarray:
     return logits[order[np.searchsorted(every, rows, sorter=order)]]
 
 
+@dataclasses.dataclass(frozen=True)
 class _Patched:
-    """Edits that keep each row's count of tokens."""
+    """Some edits, the logits before them, and the groups of every row of x."""
 
-    def __init__(
-        self,
-        study: Study,
-        edited: Rows,
-        before: np.ndarray,
-        after: np.ndarray,
-        logits: np.ndarray,
-        groups: np.ndarray,
-    ) -> None:
-        self._study, self._edited = study, study.passes.on(edited)
-        self._before, self._after, self._logits, self._groups = (
-            before,
-            after,
-            logits,
-            groups[before],
-        )
+    study: Study
+    edited: Rows
+    before: np.ndarray
+    after: np.ndarray
+    logits: np.ndarray
+    groups: np.ndarray
+
+    def aligned(self) -> "_Patched":
+        """Those that keep the row's count of tokens."""
+        lengths, theirs = self.study.passes.x.lengths, self.edited.lengths
+        if lengths is None or theirs is None:
+            return self
+        fits = lengths[self.before] == theirs[self.after]
+        kept = self.before[fits], self.after[fits], self.logits[fits]
+        return _Patched(self.study, self.edited, *kept, self.groups)
 
     def positions(self) -> list[int]:
         """From the first on, and the last if the rows differ in length."""
-        lengths = self._study.passes.x.lengths
+        lengths = self.study.passes.x.lengths
         if lengths is None:
-            return list(range(min(self._study.layers.tokens, MOST_POSITIONS)))
-        lengths = lengths[self._before]
+            return list(range(min(self.study.layers.tokens, MOST_POSITIONS)))
+        lengths = lengths[self.before]
         count = min(int(np.median(lengths)), MOST_POSITIONS)
         return [*range(count), *[-1] * bool(np.any(lengths != count))]
 
     def token(self, position: int) -> str | None:
-        each = (self._study.passes.x.words(row) or [] for row in self._before[:100])
+        each = (self.study.passes.x.words(row) or [] for row in self.before[:100])
         counts = collections.Counter(w[position] for w in each if -len(w) <= position < len(w))
         return counts.most_common(1)[0][0] + "…" * (len(counts) > 1) if counts else None
 
@@ -129,12 +139,12 @@ class _Patched:
         self, cells: Sequence[tuple[str, int | None]], most: int
     ) -> dict[tuple[str, int | None], scores.Effect]:
         """For each layer and position, where None is the whole layer."""
-        rows = self._before[:most]
+        rows = self.before[:most]
         moved = {cell: np.full((2, len(rows)), np.nan) for cell in cells}
-        for places in self._study.passes.batches(rows) if cells else ():
+        for places in self.study.passes.batches(rows) if cells else ():
             for cell, has, logits in self._batch(places, cells):
-                moved[cell][:, places[has]] = scores.moved(self._logits[places], logits)[:, has]
-        groups, found = self._groups[:most], {}
+                moved[cell][:, places[has]] = scores.moved(self.logits[places], logits)[:, has]
+        groups, found = self.groups[rows], {}
         for cell, each in moved.items():
             has = ~np.isnan(each[0])
             found[cell] = scores.of_rows(each[:, has], groups[has]) if has.any() else NO_ANSWER
@@ -143,26 +153,26 @@ class _Patched:
     def _batch(
         self, places: np.ndarray, cells: Sequence[tuple[str, int | None]]
     ) -> Iterator[tuple[tuple[str, int | None], np.ndarray, np.ndarray]]:
-        passes, rows = self._study.passes, self._before[places]
+        passes, rows = self.study.passes, self.before[places]
         names = [*dict.fromkeys(layer for layer, _ in cells)]
-        theirs, their_mask = self._edited.capture(self._after[places], names)
+        theirs, their_mask = passes.on(self.edited).capture(self.after[places], names)
         own, mask = passes.capture(rows, names) if self._any_tokens(names) else (theirs, None)
         for layer, position in cells:
             patch: np.ndarray = theirs[layer]
             has: Any = np.ones(len(rows), bool)
-            if self._study.layers.forms[layer].tokens:
+            if self.study.layers.forms[layer].tokens:
                 here = _chosen(real_tokens(own[layer], mask), position)
                 patch, has = own[layer].copy(), here.any(axis=1)
                 patch[here] = theirs[layer][
                     _chosen(real_tokens(theirs[layer], their_mask), position)
                 ]
                 if np.array_equal(patch, own[layer]):  # As before the edit, in a causal model.
-                    yield (layer, position), has, self._logits[places]
+                    yield (layer, position), has, self.logits[places]
                     continue
             yield (layer, position), has, passes.once(rows, {layer: _giving(patch)})
 
     def _any_tokens(self, names: Sequence[str]) -> bool:
-        return any(self._study.layers.forms[name].tokens for name in names)
+        return any(self.study.layers.forms[name].tokens for name in names)
 
 
 def _giving(patch: np.ndarray) -> Visitor:

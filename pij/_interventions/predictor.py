@@ -174,7 +174,7 @@ TAGS = {
     "Linear": Stored(Linear, "weights bias"),
     "Form": Stored(Form, "shape tokens blocks"),
     "Transport": Stored(Transport, "coefficients grids quantiles variances"),
-    "Shift": Stored(Shift, "form means"),
+    "Shift": Stored(Shift, "form means grids"),
     "Focus": Stored(Focus, "means"),
     "Match": Stored(Match, "focus tokens starts labels scales"),
     "Tint": Stored(Tint, "first centres maps"),

@@ -5,6 +5,7 @@ keeps the second.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -16,21 +17,36 @@ from pij._interventions.forms import Form
 from pij._interventions.study import Study
 from pij._interventions.tokens import Focus, Match
 from pij._models.model import INPUT
+from pij._models.rows import numbers
 
 REFITS = 8
+_FEW_VALUES = 32
 _OWN_WEIGHT = 3.0  # In the likeness of labels, where the weightiest other concept has 1.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shift:
-    """Adds the difference between the two means."""
+    """Adds the difference between the two means.
+
+    Attributes:
+        grids: The place and the values of each column of the input that has few. It moves to the
+            nearest of them, since the model may take it for a category.
+    """
 
     name: ClassVar[str] = "shift"
     form: Form
     means: np.ndarray
+    grids: tuple[tuple[int, np.ndarray], ...] = ()
 
     def __call__(self, values: np.ndarray, mask: np.ndarray | None, change: Change) -> np.ndarray:
-        return self.form.moved(values, (change.after - change.before) @ self.means)
+        moved = self.form.moved(values, (change.after - change.before) @ self.means)
+        return self.on_grids(moved)
+
+    def on_grids(self, values: np.ndarray) -> np.ndarray:
+        for column, grid in self.grids:
+            nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, values[:, column])]
+            values[:, column] = np.where(np.isnan(values[:, column]), np.nan, nearest)
+        return values
 
 
 Swap = Shift | Focus | Match | tint.Tint
@@ -52,7 +68,7 @@ class Fitter:
         if not form.tokens:
             if self._layer == INPUT:
                 yield from tint.candidates(study, place, form, self._weights)
-            yield [Shift(form, means) for means in self._means]
+            yield [Shift(form, means, self._grids) for means in self._means]
             return
         yield [Focus(means) for means in self._means]
         weights = importance(study)
@@ -61,3 +77,15 @@ class Fitter:
         bank = study.banks[self._layer]
         labels = study.matrix[bank.rows, : len(scales)]
         yield [Match(Focus(m), bank.tokens, bank.starts, labels, scales) for m in self._means]
+        yield [Shift(form, means) for means in self._means]
+
+    @functools.cached_property
+    def _grids(self) -> tuple[tuple[int, np.ndarray], ...]:
+        study = self._study
+        shape = study.layers.forms[self._layer].shape
+        if self._layer != INPUT or len(shape) > 1 or tint.layouts(shape):
+            return ()
+        values = numbers(study.passes.x.take(study.rows))
+        columns = () if values is None or values.ndim != 2 else values.T
+        each = [np.unique(column[~np.isnan(column)]) for column in columns]
+        return tuple((i, grid) for i, grid in enumerate(each) if 0 < len(grid) <= _FEW_VALUES)

@@ -81,5 +81,6 @@ class Match:
         bank = np.concatenate(
             [self.tokens[self.starts[row] : self.starts[row + 1]] for row in rows]
         )
+        count = min(_LIKE_TOKENS, len(bank))
         distances = np.einsum("td,td->t", bank, bank)[None] / 2 - tokens @ bank.T
-        return bank[np.argsort(distances, axis=1)[:, :_LIKE_TOKENS]].mean(axis=1)
+        return bank[np.argpartition(distances, count - 1, axis=1)[:, :count]].mean(axis=1)

@@ -14,7 +14,7 @@ from pij._interventions.changes import Change, Changes
 from pij._interventions.effects import Check
 from pij._interventions.forms import real_tokens
 from pij._interventions.scores import NO_ANSWER, Effect
-from pij._interventions.swaps import REFITS, Swap
+from pij._interventions.swaps import REFITS, Shift, Swap
 from pij._interventions.tokens import Match
 from pij._interventions.witness import Outcome, Testimony, testify
 from pij._models.model import Visitor
@@ -146,7 +146,8 @@ class Trial:
             sizes = np.linalg.norm(step, axis=2, keepdims=True)
             # A match has noise of its own, in directions that the model does read.
             start = swap.placebo(values, mask, change) if isinstance(swap, Match) else values
-            return start + (sizes * way).reshape(values.shape)
+            moved = start + (sizes * way).reshape(values.shape)
+            return swap.on_grids(moved) if isinstance(swap, Shift) else moved
 
         logits = self._run(self._by(scattered), some).logits
         moved = scores.moved(self._own.logits[some], logits)

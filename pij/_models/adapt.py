@@ -12,6 +12,7 @@ from pij._base.checks import check_batch
 from pij._base.formatting import either
 from pij._inputs.containers import type_of
 from pij._models.model import OUTPUTS, Hook, Model, Options
+from pij._models.rows import Rows
 
 
 class Function(Model):
@@ -23,6 +24,13 @@ class Function(Model):
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
         return self._function(batch)
+
+
+class _Estimator(Function):
+    def rows(self, x: Any, mask: Any = None) -> Rows:
+        """Whole numbers are features here, and never tokens."""
+        whole = isinstance(x, np.ndarray) and x.dtype.kind in "iub"
+        return Rows(x.astype(float) if whole else x, mask)
 
 
 def options(outputs: str, next_tokens: Iterable[str | int] | None, batch: int | None) -> Options:
@@ -83,6 +91,8 @@ def _estimator(model: Any, options: Options) -> Model:
         raise ValueError(
             f"This {type_of(model)} is not a fitted classifier with {either([*scores])}."
         )
-    adapted = Function(getattr(model, method), dataclasses.replace(options, outputs=scores[method]))
+    adapted = _Estimator(
+        getattr(model, method), dataclasses.replace(options, outputs=scores[method])
+    )
     adapted.classes = [*map(str, model.classes_)]
     return adapted

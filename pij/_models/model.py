@@ -36,10 +36,7 @@ class Model(abc.ABC):
 
     Attributes:
         classes: Their names, if the model has any.
-        channel_axis: Of a feature map [rows, ...].
     """
-
-    channel_axis = -1
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -57,6 +54,10 @@ class Model(abc.ABC):
     def blocks(self, batch: Any) -> list[str]:
         """The layers that "all" stands for."""
         return outermost(self.layers(batch))
+
+    def channel_axis(self, axes: int) -> int:
+        """In a layer's output that has so many axes: 1 or -1."""
+        return -1
 
     def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
         """A block in which calls of the model alternate with NumPy's work."""

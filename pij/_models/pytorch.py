@@ -18,8 +18,6 @@ _HOLDERS = torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict
 
 
 class PyTorch(Model):
-    channel_axis = 1
-
     def __init__(self, module: Any, options: Options) -> None:
         super().__init__(options)
         self._module, self._parts = module, dict(module.named_modules())
@@ -37,6 +35,10 @@ class PyTorch(Model):
     def blocks(self, batch: Any) -> list[str]:
         names = self.layers(batch)
         return outermost([name for name in names if not isinstance(self._parts[name], _HOLDERS)])
+
+    def channel_axis(self, axes: int) -> int:
+        convolves = any(isinstance(part, torch.nn.Conv1d) for part in self._parts.values())
+        return 1 if axes > 3 or convolves else -1
 
     def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
         """NumPy's idle threads would spin on the cores, and slow PyTorch's several times over."""

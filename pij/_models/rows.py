@@ -156,6 +156,8 @@ def _same(one: Any, other: Any) -> bool:
         return one.equals(other)
     if isinstance(one, list):
         return one == other
+    if hasattr(one, "nnz"):
+        return not (one != other).sum()
     return np.array_equal(containers.to_numpy("x", one), containers.to_numpy("x", other))
 
 

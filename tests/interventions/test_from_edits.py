@@ -113,7 +113,12 @@ def test_edits_of_another_length_reach_a_block_and_not_its_parts(tiny):
         return [text + " very" * more for text, more in zip(texts(), values, strict=True)]
 
     block, part = "bert.encoder.layer.0", "bert.encoder.layer.0.intermediate"
-    effects = pij.intervene(pipeline, x, {"longer": longer}, edit=edit, layers=[block, part])
+    effects = pij.intervene(
+        pipeline, x, {"longer": longer}, edit=edit, layers=[block, part, "bert.pooler"]
+    )
     assert effects.layers[block].nats == effects.nats and effects.nats["longer"].value > 0
+    assert effects.layers["bert.pooler"].nats["longer"] == pytest.approx(
+        effects.nats["longer"], abs=1e-5
+    )
     assert np.isnan(effects.layers[part].nats["longer"].value)
     assert [doubt.code for doubt in effects.warnings] == ["unaligned"]

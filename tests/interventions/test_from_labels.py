@@ -100,6 +100,8 @@ def test_concepts_that_never_part_get_no_figure(mixed):
     assert np.isnan([*effects.flips.values(), *effects.layers["1"].flips.values()]).all()
     assert set(effects.verdicts.values()) == {"cannot tell"} and codes(effects) == {"cannot_tell"}
     assert np.isnan(effects.predict(mixed.x, concepts, "twin", 0)).all()
+    rare = pij.intervene(mixed.function, mixed.x, {"rare": np.arange(2000) < 3})
+    assert np.isnan(rare.flips["rare"]).all()
 
 
 def test_a_confounder_with_missing_labels_is_still_held(mixed, rng):
@@ -151,7 +153,9 @@ def test_a_colour_is_swapped_as_recolouring_swaps_it(layout, painted):
 
 
 def test_a_model_that_any_change_upsets_proves_nothing_by_flipping(mixed):
-    effects = pij.intervene(lambda batch: np.sin(300 * batch.sum(axis=1)), mixed.x, mixed.concepts)
+    effects = pij.intervene(
+        lambda batch: np.sin(300 * (batch**2).sum(axis=1)), mixed.x, mixed.concepts
+    )
     assert "a random change" in effects.checks["cause"].failure
     assert set(effects.verdicts.values()) == {"cannot tell"}
 

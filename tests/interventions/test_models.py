@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers
@@ -11,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -64,6 +67,15 @@ def test_a_classifier_of_scikit_learn(kind, mixed):
     effects = pij.intervene(model, x, mixed.concepts)
     assert effects.verdicts == {"cause": "used", "bystander": "unused"}
     assert set(effects.examples["cause"][0].decisions) == {"off", "on"}
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_codes_in_the_input_stay_codes(container, mixed):
+    x = container(np.c_[5 * mixed.cause, mixed.bystander, mixed.unnamed])
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(x, mixed.cause)
+    effects = pij.intervene(model, x, mixed.concepts)
+    assert set(effects.methods.values()) == {"a shift in the input"}
+    assert [flips.value for flips in effects.flips.values()] == [1, 0]
 
 
 def test_texts_and_their_tokens_give_one_result(tiny):
