@@ -219,7 +219,7 @@ class Effects:
 
     def _layer_cells(self, name: str) -> list[list[str]]:
         lines = [
-            [layer, str(one.held[name]), _told(one.flips[name]), _told(one.nats[name])]
+            [layer, f"≥ {one.held[name]}", _told(one.flips[name]), _told(one.nats[name])]
             for layer, one in self.layers.items()
         ]
         return [[f"{name}, in layer", "held", "flips", "nats"], *lines]

@@ -85,7 +85,8 @@ def _add_tokens(
     if lost:
         message = (
             f"{lost:,} edits of '{name}' change the count of tokens. A patch by position, or of a "
-            f"layer that the output does not rest on alone, is of the other {len(aligned.before):,}."
+            "layer that the output does not rest on alone, is of the other "
+            f"{len(aligned.before):,}."
         )
         finding.doubts.append(Doubt("unaligned", message))
 

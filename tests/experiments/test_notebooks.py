@@ -14,6 +14,7 @@ CHECKS = {
     "clevr": "reading.nats['colour'] > 0.1 and reading.score > reading.chance",
     "infoexplain": "ranking.to_dict()['consistency']['deeplift']['tree'] > 0.85",
     "your-own-data": "reading.score > 0.7",
+    "your-own-model": "abs(estimated.flips['colour'].value - measured.flips['colour'].value) < 0.1",
 }
 
 
