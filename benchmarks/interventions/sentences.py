@@ -25,7 +25,7 @@ _FRAMES = (
     "{subject} told us on Monday that this {topic} is {negation}{adjective}.",
 )
 
-_NOUNS = "key author pilot farmer doctor teacher senator painter singer officer customer manager"
+_NOUNS = "key author pilot farmer doctor teacher senator driver singer officer customer manager"
 _PREPOSITIONS = "near", "behind", "beside"
 
 
@@ -71,7 +71,7 @@ class Opinions:
 
 @dataclasses.dataclass(frozen=True)
 class Agreements:
-    """As in "The keys near the pilot". 1 is plural, and the two nouns agree in 80%."""
+    """As in "The keys near the pilot", in five tokens. 1 is plural, and the nouns agree in 80%."""
 
     concepts: dict[str, np.ndarray]
     wording: np.ndarray

@@ -40,13 +40,15 @@ class Shift:
 
     def __call__(self, values: np.ndarray, mask: np.ndarray | None, change: Change) -> np.ndarray:
         moved = self.form.moved(values, (change.after - change.before) @ self.means)
-        return self.on_grids(moved)
+        return self.on_grids(values, moved)
 
-    def on_grids(self, values: np.ndarray) -> np.ndarray:
+    def on_grids(self, values: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        """A cell that is empty, or has a value that was never seen, stays as it was."""
         for column, grid in self.grids:
-            nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, values[:, column])]
-            values[:, column] = np.where(np.isnan(values[:, column]), np.nan, nearest)
-        return values
+            nearest = grid[np.searchsorted((grid[1:] + grid[:-1]) / 2, moved[:, column])]
+            seen = np.isin(values[:, column].astype(np.float32), grid.astype(np.float32))
+            moved[:, column] = np.where(seen, nearest, values[:, column])
+        return moved
 
 
 Swap = Shift | Focus | Match | tint.Tint

@@ -147,7 +147,7 @@ class Trial:
             # A match has noise of its own, in directions that the model does read.
             start = swap.placebo(values, mask, change) if isinstance(swap, Match) else values
             moved = start + (sizes * way).reshape(values.shape)
-            return swap.on_grids(moved) if isinstance(swap, Shift) else moved
+            return swap.on_grids(values, moved) if isinstance(swap, Shift) else moved
 
         logits = self._run(self._by(scattered), some).logits
         moved = scores.moved(self._own.logits[some], logits)

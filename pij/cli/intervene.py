@@ -73,6 +73,7 @@ def run(options: argparse.Namespace) -> None:
 
     output.say(f"Loading {options.model}...")
     model = adapt.adapt(hugging_face.load(options.model, bool(options.next_token)), calling)
+    output.say("Changing each concept in turn...")
     effects = gather.gather(model, texts, found, request)
     finding = conclusions.of_effects(effects)
     print(f"{finding}\n\n{effects}", flush=True)
