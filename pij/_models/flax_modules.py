@@ -13,8 +13,6 @@ from flax import errors, nnx
 from pij._inputs import containers
 from pij._models.model import Hook, Model, Options, outermost
 
-_TRAINING = "The model's layer '{}' is in training mode. {}"
-
 
 class Linen(Model):
     """A bound module, through `intercept_methods`."""
@@ -61,7 +59,9 @@ class NNX(Model):
         for name, part in self._parts.items():
             drops = isinstance(part, nnx.Dropout) and part.rate and not part.deterministic
             if drops or (isinstance(part, nnx.BatchNorm) and not part.use_running_average):
-                raise ValueError(_TRAINING.format(name, "Call model.eval() first."))
+                raise ValueError(
+                    f"The model's layer '{name}' is in training mode. Call model.eval() first."
+                )
         for name in self.layers(None):
             self._hook_into(name)
 

@@ -1,11 +1,12 @@
 """A result in a plain sentence or two."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pij._base import formatting
+from pij._base.estimate import Estimate
 from pij._base.types import ELSE
 from pij._interventions.effects import Effects
 from pij._plots.charts import METRICS
@@ -21,10 +22,9 @@ _MOST_NAMED = 4
 
 def of_reading(reading: Reading, target: str) -> str:
     named = {name: one for name, one in reading.reliance.items() if name != ELSE}
-    ranked = sorted(named, key=lambda name: -np.nan_to_num(named[name].unique.value))
-    used, unused, unsure = (
-        [name for name in ranked if named[name].verdict == verdict]
-        for verdict in (USED, UNUSED, CANNOT_TELL)
+    used, unused, unsure = _by_verdict(
+        {name: one.verdict for name, one in named.items()},
+        {name: one.unique for name, one in named.items()},
     )
     sentences = [f"Nothing named can be shown to matter to “{target}” beyond the others."]
     if used:
@@ -46,19 +46,24 @@ def of_reading(reading: Reading, target: str) -> str:
 
 
 def of_effects(effects: Effects) -> str:
-    ranked = sorted(effects.flips, key=lambda name: -np.nan_to_num(effects.flips[name].value))
-    used, unused, unsure = (
-        [name for name in ranked if effects.verdicts[name] == verdict]
-        for verdict in (USED, UNUSED, CANNOT_TELL)
-    )
-    shares = [f"“{n}” ({effects.flips[n].low:.0%} to {effects.flips[n].high:.0%})" for n in used]
-    sentences = [
-        used and f"The model's decisions flip with {_joined(shares)}.",
-        unused and f"Under 5% of its decisions flip with {_quoted(unused)}.",
-        unsure and f"The rows cannot tell whether it uses {_quoted(unsure)}.",
-        effects.assumptions and "Where there were no edits, that is estimated from labels.",
-    ]
-    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
+    flips, sentences = effects.flips, []
+    used, unused, unsure = _by_verdict(effects.verdicts, flips)
+    if used:
+        shares = [f"“{name}” ({flips[name].low:.0%} to {flips[name].high:.0%})" for name in used]
+        sentences.append(f"The model's decisions flip with {_joined(shares)}.")
+    if unused:
+        sentences.append(f"Under 5% of its decisions flip with {_quoted(unused)}.")
+    if unsure:
+        sentences.append(f"The rows cannot tell whether it uses {_quoted(unsure)}.")
+    if effects.assumptions:
+        sentences.append("Where there were no edits, that is estimated from labels.")
+    return " ".join(sentences)
+
+
+def _by_verdict(verdicts: Mapping[str, str], sizes: Mapping[str, Estimate]) -> list[list[str]]:
+    """The used, the unused and the unsure, each with the largest first."""
+    ranked = sorted(verdicts, key=lambda name: -np.nan_to_num(sizes[name].value))
+    return [[n for n in ranked if verdicts[n] == each] for each in (USED, UNUSED, CANNOT_TELL)]
 
 
 def _of_concepts(reading: Reading) -> str:

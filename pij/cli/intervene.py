@@ -10,6 +10,7 @@ from pij.cli import output, table_options
 if TYPE_CHECKING:
     import numpy as np
 
+    from pij._tables.hints import Hints
     from pij._tables.sheet import Sheet
 
 EXAMPLES = """examples:
@@ -55,7 +56,7 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError(f"'{options.input}' is given two parts: input and concept.")
     hints, group = table_options.hints(sheet, options), options.group or options.pairs
     found = labels.read(sheet, [*dict.fromkeys(names)], group and sheet.find(group), hints)
-    pairs = None if options.pairs is None else _pairs(sheet, options, found.values)
+    pairs = None if options.pairs is None else _pairs(sheet, options.pairs, hints, found.values)
     paired = "" if pairs is None else f", in {len(pairs) // 2:,} pairs"
     notes = [*sheet.notes, f"{len(texts):,} rows were read{paired}."]
     print(f"{formatting.accounts(found.accounts, notes)}\n", flush=True)
@@ -90,14 +91,14 @@ def _texts(sheet: "Sheet", wanted: str) -> list[str]:
     return texts
 
 
-def _pairs(sheet: "Sheet", options: argparse.Namespace, values: "np.ndarray") -> "np.ndarray":
+def _pairs(sheet: "Sheet", column: str, hints: "Hints", values: "np.ndarray") -> "np.ndarray":
     """Both ways round, of the rows in one set that differ in exactly one label."""
     import numpy as np
 
     from pij._tables import table
 
-    name = sheet.find(options.pairs)
-    sets = table.groups(sheet, name, table_options.hints(sheet, options))
+    name = sheet.find(column)
+    sets = table.groups(sheet, name, hints)
     if (largest := np.bincount(sets).max()) > _LARGEST_SET:
         raise ValueError(
             f"{largest:,} rows share a value of '{name}'; the limit is {_LARGEST_SET:,}."
