@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._interventions.forms import real_tokens
+from pij._models.forms import real_tokens
 
 _TOKENS = 4096  # In a layer. That is 13 MB of a base model's.
 _LEAST_ROWS, _MOST_ROWS = 16, 512

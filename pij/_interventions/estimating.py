@@ -12,7 +12,7 @@ import numpy as np
 from pij._base.doubt import Doubt
 from pij._base.formatting import first_few
 from pij._interventions import changes as changing
-from pij._interventions import findings, layers, scores
+from pij._interventions import findings, scores
 from pij._interventions.bounds import Expected
 from pij._interventions.changes import Changes
 from pij._interventions.effects import LABELS
@@ -22,6 +22,7 @@ from pij._interventions.study import Study
 from pij._interventions.swaps import REFITS, Fitter
 from pij._interventions.transport import Transport
 from pij._interventions.trial import Result, Trial
+from pij._models import layers
 from pij._models.model import INPUT
 
 LEAST_ROWS = 2 * REFITS

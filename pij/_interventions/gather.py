@@ -11,16 +11,17 @@ from tqdm.auto import tqdm
 
 from pij._base.seeds import as_seeds, stream_for
 from pij._inputs.examples import check_rows
-from pij._interventions import changes, edits, estimating, findings, layers, patching, readers
+from pij._interventions import changes, edits, estimating, findings, patching, readers
 from pij._interventions import study as studying
 from pij._interventions.effects import LABELS, Edit, Effects, LayerEffects, verdicts
 from pij._interventions.findings import Finding
 from pij._interventions.labels import Labels
-from pij._interventions.passes import Passes
 from pij._interventions.predictor import Predictor, Route
 from pij._interventions.study import Study
 from pij._interventions.transport import Transport
+from pij._models import layers
 from pij._models.model import Model
+from pij._models.passes import Passes
 
 # The rows of one swap. A share is then known to about 0.02, or to 0.05 for costlier sequences.
 _ROWS, _TEXTS = 2000, 300

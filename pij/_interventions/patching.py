@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from pij._base.doubt import Doubt
-from pij._interventions import findings, layers, scores
+from pij._interventions import findings, scores
 from pij._interventions.edits import Edits
 from pij._interventions.effects import COLUMN, EDIT, PAIRS, Patch
 from pij._interventions.findings import Finding
-from pij._interventions.forms import real_tokens
 from pij._interventions.scores import NO_ANSWER
 from pij._interventions.study import Study
+from pij._models import layers
+from pij._models.forms import real_tokens
 from pij._models.model import Visitor
 from pij._models.rows import Rows
 

@@ -23,15 +23,15 @@ from pij._interventions.effects import (
     Patch,
 )
 from pij._interventions.filling import Filler
-from pij._interventions.forms import Form
-from pij._interventions.passes import Passes
 from pij._interventions.readers import Linear
 from pij._interventions.swaps import Shift, Swap
 from pij._interventions.tint import Tint
 from pij._interventions.tokens import Focus, Match
 from pij._interventions.transport import Transport
 from pij._models import adapt
+from pij._models.forms import Form
 from pij._models.model import Model, Options, Visitor
+from pij._models.passes import Passes
 from pij._tables.intake import check_aligned
 from pij._tables.sheet import Sheet, listed, tidy
 

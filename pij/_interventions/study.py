@@ -11,9 +11,9 @@ from pij._interventions.banks import Bank
 from pij._interventions.concepts import Concept, encode
 from pij._interventions.design import Design
 from pij._interventions.filling import Filler
-from pij._interventions.layers import Layers
-from pij._interventions.passes import Passes
 from pij._interventions.readers import Linear
+from pij._models.layers import Layers
+from pij._models.passes import Passes
 
 MIN_ROWS, MOST_ROWS = 40, 20_000
 MAX_KEPT = 250_000_000  # Values of summaries and banks: 1 GB.

@@ -13,9 +13,9 @@ import numpy as np
 
 from pij._interventions import tint
 from pij._interventions.changes import Change, importance
-from pij._interventions.forms import Form
 from pij._interventions.study import Study
 from pij._interventions.tokens import Focus, Match
+from pij._models.forms import Form
 from pij._models.model import INPUT
 from pij._models.rows import numbers
 

@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pij._interventions.changes import Change
-from pij._interventions.forms import Form
 from pij._interventions.study import Study
+from pij._models.forms import Form
 from pij._models.model import INPUT
 
 _MOST_CHANNELS = 4

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from pij._interventions.changes import Change
-from pij._interventions.forms import real_tokens
+from pij._models.forms import real_tokens
 
 _SHARPNESS = 3  # The power of a token's reading that is its share of a change.
 _LIKE_ROWS, _LIKE_TOKENS = 12, 3

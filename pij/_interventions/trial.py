@@ -12,11 +12,11 @@ from pij._interventions import scores
 from pij._interventions.bounds import Expected, surely
 from pij._interventions.changes import Change, Changes
 from pij._interventions.effects import Check
-from pij._interventions.forms import real_tokens
 from pij._interventions.scores import NO_ANSWER, Effect
 from pij._interventions.swaps import REFITS, Shift, Swap
 from pij._interventions.tokens import Match
 from pij._interventions.witness import Outcome, Testimony, testify
+from pij._models.forms import real_tokens
 from pij._models.model import Visitor
 
 _Mover = Callable[[np.ndarray], Visitor]  # For a batch's places among the changes.

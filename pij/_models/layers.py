@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pij._base.formatting import first_few
-from pij._interventions.forms import Form
-from pij._interventions.passes import Passes
+from pij._models.forms import Form
 from pij._models.model import INPUT
+from pij._models.passes import Passes
 from pij._models.rows import numbers
 
 MAX_LAYERS = 200

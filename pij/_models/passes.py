@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pij._interventions.forms import Form
+from pij._models.forms import Form
 from pij._models.model import Model, Visitor
 from pij._models.rows import Rows
 
