@@ -21,6 +21,7 @@ from types import ModuleType
 from pij import channels, heads, information, networks
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
+from pij._discovery.result import Discovery
 from pij._engine.snapshots import resumable
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._interventions.effects import Effects
@@ -31,6 +32,7 @@ from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Reliance
 from pij._steps.audit import Audit, audit
 from pij._steps.contrast import contrast
+from pij._steps.discover import discover
 from pij._steps.encode_decode import decode, encode
 from pij._steps.give import give
 from pij._steps.interpret import interpret, interpret_each
@@ -49,6 +51,7 @@ __all__ = [
     "Audit",
     "Contrast",
     "Curve",
+    "Discovery",
     "Doubt",
     "Effects",
     "Estimate",
@@ -64,6 +67,7 @@ __all__ = [
     "contrast",
     "data",
     "decode",
+    "discover",
     "encode",
     "give",
     "heads",

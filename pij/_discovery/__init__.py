@@ -1,1 +1,1 @@
-"""What a code stands for, in the words of a table's columns."""
+"""Finding what is in "else", and putting a code or a concept into words."""

@@ -9,6 +9,7 @@ import numpy as np
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE, Json
 from pij._discovery.distinctions import number
+from pij._discovery.regions import as_images
 from pij._readings.reading import Reading
 from pij._tables.column import MISSING, Column
 from pij._tables.table import Table
@@ -72,7 +73,7 @@ def find(table: Table, reading: Reading) -> Ends | None:
     cells = table.sheet.cells
     header = [n for n in dict.fromkeys(wanted) if n in cells and cells[n].ndim == 1]
     shown = {end: spread_over(rows, _ROWS_SHOWN) for end, rows in at.items()}
-    pictures = next((p for p in map(_as_images, pool) if p is not None), None)
+    pictures = next((p for p in (as_images(c.data) for c in pool) if p is not None), None)
     return Ends(
         name,
         reading.seeds[seed],
@@ -92,15 +93,6 @@ def find(table: Table, reading: Reading) -> Ends | None:
 def _cell(value: object) -> str:
     text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
-
-
-def _as_images(column: Column) -> np.ndarray | None:
-    """[n, height, width], or with 3 channels last, wherever the column has them."""
-    values = column.data
-    if values.ndim == 4:
-        values = np.moveaxis(values, 1, -1) if values.shape[1] in (1, 3) else values
-        values = values[..., :3] if values.shape[-1] in (3, 4) else values[..., 0]
-    return values if values.ndim in (3, 4) and min(values.shape[1:3]) >= 8 else None
 
 
 def _companions(column: Column, code: np.ndarray, at: dict[str, np.ndarray]) -> Iterator[Companion]:

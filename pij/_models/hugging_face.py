@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import transformers
 
-from pij._models.model import Hook, Options, last_real
+from pij._models.model import UNREAD, Hook, Options, last_real
 from pij._models.pytorch import PyTorch
 from pij._models.rows import Rows, Tokenised
 
@@ -21,6 +21,8 @@ class Transformer(PyTorch):
         self._tokenizer = getattr(given, "tokenizer", None) if tokenizer is None else tokenizer
         self._images = getattr(given, "image_processor", None)
         config = model.config
+        if options.outputs == UNREAD:
+            return
         if getattr(config, "problem_type", None) in ("multi_label_classification", "regression"):
             raise ValueError(f"The model is for {config.problem_type}, and not to pick one class.")
         generates = model.can_generate() and not config.is_encoder_decoder
@@ -40,7 +42,7 @@ class Transformer(PyTorch):
         if self._tokenizer is None:
             if not self._module.name_or_path:
                 raise ValueError("The model was not loaded by name, so texts need tokenizer=.")
-            self._tokenizer = _tokenizer_of(self._module.name_or_path)
+            self._tokenizer = tokenizer_of(self._module.name_or_path)
         return self._tokenizer
 
     def _id(self, token: str) -> int:
@@ -90,7 +92,7 @@ class Transformer(PyTorch):
             return super()._call(batch | {"use_cache": False}, mask, hooks)
 
 
-def _tokenizer_of(name: str) -> Any:
+def tokenizer_of(name: str) -> Any:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     # For a folder that has none, Transformers makes an empty one.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -99,17 +101,25 @@ def _tokenizer_of(name: str) -> Any:
 
 
 def load(name: str, continues: bool) -> Any:
+    """A language model, or else a classifier of texts."""
+    if continues:
+        return pretrained(name, "AutoModelForCausalLM")
+    cure = " For a language model, pass --next-token twice or more."
+    return pretrained(name, "AutoModelForSequenceClassification", cure)
+
+
+def pretrained(name: str, kind: str, cure: str = "") -> Any:
     """From a hub or a folder, on a GPU if there is one. It runs no code and reads no pickle."""
-    kind = "CausalLM" if continues else "SequenceClassification"
     try:
-        model, found = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
+        model, found = getattr(transformers, kind).from_pretrained(
             name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
         )
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         where = "folder" if os.path.isdir(name) else "name"
         raise OSError(f"No model could be loaded from the {where} '{name}': {cause}") from error
-    if found["missing_keys"]:  # Transformers would fill those with random numbers.
-        cure = "" if continues else " For a language model, pass --next-token twice or more."
-        raise ValueError(f"'{name}' has no trained weights for {min(found['missing_keys'])}.{cure}")
+    # Transformers would fill those with random numbers. An encoder's pooler is never read.
+    lacking = [key for key in found["missing_keys"] if kind != "AutoModel" or "pooler" not in key]
+    if lacking:
+        raise ValueError(f"'{name}' has no trained weights for {min(lacking)}.{cure}")
     return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()

@@ -14,6 +14,7 @@ from pij._models.rows import Rows, numbers, with_numbers
 
 INPUT = ""  # The input, where it counts as a layer. No module has this name.
 OUTPUTS = ("auto", "logits", "probabilities")
+UNREAD = "unread"  # Outputs of any kind, for a caller that wants only a layer. They come as zeros.
 MAX_CLASSES = 2000
 _LEAST_PROBABILITY = 1e-9  # A tree gives exact zeros, which have no logarithm.
 
@@ -92,6 +93,8 @@ class Model(abc.ABC):
             batch = batch if moved is None else with_numbers(batch, moved)
         hooks = {name: functools.partial(_visit, visit, mask) for name, visit in visitors.items()}
         output = self._call(batch, mask, hooks)
+        if self.options.outputs == UNREAD:
+            return np.zeros((len(rows), 1))
         if containers.is_mapping(output) and "logits" not in output:
             raise ValueError(
                 f"The model gives {', '.join(map(str, output))} and no logits. Use one with a head "

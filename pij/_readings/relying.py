@@ -88,7 +88,7 @@ def rely(
         probed = found.unique
         findings[ELSE], missing = with_networks(found, task, solution.answers)
     reliance = {
-        name: _judged(found, min(float(found.chance) * len(findings), 1.0), partial.get(name, True))
+        name: judged(found, min(float(found.chance) * len(findings), 1.0), partial.get(name, True))
         for name, found in findings.items()
     }
     groups = task.outcome.groups
@@ -135,7 +135,7 @@ def _pooled(findings: Sequence[Finding]) -> Finding:
     )
 
 
-def _judged(found: Finding, chance: float, partial: bool) -> Reliance:
+def judged(found: Finding, chance: float, partial: bool) -> Reliance:
     unique, verdict = found.unique, CANNOT_TELL
     if found.rows < _NO_ROWS_APART:
         unique = UNKNOWN

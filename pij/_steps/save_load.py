@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 
 from pij._base.paths import local_folder
+from pij._discovery.result import Discovery
 from pij._interventions.effects import Effects
 from pij._partitions.knowledge import Knowledge
 from pij._readings.reading import Reading
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
 
 def save(
-    known: "Knowledge | Reading | Contrast | Effects | Ranking", path: str | os.PathLike[str]
+    known: "Knowledge | Reading | Contrast | Effects | Discovery | Ranking",
+    path: str | os.PathLike[str],
 ) -> None:
     """Writes partitions or a result to a folder, in place of any of that kind there.
 
@@ -31,9 +33,9 @@ def save(
     `jax.distributed`, every process calls it with a folder that they all share.
 
     Args:
-        known: A `Knowledge`, `Reading`, `Contrast`, `Effects` or `Ranking`. A reading is stored
-            with its partitions, its codes and its target, and without x. Effects are stored
-            without the model.
+        known: A `Knowledge`, `Reading`, `Contrast`, `Effects`, `Discovery` or `Ranking`. A
+            reading is stored with its partitions, its codes and its target, and without x. Effects
+            and discoveries are stored with their examples, and without any model.
         path: A folder on this machine. An address such as gs://bucket is refused.
 
     Raises:
@@ -86,12 +88,14 @@ def _kind(value: object) -> str:
         return "contrast"
     if isinstance(value, Effects):
         return "effects"
+    if isinstance(value, Discovery):
+        return "discovery"
     from pij.infoexplain import Ranking  # Late, as scikit-learn is slow to import.
 
     if isinstance(value, Ranking):
         return "ranking"
     raise ValueError(
-        "pij.save takes a Knowledge, a Contrast, Effects, a Reading or a Ranking, "
+        "pij.save takes a Knowledge, a Contrast, Effects, a Discovery, a Reading or a Ranking, "
         f"not {type(value).__name__}."
     )
 
@@ -103,6 +107,10 @@ def _tags(kind: str) -> Tags:
         from pij._interventions import predictor  # Late, as it brings pandas.
 
         return tags.ESTIMATES | predictor.TAGS
+    if kind == "discovery":
+        from pij._discovery import assigner
+
+        return tags.ESTIMATES | assigner.TAGS
     if kind == "reading":
         return {**tags.READING, **network.TAGS, **counting.TAGS}
     return tags.KNOWLEDGE if kind == "knowledge" else tags.CONTRAST

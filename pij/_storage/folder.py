@@ -25,7 +25,7 @@ from pij._storage.schema import Tags
 
 MANIFEST = "pij.json"
 # The newest of each kind.
-FORMATS = {"knowledge": 1, "reading": 1, "ranking": 1, "contrast": 1, "effects": 1}
+FORMATS = {"knowledge": 1, "reading": 1, "ranking": 1, "contrast": 1, "effects": 1, "discovery": 1}
 _OURS = re.compile(r"arrays-[0-9a-f]{32}(\.[\w.-]+)?")  # With a suffix, it is an unfinished write.
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import pij
-from pij.cli import cache, demo, explain, interpret, intervene
+from pij.cli import cache, demo, discover, explain, interpret, intervene
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,10 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"pij {pij.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"interpret": interpret, "intervene": intervene, "explain": explain, "demo": demo}
-    for name, module in modules.items():
+    for module in (interpret, intervene, discover, explain, demo):
         command = commands.add_parser(
-            name,
+            module.__name__.rpartition(".")[2],
             help=module.__doc__,
             description=module.__doc__,
             epilog=module.EXAMPLES,

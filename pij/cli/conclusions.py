@@ -8,6 +8,7 @@ import numpy as np
 from pij._base import formatting
 from pij._base.estimate import Estimate
 from pij._base.types import ELSE
+from pij._discovery.result import Discovery
 from pij._interventions.effects import Effects
 from pij._plots.charts import METRICS
 from pij._readings.reading import Reading
@@ -57,6 +58,24 @@ def of_effects(effects: Effects) -> str:
         sentences.append(f"The rows cannot tell whether it uses {_quoted(unsure)}.")
     if effects.assumptions:
         sentences.append("Where there were no edits, that is estimated from labels.")
+    return " ".join(sentences)
+
+
+def of_discovery(found: Discovery) -> str:
+    targets = _quoted([*found.missing])
+    new = [name for name, one in found.details.items() if not one.restates]
+    again = [name for name in found.details if name not in new]
+    sentences = [f"No new concept could be shown to matter to {targets}."]
+    if new:
+        count = f"{len(new)} new concepts matter" if len(new) > 1 else "One new concept matters"
+        sentences = [f"{count} to {targets}. “{new[0]}”: {found.descriptions[new[0]]}"]
+    if again:
+        sentences.append(f"A target or a named concept is only restated by {_quoted(again)}.")
+    codes = {doubt.code for doubt in found.warnings}
+    if "more_left" in codes:
+        sentences.append("More is surely there, which makes no small concept.")
+    elif "unexplained" in codes:
+        sentences.append("What is still unexplained may be noise, or hidden from this search.")
     return " ".join(sentences)
 
 

@@ -13,6 +13,7 @@ from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij.cli import output
 
 if TYPE_CHECKING:
+    from pij._discovery.result import Discovery
     from pij._interventions.effects import Effects
     from pij._readings.reading import Reading
     from pij._tables.hints import Hints
@@ -26,13 +27,19 @@ _FORMATS = (
 )
 
 
-_MANY: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
+MANY: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
 
 
 def add(parser: argparse.ArgumentParser, seeds: int) -> None:
     """For a command that predicts a target from the other columns."""
     add_file(parser)
     parser.add_argument("--target", required=True, metavar="COLUMN", help="what to predict")
+    output.add_options(parser, seeds)
+    add_predictors(parser)
+
+
+def add_predictors(parser: argparse.ArgumentParser) -> Any:
+    """Returns the group of options about columns."""
     parser.add_argument(
         "--embeddings",
         type=Path,
@@ -41,10 +48,10 @@ def add(parser: argparse.ArgumentParser, seeds: int) -> None:
         metavar="FILE",
         help="a second file, such as .npy or .safetensors, with a row for each of the table's",
     )
-    output.add_options(parser, seeds)
     group = add_reading(parser)
-    group.add_argument("--ignore", help="leave these out", **_MANY)
+    group.add_argument("--ignore", help="leave these out", **MANY)
     group.add_argument("--test", metavar="COLUMN", help="marks the test rows: test, true or 1")
+    return group
 
 
 def add_file(parser: argparse.ArgumentParser) -> None:
@@ -57,8 +64,8 @@ def add_reading(parser: argparse.ArgumentParser) -> Any:
     parser.add_argument("--figures", choices=("png", "svg"), help="save them in DIR/figures too")
     parser.add_argument("--dry-run", action="store_true", help="show how FILE is read, and stop")
     group = columns = parser.add_argument_group("columns")
-    group.add_argument("--numeric", help="read these as numbers, or dates as days", **_MANY)
-    group.add_argument("--categorical", help="read these as categories, spelt as they are", **_MANY)
+    group.add_argument("--numeric", help="read these as numbers, or dates as days", **MANY)
+    group.add_argument("--categorical", help="read these as categories, spelt as they are", **MANY)
     group.add_argument("--group", metavar="COLUMN", help="keep rows that share a value together")
     group.add_argument(
         "--missing",
@@ -167,8 +174,9 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
     idle = ("run", "out", "overwrite", "figures", "file")
     given = {k: v for k, v in vars(options).items() if k not in idle and v is not False}
     given["embeddings"] = [path.name for path in given.get("embeddings", ())]
-    if "model" in given and Path(given["model"]).is_dir():
-        given["model"] = Path(given["model"]).resolve().name
+    for key in ("model", "encoder"):
+        if given.get(key) and Path(given[key]).is_dir():
+            given[key] = Path(given[key]).resolve().name
     return {"file": options.file.name} | {
         name.replace("_", "-"): ", ".join(map(str, value)) if isinstance(value, list) else value
         for name, value in given.items()
@@ -178,7 +186,7 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
 
 def publish(
     options: argparse.Namespace,
-    result: "Reading | Ranking | Effects",
+    result: "Reading | Ranking | Effects | Discovery",
     finding: str,
     more: dict[str, Any],
     report: Callable[..., str],

@@ -1,0 +1,1 @@
+"""What `pij.discover` finds, beside the usual tools."""

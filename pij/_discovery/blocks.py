@@ -1,0 +1,216 @@
+"""Each kind of column as features, in a way that is fixed once and then serves for new rows too.
+
+A block's `parse` checks a column and gives what can be cut into rows. Its `values` are the
+features of some such rows, `terms` name those that have names, and `dense` is how many of the
+first are fit for directions.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pij._discovery import regions
+from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, REGION, WORD, Term
+from pij._inputs import scaling
+from pij._inputs.fields import CATEGORICAL, CONTINUOUS
+from pij._inputs.scaling import Scaling
+from pij._tables.column import MISSING, RARE, Column, spelt_alike
+from pij._tables.parse_columns import Columns
+
+_MOST_PHRASES = 3000
+_LEAST_TEXTS = 5  # That a word or a phrase must be in.
+_WORD = r"\w+(?:['’]\w+)?|[^\w\s.,'’\"]"  # A mark such as ! or an emoji counts as a word.
+
+
+def _as(columns: Columns, name: str, kind: str) -> Column:
+    hints = dataclasses.replace(columns.hints, kinds={name: kind})
+    column = Columns(columns.sheet, hints).parse(name, is_target=True)  # Which pools no category.
+    if column.data.ndim > 1:
+        raise ValueError(f"'{name}' had one value in each row, and now has several.")
+    return column
+
+
+@dataclasses.dataclass(frozen=True)
+class Numbers:
+    """A missing one gets the median, and if `gaps` were seen, a mark."""
+
+    name: str
+    fill: float
+    gaps: bool
+    scaling: Scaling
+
+    dense = 1
+
+    @classmethod
+    def fit(cls, column: Column) -> "Numbers":
+        present = column.data[~column.missing] + column.origin
+        fitted = scaling.fit(present[:, None])
+        return cls(column.name, float(np.median(present)), bool(column.missing.any()), fitted)
+
+    def parse(self, columns: Columns) -> np.ndarray:
+        column = _as(columns, columns.sheet.find(self.name), CONTINUOUS)
+        return column.data + column.origin
+
+    def values(self, data: np.ndarray) -> np.ndarray:
+        filled = self.scaling.apply(np.where(np.isnan(data), self.fill, data)[:, None])
+        return np.column_stack([filled, np.isnan(data)]) if self.gaps else filled
+
+    def terms(self) -> list[Term]:
+        number = Term(0, NUMBER, self.name, self.name, *(one.item() for one in self.scaling))
+        return [number, *[Term(1, CATEGORY, self.name, MISSING)] * self.gaps]
+
+
+@dataclasses.dataclass(frozen=True)
+class Categories:
+    """One that is new counts as none of these, or as rare if the rare ones were pooled."""
+
+    name: str
+    labels: tuple[str, ...]
+
+    dense = 0
+
+    @classmethod
+    def fit(cls, column: Column) -> "Categories":
+        return cls(column.name, (*(column.labels or ()), *[MISSING] * bool(column.missing.any())))
+
+    def parse(self, columns: Columns) -> np.ndarray:
+        column = _as(columns, columns.sheet.find(self.name), CATEGORICAL)
+        known, found = (
+            pd.Series(c, dtype="string") for c in (self.labels, [*(column.labels or ()), MISSING])
+        )
+        places = dict(zip([*spelt_alike(known), *known], [*range(len(known))] * 2, strict=True))
+        other = places.get(RARE, -1)
+        spellings = zip(found, spelt_alike(found), strict=True)
+        return np.array([places.get(a, places.get(b, other)) for a, b in spellings])[column.data]
+
+    def values(self, data: np.ndarray) -> np.ndarray:
+        return data[:, None] == np.arange(len(self.labels))
+
+    def terms(self) -> list[Term]:
+        return [Term(i, CATEGORY, self.name, label) for i, label in enumerate(self.labels)]
+
+
+def texts_of(columns: Columns, name: str) -> np.ndarray:
+    """A missing one is empty."""
+    cells = columns.sheet.cells[columns.sheet.find(name)]
+    if cells.ndim > 1 or (cells.notna().any() and pd.api.types.is_numeric_dtype(cells)):
+        raise ValueError(f"'{name}' must hold a text in each row, and holds numbers.")
+    return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
+
+
+def _counter(**options: Any) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(token_pattern=_WORD, ngram_range=(1, 2), binary=True, **options)
+
+
+@dataclasses.dataclass(frozen=True)
+class Words:
+    """Whether a text has each of the commonest words, and pairs of words, in any letter case."""
+
+    name: str
+    phrases: tuple[str, ...]
+    dense: int
+
+    @classmethod
+    def fit(cls, name: str, texts: np.ndarray, alone: bool) -> "Words":
+        """With no encoder they are `alone`, and directions are sought among them."""
+        try:
+            counter = _counter(min_df=_LEAST_TEXTS, max_features=_MOST_PHRASES).fit(texts)
+        except ValueError:  # No word recurs.
+            return cls(name, (), 0)
+        # Single words go first, so that one is preferred to a pair that always has it.
+        phrases = sorted(counter.get_feature_names_out().tolist(), key=lambda p: p.count(" "))
+        return cls(name, tuple(phrases), sum(" " not in p for p in phrases) * alone)
+
+    def parse(self, columns: Columns) -> np.ndarray:
+        return texts_of(columns, self.name)
+
+    def values(self, data: np.ndarray) -> np.ndarray:
+        if not self.phrases:
+            return np.zeros((len(data), 0))
+        return _counter(vocabulary=self.phrases, dtype=np.uint8).transform(data).toarray()
+
+    def terms(self) -> list[Term]:
+        return [Term(i, WORD, self.name, phrase) for i, phrase in enumerate(self.phrases)]
+
+
+def arrays_of(columns: Columns, name: str, shape: tuple[int, ...], images: bool) -> np.ndarray:
+    data = columns.parse(columns.sheet.find(name)).values
+    data = regions.as_images(data) if images and data is not None else data
+    if data is None or data.shape[1:] != shape:
+        found = columns.sheet.cells[columns.sheet.find(name)].shape[1:]
+        raise ValueError(f"A row of '{name}' had the shape {list(shape)}, and now has {[*found]}.")
+    return data
+
+
+@dataclasses.dataclass(frozen=True)
+class Regions:
+    """With no encoder, directions are sought among them."""
+
+    name: str
+    shape: tuple[int, ...]
+    scaling: Scaling
+    dense: int
+
+    @classmethod
+    def fit(cls, name: str, images: np.ndarray, alone: bool) -> "Regions":
+        values = regions.features(images)
+        return cls(name, images.shape[1:], scaling.fit(values, True), values.shape[1] * alone)
+
+    def parse(self, columns: Columns) -> np.ndarray:
+        images = arrays_of(columns, self.name, self.shape, images=True)
+        _check_units(self.name, self.scaling, regions.features(images[:200]))
+        return images
+
+    def values(self, data: np.ndarray) -> np.ndarray:
+        return self.scaling.apply(regions.features(data))
+
+    def terms(self) -> list[Term]:
+        each = zip(regions.labels(self.shape), *self.scaling, strict=True)
+        return [Term(i, REGION, self.name, *one) for i, one in enumerate(each)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Vectors:
+    """Embeddings, or any other arrays of numbers."""
+
+    name: str
+    shape: tuple[int, ...]
+    scaling: Scaling
+
+    @property
+    def dense(self) -> int:
+        return len(self.scaling.mean)
+
+    @classmethod
+    def fit(cls, name: str, data: np.ndarray) -> "Vectors":
+        return cls(name, data.shape[1:], scaling.fit(data.reshape(len(data), -1)))
+
+    def parse(self, columns: Columns) -> np.ndarray:
+        data = arrays_of(columns, self.name, self.shape, images=False)
+        _check_units(self.name, self.scaling, data[:200].reshape(-1, self.dense))
+        return data
+
+    def values(self, data: np.ndarray) -> np.ndarray:
+        return self.scaling.apply(data.reshape(len(data), -1))
+
+    def terms(self) -> list[Term]:
+        each = zip(np.ndindex(self.shape), *self.scaling, strict=True)
+        return [
+            Term(i, COORDINATE, self.name, f"{self.name}{[*index]}", centre, scale)
+            for i, (index, centre, scale) in enumerate(each)
+        ]
+
+
+def _check_units(name: str, fitted: Scaling, values: np.ndarray) -> None:
+    if fitted.is_foreign(values):
+        raise ValueError(
+            f"'{name}' is on another scale than the rows that the concepts were found in, as "
+            "pixels of 0 to 255 are to those of 0 to 1. Give it in the same units."
+        )
+
+
+Block = Numbers | Categories | Words | Regions | Vectors

@@ -1,0 +1,128 @@
+"""Vectors that something else must compute: an encoder of texts or images, or a model's layer."""
+
+import dataclasses
+import importlib.util
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from pij._discovery import regions
+from pij._inputs import containers
+from pij._inputs.scaling import Scaling
+from pij._models import adapt, layers
+from pij._models.model import UNREAD, Options
+from pij._models.passes import Passes
+
+# Both are small, openly licensed (Apache 2.0), and among the best of their size for linear readers.
+FOR_TEXTS, FOR_IMAGES = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
+NONE = "none"
+_ROWS = 512  # Go to an encoder at once.
+
+
+@dataclasses.dataclass(frozen=True)
+class Embedded:
+    """How a column's vectors were made.
+
+    Attributes:
+        encoder: The name of a model. None for the user's own function or model, which is not kept.
+        layer: Of the user's model.
+        pixels: The least and the greatest, if the column is images.
+    """
+
+    name: str
+    encoder: str | None
+    layer: str | None
+    pixels: tuple[float, float] | None
+    scaling: Scaling | None = None
+
+
+@dataclasses.dataclass
+class Tools:
+    """What the user gave to make vectors with, and the encoders that have been loaded."""
+
+    encoder: str | os.PathLike[str] | Callable[[Any], Any] | None = None
+    model: Any = None
+    layer: str | None = None
+    tokenizer: Any = None
+    loaded: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.encoder, os.PathLike):
+            self.encoder = os.fspath(self.encoder)
+        if not (self.encoder is None or isinstance(self.encoder, str) or callable(self.encoder)):
+            raise ValueError(
+                f"encoder must be the name or folder of a model, a function or '{NONE}', not "
+                f"{containers.type_of(self.encoder)}."
+            )
+        if self.model is not None and self.encoder is not None:
+            raise ValueError("Give model= with its layer=, or encoder=, and not both.")
+
+    def plan(self, name: str, images: np.ndarray | None) -> Embedded:
+        """For a column of those images, or else of texts."""
+        default = FOR_TEXTS if images is None else FOR_IMAGES
+        encoder = None if callable(self.encoder) else str(self.encoder or default)
+        if images is None:
+            return Embedded(name, encoder, None, None)
+        ends = (0, 255) if images.dtype == np.uint8 else (images.min(), images.max())
+        return Embedded(name, encoder, None, (float(ends[0]), float(ends[1])))
+
+    def encode(self, how: Embedded, data: np.ndarray) -> np.ndarray:
+        """[rows, width], from texts or images."""
+        encoder, parts = self._encoder(how), []
+        with tqdm(desc=f"Encoding {how.name}", total=len(data), leave=False, disable=None) as bar:
+            for first in range(0, len(data), _ROWS):
+                rows = data[first : first + _ROWS]
+                if how.pixels and not callable(self.encoder):
+                    rows = regions.as_bytes(rows, *how.pixels)
+                parts.append(_checked(encoder(rows if how.pixels else rows.tolist()), len(rows)))
+                bar.update(len(rows))
+        return np.concatenate(parts)
+
+    def _encoder(self, how: Embedded) -> Any:
+        if callable(self.encoder):
+            return self.encoder
+        name = str(self.encoder or how.encoder or "")
+        if not name:
+            raise ValueError(
+                "These concepts were found with your own encoder. Pass it as encoder=."
+            )
+        if name not in self.loaded:
+            if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+                raise OSError(
+                    f"To encode '{how.name}', install pij's extra 'embeddings', which brings "
+                    f"PyTorch and Transformers. Or let the encoder be '{NONE}'."
+                )
+            from pij._models.encoders import Encoder
+
+            self.loaded[name] = Encoder(name, takes_texts=how.pixels is None)
+        return self.loaded[name]
+
+    def layer_of(self, x: Any, layer: str, mask: Any) -> tuple[int, Callable[..., np.ndarray]]:
+        """The count of rows, and a function from some of them to the layer's summaries."""
+        if self.model is None:
+            raise ValueError(f"These concepts were found in the layer '{layer}'. Pass model=.")
+        model = adapt.adapt(self.model, Options(UNREAD), self.tokenizer)
+        rows = model.rows(x, mask)
+
+        def summaries(some: np.ndarray) -> np.ndarray:
+            bar = tqdm(desc="Reading the layer", total=len(some), leave=False, disable=None)
+            with bar, model.sharing_cores():
+                passes = Passes(model, rows, bar)
+                found = layers.find(passes, some, [layer])
+                (name,) = found.asked
+                return passes.summaries(some, {name: found.forms[name]})[1][name]
+
+        return rows.count, summaries
+
+
+def _checked(output: Any, rows: int) -> np.ndarray:
+    vectors = containers.to_numpy("the encoder's output", output)
+    if len(vectors) != rows or vectors.dtype.kind not in "fiub" or not np.isfinite(vectors).all():
+        raise ValueError(
+            f"For {rows} rows the encoder must give finite numbers of the shape [{rows}, width]. "
+            f"It gave {vectors.dtype} of the shape {list(vectors.shape)}."
+        )
+    return vectors.reshape(rows, -1).astype(np.float32)

@@ -1,0 +1,191 @@
+"""The result of `pij.discover`."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from pij._base import formatting
+from pij._base.doubt import Doubt
+from pij._base.estimate import Estimate
+from pij._base.types import Json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+_SURELY = 0.005  # Nats. A task that gains less from a concept is left out of the printed table.
+
+
+class _Assigns(Protocol):
+    def assign(
+        self, rest: Any, model: Any, encoder: Any, tokenizer: Any, mask: Any
+    ) -> list[np.ndarray]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """A rule in words, and how it fared on the held-out rows.
+
+    Attributes:
+        agreement: Cohen's kappa between the rule and the concept. 1 is exact, and 0 is chance.
+        removes: Task -> the nats that the rule alone adds to the named concepts, which is how much
+            of `missing` it removes. Empty if there is no rule.
+    """
+
+    sentence: str
+    agreement: Estimate
+    removes: dict[str, Estimate]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Typical:
+    """A held-out row that clearly has one value of a concept.
+
+    Attributes:
+        row: Counted from 0.
+        text: Its text or its cells, if it has any.
+    """
+
+    row: int
+    value: int
+    text: str | None
+    _picture: np.ndarray | None = dataclasses.field(repr=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Found:
+    """One concept.
+
+    Attributes:
+        kind: "cluster" if there are gaps between its values. "feature" if it is read from one
+            column, word or region. "blend" if it is cut from a direction that has no gap.
+        shares: Of the rows that have each value.
+        nats: Task -> what it adds to the named concepts and the other found ones.
+        p_value: Of the test that it adds nothing, times the number of concepts and tasks.
+        restates: The name of a target or a named concept that it is little more than, or None.
+        description: The best one.
+        matches: Candidate label -> the description by it alone, for the three that do best.
+        examples: A few for each value.
+    """
+
+    kind: str
+    shares: list[float]
+    nats: dict[str, Estimate]
+    p_value: float
+    restates: str | None
+    description: Description
+    matches: dict[str, Description]
+    examples: list[Typical]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Discovery:
+    """What the targets need from `rest` beyond the named concepts. Each figure is of held-out rows.
+
+    Attributes:
+        concepts: Name -> a whole number from 0 for each row. The one that adds most comes first.
+        descriptions: Name -> a sentence.
+        details: Name -> its `Found`.
+        missing: Task -> the nats that `rest` holds beyond the named concepts. The value and the low
+            end are what could be found, and the high end is all that was left to know.
+        left: The same, beyond the found concepts too.
+        searched, held_out: Which rows the concepts were found in, and which confirmed them.
+        columns: Name -> how it was understood.
+        warnings: Reasons to doubt it.
+    """
+
+    concepts: dict[str, np.ndarray]
+    descriptions: dict[str, str]
+    details: dict[str, Found]
+    missing: dict[str, Estimate]
+    left: dict[str, Estimate]
+    searched: np.ndarray
+    held_out: np.ndarray
+    columns: dict[str, str]
+    warnings: list[Doubt]
+    _assigner: _Assigns
+
+    def assign(
+        self,
+        rest: Any,
+        *,
+        model: Any = None,
+        encoder: Any = None,
+        tokenizer: Any = None,
+        mask: Any = None,
+    ) -> dict[str, np.ndarray]:
+        """The same concepts for new rows: name -> a value for each.
+
+        Args:
+            rest, mask: In the form that `discover` had them in. No label or target is needed.
+            model, encoder, tokenizer: After `pij.load`, which stores no model and no code, your
+                own ones again. An encoder's folder can be given anew too.
+        """
+        values = self._assigner.assign(rest, model, encoder, tokenizer, mask)
+        return dict(zip(self.concepts, values, strict=True))
+
+    def to_dict(self) -> dict[str, Json]:
+        """Plain JSON, with counts in place of what has a value for each row."""
+        counts = {name: int(getattr(self, name).sum()) for name in ("searched", "held_out")}
+        short = dataclasses.replace(self, concepts={}, searched=np.zeros(0), held_out=np.zeros(0))
+        return (
+            {"format": FORMAT} | formatting.plain(short) | counts | {"concepts": [*self.concepts]}
+        )
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Matplotlib figures: "missing", and for images "examples 1" and so on for each concept."""
+        from pij._plots import charts  # Late, so that `import pij` loads no plotting code.
+
+        panels = {"nats missing": self.missing, "nats left after the found concepts": self.left}
+        drawn = {"missing": charts.intervals(panels)}
+        for number, found in enumerate(self.details.values(), 1):
+            rows: dict[str, list[np.ndarray]] = {}
+            for one in (one for one in found.examples if one._picture is not None):
+                rows.setdefault(str(one.value), []).append(np.asarray(one._picture))
+            if rows:
+                drawn[f"examples {number}"] = charts.images(
+                    {k: np.stack(v) for k, v in rows.items()}
+                )
+        return drawn
+
+    def _task_cells(self) -> list[list[str]]:
+        lines = [[task, f"≥ {self.missing[task]}", f"≥ {self.left[task]}"] for task in self.missing]
+        return [["task", "missing", "left"], *lines]
+
+    def _concept_cells(self, name: str) -> list[list[str]]:
+        found, lines = self.details[name], []
+        most = max(found.nats, key=lambda task: found.nats[task].value)
+        for task, nats in found.nats.items():
+            if task == most or nats.low > _SURELY:
+                removes, whole = found.description.removes.get(task), self.missing[task].value
+                share = f"{min(removes.value / whole, 1):.0%}" if removes and whole > 0 else ""
+                lines.append([task, str(nats), str(removes or ""), share])
+        return [["task", "the concept adds", "its description adds", "of missing"], *lines]
+
+    def _summary(self, name: str) -> str:
+        found = self.details[name]
+        shares = ", ".join(f"{value} in {share:.0%}" for value, share in enumerate(found.shares))
+        agreement = found.description.agreement
+        tested = f" The description's agreement with it is {agreement}."
+        tested *= math.isfinite(agreement.value)
+        return f"A {found.kind}, which is {shares} of the rows.{tested}"
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{name}: {sentence}\n{self._summary(name)}\n"
+            + formatting.aligned(self._concept_cells(name))
+            for name, sentence in self.descriptions.items()
+        ] or ["Nothing was found."]
+        parts.append(
+            f"{formatting.aligned(self._task_cells())}\nNats beyond the named concepts, and beyond "
+            f"the found ones too, with 95% intervals, on {self.held_out.sum():,} held-out rows."
+        )
+        parts.append("\n".join(f"warning [{d.code}]: {d.message}" for d in self.warnings))
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        from pij._plots import html
+
+        return html.render("discovery.html", found=self)

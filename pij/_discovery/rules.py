@@ -1,0 +1,175 @@
+"""A short rule over named features that stands for a concept, and its wording."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, REGION, WORD, Features, Term
+from pij._tables.column import MISSING
+
+_MOST_TERMS = 300  # Are shown to the tree.
+# A list of words or of categories reads more easily than cuts, and coordinates say the least.
+_LEAVES = {WORD: 14, CATEGORY: 14, NUMBER: 8, REGION: 8, COORDINATE: 3}
+_WORTH = 0.02  # Of agreement, which a condition or a clause must add to be kept.
+
+
+class Condition(NamedTuple):
+    """`threshold` is in the user's units, as it is printed."""
+
+    term: Term
+    above: bool
+    threshold: float
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        border = np.float32((self.threshold - self.term.centre) / self.term.scale)
+        return (values[:, self.term.place] > border) == self.above
+
+    def __str__(self) -> str:
+        term = self.term
+        if term.kind == WORD:
+            subject = "the text" if term.column in ("rest", "describe") else term.column
+            return f"{subject} {'has' if self.above else 'lacks'} “{term.label}”"
+        if term.kind == CATEGORY:
+            what = "missing" if term.label == MISSING else f"“{term.label}”"
+            return f"{term.column} is {'' if self.above else 'not '}{what}"
+        return f"{term.label} is {'over' if self.above else 'at most'} {self.threshold:.15g}"
+
+
+class Clause(NamedTuple):
+    value: int
+    conditions: tuple[Condition, ...]
+
+
+class Rule(NamedTuple):
+    """The first clause that holds gives the value."""
+
+    clauses: tuple[Clause, ...]
+    otherwise: int
+
+    def read(self, values: np.ndarray) -> np.ndarray:
+        found = np.full(len(values), self.otherwise)
+        for value, conditions in self.clauses[::-1]:
+            found[np.all([one.holds(values) for one in conditions], axis=0)] = value
+        return found
+
+    @property
+    def terms(self) -> list[Term]:
+        return [*dict.fromkeys(one.term for clause in self.clauses for one in clause.conditions)]
+
+    def __str__(self) -> str:
+        parts = [
+            f"{value} where {_either([c.conditions for c in self.clauses if c.value == value])}"
+            for value in dict.fromkeys(clause.value for clause in self.clauses)
+        ]
+        return "; else ".join([*parts, str(self.otherwise)])
+
+
+def _either(clauses: list[tuple[Condition, ...]]) -> str:
+    """Those that differ only in a word or a category share their opening."""
+    lists: dict[str, list[str]] = {}
+    for conditions in clauses:
+        text, (first, *more) = " and ".join(map(str, conditions)), conditions
+        plain = not more and first.above and first.term.is_flag and first.term.label != MISSING
+        opening = text.removesuffix(f"“{first.term.label}”") if plain else text
+        lists.setdefault(opening, []).append(text[len(opening) :])
+    return ", or ".join(opening + " or ".join(ends) for opening, ends in lists.items())
+
+
+def kappa(truth: np.ndarray, guess: np.ndarray) -> float:
+    """Cohen's: 1 where they always agree, and 0 where they agree only as often as by chance."""
+    return 1 - np.mean(truth != guess) / max(1 - by_chance(truth, guess), 1e-12)
+
+
+def by_chance(truth: np.ndarray, guess: np.ndarray) -> float:
+    size = max(truth.max(), guess.max()) + 1
+    return float(np.bincount(truth, None, size) @ np.bincount(guess, None, size)) / len(truth) ** 2
+
+
+def fit(features: Features, terms: Sequence[Term], labels: np.ndarray) -> Rule:
+    """Grows a small tree, and drops each part of it that adds little."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    otherwise, values = int(np.bincount(labels).argmax()), features.values
+    terms = _likeliest(features, terms, labels)
+    if not terms:
+        return Rule((), otherwise)
+    leaves = max(_LEAVES[terms[0].kind], int(labels.max()) + 1)
+    least = max(len(labels) // 500, 3)
+    tree = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=least, random_state=0)
+    tree.fit(features.at([term.place for term in terms]), labels)
+    clauses = [c for c in _leaves(tree, 0, (), terms, values) if c.value != otherwise]
+    rule = Rule(tuple(sorted(clauses, key=lambda clause: -clause.value)), otherwise)
+    score = kappa(labels, rule.read(values))
+    while rule.clauses:
+        best, shorter = max(
+            ((kappa(labels, one.read(values)), one) for one in _shorter(rule)), key=lambda p: p[0]
+        )
+        if best < score - _WORTH:
+            break
+        score, rule = best, shorter
+    plainer = [
+        Clause(value, tuple(_affirmed(one, features.terms) for one in conditions))
+        for value, conditions in rule.clauses
+    ]
+    return Rule(tuple(plainer), otherwise)
+
+
+def _affirmed(one: Condition, terms: Sequence[Term]) -> Condition:
+    """Of two categories, "is this" in place of "is not that"."""
+    if one.above or one.term.kind != CATEGORY:
+        return one
+    others = [t for t in terms if t.column == one.term.column and t != one.term]
+    return Condition(others[0], True, 0.5) if [t.kind for t in others] == [CATEGORY] else one
+
+
+def _likeliest(features: Features, terms: Sequence[Term], labels: np.ndarray) -> list[Term]:
+    """Those whose means differ most between the values. Of exact copies, the first is kept."""
+    x = features.at([term.place for term in terms])
+    members = (labels[:, None] == np.unique(labels)).astype(np.float32)
+    means, counts = members.T @ x / members.sum(axis=0)[:, None], members.sum(axis=0)
+    between = counts @ (means - x.mean(axis=0)) ** 2 / (x.var(axis=0) + 1e-12)
+    best = np.argsort(-between.round(2), kind="stable")[:_MOST_TERMS]
+    return [*{x[:, i].tobytes(): terms[i] for i in best[::-1]}.values()][::-1]
+
+
+def _leaves(
+    tree: Any, node: int, path: tuple[Condition, ...], terms: Sequence[Term], values: np.ndarray
+) -> list[Clause]:
+    nodes = tree.tree_
+    if nodes.children_left[node] < 0:
+        return [Clause(int(tree.classes_[nodes.value[node].argmax()]), path)]
+    term = terms[nodes.feature[node]]
+    threshold = 0.5 if term.is_flag else _short(term, nodes.threshold[node], values[:, term.place])
+    sides = (nodes.children_left[node], False), (nodes.children_right[node], True)
+    return [
+        clause
+        for child, above in sides
+        for clause in _leaves(
+            tree, child, (*path, Condition(term, above, threshold)), terms, values
+        )
+    ]
+
+
+def _short(term: Term, border: float, values: np.ndarray) -> float:
+    """The number with the fewest digits that divides these rows all but as the border does."""
+    exact = border * term.scale + term.centre
+    first = -int(np.ceil(np.log10(max(abs(exact), term.scale))))
+    for decimals in range(first, first + 16):
+        rounded = round(float(exact), decimals) + 0.0
+        moved = (values > np.float32((rounded - term.centre) / term.scale)) != (values > border)
+        if moved.sum() <= min(np.sum(values > border), np.sum(values <= border)) // 300:
+            break
+    return rounded
+
+
+def _shorter(rule: Rule) -> list[Rule]:
+    """Each rule that has one clause or one condition less."""
+    found = []
+    for i, (value, conditions) in enumerate(rule.clauses):
+        before, after = rule.clauses[:i], rule.clauses[i + 1 :]
+        found.append(rule._replace(clauses=before + after))
+        for j in range(len(conditions)) if len(conditions) > 1 else ():
+            less = Clause(value, conditions[:j] + conditions[j + 1 :])
+            found.append(rule._replace(clauses=(*before, less, *after)))
+    return found

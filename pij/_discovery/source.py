@@ -1,0 +1,207 @@
+"""`rest`, or what describes it, as features: for the rows that are studied, and for any others."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pij._base.doubt import Doubt
+from pij._discovery import blocks, regions
+from pij._discovery.blocks import Block, Categories, Numbers, Regions, Vectors, Words
+from pij._discovery.embedding import NONE, Embedded, Tools
+from pij._discovery.features import COORDINATE, NUMBER, Features
+from pij._inputs import containers, scaling
+from pij._tables.column import FEW, Column
+from pij._tables.hints import Hints
+from pij._tables.parse_columns import Columns, doubts
+from pij._tables.sheet import Sheet, check_size
+
+REST, TEXT, IMAGE = "rest", "text", "image"
+MAX_FEATURES = 20_000
+_WORDY = 3  # Spaces in the mean cell, from which many categories are texts.
+_MOST_NUMBERS = 60  # A table with more columns of numbers is taken for an embedding.
+
+
+def sheet_of(name: str, given: Any) -> Sheet:
+    """A table or a mapping, or else one column of that name."""
+    columns = containers.columns_of(given) if containers.has_columns(given) else [(name, given)]
+    sheet = Sheet.of((key, regions.stacked(values)) for key, values in columns)
+    check_size(len(sheet.places), len(sheet.cells))
+    return sheet
+
+
+class Seen(NamedTuple):
+    """A sheet's columns as they were understood.
+
+    Attributes:
+        texts, images: Name -> those of all the rows.
+        others: The rest of those that are used.
+    """
+
+    columns: Columns
+    texts: dict[str, np.ndarray]
+    images: dict[str, np.ndarray]
+    others: list[Column]
+    accounts: dict[str, str]
+    doubts: list[Doubt]
+
+    @property
+    def width(self) -> int:
+        """About how many features it will have."""
+        own = sum(len(c.labels or ()) or c.data[0].size for c in self.others)
+        return own + 3500 * len(self.texts) + 750 * len(self.images)
+
+
+def understand(sheet: Sheet, hints: Hints, stated: Mapping[str, str]) -> Seen:
+    """`stated` has the columns that are said to be text or image."""
+    columns = Columns(sheet, hints)
+    seen, read = Seen(columns, {}, {}, [], {}, []), []
+    for name, cells in sheet.cells.items():
+        column = None if stated.get(name) == TEXT else columns.read(name)
+        guessed = name not in hints.kinds
+        if column is None or (guessed and _is_text(column)):
+            seen.texts[name], seen.accounts[name] = blocks.texts_of(columns, name), "texts"
+        elif guessed and cells.ndim > 2 and (images := regions.as_images(column.data)) is not None:
+            seen.images[name] = images
+            seen.accounts[name] = f"images of {' × '.join(map(str, images.shape[1:]))}"
+        elif name in stated:
+            raise ValueError(
+                f"'{name}' is {column.account}, and not images [n, height, width] of "
+                f"{regions.LEAST_SIDE} pixels a side or more, with 1, 3 or 4 channels if any."
+            )
+        else:
+            read.append(column)
+            seen.accounts[name] = column.account
+    seen.others.extend(column for column in read if column.values is not None)
+    if seen.width > MAX_FEATURES:
+        raise ValueError(
+            f"That is about {seen.width:,} features; the limit is {MAX_FEATURES:,}. Give fewer "
+            "columns, or embeddings of them."
+        )
+    return seen._replace(doubts=doubts(read, hints))
+
+
+def check_usable(rest: Seen | None, tools: Tools) -> None:
+    if rest is None or not (rest.texts or rest.images or rest.others):
+        why = [
+            f"'{name}' is {account}" for name, account in (rest.accounts if rest else {}).items()
+        ]
+        raise ValueError(f"No column is left to look in. {'; '.join(why[:5])}".strip())
+    if tools.encoder not in (None, NONE) and not (rest.texts or rest.images):
+        raise ValueError("An encoder is for texts or images, and no column was read as those.")
+
+
+def _is_text(column: Column) -> bool:
+    labels = column.labels or ()
+    wordy = len(labels) > FEW and np.mean([label.count(" ") for label in labels]) >= _WORDY
+    return bool(wordy) or column.account == "left out: free text"
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """What turns rows into features. The blocks' come first, and then the embedded ones.
+
+    Attributes:
+        missing, decimal: As in `Hints`.
+    """
+
+    blocks: tuple[Block, ...]
+    embedded: tuple[Embedded, ...]
+    missing: tuple[str, ...] | None = None
+    decimal: str | None = None
+
+    def features(self, values: np.ndarray) -> Features:
+        dense, terms, start = list[int](), list[Term](), 0
+        for block in self.blocks:
+            own = block.terms()
+            dense += range(start, start + block.dense)
+            terms += [term._replace(place=start + term.place) for term in own]
+            start += len(own)
+        if sum(term.kind == NUMBER for term in terms) > _MOST_NUMBERS:
+            terms = [t._replace(kind=COORDINATE) if t.kind == NUMBER else t for t in terms]
+        return Features(values, np.array([*dense, *range(start, values.shape[1])], int), terms)
+
+    def parse(self, rest: Any, tools: Tools, mask: Any = None) -> "Parsed":
+        """Checks new rows, which may be a sheet."""
+        if self.embedded and (layer := self.embedded[0].layer) is not None:
+            count, summaries = tools.layer_of(rest, layer, mask)
+            return Parsed(self, count, [], [summaries])
+        names = {one.name for one in (*self.blocks, *self.embedded)}
+        sheet = rest if isinstance(rest, Sheet) else sheet_of(min(names), rest)
+        columns = Columns(sheet, Hints({}, self.missing, self.decimal))
+        data = [block.parse(columns) for block in self.blocks]
+        by_name = {block.name: one for block, one in zip(self.blocks, data, strict=True)}
+
+        def maker(how: Embedded) -> Callable[[np.ndarray], np.ndarray]:
+            return lambda rows: tools.encode(how, by_name[how.name][rows])
+
+        return Parsed(self, len(sheet.places), data, [*map(maker, self.embedded)])
+
+
+class Parsed(NamedTuple):
+    """Rows from which features can be made.
+
+    Attributes:
+        data: For each block.
+        makers: For each embedded column, a function from some rows to their vectors.
+    """
+
+    source: Source
+    rows: int
+    data: list[np.ndarray]
+    makers: list[Callable[[np.ndarray], np.ndarray]]
+
+    def values(self, rows: np.ndarray, embeds: bool = True) -> np.ndarray:
+        """[rows, features]. Unless it `embeds`, they end with the blocks'."""
+        parts = [b.values(one[rows]) for b, one in zip(self.source.blocks, self.data, strict=True)]
+        for how, make in zip(self.source.embedded * embeds, self.makers, strict=False):
+            assert how.scaling is not None
+            vectors, width = make(rows), len(how.scaling.mean)
+            if vectors.shape[1] != width:
+                raise ValueError(
+                    f"The vectors of '{how.name}' had {width:,} numbers, and now have "
+                    f"{vectors.shape[1]:,}. Use the same encoder or model as before."
+                )
+            parts.append(how.scaling.apply(vectors))
+        return _joined(parts, len(rows))
+
+    def fitted(self, rows: np.ndarray) -> tuple["Parsed", Features]:
+        """With a scale for each embedded column, from those rows, and their features."""
+        parts, embedded = [self.values(rows, embeds=False)], []
+        for how, make in zip(self.source.embedded, self.makers, strict=True):
+            vectors = make(rows)
+            embedded.append(dataclasses.replace(how, scaling=(scale := scaling.fit(vectors))))
+            parts.append(scale.apply(vectors))
+        source = dataclasses.replace(self.source, embedded=tuple(embedded))
+        return self._replace(source=source), source.features(_joined(parts, len(rows)))
+
+
+def _joined(parts: list[np.ndarray], rows: int) -> np.ndarray:
+    if len(parts) == 1:
+        return parts[0].astype(np.float32, copy=False)
+    return np.hstack([np.zeros((rows, 0)), *parts], dtype=np.float32)
+
+
+def fit(seen: Seen, rows: np.ndarray, tools: Tools) -> tuple[Parsed, Features]:
+    """From those of the rows."""
+    alone = tools.encoder == NONE
+    made: list[Block] = [Words.fit(n, texts[rows], alone) for n, texts in seen.texts.items()]
+    made += [Regions.fit(n, images[rows[:2000]], alone) for n, images in seen.images.items()]
+    for column in seen.others:
+        if column.labels is not None:
+            made.append(Categories.fit(column))
+        elif column.data.ndim == 1:
+            made.append(Numbers.fit(column))
+        else:
+            made.append(Vectors.fit(column.name, column.data[rows]))
+    plans = [tools.plan(n, seen.images.get(n)) for n in (*seen.texts, *seen.images) if not alone]
+    hints = seen.columns.hints
+    missing = None if hints.missing is None else tuple(hints.missing)
+    source = Source(tuple(made), tuple(plans), missing, hints.decimal)
+    return source.parse(seen.columns.sheet, tools).fitted(rows)
+
+
+def of_layer(x: Any, tools: Tools, mask: Any) -> Parsed:
+    """Not yet fitted."""
+    return Source((), (Embedded(REST, None, tools.layer, None),)).parse(x, tools, mask)

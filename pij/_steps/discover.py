@@ -1,0 +1,86 @@
+"""What else the targets need, found, named and tested with no person in the loop."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pij._base.seeds import as_seeds
+from pij._discovery.result import Discovery
+from pij._tables.intake import check_aligned
+
+
+def discover(
+    concepts: Any,
+    y: Any,
+    *,
+    rest: Any,
+    describe: Any = None,
+    candidates: Any = None,
+    encoder: Any = None,
+    model: Any = None,
+    layer: str | None = None,
+    tokenizer: Any = None,
+    mask: Any = None,
+    kinds: Mapping[str, str] | None = None,
+    groups: Any = None,
+    test: Any = None,
+    seed: int = 0,
+) -> Discovery:
+    """Finds small discrete concepts Z in `rest` that the targets need beyond the named ones.
+
+    It adds concepts, and revises the earlier ones, until nothing more lowers
+
+        H(y | named concepts, Z)
+
+    for any task. The search sees 60% of the rows. A concept is kept only if the other 40% show
+    that it adds something, and those rows also test its description.
+
+    Args:
+        concepts: A table or a mapping of what you can already name. It may be empty.
+        y: A target with a class or numbers for each row; or a mapping or a table of such tasks,
+            whose order does not matter; or the name of a column. A row may lack a task's target.
+        rest: Where to look: embeddings, texts, images, or a table or a mapping of any of those and
+            plain columns. With `model`, whatever that takes.
+        describe: Other data about the same rows to word the descriptions in, such as the texts
+            behind some embeddings.
+        candidates: A table or a mapping of labels that a concept may turn out to be. Some may be
+            missing. They have no say in the search.
+        encoder: For texts and images: the name or folder of a Transformers model, a function from
+            a batch of them to vectors, or "none" to use only words and regions. The default is
+            all-MiniLM-L6-v2 or DINOv2 small, which is fetched from the Hugging Face Hub.
+        model, layer: Look in this layer of your model, as `intervene` takes and names them.
+        tokenizer, mask: For that model, as in `intervene`.
+        kinds: A column's name, "target" or "rest" -> "categorical", "continuous", "text" or
+            "image", in place of the guess.
+        groups: A label for each row. Rows that share one all search or all confirm.
+        test: Marks the rows to confirm on.
+        seed: Of the division of the rows.
+
+    Returns:
+        A `Discovery`, whose `concepts` are empty if nothing more could be shown.
+
+    Example:
+        The target needs the brightness, which has no label.
+
+        >>> odd, maybe = shape % 2, {"light": bright == 1}
+        >>> found = pij.discover({"odd": odd}, odd ^ bright, rest=x, candidates=maybe)
+        >>> found.descriptions
+        {'found 1': '1 where light is “False”; else 0.'}
+        >>> round(found.details["found 1"].nats["target"].value, 2)
+        0.69
+    """
+    # Late, so that `import pij` loads no table code.
+    from pij._discovery import arguments, embedding, gather
+
+    as_seeds([seed])
+    tools = embedding.Tools(encoder, model, layer, tokenizer)
+    check_aligned(
+        concepts=concepts,
+        y=y,
+        rest=rest,
+        describe=describe,
+        candidates=candidates,
+        groups=groups,
+        test=test,
+    )
+    given = arguments.Arguments(concepts, y, rest, describe, candidates, kinds or {}, groups, test)
+    return gather.gather(*arguments.understand(given, tools, seed, mask))

@@ -1,0 +1,120 @@
+"""Find what a target needs beyond your concepts, put it into words, and test the words."""
+
+import argparse
+import dataclasses
+import functools
+from typing import TYPE_CHECKING
+
+from pij._base.seeds import as_seeds
+from pij.cli import output, table_options
+
+if TYPE_CHECKING:
+    from pij._discovery.gather import Request
+    from pij._discovery.given import Given
+    from pij._tables.sheet import Sheet
+
+EXAMPLES = """examples:
+  What does survival need beyond the class?
+    pij discover titanic.csv --target survived --concepts pclass --ignore boat,body,name --out out/t
+  What in the texts does a model use, beyond two aspects? Is it the service?
+    pij discover reviews.csv --target decision --concepts food,noise --rest text \\
+      --candidates service --out out/reviews
+  Where does it fail? Look in its embeddings, and describe by the texts:
+    pij discover reviews.csv --embeddings layer.npy --target wrong --describe text --out out/slices
+"""
+_VALUES, _SAVED = "concepts.csv", "found"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add, many = parser.add_argument, table_options.MANY
+    table_options.add_file(parser)
+    add("--target", required=True, help="what to explain; several are tasks", **many)
+    add("--concepts", help="those that you know already", **many)
+    add("--rest", help="where to look (default: every other column)", **many)
+    add("--describe", help="word the descriptions by these, and do not look in them", **many)
+    add("--candidates", help="labels that a concept may turn out to be", **many)
+    add("--encoder", metavar="NAME", help="for texts or images: a model, its folder, or none")
+    add("--seed", type=int, default=0, metavar="N", help="of the rows held out (default: 0)")
+    output.add_folder(parser)
+    table_options.add_predictors(parser).add_argument("--text", help="read these as texts", **many)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    # Late, as pandas and Matplotlib would slow `pij --help`.
+    import pandas as pd
+
+    from pij._base import formatting
+    from pij._discovery import gather
+    from pij._plots import html
+    from pij._steps.save_load import save
+    from pij.cli import conclusions
+
+    as_seeds([options.seed])
+    if not options.dry_run:
+        output.check(options, [_VALUES, _SAVED])
+    sheet = table_options.read_file(options, options.target[0].split(",")[0], options.embeddings)
+    given, request, accounts = _understand(sheet, options)
+    notes = [*sheet.notes, f"{given.count:,} rows were read."]
+    advice = "To change this, use --numeric, --categorical, --text or --ignore."
+    print(f"{formatting.accounts(accounts, notes)}\n{advice}\n", flush=True)
+    if options.dry_run:
+        for doubt in gather.doubts_of_reading(given, request):  # A result prints its own.
+            print(f"warning [{doubt.code}]: {doubt.message}")
+        return
+    output.say("Searching...")
+    found = dataclasses.replace(gather.gather(given, request), columns=accounts)
+    finding = conclusions.of_discovery(found)
+    print(f"{finding}\n\n{found}", flush=True)
+    report = functools.partial(html.render, "discover.html", found=found, notes=notes)
+    save(found, options.out / _SAVED)
+    values = {sheet.unit: sheet.places, "held out": found.held_out.astype(int), **found.concepts}
+    pd.DataFrame(values).to_csv(options.out / _VALUES, index=False)
+    table_options.publish(options, found, finding, {}, report)
+
+
+def _understand(
+    sheet: "Sheet", options: argparse.Namespace
+) -> tuple["Given", "Request", dict[str, str]]:
+    """Also gives every column's part, and how it was read."""
+    from pij._discovery import given, source
+    from pij._discovery.embedding import Tools
+    from pij._discovery.gather import Request
+    from pij._tables import table
+
+    parts = _parts(sheet, options)
+    hints = table_options.hints(sheet, options)
+    texts = dict.fromkeys(table_options.names(sheet, options.text), source.TEXT)
+    groups, test = (
+        read(sheet, parts[part][0], hints) if parts[part] else None
+        for part, read in (("group", table.groups), ("test", table.test_rows))
+    )
+    read = given.read(sheet, parts["concepts"], parts["target"], hints, groups, test)
+    accounts = dict.fromkeys(sheet.cells, "ignored") | read.accounts
+    accounts |= {name: part for part in ("group", "test") for name in parts[part]}
+    seen = {}
+    for part in (part for part in ("rest", "describe", "candidates") if parts[part]):
+        some = dataclasses.replace(sheet, cells={name: sheet.cells[name] for name in parts[part]})
+        seen[part] = source.understand(some, hints, texts)
+        accounts |= {name: f"{part}; {account}" for name, account in seen[part].accounts.items()}
+    tools = Tools(options.encoder)
+    source.check_usable(seen.get("rest"), tools)
+    read.doubts.extend(sheet.doubts)
+    request = Request(
+        seen["rest"], seen.get("describe"), seen.get("candidates"), tools, options.seed
+    )
+    return read, request, accounts
+
+
+def _parts(sheet: "Sheet", options: argparse.Namespace) -> dict[str, list[str]]:
+    """Flag -> its columns. Only one that describes may be looked in too, if --rest names it."""
+    listed = ("target", "concepts", "rest", "describe", "candidates", "ignore")
+    parts = {p: [*dict.fromkeys(table_options.names(sheet, getattr(options, p)))] for p in listed}
+    for part in ("group", "test"):
+        parts[part] = [sheet.find(name) for name in filter(None, [getattr(options, part)])]
+    owners: dict[str, str] = {}
+    for part, name in ((part, name) for part, names in parts.items() for name in names):
+        if {owners.setdefault(name, part), part} not in ({part}, {"rest", "describe"}):
+            raise ValueError(f"'{name}' is in both --{owners[name]} and --{part}. Keep one.")
+    parts["rest"] = parts["rest"] or [name for name in sheet.cells if name not in owners]
+    return parts
