@@ -91,6 +91,20 @@ class Clusters:
         ]
 
 
+def taught(space: Space, hint: np.ndarray) -> list[Split]:
+    """At any gap in a score [n] that a target set, with one step on all the rows to firm it up.
+
+    Further steps could slide off to a neighbouring gap that is wider, and of no use to the task.
+    """
+    found = []
+    for border in gaps(hint, hint, 2 * hint.std()):
+        sides = hint > border
+        scores = space.regress(sides[:, None]).scores[:, 0]
+        labels = _posterior(scores, sides) > 0.5
+        found += [Split(labels, _separation(scores, labels))] * bool(0 < labels.sum() < len(labels))
+    return found
+
+
 def _moments(scores: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, ...]:
     """The upper side's share, the distance between the means, their middle, and the variance."""
     share, mean = sides.mean(axis=0).clip(1e-3, 1 - 1e-3), scores.mean(axis=0)

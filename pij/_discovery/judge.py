@@ -14,6 +14,8 @@ from pij._reliance.study import Study
 
 Columns = tuple[Column, ...]
 
+SIGN = 3.3  # Standard errors, below which a column is not worth a fit.
+_KEPT_VALUES = 2_000_000  # Rows, over the fits that are kept.
 _ALL_CONTRASTS = 1000  # Over the tasks. They bound the memory of a round of the search.
 _MOST_CONTEXTS = 12  # Of one column, or of the table of the codes.
 _LEAST_ROWS = 25  # In a context.
@@ -48,75 +50,115 @@ class Fit(NamedTuple):
     """Of one task.
 
     Attributes:
+        grid: The named concepts, and then the further columns that are `used`.
         loss: In nats, summed over the rows.
         residuals: [dims, rows].
     """
 
     grid: Grid
+    used: Columns
     codes: Codes
     loss: float
     residuals: np.ndarray
 
+    def code_of(self, column: Column) -> np.ndarray | None:
+        if column not in self.used:
+            return None
+        return self.codes.get(len(self.grid.columns) - len(self.used) + self.used.index(column))
+
 
 class Judge:
-    """Fits the tasks as reliance does, and keeps each fit."""
+    """Fits the tasks as reliance does, each with only the columns that show a sign of mattering."""
 
     def __init__(self, tasks: Sequence[Task], rows: int) -> None:
         self.tasks, self.rows = tasks, rows
-        self.fits = functools.lru_cache(64)(self._fits)
+        self.fits = functools.lru_cache(32)(self._fits)
+        self._fit = functools.lru_cache(max(_KEPT_VALUES // rows, 4 * len(tasks)))(_fit)
+        self.probes = functools.lru_cache(256)(_probes)
 
     def _fits(self, columns: Columns) -> list[Fit]:
-        return [_fit(task.beside(columns)) for task in self.tasks]
+        return [self._of_task(task, columns) for task in self.tasks]
+
+    def _of_task(self, task: Task, columns: Columns) -> Fit:
+        fit = self._fit(task, ())
+        while unused := [column for column in columns if column not in fit.used]:
+            contrasts = self._contrasts(task, fit, unused)
+            used = [c for c in columns if c in fit.used or self.sign(contrasts, c) > SIGN]
+            if len(used) == len(fit.used):
+                break
+            fit = self._fit(task, tuple(used))
+        return fit
+
+    def sign(self, contrasts: np.ndarray, column: Column) -> float:
+        return float(np.abs(screened(contrasts, self.probes(column))).max(initial=0))
 
     def gains(self, before: Columns, after: Columns) -> np.ndarray:
         """For each task, in nats over all its rows."""
         pairs = zip(self.fits(before), self.fits(after), strict=True)
         return np.array([one.loss - other.loss for one, other in pairs])
 
-    def contrasts(self, columns: Columns) -> np.ndarray:
+    def contrasts(self, columns: Columns, only: int | None = None) -> np.ndarray:
         """[rows, m], each of unit length: the residuals in all rows, and in each context.
 
         A factor under an XOR goes with no residual over all rows, but does within a context.
+        `only` is the place of one task.
         """
-        found = [np.zeros((self.rows, 0), np.float32)]
-        for task, fit in zip(self.tasks, self.fits(columns), strict=True):
-            most = max(_ALL_CONTRASTS // len(self.tasks) // len(fit.residuals), 3)
-            for weights in _contexts(fit)[:most]:
-                live = weights != 0
-                own = fit.residuals[:, live] * weights[live]
-                own = own - own.mean(axis=1, keepdims=True)
-                lengths = np.linalg.norm(own, axis=1)
-                whole = np.zeros((self.rows, len(own)), np.float32)
-                whole[task.rows[live]] = own.T / np.maximum(lengths, 1e-9)
-                found.append(whole[:, lengths > 1])
-        return np.hstack(found)
+        return np.hstack(
+            [
+                self._contrasts(task, fit, [column for column in columns if column not in fit.used])
+                for place, (task, fit) in enumerate(zip(self.tasks, self.fits(columns), strict=True))
+                if only in (None, place)
+            ]
+        )
+
+    def _contrasts(self, task: Task, fit: Fit, unused: Sequence[Column]) -> np.ndarray:
+        most = max(_ALL_CONTRASTS // len(self.tasks) // len(fit.residuals), 3)
+        weights = _contexts(fit, [column.take(task.rows) for column in unused])[:most, None]
+        own, live = weights * fit.residuals.astype(np.float32), weights != 0
+        own -= live * (own.sum(axis=2, keepdims=True) / live.sum(axis=2, keepdims=True))
+        own = own.reshape(-1, len(task.rows))
+        lengths = np.sqrt(np.einsum("ij,ij->i", own, own))
+        whole = np.zeros((np.sum(lengths > 1), self.rows), np.float32)
+        whole[:, task.rows] = own[lengths > 1] / lengths[lengths > 1, None]
+        return whole.T
 
 
-def _fit(grid: Grid) -> Fit:
+def _fit(task: Task, used: Columns) -> Fit:
+    grid = task.beside(used)
     outcome, codes = grid.outcome, grid.search()
     fitted = Study(grid, codes).fit(range(len(grid.columns)))
     loss = fitted.loss.value
     if not outcome.classes:
         loss = float(np.log(np.mean(fitted.residuals**2, axis=1) + _EXACT).sum() / 2)
-    return Fit(grid, codes, loss * outcome.rows, fitted.residuals)
+    return Fit(grid, used, codes, loss * outcome.rows, fitted.residuals)
 
 
-def _contexts(fit: Fit) -> list[np.ndarray]:
-    """Weights on the rows, the likeliest to matter first."""
+def _contexts(fit: Fit, unused: Sequence[Column]) -> np.ndarray:
+    """Weights [contexts, rows], the likeliest to matter first."""
     grid, rows = fit.grid, fit.grid.outcome.rows
     coded = [grid.columns[i].coded(code) for i, code in fit.codes.items()]
-    others = [column.binned(2) for i, column in enumerate(grid.columns) if i not in fit.codes]
+    idle = [*unused[::-1], *(c for i, c in enumerate(grid.columns) if i not in fit.codes)]
+    others = [column.binned(2).compact() for column in idle]
     small = [cells for cells in others if cells.size == 2]
     joint = [crossed(coded, rows).compact()] * (len(coded) > 1)
     joint += [crossed([*coded, cells], rows).compact() for cells in small[:4] if coded]
     found = [np.ones(rows)]
     parts: list[Cells] = [*coded, *others, *joint]
     for cells in (cells for cells in parts if 1 < cells.size <= _MOST_CONTEXTS):
-        masks = [cells.of_row == cell for cell in np.flatnonzero(cells.counts() >= _LEAST_ROWS)]
-        found += [mask.astype(float) for mask in masks]
+        found += [cells.of_row == cell for cell in np.flatnonzero(cells.counts() >= _LEAST_ROWS)]
         if cells.size == 2:
-            found.append(2.0 * cells.of_row - 1)
-    return found
+            found.append(2 * cells.of_row - 1)
+    return np.array(found, np.float32)
+
+
+def _probes(column: Column) -> np.ndarray:
+    """[rows, a few]: what goes with a target's residuals if the column matters to it."""
+    if column.ruler is None:
+        common = np.argsort(-column.counts, kind="stable")[: 1 if column.size == 2 else 24]
+        return (column.levels[:, None] == common).astype(np.float32)
+    ranks = (np.cumsum(column.counts) - column.counts / 2) / len(column.levels)
+    forms = [ranks > 0.5, np.abs(ranks - 0.5), ranks > 0.9, ranks < 0.1, column.ruler.marks]
+    return np.column_stack(forms).astype(np.float32)[column.levels]
 
 
 def screened(contrasts: np.ndarray, probes: np.ndarray) -> np.ndarray:

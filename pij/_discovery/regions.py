@@ -9,13 +9,8 @@ import numpy as np
 LEAST_SIDE = 8
 _GRIDS = (1, 2, 4, 8)
 _LARGEST_PICTURE = 224  # Pictures that come one by one are brought to one size, at most this.
-# Each colour is its channel less the mean of the other two, so that grey has none.
-_QUALITIES = {
-    "brightness": (1 / 3, 1 / 3, 1 / 3),
-    "redness": (1, -0.5, -0.5),
-    "greenness": (-0.5, 1, -0.5),
-    "blueness": (-0.5, -0.5, 1),
-}
+# By how much a channel is above both others, or below both. Grey has none, and red only the first.
+_HUES = ("redness", "greenness", "blueness", "cyan tint", "magenta tint", "yellowness")
 
 
 class Box(NamedTuple):
@@ -57,7 +52,7 @@ def _spans(side: int, grid: int) -> list[tuple[int, int]]:
 
 def labels(shape: tuple[int, ...]) -> list[str]:
     """For the features of images of that shape."""
-    qualities = [*_QUALITIES][: 1 if len(shape) == 2 else None]
+    qualities = ["brightness", *_HUES * (len(shape) == 3)]
     return [f"the {one} of {_place(box, shape)}" for box in boxes(*shape[:2]) for one in qualities]
 
 
@@ -78,7 +73,8 @@ def features(images: np.ndarray) -> np.ndarray:
         [images[:, slice(*b.rows), slice(*b.columns)].mean((1, 2), np.float32) for b in every], 1
     )
     if images.ndim == 4:
-        means = means @ np.array([*_QUALITIES.values()], np.float32).T
+        beyond = means - np.median(means, axis=-1, keepdims=True)
+        means = np.dstack([means.mean(axis=-1), beyond.clip(0), (-beyond).clip(0)])
     return means.reshape(len(images), -1)
 
 

@@ -1,5 +1,6 @@
 """A short rule over named features that stands for a concept, and its wording."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from pij._tables.column import MISSING
 _MOST_TERMS = 300  # Are shown to the tree.
 # A list of words or of categories reads more easily than cuts, and coordinates say the least.
 _LEAVES = {WORD: 14, CATEGORY: 14, NUMBER: 8, REGION: 8, COORDINATE: 3}
+_ALIKE = 0.6  # A correlation.
 _WORTH = 0.02  # Of agreement, which a condition or a clause must add to be kept.
 
 
@@ -99,20 +101,38 @@ def fit(features: Features, terms: Sequence[Term], labels: np.ndarray) -> Rule:
     tree = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=least, random_state=0)
     tree.fit(features.at([term.place for term in terms]), labels)
     clauses = [c for c in _leaves(tree, 0, (), terms, values) if c.value != otherwise]
-    rule = Rule(tuple(sorted(clauses, key=lambda clause: -clause.value)), otherwise)
-    score = kappa(labels, rule.read(values))
-    while rule.clauses:
-        best, shorter = max(
-            ((kappa(labels, one.read(values)), one) for one in _shorter(rule)), key=lambda p: p[0]
-        )
-        if best < score - _WORTH:
-            break
-        score, rule = best, shorter
+    orders = [sorted(clauses, key=lambda c: sign * c.value) for sign in (-1, 1)]
+    pruned = [_pruned(Rule((*order,), otherwise), values, labels) for order in orders]
+    rule = min(pruned, key=lambda rule: sum(len(clause.conditions) for clause in rule.clauses))
     plainer = [
         Clause(value, tuple(_affirmed(one, features.terms) for one in conditions))
         for value, conditions in rule.clauses
     ]
     return Rule(tuple(plainer), otherwise)
+
+
+def _pruned(rule: Rule, values: np.ndarray, labels: np.ndarray) -> Rule:
+    score = kappa(labels, rule.read(values))
+    while rule.clauses:
+        scored = [(kappa(labels, one.read(values)), one) for one in _shorter(rule)]
+        best, shorter = max(scored, key=lambda pair: pair[0])
+        if best < score - _WORTH:
+            break
+        score, rule = best, shorter
+    return rule
+
+
+def widest(features: Features, region: Term, labels: np.ndarray) -> Rule:
+    """By the largest region that reproduces the labels as that one does. They come large first."""
+    x = features.named - features.named.mean(axis=0)
+    own = x[:, features.terms.index(region)]
+    alike = own @ x > _ALIKE * np.linalg.norm(own) * np.linalg.norm(x, axis=0)
+    larger = [t for t in itertools.compress(features.terms, alike) if t.place < region.place]
+    for term in (term for term in larger[:8] if term.kind == REGION):
+        rule = fit(features, [term], labels)
+        if kappa(labels, rule.read(features.values)) > 1 - _WORTH:
+            return rule
+    return fit(features, [region], labels)
 
 
 def _affirmed(one: Condition, terms: Sequence[Term]) -> Condition:

@@ -7,25 +7,26 @@ import numpy as np
 
 from pij._counting.cells import Cells
 from pij._discovery import candidates as making
-from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, Candidate, Splits
-from pij._discovery.clusters import Clusters
+from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, Candidate
+from pij._discovery.clusters import Clusters, taught
 from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, Features
-from pij._discovery.judge import Columns, Judge, screened
+from pij._discovery.judge import SIGN, Columns, Judge, screened
 from pij._discovery.space import Space
+from pij._discovery.splits import SHARP, Splits, is_settled
 
 Chosen = tuple[Candidate, ...]
 
 _MOST_SPLITS, _MOST_OTHERS = 16, 6
 _HINTS, _TRIED = 5, 3  # In each round, the directions that are followed and the candidates fitted.
-_SIGN = 3.3  # Standard errors, below which a candidate is not worth a fit.
 _PRICE = 8.0  # Nats over all rows. One candidate of thousands may gain so much by luck.
 # Of what has been found for a task. A smaller gain is the repair of a concept, and not a new one.
 _SLIGHT = {CLUSTER: 0.01, FEATURE: 0.04, BLEND: 0.08}
 # Of a blend's gain, what a single feature must reach to be taken first. A word or a region is
 # worth naming as a part of the whole, and a coordinate only if it is the whole.
 _ENOUGH, _ENOUGH_FOR_COORDINATES = 0.3, 0.9
+_NEARLY_ALL = 0.85
 _FOLDS = 5
-_PLAINER, _SHARP = 1.25, 12.0
+_PLAINER = 1.25
 
 
 class Search:
@@ -49,12 +50,13 @@ class Search:
         self._folds = np.array_split(order, _FOLDS) if grouped else []
         self.space = Space(features.vectors)
         self._clusters = Clusters(features.vectors, order)
-        self._splits = Splits(self.space, named)
-        self._splits.add(self._clusters.unprompted())
+        self._splits = Splits(self.space, features.vectors, named)
+        self._splits.add(self._clusters.unprompted(), taught=False)
         in_table = [term for term in features.terms if term.kind in (CATEGORY, NUMBER)]
         self._columns = making.of_columns(features, in_table)
         self._singles: dict[int, Candidate] = {}
         self._hinted: set[Chosen] = set()
+        self._wanted: set[Candidate] = set()  # Each is all that some task needs.
 
     def run(self) -> Chosen:
         chosen: Chosen = ()
@@ -72,12 +74,14 @@ class Search:
         has_room = len(chosen) - splits < _MOST_OTHERS
         self._follow_hints(chosen)
         pool = [*self._splits.simple * (splits < _MOST_SPLITS), *self._columns * has_room]
+        known = [c for c in chosen if c.kind == CLUSTER]
         pool = [c for c in pool if c not in chosen]
+        pool = [c for c in pool if c.kind != CLUSTER or not is_settled(c, known, self.judge.rows)]
         contrasts = self.judge.contrasts(_columns(chosen))
         if not contrasts.size:
             return ()
-        found = self._best(chosen, _singly(contrasts, pool))[0]
-        found = found or self._best(chosen, _in_pairs(contrasts, pool))[0]
+        found = self._best(chosen, _singly(self.judge, contrasts, pool))[0]
+        found = found or self._best(chosen, _in_pairs(self.judge, contrasts, pool))[0]
         return found or (self._graded(chosen) if has_room else ())
 
     def _follow_hints(self, chosen: Chosen) -> None:
@@ -88,10 +92,14 @@ class Search:
         contrasts = self.judge.contrasts(_columns(chosen))
         if contrasts.size:
             scores = self.space.regress(contrasts).scores
+            best = contrasts[:, _distinct(scores, _strengths(contrasts, scores))].T
+            hints = [self._direction(target, np.flatnonzero(target))[0] for target in best]
+            self._splits.add([s for hint in hints for s in taught(self.space, hint)], taught=True)
             terms = self._strongest_terms(contrasts)[:2]
-            hints = [scores[:, _distinct(scores, _strengths(contrasts, scores))]]
-            hints += [c.scores[:, None] for c in terms if c.terms[0].kind == COORDINATE]
-            self._splits.add(self._clusters.near(np.hstack(hints)))
+            hints += [c.scores for c in terms if c.terms[0].kind == COORDINATE]
+            self._splits.add(
+                self._clusters.near(np.transpose(hints)) if hints else [], taught=False
+            )
 
     def _best(self, chosen: Chosen, trials: Iterator[Chosen]) -> tuple[Chosen, float]:
         best: tuple[Chosen, float] = ((), 0.0)
@@ -103,7 +111,7 @@ class Search:
     def _preference(self, one: Candidate) -> float:
         """Of two that gain about as much, a table's column goes first, and then the sharper gap."""
         if one.kind == CLUSTER:
-            return min(one.separation / _SHARP, 1.0) ** 0.25
+            return (one.separation / SHARP) ** 0.25
         return _PLAINER if one in self._columns else 1.0
 
     def _gain(self, chosen: Chosen, more: Chosen, least: float = 1.0) -> float:
@@ -135,7 +143,7 @@ class Search:
             return []
         signs = np.abs(screened(contrasts, self.features.named)).max(axis=0)
         signs *= [term.kind not in (CATEGORY, NUMBER) for term in terms]
-        places = [i for i in np.argsort(-signs, kind="stable")[:_HINTS] if signs[i] > _SIGN]
+        places = [i for i in np.argsort(-signs, kind="stable")[:_HINTS] if signs[i] > SIGN]
         for i in places:
             if i not in self._singles:
                 self._singles[i] = making.of_terms(self.features, [terms[i]])
@@ -144,13 +152,13 @@ class Search:
     def _blends(self, contrasts: np.ndarray) -> Iterator[Chosen]:
         scores = self.space.regress(contrasts).scores
         strengths = _strengths(contrasts, scores)
-        for place in (i for i in _distinct(scores, strengths)[:2] if strengths[i] > _SIGN):
+        for place in (i for i in _distinct(scores, strengths)[:2] if strengths[i] > SIGN):
             # A direction that matters in one context is best fitted to its rows alone.
             target, rows = contrasts[:, place], np.flatnonzero(contrasts[:, place])
             every, weights = self._direction(target, rows)
             for fold in self._folds:  # A row's own group would give its target away.
                 every[fold] = self._direction(target, np.setdiff1d(rows, fold))[0][fold]
-            if _strengths(target, every) > _SIGN:
+            if _strengths(target, every) > SIGN:
                 yield (making.of_blend(every / every.std(), weights / every.std()),)
 
     def _direction(self, target: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -166,13 +174,16 @@ class Search:
         return every, weights
 
     def _needed(self, chosen: Chosen) -> Chosen:
-        """Without what the later ones have made needless, and with blends joined if they can be."""
+        """Without what the others have made needless, and with blends joined if they can be."""
         chosen = self._joined(chosen)
         for kind in (BLEND, CLUSTER, FEATURE):
-            for one in sorted((c for c in chosen if c.kind == kind), key=lambda c: c.separation):
+            same = (c for c in chosen if c.kind == kind)
+            for one in sorted(same, key=lambda c: (c in self._wanted, c.separation)):
                 others = _without(chosen, one)
+                splits = [c for c in others if c.kind == CLUSTER]
+                settled = kind == CLUSTER and is_settled(one, splits, self.judge.rows)
                 # Half the bar for coming in, or one could come and go for ever.
-                if others and not self._gain(others, (one,), least=0.5):
+                if others and (settled or not self._gain(others, (one,), least=0.5)):
                     chosen = others
         return chosen
 
@@ -196,12 +207,35 @@ class Search:
     def _revised(self, chosen: Chosen) -> Chosen:
         """Looks again without each in turn. A split that proves to be a compound is taken out."""
         for one in chosen:
-            self._follow_hints(_without(chosen, one))
+            self._follow_hints(others := _without(chosen, one))
+            for twin in (
+                self._splits.twins(one, self._splits.all)[:1] if one.kind == CLUSTER else ()
+            ):
+                if twin.separation > 1.2 * one.separation:  # The difference may be a rare factor.
+                    self._follow_hints((*others, twin))
         kept = tuple(c for c in chosen if c.kind != CLUSTER or c in self._splits.simple)
         if kept != chosen:
             return kept
-        more = self._next(chosen)
+        more = self._next(chosen) or self._sufficient(chosen)
         return self._needed((*chosen, *more)) if more else chosen
+
+    def _sufficient(self, chosen: Chosen) -> Chosen:
+        """New splits that each serve a task alone.
+
+        "Large sphere" and "large, and no sphere" hold the size between them. A task that needs the
+        size alone shows that it is a concept of its own.
+        """
+        whole, found = self.judge.gains((), _columns(chosen)), []
+        for place in np.flatnonzero(whole > _PRICE):
+            contrasts = self.judge.contrasts((), place)
+            trials = itertools.islice(_singly(self.judge, contrasts, self._splits.simple), _TRIED)
+            gains = {c: self.judge.gains((), (c.column,))[place] for (c,) in trials}
+            best = max(gains, key=lambda c: gains[c] * self._preference(c), default=None)
+            if best is not None and gains[best] > _NEARLY_ALL * whole[place]:
+                known = [best] if best in chosen else self._splits.twins(best, [*chosen, *found])
+                self._wanted.update(known or [best])
+                found += [best] * (not known and best not in found)
+        return tuple(found)
 
 
 def _without(chosen: Chosen, one: Candidate) -> Chosen:
@@ -223,26 +257,23 @@ def _distinct(scores: np.ndarray, strengths: np.ndarray) -> list[int]:
     units = scores / (np.linalg.norm(scores, axis=0) + 1e-30)
     kept: list[int] = []
     for place in np.argsort(-strengths, kind="stable"):
-        if len(kept) == _HINTS or strengths[place] < _SIGN / 2:
+        if len(kept) == _HINTS or strengths[place] < SIGN / 2:
             break
         if np.all(np.abs(units[:, place] @ units[:, kept]) < 0.9):
             kept.append(int(place))
     return kept
 
 
-def _singly(contrasts: np.ndarray, pool: Sequence[Candidate]) -> Iterator[Chosen]:
-    signs = [np.abs(screened(contrasts, c.probes)).max() for c in pool]
-    return ((pool[i],) for i in np.argsort(signs, kind="stable")[::-1] if signs[i] > _SIGN)
+def _singly(judge: Judge, contrasts: np.ndarray, pool: Sequence[Candidate]) -> Iterator[Chosen]:
+    signs = np.array([judge.sign(contrasts, c.column) for c in pool])
+    return ((pool[i],) for i in np.argsort(-signs, kind="stable") if signs[i] > SIGN)
 
 
-def _in_pairs(contrasts: np.ndarray, pool: Sequence[Candidate]) -> Iterator[Chosen]:
+def _in_pairs(judge: Judge, contrasts: np.ndarray, pool: Sequence[Candidate]) -> Iterator[Chosen]:
     """Those that tell nothing one at a time, as the two sides of an XOR."""
-    found = []
+    sides = np.array([judge.probes(c.column)[:, 0] for c in pool]).reshape(-1, judge.rows).T
+    sides, found = sides - sides.mean(axis=0), []
     for place, one in enumerate(pool[:-1]):
-        later = np.column_stack([c.probes[:, 0] for c in pool[place + 1 :]])
-        products = (later - later.mean(axis=0)) * (one.probes[:, :1] - one.probes[:, 0].mean())
-        signs = np.abs(screened(contrasts, products)).max(axis=0)
-        found += [
-            (sign, (one, other)) for sign, other in zip(signs, pool[place + 1 :], strict=True)
-        ]
-    return (pair for sign, pair in sorted(found, key=lambda one: -one[0]) if sign > _SIGN + 1)
+        signs = np.abs(screened(contrasts, sides[:, place + 1 :] * sides[:, [place]])).max(axis=0)
+        found += [(sign, (one, c)) for sign, c in zip(signs, pool[place + 1 :], strict=True)]
+    return (pair for sign, pair in sorted(found, key=lambda one: -one[0]) if sign > SIGN + 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from pij._counting.cells import Cells
 from pij._counting.columns import Column
+from pij._counting.recode import completed
 from pij._discovery.candidates import CLUSTER, Candidate
 from pij._discovery.reader import Reader
 from pij._discovery.search import Chosen, Search
@@ -25,12 +26,9 @@ def shape(search: Search, chosen: Chosen) -> list[Shaped]:
     splits = [c for c in chosen if c.kind == CLUSTER]
     found = [Shaped(_discriminant(search, cells), first) for first, cells in _merged(splits)]
     fits = search.judge.fits(tuple(c.column for c in chosen))
-    for place, one in enumerate(chosen):
-        if one.kind != CLUSTER:
-            at = place - len(chosen)
-            codes = [fit.codes.get(len(fit.grid.columns) + at) for fit in fits]
-            code = _code(one.column, [code for code in codes if code is not None])
-            found.append(Shaped(_cut(search, one, code), one))
+    for one in (one for one in chosen if one.kind != CLUSTER):
+        codes = [code for fit in fits if (code := fit.code_of(one.column)) is not None]
+        found.append(Shaped(_cut(search, one, _code(one.column, codes)), one))
     return [one for one in found if one.reader.size > 1]
 
 
@@ -64,7 +62,7 @@ def _refined(one: Cells, other: Cells) -> Cells | None:
 def _discriminant(search: Search, cells: Cells) -> Reader:
     """Fisher's, on all the rows of the search. The commonest value is 0."""
     labels = cells.of_row
-    for _ in range(3):
+    for _ in range(2):
         members = labels[:, None] == np.arange(cells.size)
         scores, coefficients = search.space.regress(members)
         counts = np.maximum(members.sum(axis=0), 1)
@@ -82,9 +80,8 @@ def _discriminant(search: Search, cells: Cells) -> Reader:
 
 def _code(column: Column, codes: list[np.ndarray]) -> np.ndarray:
     """The symbol of each level: what any task tells apart, unless that is too much or nothing."""
-    if not codes:
-        return column.bins(3)
-    joint = np.unique(np.array(codes), axis=1, return_inverse=True)[1].ravel()
+    joint = np.unique(np.array(codes or [column.bins(3)]), axis=1, return_inverse=True)[1].ravel()
+    joint = completed(joint[column.counts > 0], column.counts)
     if column.ruler is not None and np.count_nonzero(np.diff(joint)) >= MOST_LEVELS:
         return column.bins(MOST_LEVELS)
     if joint.max() == 1 or column.ruler is None:  # The commonest is 0, unless they have an order.

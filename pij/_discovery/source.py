@@ -10,7 +10,7 @@ from pij._base.doubt import Doubt
 from pij._discovery import blocks, regions
 from pij._discovery.blocks import Block, Categories, Numbers, Regions, Vectors, Words
 from pij._discovery.embedding import NONE, Embedded, Tools
-from pij._discovery.features import COORDINATE, NUMBER, Features
+from pij._discovery.features import COORDINATE, NUMBER, Features, Term
 from pij._inputs import containers, scaling
 from pij._tables.column import FEW, Column
 from pij._tables.hints import Hints
@@ -50,7 +50,7 @@ class Seen(NamedTuple):
     def width(self) -> int:
         """About how many features it will have."""
         own = sum(len(c.labels or ()) or c.data[0].size for c in self.others)
-        return own + 3500 * len(self.texts) + 750 * len(self.images)
+        return own + 3500 * len(self.texts) + 1000 * len(self.images)
 
 
 def understand(sheet: Sheet, hints: Hints, stated: Mapping[str, str]) -> Seen:
