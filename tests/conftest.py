@@ -130,6 +130,47 @@ def write_idx():
     return write
 
 
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Folders with a small random BERT classifier and a GPT-2, and texts for them."""
+    import tokenizers
+    import torch
+    import transformers
+
+    words = ["[PAD]", "[UNK]", "the", "a", "good", "bad", "cat", "dog", "very", "is", "are", "<b>"]
+    inner = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]")
+    )
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=inner, pad_token="[PAD]", unk_token="[UNK]"
+    )
+    sizes = {"vocab_size": len(words), "hidden_size": 16, "num_hidden_layers": 2}
+    sizes |= {"num_attention_heads": 2, "max_position_embeddings": 16, "initializer_range": 0.5}
+    torch.manual_seed(0)
+    models = {
+        "bert": transformers.BertForSequenceClassification(
+            transformers.BertConfig(intermediate_size=16, id2label={0: "no", 1: "yes"}, **sizes)
+        ),
+        "gpt": transformers.GPT2LMHeadModel(
+            transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **sizes)
+        ),
+    }
+    folder = tmp_path_factory.mktemp("models")
+    for name, model in models.items():
+        model.save_pretrained(folder / name)
+        tokenizer.save_pretrained(folder / name)
+    rng = np.random.default_rng(1)
+    concepts = {"mood": rng.choice(["good", "bad"], 120), "pet": rng.choice(["cat", "dog"], 120)}
+    tails = rng.choice(["is", "is very", "<b> is a"], 120)
+
+    def texts(**changed):
+        rows = zip(*(concepts | changed).values(), tails, strict=True)
+        return [f"the {mood} {pet} {tail}" for mood, pet, tail in rows]
+
+    return folder, concepts, texts
+
+
 @pytest.fixture
 def compilations(monkeypatch):
     """The name of each program that is compiled during a test. None is dropped meanwhile."""

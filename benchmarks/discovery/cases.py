@@ -91,7 +91,14 @@ def word(data: Path, seed: int) -> Case:
     concepts = {name: frame[name].fillna("not given").to_numpy(str) for name in ASPECTS}
     trains = np.arange(len(frame)) < len(parts[0])
     return _case(
-        f"the word {chosen}", model, plant, label, trains, concepts, lambda s: f"“{chosen}”" in s, rng
+        f"the word {chosen}",
+        model,
+        plant,
+        label,
+        trains,
+        concepts,
+        lambda s: f"“{chosen}”" in s,
+        rng,
     )
 
 

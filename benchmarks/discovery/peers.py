@@ -55,7 +55,9 @@ def tree_cuts(named: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[tuple[int
     """The feature and the threshold of each split that is not on a concept, the best first."""
     tree = DecisionTreeClassifier(max_leaf_nodes=_LEAVES, random_state=0)
     nodes = tree.fit(np.hstack([x, named]), y).tree_
-    cuts = [cut for cut in zip(nodes.feature, nodes.threshold, strict=True) if 0 <= cut[0] < x.shape[1]]
+    cuts = [
+        cut for cut in zip(nodes.feature, nodes.threshold, strict=True) if 0 <= cut[0] < x.shape[1]
+    ]
     return sorted(cuts, key=lambda cut: -tree.feature_importances_[cut[0]])
 
 

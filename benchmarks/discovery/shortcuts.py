@@ -46,8 +46,16 @@ def _run(case: cases.Case) -> dict[str, Any]:
         places = peers.top_features(name, design, case.decisions, features.probed, features.named)
         terms = [features.terms[place] for place in places[:_LISTED]]
         named[name] = [case.names(str(Condition(term, True, 0.0))) for term in terms]
-    print(f"{case.what}; flips {case.flips:.2f}; {seconds:.0f} s; {named['pij']}", *said, sep="\n  ")
-    return {"what": case.what, "flips": case.flips, "named": named, "said": said, "seconds": seconds}
+    print(
+        f"{case.what}; flips {case.flips:.2f}; {seconds:.0f} s; {named['pij']}", *said, sep="\n  "
+    )
+    return {
+        "what": case.what,
+        "flips": case.flips,
+        "named": named,
+        "said": said,
+        "seconds": seconds,
+    }
 
 
 def main() -> None:
@@ -65,7 +73,8 @@ def main() -> None:
         for kind, count in _KINDS.items()
     }
     methods, rows = ["pij", *peers.NAMES], []
-    for kind, runs in (result | {"all": [run for runs in result.values() for run in runs]}).items():
+    every = [run for some in result.values() for run in some]
+    for kind, runs in (result | {"all": every}).items():
         flips = [run["flips"] for run in runs]
         counts = [
             "{}, {}".format(*(sum(any(run["named"][m][:most]) for run in runs) for most in (99, 1)))

@@ -61,7 +61,7 @@ TAGS = {
     "Numbers": Stored(Numbers, "name fill gaps scaling"),
     "Categories": Stored(Categories, "name labels"),
     "Words": Stored(Words, "name phrases dense"),
-    "Regions": Stored(Regions, "name shape scaling dense"),
+    "Regions": Stored(Regions, "name shape peak scaling dense"),
     "Vectors": Stored(Vectors, "name shape scaling"),
     "Embedded": Stored(Embedded, "name encoder layer pixels scaling"),
     "Scaling": Stored(Scaling, "mean scale"),

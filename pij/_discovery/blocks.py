@@ -19,6 +19,7 @@ from pij._inputs.scaling import Scaling
 from pij._tables.column import MISSING, RARE, Column, spelt_alike
 from pij._tables.parse_columns import Columns
 
+_FOREIGN = 50  # Images that are so many times brighter or darker are in other units.
 _MOST_PHRASES = 3000
 _LEAST_TEXTS = 5  # That a word or a phrase must be in.
 _WORD = r"\w+(?:['’]\w+)?|[^\w\s.,'’\"]"  # A mark such as ! or an emoji counts as a word.
@@ -148,21 +149,24 @@ def arrays_of(columns: Columns, name: str, shape: tuple[int, ...], images: bool)
 
 @dataclasses.dataclass(frozen=True)
 class Regions:
-    """With no encoder, directions are sought among them."""
+    """With no encoder, directions are sought among them. `peak` is the largest pixel's size."""
 
     name: str
     shape: tuple[int, ...]
+    peak: float
     scaling: Scaling
     dense: int
 
     @classmethod
     def fit(cls, name: str, images: np.ndarray, alone: bool) -> "Regions":
         values = regions.features(images)
-        return cls(name, images.shape[1:], scaling.fit(values, True), values.shape[1] * alone)
+        fitted = scaling.fit(values, shared=True)
+        return cls(name, images.shape[1:], _peak(images), fitted, values.shape[1] * alone)
 
     def parse(self, columns: Columns) -> np.ndarray:
         images = arrays_of(columns, self.name, self.shape, images=True)
-        _check_units(self.name, self.scaling, regions.features(images[:200]))
+        peaks = sorted([self.peak, _peak(images)])
+        _check_units(self.name, peaks[0] > 0 and peaks[1] > _FOREIGN * peaks[0])
         return images
 
     def values(self, data: np.ndarray) -> np.ndarray:
@@ -191,7 +195,7 @@ class Vectors:
 
     def parse(self, columns: Columns) -> np.ndarray:
         data = arrays_of(columns, self.name, self.shape, images=False)
-        _check_units(self.name, self.scaling, data[:200].reshape(-1, self.dense))
+        _check_units(self.name, self.scaling.is_foreign(data[:200].reshape(-1, self.dense)))
         return data
 
     def values(self, data: np.ndarray) -> np.ndarray:
@@ -205,8 +209,12 @@ class Vectors:
         ]
 
 
-def _check_units(name: str, fitted: Scaling, values: np.ndarray) -> None:
-    if fitted.is_foreign(values):
+def _peak(images: np.ndarray) -> float:
+    return max(abs(float(images.min())), float(images.max()))
+
+
+def _check_units(name: str, is_foreign: bool) -> None:
+    if is_foreign:
         raise ValueError(
             f"'{name}' is on another scale than the rows that the concepts were found in, as "
             "pixels of 0 to 255 are to those of 0 to 1. Give it in the same units."

@@ -15,7 +15,8 @@ from pij._discovery.space import Space
 _SHARES = (0.06, 0.3, 0.5, 0.7, 0.94)  # Of the rows, that each start first takes for one cluster.
 _HELD_STEPS, _FREE_STEPS = 8, 10
 _MOST_ROWS = 8000  # Enough to place a cluster of 1%.
-_UNMIXED = 48  # Leading components, which are searched with no hint.
+# So many leading components are unmixed with no hint. Few are surer, and many reach fainter ones.
+_UNMIXED, _UNPROMPTED = (8, 20, 48), 14
 _CHECKED_SHARE = 0.25
 # The rows in a gap, over those in the smaller peak beside it. Two Gaussians that are 4 deviations
 # apart give 0.3, and a single peak of any shape gives 1 or more.
@@ -49,19 +50,13 @@ class Clusters:
 
     def unprompted(self) -> list[Split]:
         """From the leading independent components, which finds even what no target hints at."""
-        from sklearn.decomposition import FastICA
-        from sklearn.exceptions import ConvergenceWarning
-
-        white = self._space.white[:, : min(_UNMIXED, len(self._fitted) // 20)].astype(float)
-        if white.shape[1] > 1:
-            with warnings.catch_warnings():  # Gaussian components never settle, and need not.
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                white = FastICA(whiten=False, max_iter=60, random_state=0).fit_transform(white)
-        skew = np.mean(white**3, axis=0)
-        oddest = np.argsort(-(skew**2 + (np.mean(white**4, axis=0) - 3) ** 2 / 4))[:24]
+        most = min(self._space.white.shape[1], len(self._fitted) // 20)
+        counts = sorted({min(count, most) for count in _UNMIXED})
+        starts = np.hstack([_oddest(self._space.white[:, :count]) for count in counts])
+        skew = np.mean(starts**3, axis=0)
         # The share of the upper cluster, if there are two narrow ones with that skew.
         shares = np.clip(0.5 - skew / np.sqrt(skew**2 + 4) / 2, _SHARES[0], _SHARES[-1])
-        return self._settled(white[:, oddest], shares[oddest])
+        return self._settled(starts, shares)
 
     def near(self, hints: np.ndarray) -> list[Split]:
         """From scores [n, m] that may point towards a gap."""
@@ -89,6 +84,20 @@ class Clusters:
             for one, distance in zip(every.T, distances, strict=True)
             for border in gaps(one[self._fitted], one[self._checked], distance)
         ]
+
+
+def _oddest(white: np.ndarray) -> np.ndarray:
+    """The independent components of [n, count] that are least like a Gaussian."""
+    from sklearn.decomposition import FastICA
+    from sklearn.exceptions import ConvergenceWarning
+
+    if white.shape[1] > 1:
+        with warnings.catch_warnings():  # Gaussian components never settle, and need not.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            unmixing = FastICA(whiten=False, max_iter=60, random_state=0)
+            white = unmixing.fit_transform(white.astype(float))  # In single precision it overflows.
+    oddness = np.mean(white**3, axis=0) ** 2 + (np.mean(white**4, axis=0) - 3) ** 2 / 4
+    return white[:, np.argsort(-oddness)[:_UNPROMPTED]]
 
 
 def taught(space: Space, hint: np.ndarray) -> list[Split]:

@@ -10,7 +10,7 @@ from scipy import special
 
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._discovery import confirm, rules
-from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, REGION, WORD, Features, Term
+from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, WORD, Features, Term
 from pij._discovery.given import Division
 from pij._discovery.judge import Task
 from pij._discovery.result import Description
@@ -51,10 +51,7 @@ class Describer:
         search, rule, score = self.division.search, Rule((), 0), 0.0
         if self.features is not None:
             searched = self.features.take(search)
-            if own and own[0].kind == REGION:
-                rule = rules.widest(searched, own[0], values[search])
-            else:
-                rule = rules.fit(searched, own or searched.terms, values[search])
+            rule = rules.best(searched, own, values[search])
             score = rules.kappa(values[search], rule.read(searched.values))
         matches = self._matches(values)
         tested = {name: self._tested(*how, values) for name, (_, how) in matches.items()}

@@ -61,9 +61,11 @@ class Features:
 
     @functools.cached_property
     def probed(self) -> np.ndarray:
-        """The dense features and the categories, or all if there are none of those."""
+        """The dense features and the categories, or else all. It is never of no width."""
         flags = [term.place for term in self.terms if term.kind == CATEGORY]
         places = np.union1d(self.dense, flags).astype(int)
+        if not self.values.size:
+            return np.zeros((len(self.values), 1), np.float32)
         return self.at(places) if len(places) else self.values
 
     @functools.cached_property

@@ -13,6 +13,7 @@ from pij._discovery.embedding import NONE, Tools
 from pij._discovery.features import Features
 from pij._discovery.given import Given
 from pij._discovery.judge import Judge
+from pij._discovery.proposals import Proposals
 from pij._discovery.result import Discovery, Found
 from pij._discovery.search import Search
 from pij._discovery.source import Seen
@@ -55,13 +56,10 @@ def gather(given: Given, request: Request) -> Discovery:
     tasks = [task.among(held) for task in whole]
 
     named = {c.name: giving.counted(c, rows).take(division.search) for c in singles}
-    search = Search(
-        features.take(division.search),
-        Judge(searched, len(division.search)),
-        division.order,
-        division.groups is not None,
-        [column.binned() for column in named.values() if column.ruler is None],
-    )
+    flags = [column.binned() for column in named.values() if column.ruler is None]
+    grouped = division.groups is not None
+    proposals = Proposals(features.take(division.search), division.order, grouped, flags)
+    search = Search(proposals, Judge(searched, len(division.search)))
     shaped = shaping.shape(search, search.run())
     values = [one.reader.read(features.values) for one in shaped]
     proofs = confirm.confirmed(tasks, [confirm.as_column(one[held]) for one in values])
@@ -81,6 +79,8 @@ def gather(given: Given, request: Request) -> Discovery:
         terms = concept.origin.terms if request.describe is None else ()
         description, matches, twins = describer.describe(own, terms)
         target = restating.target(search, concept, description.agreement.value >= FAITHFUL)
+        if any(task != target and nats.low > 0 for task, nats in proofs[place].nats.items()):
+            target = None  # It explains another task.
         restates = restating.named(search, concept, named) or target
         margins = concept.reader.margins(features.values[held])
         details[name] = Found(

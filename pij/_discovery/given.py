@@ -28,7 +28,7 @@ MAX_TASKS, MAX_CONCEPTS = 50, 50
 MIN_ROWS = 100
 HELD_OUT = 0.4  # More than a reading holds out, as these rows alone must prove each concept.
 MOST_ROWS = 30_000  # Are studied. They show an effect of a thousandth of a nat.
-_MOST_VALUES = 120_000_000
+_MOST_VALUES, _LEAST_STUDIED = 120_000_000, 5000  # Fewer are studied of very wide rows.
 _LEAST_ON_A_SIDE = 20
 _MANY_DISTINCT, _WIDE = 200, 8  # From there on, rows that are equal are copies, and no accident.
 
@@ -89,7 +89,7 @@ def read(
 def sample(given: Given, width: int, seed: int) -> np.ndarray:
     """The rows to study, in order: all that have a target, or as many as time and memory allow."""
     rows = np.flatnonzero(np.any([~task.missing for task in given.targets], axis=0))
-    most = int(np.clip(_MOST_VALUES // max(width, 1), 5000, MOST_ROWS))
+    most = int(np.clip(_MOST_VALUES // max(width, 1), _LEAST_STUDIED, MOST_ROWS))
     return np.sort(_random(seed, "sample").permutation(rows)[:most])
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ class Fit(NamedTuple):
 
     Attributes:
         grid: The named concepts, and then the further columns that are `used`.
-        loss: In nats, summed over the rows.
+        loss: In nats, summed over as many rows as the groups are worth.
         residuals: [dims, rows].
     """
 
@@ -106,7 +107,9 @@ class Judge:
         return np.hstack(
             [
                 self._contrasts(task, fit, [column for column in columns if column not in fit.used])
-                for place, (task, fit) in enumerate(zip(self.tasks, self.fits(columns), strict=True))
+                for place, (task, fit) in enumerate(
+                    zip(self.tasks, self.fits(columns), strict=True)
+                )
                 if only in (None, place)
             ]
         )
@@ -130,7 +133,8 @@ def _fit(task: Task, used: Columns) -> Fit:
     loss = fitted.loss.value
     if not outcome.classes:
         loss = float(np.log(np.mean(fitted.residuals**2, axis=1) + _EXACT).sum() / 2)
-    return Fit(grid, used, codes, loss * outcome.rows, fitted.residuals)
+    dilution = outcome.clustering(outcome.vectors - outcome.vectors.mean(axis=1, keepdims=True))
+    return Fit(grid, used, codes, loss * outcome.rows / dilution, fitted.residuals)
 
 
 def _contexts(fit: Fit, unused: Sequence[Column]) -> np.ndarray:
@@ -148,6 +152,8 @@ def _contexts(fit: Fit, unused: Sequence[Column]) -> np.ndarray:
         found += [cells.of_row == cell for cell in np.flatnonzero(cells.counts() >= _LEAST_ROWS)]
         if cells.size == 2:
             found.append(2 * cells.of_row - 1)
+    pairs = itertools.combinations(small[:4], 2)
+    found += [2 * (one.of_row == other.of_row) - 1 for one, other in pairs]
     return np.array(found, np.float32)
 
 

@@ -32,7 +32,7 @@ def shared(values: np.ndarray, cells: Cells) -> tuple[float, float]:
 
 def target(search: Search, concept: Shaped, described: bool) -> str | None:
     """One that has the same values; or one whose plain prediction it is, if no words fit it."""
-    values = concept.reader.read(search.features.values)
+    values = concept.reader.read(search.proposals.features.values)
     for task, fit in zip(search.judge.tasks, search.judge.fits(()), strict=True):
         outcome, own = task.grid.outcome, values[task.rows]
         if outcome.classes:
@@ -43,7 +43,7 @@ def target(search: Search, concept: Shaped, described: bool) -> str | None:
         if concept.origin.kind == BLEND and not described:
             residuals = np.zeros((len(values), len(fit.residuals)))
             residuals[task.rows] = fit.residuals.T
-            guess = search.space.regress(residuals).scores
+            guess = search.proposals.space.regress(residuals).scores
             same |= explained(concept.origin.scores, guess) >= _ALONG
         if same:
             return task.name
@@ -56,7 +56,7 @@ def named(search: Search, concept: Shaped, columns: Mapping[str, Column]) -> str
     The second is what wrong labels look like. A factor that only goes with a named concept leaves
     that concept a direction of its own.
     """
-    values = concept.reader.read(search.features.values)
+    values = concept.reader.read(search.proposals.features.values)
     for name, column in columns.items():
         cells = column.binned(16)
         share = shared(values, cells)[0]
@@ -65,7 +65,7 @@ def named(search: Search, concept: Shaped, columns: Mapping[str, Column]) -> str
         if share >= _PARTLY and concept.origin.kind == CLUSTER and column.ruler is None:
             labels = Outcome(cells.of_row, cells.size).vectors
             left = Cells.of(values).centred(labels).T
-            guess = search.space.regress(left).scores
+            guess = search.proposals.space.regress(left).scores
             if np.sum(guess * left) / max(np.sum(left**2), 1e-12) < _UNREAD:
                 return name
     return None

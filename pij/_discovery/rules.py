@@ -1,6 +1,5 @@
 """A short rule over named features that stands for a concept, and its wording."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ from pij._tables.column import MISSING
 _MOST_TERMS = 300  # Are shown to the tree.
 # A list of words or of categories reads more easily than cuts, and coordinates say the least.
 _LEAVES = {WORD: 14, CATEGORY: 14, NUMBER: 8, REGION: 8, COORDINATE: 3}
-_ALIKE = 0.6  # A correlation.
 _WORTH = 0.02  # Of agreement, which a condition or a clause must add to be kept.
 
 
@@ -93,9 +91,9 @@ def fit(features: Features, terms: Sequence[Term], labels: np.ndarray) -> Rule:
     from sklearn.tree import DecisionTreeClassifier
 
     otherwise, values = int(np.bincount(labels).argmax()), features.values
-    terms = _likeliest(features, terms, labels)
     if not terms:
         return Rule((), otherwise)
+    offered, terms = terms, _likeliest(features, terms, labels)
     leaves = max(_LEAVES[terms[0].kind], int(labels.max()) + 1)
     least = max(len(labels) // 500, 3)
     tree = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=least, random_state=0)
@@ -105,7 +103,7 @@ def fit(features: Features, terms: Sequence[Term], labels: np.ndarray) -> Rule:
     pruned = [_pruned(Rule((*order,), otherwise), values, labels) for order in orders]
     rule = min(pruned, key=lambda rule: sum(len(clause.conditions) for clause in rule.clauses))
     plainer = [
-        Clause(value, tuple(_affirmed(one, features.terms) for one in conditions))
+        Clause(value, tuple(_affirmed(one, offered) for one in conditions))
         for value, conditions in rule.clauses
     ]
     return Rule(tuple(plainer), otherwise)
@@ -122,17 +120,18 @@ def _pruned(rule: Rule, values: np.ndarray, labels: np.ndarray) -> Rule:
     return rule
 
 
-def widest(features: Features, region: Term, labels: np.ndarray) -> Rule:
-    """By the largest region that reproduces the labels as that one does. They come large first."""
-    x = features.named - features.named.mean(axis=0)
-    own = x[:, features.terms.index(region)]
-    alike = own @ x > _ALIKE * np.linalg.norm(own) * np.linalg.norm(x, axis=0)
-    larger = [t for t in itertools.compress(features.terms, alike) if t.place < region.place]
-    for term in (term for term in larger[:8] if term.kind == REGION):
-        rule = fit(features, [term], labels)
-        if kappa(labels, rule.read(features.values)) > 1 - _WORTH:
-            return rule
-    return fit(features, [region], labels)
+def best(features: Features, own: Sequence[Term], labels: np.ndarray) -> Rule:
+    """By the terms that the labels were read from, or else by any.
+
+    Many regions can hold one patch, so the one that shows it most clearly is tried too.
+    """
+    rule = fit(features, own or features.terms, labels)
+    if any(term.kind == REGION for term in rule.terms):
+        regions = [term for term in features.terms if term.kind == REGION]
+        plain = fit(features, _likeliest(features, regions, labels)[:1], labels)
+        scores = [kappa(labels, one.read(features.values)) for one in (plain, rule)]
+        return plain if scores[0] > scores[1] - _WORTH else rule
+    return rule
 
 
 def _affirmed(one: Condition, terms: Sequence[Term]) -> Condition:

@@ -1,10 +1,11 @@
 """From the candidates that a search chose to small discrete concepts."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from pij._counting.cells import Cells
+from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._counting.recode import completed
 from pij._discovery.candidates import CLUSTER, Candidate
@@ -12,7 +13,8 @@ from pij._discovery.reader import Reader
 from pij._discovery.search import Chosen, Search
 
 MOST_LEVELS = 6  # Of a concept that is cut from a number.
-_EMPTY, _EXPECTED = 0.12, 10  # A cell is empty under that share of so many expected rows or more.
+_MOST_VALUES = 17  # Of one that is made of splits.
+_EMPTY, _EXPECTED = 0.12, 8  # A cell is empty under that share of so many expected rows or more.
 
 
 class Shaped(NamedTuple):
@@ -24,36 +26,51 @@ class Shaped(NamedTuple):
 
 def shape(search: Search, chosen: Chosen) -> list[Shaped]:
     splits = [c for c in chosen if c.kind == CLUSTER]
-    found = [Shaped(_discriminant(search, cells), first) for first, cells in _merged(splits)]
     fits = search.judge.fits(tuple(c.column for c in chosen))
+    users = {c: [fit.code_of(c.column) is not None for fit in fits] for c in splits}
+    found = [Shaped(_discriminant(search, cells), first) for first, cells in _merged(users)]
     for one in (one for one in chosen if one.kind != CLUSTER):
         codes = [code for fit in fits if (code := fit.code_of(one.column)) is not None]
         found.append(Shaped(_cut(search, one, _code(one.column, codes)), one))
     return [one for one in found if one.reader.size > 1]
 
 
-def _merged(splits: list[Candidate]) -> list[tuple[Candidate, Cells]]:
-    """Splits that exclude each other, as "cube" and "sphere" do, are values of one concept."""
-    groups = [(c, Cells(c.column.levels, 2)) for c in splits]
+def _merged(users: dict[Candidate, list[bool]]) -> list[tuple[Candidate, Cells]]:
+    """Splits that exclude each other, as "cube" and "sphere" do, are values of one concept.
+
+    `users` says which tasks draw on each.
+    """
+    groups = [(c, Cells(c.column.levels, 2)) for c in users]
     while True:
-        pairs = ((i, j) for j in range(len(groups)) for i in range(j))
-        for i, j in pairs:
-            if (both := _refined(groups[i][1], groups[j][1])) is not None:
-                groups[i] = groups[i][0], both
-                del groups[j]
-                break
+        for some in (
+            c for size in (2, 3, 4) for c in itertools.combinations(range(len(groups)), size)
+        ):
+            firsts, (*earlier, last) = zip(*(groups[i] for i in some), strict=True)
+            same_tasks = all(users[first] == users[firsts[0]] for first in firsts)
+            if same_tasks or len(some) == 2:
+                both = _refined(crossed(earlier, len(last.of_row)).compact(), last, same_tasks)
+                if both is not None:
+                    groups = [
+                        (firsts[0], both),
+                        *(g for i, g in enumerate(groups) if i not in some),
+                    ]
+                    break
         else:
             return groups
 
 
-def _refined(one: Cells, other: Cells) -> Cells | None:
-    """Their crossing, if it has only as many values as when each divides one of the other's."""
+def _refined(one: Cells, other: Cells, same_tasks: bool) -> Cells | None:
+    """Their crossing, if each only divides one value of the other.
+
+    Where no task tells them apart, any empty cell is enough.
+    """
     pairs = one.of_row * other.size + other.of_row
     seen = np.bincount(pairs, minlength=one.size * other.size)
     expected = np.outer(one.counts(), other.counts()).ravel() / len(pairs)
     full = (seen >= _EMPTY * expected) | ((expected < _EXPECTED) & (seen > 0))
-    sure = expected[~full].sum() >= _EXPECTED
-    if not (sure and max(one.size, other.size) < full.sum() < one.size + other.size):
+    sure = expected[~full].max(initial=0) >= _EXPECTED
+    most = _MOST_VALUES if same_tasks else one.size + other.size - 1
+    if not (sure and max(one.size, other.size) < full.sum() <= most):
         return None
     # The few rows of an empty cell were misread, and the discriminant will place them.
     return Cells((np.cumsum(full) - 1).clip(0)[pairs], int(full.sum()))
@@ -64,18 +81,18 @@ def _discriminant(search: Search, cells: Cells) -> Reader:
     labels = cells.of_row
     for _ in range(2):
         members = labels[:, None] == np.arange(cells.size)
-        scores, coefficients = search.space.regress(members)
+        scores, coefficients = search.proposals.space.regress(members)
         counts = np.maximum(members.sum(axis=0), 1)
         means = members.T @ scores.astype(float) / counts[:, None]
         within = np.cov((scores - means[labels]).T) + 1e-5 * np.eye(cells.size)
         turn = np.linalg.solve(within, means.T)
         offsets = np.log(counts) - np.sum(means * turn.T, axis=1) / 2
         labels = np.argmax(scores @ turn + offsets, axis=1)
-    weights, shifts = search.space.weights(coefficients @ turn)
+    weights, shifts = search.proposals.space.weights(coefficients @ turn)
     present = np.flatnonzero(np.bincount(labels, minlength=cells.size))
     order = present[np.argsort(-counts[present], kind="stable")]
     weights, offsets = weights[:, order].astype(np.float32), (shifts + offsets)[order]
-    return Reader(search.features.dense, weights, offsets, None, np.arange(len(order)))
+    return Reader(search.proposals.features.dense, weights, offsets, None, np.arange(len(order)))
 
 
 def _code(column: Column, codes: list[np.ndarray]) -> np.ndarray:
@@ -99,4 +116,6 @@ def _cut(search: Search, one: Candidate, code: np.ndarray) -> Reader:
     edges, symbols = ruler.edges[cuts], code[np.append(0, cuts + 1)]
     if one.weights is None:
         return Reader(places, np.ones((1, 1)), np.zeros(1), edges, symbols)
-    return Reader(search.features.dense, one.weights[:-1, None], one.weights[-1:], edges, symbols)
+    return Reader(
+        search.proposals.features.dense, one.weights[:-1, None], one.weights[-1:], edges, symbols
+    )

@@ -12,11 +12,12 @@ from pij._discovery.clusters import Split
 from pij._discovery.space import Space
 
 SHARP = 12.0  # A wider separation misplaces no row either, so it counts as this.
-TWINS = 0.9  # Splits with a higher correlation are one split, placed with more or less luck.
+TWINS = 0.93  # Splits with a higher correlation are one split, placed with more or less luck.
+_BIT = 0.9  # And so is a split with a feature of two values.
 _MOST = 60
 _ROWS = 3000  # On which splits are compared.
 # Of a separation. Where two factors add up in the vectors, their AND has under half of theirs.
-_DULLER, _ALIKE = 0.6, 0.75
+_DULLER, _ALIKE, _CLEARLY = 0.6, 0.75, 1.2
 _MOSTLY = 0.7  # Of a variance.
 _CROSSED = 0.2  # Of what chance would put in a cell. Two splits cross if every cell has so much.
 
@@ -29,8 +30,8 @@ class Splits:
         sample = x[self._rows]
         lowest, highest = sample == sample.min(axis=0), sample == sample.max(axis=0)
         self._bits = highest[:, (lowest ^ highest).all(axis=0)]
-        flags = [cells.of_row[self._rows, None] == np.arange(cells.size) for cells in named]
-        flags = np.hstack([np.zeros((len(sample), 0), bool), *flags])
+        each = [cells.of_row[self._rows, None] == np.arange(cells.size) for cells in named]
+        flags = np.hstack([np.zeros((len(sample), 0), bool), *each])
         self._named = flags[:, np.argsort(-flags.var(axis=0), kind="stable")[:_MOST]]
         self._taught: set[Candidate] = set()
         self._sampled: dict[Candidate, np.ndarray] = {}
@@ -54,7 +55,7 @@ class Splits:
         for labels, separation in sorted(splits, key=lambda split: -split.separation):
             sides, separation = labels[self._rows], min(separation, SHARP)
             # Any feature of two values has a perfect gap, which says nothing.
-            if not taught and np.any(_correlations(sides, self._bits) > TWINS):
+            if not taught and np.any(_correlations(sides, self._bits) > _BIT):
                 continue
             rivals = [c for c in self.all if (c in self._taught) == taught]
             alike = _correlations(sides, self._sides(rivals))
@@ -96,27 +97,26 @@ class Splits:
         errors = np.minimum(ones, rows - ones).sum(axis=0)
         alone, least = errors.diagonal(), min(labels.sum(), np.sum(~labels))
         settled = (errors <= least / 5) & (errors < np.minimum.outer(alone, alone) / 2)
-        crossed = np.all(rows >= _CROSSED * expected, axis=0)
+        crossed = np.all(rows + 1 >= _CROSSED * expected, axis=0)
         return bool(np.any(settled & crossed & allowed[np.ix_(some, some)]))
 
     def _more_basic(self, one: Candidate, others: Sequence[Candidate]) -> np.ndarray:
         """For each pair among the named flags and those others.
 
         In a rich embedding almost any set of rows is an AND of two others that have gaps. So both
-        must be far sharper, or else have a standing of their own.
+        must be far sharper, or clearly so if tasks taught them. A named concept needs no edge, nor
+        does a sharper twin, from which it then differs by a rare factor.
         """
         named = np.ones(self._named.shape[1], bool)
         ratios = np.array([c.separation for c in others]) / one.separation
         taught = np.array([c in self._taught for c in others], bool)
         twin = np.isin(np.arange(len(others)), [*map(others.index, self.twins(one, others))])
 
-        def pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            return np.outer(np.append(named, first), np.append(~named, second))
+        def pairs(first: np.ndarray, second: np.ndarray, or_named: bool = False) -> np.ndarray:
+            return np.outer(np.append(named & or_named, first), np.append(~named, second))
 
-        far, alike, sharper = ratios > 1 / _DULLER, ratios > _ALIKE, ratios > 1
-        return (
-            pairs(far, far) | pairs(taught & sharper, taught & alike) | pairs(twin & sharper, alike)
-        )
+        far, clearly, alike = ratios > 1 / _DULLER, taught & (ratios > _CLEARLY), ratios > _ALIKE
+        return pairs(far, far) | pairs(clearly, clearly) | pairs(twin & (ratios > 1), alike, True)
 
 
 def _correlations(one: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -134,5 +134,5 @@ def is_settled(one: Candidate, by: Sequence[Candidate], rows: int) -> bool:
     ones = np.bincount(cells.of_row, one.column.levels, cells.size)
     errors = np.minimum(ones, cells.counts() - ones).sum()
     return bool(
-        errors <= one.column.counts.min() / 8 and np.count_nonzero(cells.counts()) < rows / 20
+        errors <= one.column.counts.min() / 14 and np.count_nonzero(cells.counts()) < rows / 20
     )

@@ -34,9 +34,9 @@ def run(options: argparse.Namespace) -> None:
     ink = x.sum(axis=(1, 2))
     readings = {}
 
-    def interpret(title: str, known: pij.Knowledge, y: ArrayLike) -> None:
+    def interpret(title: str, known: pij.Knowledge, y: ArrayLike, auxiliary: bool = False) -> None:
         _say(f"Interpreting {title}")
-        readings[title] = pij.interpret(known, x, y, steps=steps)
+        readings[title] = pij.interpret(known, x, y, steps=steps, auxiliary=auxiliary)
         print(f"{title}\n{readings[title]}\n", flush=True)
 
     _say("Learning the digit")
@@ -45,8 +45,10 @@ def run(options: argparse.Namespace) -> None:
     before = pij.split(known, x, steps=steps or _SPLIT_STEPS)
     interpret("parity", before, digit % 2)
     interpret("ink", before, ink)
+    # The split blurs the ink. A concept drawn through that blur would leave some in the next else.
+    interpret("ink, recovered", before, ink, auxiliary=True)
     _say("Promoting ink, saving and loading")
-    pij.save(pij.promote(before, readings["ink"], "ink", x), checkpoint)
+    pij.save(pij.promote(before, readings["ink, recovered"], "ink", x), checkpoint)
     after = pij.load(checkpoint)
     interpret("ink again", after, ink)
 

@@ -1,0 +1,181 @@
+"""Each kind of rest is put into words, and the words are tested."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from sklearn.metrics import cohen_kappa_score
+
+import pij
+from pij._discovery import rules
+from pij._discovery.features import NUMBER, Features, Term
+
+
+def test_columns_give_rules_that_hold_for_rows_spelt_otherwise(plant):
+    table = plant.table()
+    found = pij.discover({}, "y", rest=table)
+    by_column = {sentence.split()[2]: name for name, sentence in found.descriptions.items()}
+    assert found.descriptions[by_column["site"]] == "1 where site is “north”; else 0."
+    assert re.fullmatch(
+        r"1 where age is (over|at most) (50|49\.\d+); else 0.", found.descriptions[by_column["age"]]
+    )
+    assert len(by_column) == 2 and found.details["found 1"].description.agreement.low > 0.95
+    new = pd.DataFrame({"Height": 1.0, "SITE": ["NORTH", "west", None], "age": ["70", "20", "NA"]})
+    values = found.assign(new)
+    assert values[by_column["site"]].tolist() == [1, 0, 0]
+    assert values[by_column["age"]][0] == found.concepts[by_column["age"]][table.age.argmax()]
+    with pytest.raises(ValueError, match="no column 'age'"):
+        found.assign(new[["Height", "SITE"]])
+
+
+def test_a_column_that_goes_with_the_one_found_is_named_as_its_rival(plant):
+    table = plant.table().assign(town=lambda t: t.site.str.upper())
+    warnings = pij.discover({}, "y", rest=table).warnings
+    (doubt,) = (doubt for doubt in warnings if doubt.code == "inseparable")
+    assert "'town'" in doubt.message or "'site'" in doubt.message
+
+
+def test_a_word_is_found_with_no_encoder_and_assigned_in_any_case(plant):
+    has, c = plant.flag(0.2), plant.flag()
+    found = pij.discover(
+        {"c": c}, plant.noisy(has ^ c), rest=plant.texts(zebra=has), encoder="none"
+    )
+    assert found.descriptions == {"found 1": "1 where the text has “zebra”; else 0."}
+    assert found.assign(["A ZEBRA.", "zebras", None])["found 1"].tolist() == [1, 0, 0]
+    examples = found.details["found 1"].examples
+    assert all(("zebra" in one.text) == one.value and found.held_out[one.row] for one in examples)
+
+
+def test_a_description_is_scored_against_the_concept_and_the_target(plant):
+    """One word marks the factor in only 70% of its rows."""
+    a, c = plant.flag(), plant.flag()
+    marked = a & plant.flag(0.7)
+    found = pij.discover({"c": c}, a ^ c, rest=plant.embedded(a), describe=plant.texts(cat=marked))
+    description, held = found.details["found 1"].description, found.held_out
+    assert "“cat”" in description.sentence
+    assert description.agreement.value == pytest.approx(cohen_kappa_score(a[held], marked[held]))
+    truth = pij.information.mutual_information([[0.5, 0], [0.15, 0.35]])
+    assert description.removes["target"].low < truth < description.removes["target"].high < 0.45
+
+
+def test_words_that_fit_only_the_search_rows_do_not_pass(plant):
+    a, test = plant.flag(), plant.flag(0.4) == 1
+    words = plant.texts(cat=np.where(test, plant.flag(), a))
+    found = pij.discover({}, plant.noisy(a, 0.2), rest=plant.embedded(a), describe=words, test=test)
+    assert found.descriptions["found 1"] == "No short rule reproduces it."
+    assert "undescribed" in {doubt.code for doubt in found.warnings}
+
+
+def test_candidates_are_matched_where_they_have_a_label(plant):
+    a, c = plant.flag(0.3), plant.flag()
+    right = pd.Series(np.where(a, "metal", "rubber")).mask(plant.flag(0.7) == 1)
+    offered = {"near": plant.noisy(a, 0.2), "material": right, "age": plant.rng.normal(size=len(a))}
+    found = pij.discover({"c": c}, a ^ c, rest=plant.embedded(a, c), candidates=offered)
+    matches = found.details["found 1"].matches
+    assert [*matches][:2] == ["material", "near"] and matches["near"].agreement.high < 0.7
+    assert found.descriptions["found 1"] == "1 where material is “metal”; else 0."
+
+
+@pytest.mark.parametrize("form", ["channels first", "pillow"])
+def test_a_patch_and_a_tint_are_named(form, planter, rng):
+    plant = planter(rng, 600)
+    patch, tint, c = plant.flag(0.3), plant.flag(0.3), plant.flag()
+    images = rng.integers(100, size=(600, 16, 16, 1), dtype=np.uint8).repeat(3, axis=-1)
+    images[tint == 1, ..., 2] += 40
+    images[patch == 1, 12:, :4] += 110
+    rest = np.moveaxis(images, -1, 1) if form != "pillow" else [*map(Image.fromarray, images)]
+    found = pij.discover({"c": c}, {"p": patch ^ c, "t": tint & c}, rest=rest, encoder="none")
+    assert (
+        "brightness of the bottom left (rows 12 to 15, columns 0 to 3)"
+        in found.descriptions["found 1"]
+    )
+    assert "blueness" in found.descriptions["found 2"]
+    np.testing.assert_equal(found.assign(rest[:50]), {"found 1": patch[:50], "found 2": tint[:50]})
+    assert {"missing", "examples 1", "examples 2"} == {*found.figures()}
+    with pytest.raises(ValueError, match="another scale"):
+        found.assign(images / 255)
+
+
+def test_your_own_encoder_gets_the_texts_and_is_asked_for_after_loading(plant, tmp_path):
+    a, c = plant.flag(), plant.flag()
+    texts = [f"text number {row}" for row in range(len(a))]
+    vectors = dict(zip(texts, plant.embedded(a), strict=True))
+
+    def encoder(batch):
+        return torch.tensor(np.array([vectors[text] for text in batch]))
+
+    found = pij.discover({"c": c}, a ^ c, rest=texts, encoder=encoder)
+    assert abs(np.corrcoef(found.concepts["found 1"], a)[0, 1]) > 0.99
+    pij.save(found, tmp_path)
+    with pytest.raises(ValueError, match="your own encoder"):
+        pij.load(tmp_path).assign(texts)
+    with pytest.raises(ValueError, match="same encoder"):
+        found.assign(texts, encoder=lambda batch: np.zeros((len(batch), 3)))
+    np.testing.assert_equal(pij.load(tmp_path).assign(texts, encoder=encoder), found.concepts)
+
+
+def test_a_transformer_encodes_texts_and_its_layer_can_be_searched(tiny, tmp_path):
+    import transformers
+
+    folder, concepts, texts = tiny
+    named, y = {"pet": concepts["pet"]}, (concepts["mood"] == "good") ^ (concepts["pet"] == "cat")
+    long = [*texts()[:-1], texts()[-1] + " very" * 20]
+    found = pij.discover(named, y, rest=long, encoder=folder / "bert")
+    assert re.search("“(good|bad)”", found.descriptions["found 1"])
+    assert "long_texts" in {doubt.code for doubt in found.warnings}
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder / "gpt").eval()
+    found = pij.discover(named, y, rest=texts(), model=model, layer="transformer.wte")
+    assert re.search("“(good|bad)”", found.descriptions["found 1"])
+    pij.save(found, tmp_path)
+    with pytest.raises(ValueError, match="Pass model="):
+        pij.load(tmp_path).assign(texts())
+    np.testing.assert_equal(pij.load(tmp_path).assign(texts(), model=model), found.concepts)
+
+
+def test_a_layer_offers_only_what_it_holds(plant):
+    a, b, c = (plant.flag() for _ in range(3))
+    x = np.c_[a, b] + 0.05 * plant.rng.normal(size=(len(a), 2))
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Linear(3, 4)).eval()
+    with torch.no_grad():
+        model[0].weight[:] = torch.tensor([1.0, 0.0])
+    found = pij.discover({"c": c}, {"a": a ^ c, "b": b ^ c}, rest=x, model=model, layer="0")
+    assert len(found.concepts) == 1 and "rest[0]" in found.descriptions["found 1"]
+    assert found.missing["b"].value < 0.02 < 0.6 < found.missing["a"].value
+    with pytest.raises(ValueError, match="no layer 'first'"):
+        pij.discover({}, a, rest=x, model=model, layer="first")
+
+
+def test_a_vision_transformer_encodes_images(tmp_path, rng):
+    import transformers
+
+    from pij._models.encoders import Encoder
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 56}
+    transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(tmp_path)
+    transformers.BitImageProcessorPil().save_pretrained(tmp_path)
+    images = rng.integers(256, size=(1, 20, 40, 3), dtype=np.uint8).repeat(3, axis=0)
+    images[2, 0, 0] = 255 - images[2, 0, 0]  # A corner, which a crop would lose.
+    same, again, other = Encoder(str(tmp_path), takes_texts=False)(images)
+    assert np.allclose(same, again, atol=1e-6) and not np.allclose(same, other, atol=1e-5)
+    with pytest.raises(ValueError, match="no plain encoder of texts"):
+        Encoder(str(tmp_path), takes_texts=True)
+
+
+@given(st.integers(0, 10**6), st.integers(-5, 5), st.sampled_from([0.0, -3.0, 1e6]))
+def test_a_printed_rule_is_the_rule(seed, power, offset):
+    rng, scale = np.random.default_rng(seed), 10.0**power
+    plain = rng.normal(size=(300, 2))
+    raw, labels = (plain + offset) * scale, ((plain[:, 0] > 0.3) & (plain[:, 1] < 0.5)).astype(int)
+    terms = [Term(i, NUMBER, name, name, offset * scale, scale) for i, name in enumerate("ab")]
+    features = Features(plain.astype(np.float32), np.arange(2), terms)
+    rule = rules.fit(features, terms, labels)
+    value, condition, otherwise = re.fullmatch(r"(\d) where (.*); else (\d)", str(rule)).groups()
+    condition = condition.replace("is over", ">").replace("is at most", "<=").replace(", or", " or")
+    by_hand = [int(value if eval(condition, {"a": a, "b": b}) else otherwise) for a, b in raw]
+    assert by_hand == rule.read(features.values).tolist()
+    assert np.mean(by_hand == labels) > 0.97
