@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pij._base.types import Stored
-from pij._discovery.blocks import Categories, Numbers, Regions, Vectors, Words
+from pij._discovery.blocks import Categories, Numbers, Regions, Vectors, Words, width
 from pij._discovery.embedding import Embedded, Tools
 from pij._discovery.reader import Reader
 from pij._discovery.result import Description, Discovery, Found, Typical
@@ -37,7 +37,7 @@ class Assigner:
 def read(parsed: Parsed, readers: Sequence[Reader], rows: np.ndarray) -> np.ndarray:
     """[concepts, rows]. No encoder is run unless a concept reads its vectors."""
     values = np.zeros((len(readers), len(rows)), np.int64)
-    named = sum(len(block.terms()) for block in parsed.source.blocks)
+    named = sum(map(width, parsed.source.blocks))
     embeds = any(reader.places.max() >= named for reader in readers)
     for first in range(0, len(rows) * bool(readers), _ROWS):
         features = parsed.values(rows[first : first + _ROWS], embeds)

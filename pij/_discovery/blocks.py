@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pij._discovery import regions
-from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, REGION, WORD, Term
+from pij._discovery.features import ABSENT, CATEGORY, COORDINATE, NUMBER, REGION, WORD, Term
 from pij._inputs import scaling
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.scaling import Scaling
@@ -35,7 +35,7 @@ def _as(columns: Columns, name: str, kind: str) -> Column:
 
 @dataclasses.dataclass(frozen=True)
 class Numbers:
-    """A missing one gets the median, and if `gaps` were seen, a mark."""
+    """A missing one gets the median. If `gaps` were seen, a second feature keeps them apart."""
 
     name: str
     fill: float
@@ -56,11 +56,13 @@ class Numbers:
 
     def values(self, data: np.ndarray) -> np.ndarray:
         filled = self.scaling.apply(np.where(np.isnan(data), self.fill, data)[:, None])
-        return np.column_stack([filled, np.isnan(data)]) if self.gaps else filled
+        return (
+            np.c_[filled, np.where(np.isnan(data), ABSENT, filled[:, 0])] if self.gaps else filled
+        )
 
     def terms(self) -> list[Term]:
-        number = Term(0, NUMBER, self.name, self.name, *(one.item() for one in self.scaling))
-        return [number, *[Term(1, CATEGORY, self.name, MISSING)] * self.gaps]
+        centre, scale = (one.item() for one in self.scaling)
+        return [Term(int(self.gaps), NUMBER, self.name, self.name, centre, scale, self.gaps)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -222,3 +224,8 @@ def _check_units(name: str, is_foreign: bool) -> None:
 
 
 Block = Numbers | Categories | Words | Regions | Vectors
+
+
+def width(block: Block) -> int:
+    """How many features it has. The last always has a name."""
+    return max((term.place + 1 for term in block.terms()), default=0)

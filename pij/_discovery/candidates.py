@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pij._counting.columns import Column
-from pij._discovery.features import CATEGORY, Features, Term
+from pij._discovery.features import ABSENT, Features, Term
 
 CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
 
@@ -41,14 +41,15 @@ class Candidate:
 def of_terms(features: Features, terms: Sequence[Term]) -> Candidate:
     values = features.values[:, [term.place for term in terms]]
     if not terms[0].is_flag:
-        return Candidate(FEATURE, Column.of_numbers(values[:, 0]), values[:, 0], (*terms,))
+        column = Column.of_numbers(np.where(values[:, 0] == ABSENT, -np.inf, values[:, 0]))
+        return Candidate(FEATURE, column, values[:, 0], (*terms,))
     levels = (values @ np.arange(1, len(terms) + 1)).astype(np.intp)
     return Candidate(FEATURE, Column(levels, len(terms) + 1), values[:, 0], (*terms,))
 
 
 def of_columns(features: Features, terms: Iterable[Term]) -> list[Candidate]:
     """One for each column of a table."""
-    families = itertools.groupby(terms, lambda term: (term.column, term.kind == CATEGORY))
+    families = itertools.groupby(terms, lambda term: term.column)
     return [of_terms(features, [*family]) for _, family in families]
 
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._discovery import confirm, rules
-from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, WORD, Features, Term
+from pij._discovery.features import ABSENT, CATEGORY, COORDINATE, NUMBER, WORD, Features, Term
 from pij._discovery.given import Division
 from pij._discovery.judge import Task
 from pij._discovery.result import Description
@@ -74,6 +74,9 @@ class Describer:
             terms, known = [*family], values >= 0
             if terms[-1].label == MISSING:
                 known = labels.values[:, terms.pop().place] == 0
+            elif terms[0].gaps:
+                known = labels.values[:, terms[0].place] != ABSENT
+                terms = [terms[0]._replace(gaps=False)]
             rows = self.division.search[known[self.division.search]]
             if min(len(rows), known[self.division.held].sum()) >= _LEAST_LABELLED:
                 some = labels.take(rows)

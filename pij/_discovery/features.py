@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 WORD, CATEGORY, NUMBER, REGION, COORDINATE = "word", "category", "number", "region", "coordinate"
+ABSENT = -100.0  # A missing number. No standardised one is below half of it.
 
 
 class Term(NamedTuple):
@@ -19,6 +20,7 @@ class Term(NamedTuple):
         column: The user's, from which it comes.
         label: The word, the category, or what the number is.
         centre, scale: Take a standardised value back to the user's units.
+        gaps: Whether a number may be `ABSENT`.
     """
 
     place: int
@@ -27,6 +29,7 @@ class Term(NamedTuple):
     label: str
     centre: float = 0.0
     scale: float = 1.0
+    gaps: bool = False
 
     @property
     def is_flag(self) -> bool:

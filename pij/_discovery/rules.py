@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, REGION, WORD, Features, Term
+from pij._discovery.features import (
+    ABSENT,
+    CATEGORY,
+    COORDINATE,
+    NUMBER,
+    REGION,
+    WORD,
+    Features,
+    Term,
+)
+from pij._inputs.scaling import WILD
 from pij._tables.column import MISSING
 
 _MOST_TERMS = 300  # Are shown to the tree.
@@ -33,7 +43,15 @@ class Condition(NamedTuple):
         if term.kind == CATEGORY:
             what = "missing" if term.label == MISSING else f"“{term.label}”"
             return f"{term.column} is {'' if self.above else 'not '}{what}"
-        return f"{term.label} is {'over' if self.above else 'at most'} {self.threshold:.15g}"
+        if self.threshold <= _gap(term):
+            return f"{term.label} is {'not ' * self.above}missing"
+        side = "over" if self.above else "missing or " * term.gaps + "at most"
+        return f"{term.label} is {side} {self.threshold:.15g}"
+
+
+def _gap(term: Term) -> float:
+    """The threshold that sets missing numbers apart, in the user's units."""
+    return ABSENT / 2 * term.scale + term.centre
 
 
 class Clause(NamedTuple):
@@ -65,11 +83,23 @@ class Rule(NamedTuple):
         return "; else ".join([*parts, str(self.otherwise)])
 
 
+def _all(conditions: tuple[Condition, ...]) -> str:
+    """A number that is over some value, or not missing, need not be said to be perhaps missing."""
+    present = {one.term for one in conditions if one.above}
+    capped = {one.term for one in conditions if not one.above}
+    shown = [
+        one._replace(term=one.term._replace(gaps=one.term.gaps and one.term not in present))
+        for one in conditions
+        if not (one.above and one.term in capped and one.threshold <= _gap(one.term))
+    ]
+    return " and ".join(map(str, shown))
+
+
 def _either(clauses: list[tuple[Condition, ...]]) -> str:
     """Those that differ only in a word or a category share their opening."""
     lists: dict[str, list[str]] = {}
     for conditions in clauses:
-        text, (first, *more) = " and ".join(map(str, conditions)), conditions
+        text, (first, *more) = _all(conditions), conditions
         plain = not more and first.above and first.term.is_flag and first.term.label != MISSING
         opening = text.removesuffix(f"“{first.term.label}”") if plain else text
         lists.setdefault(opening, []).append(text[len(opening) :])
@@ -172,12 +202,17 @@ def _leaves(
 
 def _short(term: Term, border: float, values: np.ndarray) -> float:
     """The number with the fewest digits that divides these rows all but as the border does."""
+    if border < -WILD:
+        return _gap(term)
     exact = border * term.scale + term.centre
     first = -int(np.ceil(np.log10(max(abs(exact), term.scale))))
     for decimals in range(first, first + 16):
         rounded = round(float(exact), decimals) + 0.0
         moved = (values > np.float32((rounded - term.centre) / term.scale)) != (values > border)
-        if moved.sum() <= min(np.sum(values > border), np.sum(values <= border)) // 300:
+        if (
+            rounded > _gap(term)
+            and moved.sum() <= min(np.sum(values > border), np.sum(values <= border)) // 300
+        ):
             break
     return rounded
 

@@ -9,6 +9,7 @@ from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._counting.recode import completed
 from pij._discovery.candidates import CLUSTER, Candidate
+from pij._discovery.features import ABSENT
 from pij._discovery.reader import Reader
 from pij._discovery.search import Chosen, Search
 
@@ -113,7 +114,7 @@ def _cut(search: Search, one: Candidate, code: np.ndarray) -> Reader:
         weights = np.arange(1.0, len(places) + 1)
         return Reader(places, weights[:, None], np.zeros(1), weights - 0.5, code)
     cuts = np.flatnonzero(np.diff(code))
-    edges, symbols = ruler.edges[cuts], code[np.append(0, cuts + 1)]
+    edges, symbols = ruler.edges[cuts].clip(ABSENT / 2), code[np.append(0, cuts + 1)]
     if one.weights is None:
         return Reader(places, np.ones((1, 1)), np.zeros(1), edges, symbols)
     return Reader(

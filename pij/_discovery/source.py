@@ -114,10 +114,9 @@ class Source:
     def features(self, values: np.ndarray) -> Features:
         dense, terms, start = list[int](), list[Term](), 0
         for block in self.blocks:
-            own = block.terms()
             dense += range(start, start + block.dense)
-            terms += [term._replace(place=start + term.place) for term in own]
-            start += len(own)
+            terms += [term._replace(place=start + term.place) for term in block.terms()]
+            start += blocks.width(block)
         if sum(term.kind == NUMBER for term in terms) > _MOST_NUMBERS:
             terms = [t._replace(kind=COORDINATE) if t.kind == NUMBER else t for t in terms]
         return Features(values, np.array([*dense, *range(start, values.shape[1])], int), terms)

@@ -33,6 +33,22 @@ def test_columns_give_rules_that_hold_for_rows_spelt_otherwise(plant):
         found.assign(new[["Height", "SITE"]])
 
 
+@pytest.mark.parametrize(
+    ("needs", "said"),
+    [
+        (lambda age: np.isnan(age), "1 where age is missing; else 0."),
+        (lambda age: ~(age > 20), "1 where age is missing or at most 20; else 0."),
+        (lambda age: age <= 20, "1 where age is at most 20; else 0."),
+    ],
+)
+def test_a_missing_number_is_said_to_be_so(needs, said, plant):
+    age = np.where(plant.flag(0.1), np.nan, plant.rng.integers(80, size=plant.rows))
+    c = plant.flag()
+    found = pij.discover({"c": c}, needs(age) ^ c, rest=pd.DataFrame({"age": age}))
+    assert found.descriptions == {"found 1": said}
+    np.testing.assert_equal(found.assign({"age": age})["found 1"], needs(age))
+
+
 def test_a_column_that_goes_with_the_one_found_is_named_as_its_rival(plant):
     table = plant.table().assign(town=lambda t: t.site.str.upper())
     warnings = pij.discover({}, "y", rest=table).warnings
