@@ -14,7 +14,13 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guides/reliance.md", "docs/guides/interventions.md"]
+    "page",
+    [
+        "README.md",
+        "docs/guides/reliance.md",
+        "docs/guides/interventions.md",
+        "docs/guides/discovery.md",
+    ],
 )
 def test_an_example_prints_what_its_page_shows(page, capsys):
     text, names = (ROOT / page).read_text(encoding="utf-8"), {}
@@ -33,7 +39,11 @@ def test_an_example_prints_what_its_page_shows(page, capsys):
 
 @pytest.mark.parametrize(
     ("section", "patterns"),
-    [(1, ["_readings/*warnings.py", "_tables/**/*.py"]), (2, ["_interventions/*.py"])],
+    [
+        (1, ["_readings/*warnings.py", "_tables/**/*.py"]),
+        (2, ["_interventions/*.py"]),
+        (3, ["_discovery/*.py"]),
+    ],
 )
 def test_every_warning_is_documented(section, patterns):
     files = [file for pattern in patterns for file in (ROOT / "pij").glob(pattern)]

@@ -76,16 +76,17 @@ class Rule(NamedTuple):
         return [*dict.fromkeys(one.term for clause in self.clauses for one in clause.conditions)]
 
     def __str__(self) -> str:
-        parts = [
-            f"{value} where {_either([c.conditions for c in self.clauses if c.value == value])}"
-            for value in dict.fromkeys(clause.value for clause in self.clauses)
-        ]
+        parts, present = [], set[Term]()
+        for value in dict.fromkeys(clause.value for clause in self.clauses):
+            own = [clause.conditions for clause in self.clauses if clause.value == value]
+            parts.append(f"{value} where {_either(own, present)}")
+            present |= {first.term for first, *more in own if not more and not first.above}
         return "; else ".join([*parts, str(self.otherwise)])
 
 
-def _all(conditions: tuple[Condition, ...]) -> str:
-    """A number that is over some value, or not missing, need not be said to be perhaps missing."""
-    present = {one.term for one in conditions if one.above}
+def _all(conditions: tuple[Condition, ...], present: set[Term]) -> str:
+    """A number that is known to be `present`, or is over some value, cannot be missing."""
+    present = present | {one.term for one in conditions if one.above}
     capped = {one.term for one in conditions if not one.above}
     shown = [
         one._replace(term=one.term._replace(gaps=one.term.gaps and one.term not in present))
@@ -95,11 +96,11 @@ def _all(conditions: tuple[Condition, ...]) -> str:
     return " and ".join(map(str, shown))
 
 
-def _either(clauses: list[tuple[Condition, ...]]) -> str:
+def _either(clauses: list[tuple[Condition, ...]], present: set[Term]) -> str:
     """Those that differ only in a word or a category share their opening."""
     lists: dict[str, list[str]] = {}
     for conditions in clauses:
-        text, (first, *more) = _all(conditions), conditions
+        text, (first, *more) = _all(conditions, present), conditions
         plain = not more and first.above and first.term.is_flag and first.term.label != MISSING
         opening = text.removesuffix(f"“{first.term.label}”") if plain else text
         lists.setdefault(opening, []).append(text[len(opening) :])

@@ -15,6 +15,7 @@ CHECKS = {
     "infoexplain": "ranking.to_dict()['consistency']['deeplift']['tree'] > 0.85",
     "your-own-data": "reading.score > 0.7",
     "your-own-model": "abs(estimated.flips['colour'].value - measured.flips['colour'].value) < 0.1",
+    "what-else": "'of the top left' in found.descriptions['found 1']",
 }
 
 
