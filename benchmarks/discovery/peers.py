@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso
-from sklearn.metrics import normalized_mutual_info_score
 from sklearn.tree import DecisionTreeClassifier
+
+from pij.information import entropy, mutual_information
 
 NAMES = ("k-means", "sparse probe", "tree")
 _CLUSTERS = (2, 3, 4, 8, 16)
@@ -81,7 +82,17 @@ def proposals(
 
 
 def best_match(factor: np.ndarray, labellings: Sequence[np.ndarray]) -> float:
-    return max((normalized_mutual_info_score(factor, one) for one in labellings), default=0.0)
+    """Normalised mutual information: over the mean of the two entropies."""
+    truth, scores = np.unique(factor, return_inverse=True)[1], [0.0]
+    for labels in labellings:
+        size = int(labels.max()) + 1
+        table = np.bincount(truth * size + labels, minlength=(truth.max() + 1) * size).reshape(
+            -1, size
+        )
+        scores.append(
+            2 * mutual_information(table) / float(entropy(table.sum(0)) + entropy(table.sum(1)))
+        )
+    return max(scores)
 
 
 def top_features(

@@ -77,7 +77,8 @@ def _tasks(
         tasks.append(own.astype(int))
     while not tasks or rng.random() < 0.3:
         one, other = (named[i] for i in rng.choice(len(named), 2, replace=False))
-        tasks.append((one ^ other if rng.random() < 0.5 else one | other).astype(int))
+        task = one ^ other if rng.random() < 0.5 else one | other
+        tasks.append((one if task.all() else task).astype(int))
     return {f"task {i}": _noisy(task, noise, rng) for i, task in enumerate(tasks, 1)}
 
 
