@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -18,14 +17,14 @@ from pij import infoexplain
 _TEST_SHARE = 0.3
 
 
-def one_seed(x: np.ndarray, survived: np.ndarray, seed: int, jobs: int) -> dict[str, Any]:
+def one_seed(x: np.ndarray, survived: np.ndarray, seed: int) -> dict[str, Any]:
     """The seed draws the test rows and the network's initial weights."""
     test = np.random.default_rng(seed).permutation(len(x)) < _TEST_SHARE * len(x)
     initial = network.initial(seed)
     model = functools.partial(network.logits, network.trained(initial, x[~test], survived[~test]))
     untrained = functools.partial(network.logits, initial)
     decisions = np.argmax(model(x), axis=1)
-    rank = functools.partial(infoexplain.rank, model, x, seeds=[seed], test=test, jobs=jobs)
+    rank = functools.partial(infoexplain.rank, model, x, seeds=[seed], test=test)
     decoders = infoexplain.DECODERS
 
     def from_labels(decoder: str) -> float:
@@ -36,6 +35,7 @@ def one_seed(x: np.ndarray, survived: np.ndarray, seed: int, jobs: int) -> dict[
         "accuracy": float(np.mean(decisions[test] == survived[test])),
         "fixed_class": rank(decoders=decoders, untrained=untrained).to_dict(),
         "predicted_class": rank(target="predicted", untrained=untrained).to_dict(),
+        "literal": rank(target="predicted", decoders=decoders, controls=False).to_dict(),
         "ability_from_labels": {decoder: from_labels(decoder) for decoder in decoders},
     }
 
@@ -43,9 +43,9 @@ def one_seed(x: np.ndarray, survived: np.ndarray, seed: int, jobs: int) -> dict[
 def _run(options: argparse.Namespace) -> str:
     seeds = pij.start(options.seeds).seeds
     x, survived = passengers.load(options.data)
-    store, jobs = command.store(options, (x, survived)), min(os.cpu_count() or 1, 8)
+    store = command.store(options, (x, survived))
     results = [
-        store.result(f"seed-{seed}", functools.partial(one_seed, x, survived, seed, jobs))
+        store.result(f"seed-{seed}", functools.partial(one_seed, x, survived, seed))
         for seed in seeds
     ]
     content = {"format": FORMAT, "settings": store.settings, "rows": len(x), "seeds": results}

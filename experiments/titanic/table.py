@@ -26,8 +26,13 @@ def scores(results: Results, ranking: str, name: str, decoder: str) -> list[floa
 
 
 def markdown(results: Results) -> str:
-    header = ["percent: mean ± sd (paper)", *DECODERS]
+    header = ["percent: mean ± sd (paper)", *DECODERS, "faithfulness"]
     return "\n".join([tables.markdown(header, _rows(results)), *_notes(results), ""])
+
+
+def _faithfulness(results: Results, ranking: str, name: str) -> str:
+    each = [r[ranking]["faithfulness"] | r[ranking]["faithfulness_controls"] for r in results]
+    return tables.spread([one[name]["value"] for one in each], 2) if name in each[0] else ""
 
 
 def _rows(results: Results) -> Iterator[list[str]]:
@@ -42,15 +47,16 @@ def _rows(results: Results) -> Iterator[list[str]]:
             cells = [
                 f"{ours} ({theirs:.1f})" for ours, theirs in zip(cells, PAPER[name], strict=True)
             ]
-        return [label, *cells]
+        return [label, *cells, _faithfulness(results, ranking, name)]
 
     def heading(title: str) -> list[str]:
-        return [f"**{title}**", *[""] * len(DECODERS)]
+        return [f"**{title}**", *[""] * (len(DECODERS) + 1)]
 
     fixed = results[0]["fixed_class"]
     yield [
         "chance",
         *[tables.percent([r["fixed_class"]["chance"] for r in results])] * len(DECODERS),
+        "",
     ]
     yield from (row(name, "fixed_class", name, True) for name in ["ability", *fixed["consistency"]])
     yield heading("controls")
@@ -60,15 +66,17 @@ def _rows(results: Results) -> Iterator[list[str]]:
     )
     yield heading("as the paper's text has it")
     labelled = [tables.percent([r["ability_from_labels"][d] for r in results]) for d in DECODERS]
-    yield ["ability, fitted to the true labels", *labelled]
+    yield ["ability, fitted to the true labels", *labelled, ""]
     for name in fixed["consistency"]:
-        yield row(f"{name}, of the predicted class", "predicted_class", name)
+        yield row(f"{name}, of the predicted class", "literal", name, True)
         control = f"{name}: untrained model, its own decisions"
         yield row("the same, from the untrained model", "predicted_class", control)
 
 
 def _notes(results: Results) -> Iterator[str]:
     yield f"- The network's test accuracy: {tables.spread([r['accuracy'] for r in results])}."
+    chosen = collections.Counter(str(r["fixed_class"]["recommended"]) for r in results)
+    yield f"- Recommended: {', '.join(f'{name} in {n}' for name, n in chosen.items())} seeds."
     ties = collections.Counter(
         " and ".join(sorted(pair)) for r in results for pair in r["fixed_class"]["ties"]["tree"]
     )

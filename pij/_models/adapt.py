@@ -23,7 +23,7 @@ class Function(Model):
         self._function = function
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
-        return self._function(batch)
+        return self._function(*batch) if isinstance(batch, tuple) else self._function(batch)
 
 
 class _Estimator(Function):

@@ -56,7 +56,7 @@ class PyTorch(Model):
                 stack.enter_context(self._parts[name].register_forward_hook(forward))
             if isinstance(batch, dict):
                 return self._module(**{name: self._tensor(part) for name, part in batch.items()})
-            return self._module(self._tensor(batch))
+            return self._module(*map(self._tensor, batch if isinstance(batch, tuple) else [batch]))
 
     def _tensor(self, values: Any) -> Any:
         if isinstance(values, list | bool):

@@ -62,6 +62,16 @@ class Rows:
         return self.count > 0 and self.text(0) is not None
 
 
+class Ready(Rows):
+    """One batch, which is already as the model takes it. A tuple is its positional arguments."""
+
+    def __init__(self, batch: Any) -> None:
+        self.x = batch
+
+    def batch(self, rows: np.ndarray) -> tuple[Any, None]:
+        return self.x, None
+
+
 class Tokenised(Rows):
     """Texts and their tokens. A batch has texts of like length, so that little is padding."""
 

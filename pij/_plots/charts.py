@@ -1,5 +1,6 @@
 """Figures of readings and rankings. They use no pyplot, so they need no display."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from pij._base.types import ELSE
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _NAMED, _REST, _CONTROL = "#56b4e9", "#e69f00", "#bbbbbb"
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _VERDICTS = {"used": ("#0072b2", "o"), "unused": ("#888888", "s"), "cannot tell": ("#d55e00", "D")}
 WIDTH = 5.4  # Inches, at which the text can still be read on a phone.
 _LONGEST_LABEL = 24
@@ -101,6 +103,37 @@ def ranking(
     axes.axvline(chance, color="k", ls=":")
     axes.set(xlim=(0, 1), xlabel="agreement with the model on held-out rows")
     figure.suptitle("dot: one seed; line: 95% interval; dotted: chance", fontsize=9)
+    return figure
+
+
+def against(
+    points: Mapping[str, tuple[Estimate, Estimate]], ranked: Sequence[str], chance: float
+) -> Figure:
+    """Each name's consistency and faithfulness, with their intervals. The others are controls."""
+    figure = Figure(figsize=(WIDTH, 3.6 + 0.1 * len(points)), layout="constrained")
+    axes, keys = figure.subplots(), {}
+    styles = zip(itertools.cycle(_COLOURS), itertools.cycle("osD^v<>"), strict=False)
+    for name, (across, up) in points.items():
+        colour, marker = next(styles) if name in ranked else (_CONTROL, "x")
+        axes.plot([across.low, across.high], [up.value] * 2, color=colour, lw=1)
+        axes.plot([across.value] * 2, [up.low, up.high], color=colour, lw=1)
+        (dot,) = axes.plot(across.value, up.value, marker, color=colour, ms=6, zorder=3)
+        keys[shortened(name) if name in ranked else "a control"] = dot
+    axes.axvline(chance, color="k", ls=":", lw=1)
+    axes.axhline(0, color="k", ls=":", lw=1)
+    axes.set(xlabel="consistency (lines: 95% intervals; dotted: chance)", ylabel="faithfulness")
+    axes.set_ylim(top=1.05)
+    axes.spines[["top", "right"]].set_visible(False)
+    legend = figure.legend(
+        [*keys.values()],
+        [f" {name}" for name in keys],
+        loc="outside upper center",
+        ncols=3,
+        frameon=False,
+        fontsize=9,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     return figure
 
 

@@ -92,10 +92,12 @@ READING = {
 def ranking() -> Tags:
     from pij.infoexplain import Ranking, Score  # Late, as scikit-learn would slow `import pij`.
 
-    return _DOUBT | {
+    return ESTIMATES | {
         "Ranking": Stored(
             Ranking,
-            "seeds rows chance entropy ability consistency controls order ties scores warnings",
+            "seeds rows chance entropy ability consistency controls order ties scores warnings "
+            "recommended recommended_ties faithfulness faithfulness_by faithfulness_controls "
+            "read_as",
         ),
         "Score": Stored(Score, "test training chance nats interval"),
     }

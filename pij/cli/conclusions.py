@@ -109,6 +109,23 @@ def _of_concepts(reading: Reading) -> str:
 
 
 def of_ranking(ranking: "Ranking") -> str:
+    if not ranking.faithfulness:
+        return f"{_of_consistency(ranking)} Without the model, none can be recommended."
+    if ranking.recommended is None:
+        return "No explanation can be recommended: none is surely more faithful than the controls."
+    best = ranking.faithfulness[ranking.recommended]
+    sentence = (
+        f"“{ranking.recommended}” foresees best what the model does. Its faithfulness is "
+        f"{best.value:.2f} ({best.low:.2f} to {best.high:.2f}), where 0 is chance and 1 is exact."
+    )
+    if ranking.recommended_ties:
+        sentence += f" It cannot be told apart from {_quoted(ranking.recommended_ties)}."
+    if "ways_disagree" in {doubt.code for doubt in ranking.warnings}:
+        sentence += " Part of the order depends on how features are replaced."
+    return sentence
+
+
+def _of_consistency(ranking: "Ranking") -> str:
     decoder = next(iter(ranking.order))
     best, *others = ranking.order[decoder]
     score = ranking.scores[best][decoder]

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import functools
-import os
 from typing import TYPE_CHECKING, Any
 
 from pij._base import formatting
@@ -58,18 +57,20 @@ def run(options: argparse.Namespace) -> None:
     shared = {
         "seeds": as_seeds(options.seeds),
         "decoders": [name.strip() for name in options.decoders.split(",")],
-        "jobs": min(os.cpu_count() or 1, 8) if len(sheet.places) > 2000 else 1,
     }
     ranked = (_brought if brought or options.attributions else _trained)(sheet, options, shared)
     if ranked is None:
         return
     ranking, model, more = ranked
     finding = conclusions.of_ranking(ranking)
-    print(f"{model}\n\n{ranking}\n\n{finding}", flush=True)
+    print(f"{finding}\n{model}\n\n{ranking}", flush=True)
     report = functools.partial(
         html.render, "explain.html", target=target, ranking=ranking, model=model, **more
     )
     table_options.publish(options, ranking, finding, more, report)
+    if options.figures and ranking.faithfulness:
+        figure = ranking.faithfulness_figure()
+        output.write_figures(options.out, {"faithfulness": figure}, options.figures)
 
 
 def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:

@@ -15,7 +15,6 @@ def test_titanic_with_the_tree_is_as_in_the_paper(real_data, tmp_path, monkeypat
     for module in (infoexplain, table):
         monkeypatch.setattr(module, "DECODERS", ("tree",))
     monkeypatch.setattr(table, "PAPER", {name: row[-1:] for name, row in table.PAPER.items()})
-    monkeypatch.setattr("os.cpu_count", lambda: 1)
     assert titanic.main(["--data", str(real_data), "--out", str(tmp_path), "--seeds", "1"]) == 0
     ranking = json.loads((tmp_path / "result.json").read_text())["seeds"][0]["fixed_class"]
     score = {name: row["tree"] for name, row in ranking["consistency"].items()}
@@ -23,6 +22,7 @@ def test_titanic_with_the_tree_is_as_in_the_paper(real_data, tmp_path, monkeypat
     assert min(score["integrated_gradients"], score["deeplift"]) > max(
         score["saliency"], score["guided_backprop"]
     )
+    assert ranking["recommended"] in ("integrated_gradients", "deeplift")
     assert "random attributions" in (tmp_path / "table.md").read_text(encoding="utf-8")
 
 

@@ -137,22 +137,28 @@ def test_bad_input_is_named(changes, message):
 
 
 def test_every_warning_is_documented():
-    source = (ROOT / "pij/infoexplain/_ranking/warnings.py").read_text(encoding="utf-8")
+    files = [*ROOT.glob("pij/infoexplain/_ranking/*.py"), *ROOT.glob("pij/infoexplain/_attr*/*.py")]
+    source = "".join(file.read_text(encoding="utf-8") for file in files)
     page = (ROOT / "docs/reference/warnings.md").read_text(encoding="utf-8")
     section = page.partition("## Of a ranking")[2].partition("\n## ")[0]
     raised = set(re.findall(r'Doubt\(\s*"(\w+)"', source))
-    assert raised and raised == set(re.findall(r"^\| `(\w+)` \|", section, re.M))
+    assert raised and raised == set(
+        re.findall(r"`(\w+)`", "".join(re.findall(r"^\|.*?\|", section, re.M)))
+    )
 
 
-def test_the_pytorch_tutorial():
+def test_the_pytorch_tutorial(tmp_path):
     page = (ROOT / "docs/guides/pytorch.md").read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.S))
     checks = """
 assert ranking.consistency["deeplift"]["tree"] > 0.9 > ranking.chance
+assert ranking.recommended in ("ig", "deeplift") and ranking.faithfulness["ig"].low > 0.85
 assert "leak" in [doubt.code for doubt in ranking.warnings]
 assert (nearest.decisions != decoder.predict(deeplift[new])).all()
 assert guarantee.certified and flagged[accepted].mean() <= guarantee.bound
 """
     # PyTorch gets a process of its own, away from TensorFlow.
-    run = subprocess.run([sys.executable, "-c", code + checks], capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", code + checks], capture_output=True, text=True, cwd=tmp_path
+    )
     assert run.returncode == 0, run.stderr

@@ -58,6 +58,18 @@ def test_our_rules_decide_as_imodels_does(name, theirs):
     np.testing.assert_array_equal(fit_decoder(table, y, name).predict(table), expected)
 
 
+@settings(max_examples=10)
+@given(st.integers(0, 1000), st.integers(2, 4))
+def test_c45_grows_the_tree_of_imodels(seed, classes):
+    rng = np.random.default_rng(seed)
+    table = rng.integers(12, size=(200, 3)).astype(float)
+    y = np.digitize(table @ [1, -1, 0.5], np.linspace(-1, 7, classes - 1))
+    theirs = imodels.C45TreeClassifier().fit(table, y)
+    ours = fit_decoder(table, y, "c45")
+    assert ours.rules().count("\n") == theirs.complexity_
+    np.testing.assert_array_equal(ours.predict(table), theirs.predict(table))
+
+
 def test_the_printed_rules_are_the_tree():
     y = (E.prod(axis=1) > 0) * 1
     decoder = fit_decoder(50 * E + 9, y, features=["a", "b", "c"])

@@ -2,9 +2,11 @@
 
 import functools
 import numbers
+import warnings
 from collections.abc import Callable
 from typing import Any
 
+import flax.errors
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +14,11 @@ from jax import Array
 from jax.extend import core
 from numpy.typing import ArrayLike
 
+from pij._base.doubt import Doubt
 from pij._engine import devices, runs
 from pij._inputs.fields import MAX_VALUES, as_array, check_finite
 from pij._tables import intake
-from pij.infoexplain._attribution import methods, tracing
+from pij.infoexplain._attribution import checks, methods, tracing
 from pij.infoexplain._attribution.methods import Batch
 from pij.infoexplain._attribution.tracing import Program
 
@@ -47,6 +50,9 @@ def attribute(
     b) times a gradient in which each activation's slope is its Δoutput / Δinput. guided_backprop
     drops what is negative at each ReLU, and smoothgrad is the mean of ∇f(x + noise).
 
+    It refuses a model that mixes rows. It warns of one that gives probabilities or looks an input
+    up, and where integrated_gradients does not sum to f(x) - f(b).
+
     Args:
         model: A JAX function from a batch [n, ...] to logits [n, classes], which treats each row
             on its own. For Flax, `lambda x: module.apply(variables, x)`.
@@ -71,6 +77,24 @@ def attribute(
         >>> pij.infoexplain.attribute(model, [[1.0, 3.0]], "input_x_gradient", target=1).tolist()
         [[2.0, -3.0]]
     """
+    result, doubts = checked(model, x, method, target, baseline, noise, steps, seed, batch_size)
+    for doubt in doubts:
+        warnings.warn(doubt.message, stacklevel=2)
+    return result
+
+
+def checked(
+    model: Model,
+    x: Any,
+    method: str,
+    target: Any,
+    baseline: Any,
+    noise: Any,
+    steps: int = 50,
+    seed: int = 0,
+    batch_size: int | None = None,
+) -> tuple[np.ndarray, list[Doubt]]:
+    """The result of `attribute`, and its warnings."""
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     _check_whole("steps", steps, 1, MAX_STEPS)
@@ -80,7 +104,7 @@ def attribute(
     x = as_inputs(x)
     size = _batch_size(x, batch_size)
     program, weights, classes = _trace(model, (size, *x.shape[1:]), x.dtype)
-    each = {"x": x}
+    doubts, each = _doubts(program, weights, x[:size]), {"x": x}
     if method in ("integrated_gradients", "deeplift"):
         each["baseline"] = _like(x, "baseline", baseline)
     terms = _quadrature(steps) if method == "integrated_gradients" else np.ones((1, 2))
@@ -105,18 +129,37 @@ def attribute(
             raise ValueError(
                 f"All classes make {x.size * classes:,} values; the limit is {MAX_VALUES:,}."
             )
-        result = np.stack([explain(np.full(len(x), c, np.int32)) for c in range(classes)], axis=1)
+        targets = np.tile(np.arange(classes, dtype=np.int32), (len(x), 1))
+        result = np.stack([explain(one) for one in targets.T], axis=1)
     else:
-        result = explain(_read_target(target, len(x), classes))
+        targets = _read_target(target, len(x), classes)[:, None]
+        result = explain(targets[:, 0])
     _check_result(result, f"{method} gives")
-    return result
+    if method == "integrated_gradients":  # DeepLift's rules keep its sum, or it refuses.
+        ends = [_outputs(program, weights, one, size) for one in (x, each["baseline"])]
+        changes = np.take_along_axis(ends[0].astype(float) - ends[1], targets, axis=1)
+        doubts += checks.of_sums(method, result, changes)
+    return result, doubts
+
+
+def _doubts(program: Program, weights: list[Any], batch: np.ndarray) -> list[Doubt]:
+    def run(batch: np.ndarray) -> np.ndarray:
+        return np.asarray(_run(program, weights, batch))
+
+    own = run(batch)
+    checks.check_rows_apart(run, batch, own)
+    return [*checks.of_model(program.jaxpr, own)]
+
+
+def _outputs(program: Program, weights: list[Any], x: np.ndarray, size: int) -> np.ndarray:
+    return _in_batches(lambda batch: _run(program, weights, batch["x"]), {"x": x}, size)
 
 
 def outputs(model: Model, x: np.ndarray, batch_size: int | None = None) -> np.ndarray:
     """The model's logits [n, classes], for the result of `as_inputs`."""
     size = _batch_size(x, batch_size)
     program, weights, _ = _trace(model, (size, *x.shape[1:]), x.dtype)
-    result = _in_batches(lambda batch: _run(program, weights, batch["x"]), {"x": x}, size)
+    result = _outputs(program, weights, x, size)
     _check_result(result, "The model gives")
     return result
 
@@ -176,6 +219,11 @@ def _trace_now(model: Model, shape: tuple[int, ...], dtype: Any) -> tuple[Progra
         # A GPU would otherwise round products to 10 bits. The lambda evades JAX's cache of traces.
         with jax.default_matmul_precision("highest"):
             closed, result = jax.make_jaxpr(lambda x: model(x), return_shape=True)(batch)
+    except flax.errors.FlaxError as error:
+        raise ValueError(
+            "The model changes its own state or draws random numbers, as in training. For NNX, "
+            f"call model.eval() first; for Linen, make it deterministic. Flax says: {error}"
+        ) from error
     except (TypeError, jax.errors.JAXTypeError) as error:
         raise ValueError(
             f"JAX cannot run the model on a batch of shape {shape}: {error}"

@@ -29,6 +29,8 @@ _LINEAR = frozenset(
     sharding_constraint slice split squeeze stack sub tile transpose unstack""".split()  # noqa: SIM905
 )
 _PRODUCTS = frozenset({"conv_general_dilated", "dot_general", "mul"})
+_SUM_OF_EXP = "sum of exp"
+_SUMS_OF_EXP = {("reduce_sum", "exp"), ("broadcast_in_dim", _SUM_OF_EXP), ("reshape", _SUM_OF_EXP)}
 _POOLS = frozenset({"reduce_max", "reduce_window_max"})
 
 
@@ -51,8 +53,8 @@ class _Signal:
     operation: str = ""
 
     @classmethod
-    def of(cls, live: Array, on_baseline: Array) -> "_Signal":
-        return cls((jax.lax.stop_gradient(live), on_baseline), live=live)
+    def of(cls, live: Array, on_baseline: Array, operation: str = "") -> "_Signal":
+        return cls((jax.lax.stop_gradient(live), on_baseline), live=live, operation=operation)
 
     @functools.cached_property
     def rescaled(self) -> Array:
@@ -83,7 +85,7 @@ def _rule(equation: Equation, *inputs: Any) -> list[Any]:
     if body := tracing.callee(equation):
         return tracing.walk(body, inputs, _rule)
     name, first = equation.primitive.name, signals[0]
-    if name == "reduce_sum" and first.operation == "exp":
+    if len(signals) == 2 and _normalises(name, signals[1]):
         raise ValueError(
             "DeepLift has no rule for softmax. If it ends the model, pass logits: the model "
             "without it. Otherwise use integrated_gradients."
@@ -99,7 +101,14 @@ def _rule(equation: Equation, *inputs: Any) -> list[Any]:
         if name in _LINEAR or (scaled and len(signals) == 1):
             live = [v.rescaled if isinstance(v, _Signal) else v for v in inputs]
             on_baseline = tracing.apply(equation, *_at(1, inputs))
-            return list(map(_Signal.of, tracing.apply(equation, *live), on_baseline))
+            summed = (name, first.operation) in _SUMS_OF_EXP
+            ends = zip(tracing.apply(equation, *live), on_baseline, strict=True)
+            return [_Signal.of(*pair, _SUM_OF_EXP * summed) for pair in ends]
+    if name in ("gather", "dynamic_slice") or any(_is_whole(s.ends[0]) for s in signals):
+        raise ValueError(
+            "The model looks part of its input up as a code, and no attribution method here can "
+            "follow that. Explain the embeddings, or one-hot columns, instead."
+        )
     between = " between arrays that both depend on x" if len(signals) > 1 else ""
     raise ValueError(
         f"DeepLift has no rule for the operation '{name}'{between}. It handles linear layers, "
@@ -107,8 +116,19 @@ def _rule(equation: Equation, *inputs: Any) -> list[Any]:
     )
 
 
+def _normalises(name: str, by: _Signal) -> bool:
+    """Whether it divides by a sum of exponentials, or subtracts the logarithm of one."""
+    if (name, by.operation) == ("sub", "log") and by.source:
+        return by.source.operation == _SUM_OF_EXP
+    return (name, by.operation) == ("div", _SUM_OF_EXP)
+
+
 def _is_real(array: Any) -> bool:
     return jnp.issubdtype(array.dtype, jnp.floating)
+
+
+def _is_whole(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.integer)
 
 
 def _at(end: int, inputs: tuple[Any, ...]) -> list[Any]:

@@ -20,13 +20,18 @@ class Program:
     """A model's operations for one shape of batch, without the arrays that it closes over.
 
     Equal programs share their compiled code, so a model can be traced afresh at each call. That
-    keeps a function that reads changing weights from being explained with its old ones.
+    keeps a function that reads changing weights from being explained with its old ones. A
+    custom derivative is not among the operations, so there the gradient's must be equal too.
     """
 
     def __init__(self, jaxpr: core.Jaxpr) -> None:
         self.jaxpr = jaxpr
-        digest = hashlib.sha256(str(jaxpr).encode())
-        for constant in _constants(jaxpr):
+        digest, constants = hashlib.sha256(str(jaxpr).encode()), [*_constants(jaxpr)]
+        if _has_custom_derivative(jaxpr):
+            gradient = _gradient(jaxpr)
+            digest.update(str(gradient).encode())
+            constants += [*gradient.consts, *_constants(gradient.jaxpr)]
+        for constant in constants:
             is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
             digest.update(
                 np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
@@ -38,6 +43,24 @@ class Program:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Program) and self._digest == other._digest
+
+
+def _has_custom_derivative(jaxpr: core.Jaxpr) -> bool:
+    return any(
+        equation.primitive.name in CUSTOM_DERIVATIVES
+        or any(_has_custom_derivative(inner.jaxpr) for inner in inner_jaxprs(equation))
+        for equation in jaxpr.eqns
+    )
+
+
+def _gradient(jaxpr: core.Jaxpr) -> core.ClosedJaxpr:
+    """With the weights as inputs, so that new ones leave it as it is."""
+
+    def gradient(weights: list[Any], x: Any) -> Any:
+        outputs, pull_back = jax.vjp(core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, weights)), x)
+        return pull_back(outputs)
+
+    return jax.make_jaxpr(gradient)([v.aval for v in jaxpr.constvars], jaxpr.invars[0].aval)
 
 
 def _constants(jaxpr: core.Jaxpr) -> Iterator[Any]:

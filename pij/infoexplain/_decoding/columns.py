@@ -18,7 +18,8 @@ from pij._tables import intake
 MAX_COLUMNS = 5000
 MAX_CELLS = 200_000_000
 _MOST_UNPOOLED = 256
-_BLOCKS = 8
+BLOCKS = 8
+SINGLE, _DOUBLE = 1e-6, 1e-13  # Of a number, what some steps in that precision may get wrong.
 _WHOLE = ""  # The key of an explanation that is a plain array.
 
 
@@ -30,12 +31,14 @@ class Part:
         names: Of its columns. Those of a category are its values, one-hot.
         region: If it is pooled, the column to which each entry of an example is added.
         whole: Whether it holds whole numbers.
+        rounding: The share of its size that may be rounding error.
     """
 
     field: Field
     names: tuple[str, ...]
     region: np.ndarray | None = None
     whole: bool = False
+    rounding: float = SINGLE
 
     def encode(self, label: str, values: np.ndarray) -> np.ndarray:
         field = self.field
@@ -85,16 +88,17 @@ class Columns:
         explanation: Any,
         features: Sequence[str] | None = None,
         regions: Any = None,
-        like: tuple[int, ...] | None = None,
+        has_classes: bool = False,
         kinds: Mapping[str, str] | None = None,
     ) -> "Columns":
-        """`like` is the shape of one example of x, which shows up a leading axis of classes."""
+        """With `has_classes`, each row's first axis is that of the classes."""
         kinds = kinds or {}
         arrays, fields, doubts = _arrays(label, explanation, None, kinds)
         parts = []
         for key, values in arrays.items():
             field = fields.get(key) or _field(label, key, values, kinds.get(key or label))
-            parts.append(_part(label, field, values, regions, like))
+            part = _part(label, field, values, regions, has_classes)
+            parts.append(dataclasses.replace(part, rounding=_rounding(values)))
             doubts += [Doubt("doubtful_kind", field.doubt)] if field.doubt else []
         if features is not None and _WHOLE in arrays:
             parts = [_named(parts[0], features)]
@@ -120,6 +124,10 @@ class Columns:
             for part in self.parts
         ]
         return np.concatenate(each)
+
+    @property
+    def rounding(self) -> np.ndarray:
+        return np.repeat([p.rounding for p in self.parts], [len(p.names) for p in self.parts])
 
     @property
     def spans(self) -> list[slice]:
@@ -162,6 +170,20 @@ def check_kinds(kinds: Mapping[str, str] | None, read: Sequence[Columns]) -> Non
         raise ValueError(f"kinds= names {name!r}, which is not a column: {sorted(names)[:20]}.")
 
 
+def unwrapped(explanation: Any) -> Any:
+    """The array in SHAP's `Explanation`."""
+    return explanation.values if hasattr(explanation, "base_values") else explanation
+
+
+def _rounding(values: np.ndarray) -> float:
+    """Numbers that single precision holds exactly may have been worked out in it."""
+    if values.dtype.kind != "f":
+        return _DOUBLE
+    with np.errstate(over="ignore"):
+        single = values.itemsize <= 4 or np.array_equal(values, values.astype(np.float32))
+    return SINGLE if single and (values.itemsize <= 4 or np.any(values % 1)) else _DOUBLE
+
+
 def _title(label: str, key: str) -> str:
     return label if key == _WHOLE else f"{label}: {key}"
 
@@ -171,7 +193,7 @@ def _arrays(
 ) -> tuple[dict[str, np.ndarray], dict[str, Field], list[Doubt]]:
     """With the fields and doubts of a table's columns."""
     if not containers.has_columns(explanation):
-        return {_WHOLE: as_array(label, explanation)}, {}, []
+        return {_WHOLE: as_array(label, unwrapped(explanation))}, {}, []
     intake.check_aligned(explanation=explanation)
     named, fields, doubts = intake.for_decoder(explanation, expected, kinds)
     arrays = {str(k) or '""': as_array(_title(label, str(k)), v) for k, v in named.items()}
@@ -195,9 +217,7 @@ def _field(label: str, key: str, values: np.ndarray, kind: str | None) -> Field:
     return dataclasses.replace(describe(key or label, values, kind), name=key)
 
 
-def _part(
-    label: str, field: Field, values: np.ndarray, regions: Any, like: tuple[int, ...] | None
-) -> Part:
+def _part(label: str, field: Field, values: np.ndarray, regions: Any, per_class: bool) -> Part:
     key, shape, stem = field.name, field.shape, field.name or "feature"
     if field.categories is not None:
         return Part(field, tuple(f"{stem} is {c}" for c in field.categories))
@@ -212,15 +232,14 @@ def _part(
             )
         names = [f"{stem}{list(index) if index else ''}" for index in np.ndindex(shape)]
         return Part(field, tuple(names), whole=values.dtype.kind != "f")
-    per_class = like is not None and shape[1:] == like
-    region, names = _regions(shape[per_class:], _BLOCKS if regions is None else regions, stem)
+    region, names = regions_of(shape[per_class:], BLOCKS if regions is None else regions, stem)
     if per_class:
         region = (np.arange(shape[0])[:, None] * len(names) + region[None]).ravel()
         names = [f"class {c}, {name}" for c in range(shape[0]) for name in names]
     return Part(field, tuple(names), region)
 
 
-def _regions(shape: tuple[int, ...], regions: Any, stem: str) -> tuple[np.ndarray, list[str]]:
+def regions_of(shape: tuple[int, ...], regions: Any, stem: str) -> tuple[np.ndarray, list[str]]:
     """The region of each entry of an example, flat, and the regions' names."""
     if isinstance(regions, numbers.Integral) and int(regions) > 0:
         cuts = [np.array_split(np.arange(length), min(int(regions), length)) for length in shape]

@@ -40,7 +40,7 @@ class Search:
     def __init__(self, model: Rules | Opaque, columns: Columns, training: np.ndarray) -> None:
         self.model, self.training, self.answers = model, training, model.predict(training)
         self.exact = isinstance(model, Rules) and model.disjoint
-        scale = Scaling.of(training).scale
+        scale = Scaling.of(training, columns.rounding).scale
         self.unit = np.where(np.isinf(scale), 1.0, scale)
         self.whole = columns.whole
         self.category = {c: span for span in columns.one_hot for c in range(span.start, span.stop)}

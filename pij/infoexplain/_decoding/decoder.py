@@ -168,5 +168,6 @@ def fit_decoder(
     table, given = columns.encode(explanation), decision_inputs.as_decisions(decisions)
     check_rows("'explanation'", len(table), "'decisions'", len(given))
     classes, y = decision_inputs.number(given)
-    model = learners.fit(decoder, table, y, *as_seeds([seed]))
+    model = learners.fit(decoder, table, y, as_seeds([seed])[0], columns.rounding)
+    model = model.shortened(table) if isinstance(model, Rules) else model
     return Decoder(classes, columns, model, table, y)

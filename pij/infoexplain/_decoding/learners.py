@@ -1,4 +1,4 @@
-"""The six decoders of Ganguly and Gupta's Table 1, fitted by imodels and scikit-learn.
+"""The six decoders of Ganguly and Gupta's Table 1, mostly fitted by imodels and scikit-learn.
 
 Each learner gets standardised columns and classes 0…K−1, all present. Unscaled attributions and
 other labels break imodels silently.
@@ -9,18 +9,17 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.tree import DecisionTreeClassifier
 
+from pij.infoexplain._decoding import c45
+from pij.infoexplain._decoding.columns import SINGLE
 from pij.infoexplain._decoding.rules import Box, Rule, Rules, narrowed
 
-MAX_C45_CELLS = 1_000_000
 _LEAVES = 64
-_C45_BINS = 32
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,8 +33,8 @@ class Scaling:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, table: np.ndarray) -> "Scaling":
-        varies = np.ptp(table, axis=0) > 1e-6 * np.abs(table).max(axis=0)
+    def of(cls, table: np.ndarray, rounding: np.ndarray | float) -> "Scaling":
+        varies = np.ptp(table, axis=0) > rounding * np.abs(table).max(axis=0)
         flags = np.isin(table, (0, 1)).all(axis=0)
         scale = np.where(flags, 1.0, table.std(axis=0))
         return cls(np.where(flags, 0.0, table.mean(axis=0)), np.where(varies, scale, np.inf))
@@ -74,9 +73,14 @@ class Opaque:
         return np.zeros(len(table))
 
 
-def fit(learner: Any, table: np.ndarray, y: np.ndarray, seed: int) -> Rules | Opaque:
-    """Fits one of `BY_NAME`, or a copy of a scikit-learn classifier, to classes 0…K−1."""
-    scaling = Scaling.of(table)
+def fit(
+    learner: Any, table: np.ndarray, y: np.ndarray, seed: int, rounding: np.ndarray | float = SINGLE
+) -> Rules | Opaque:
+    """Fits one of `BY_NAME`, or a copy of a scikit-learn classifier, to classes 0…K−1.
+
+    `rounding` is the share of each column's size that may be rounding error.
+    """
+    scaling = Scaling.of(table, rounding)
     z, count = scaling(table), y.max() + 1
     if count == 1 or not z.any():
         return Rules([Rule({}, np.eye(count)[np.bincount(y).argmax()])], np.zeros(count), True)
@@ -134,41 +138,6 @@ def _imodels() -> Iterator[Any]:
         import imodels
 
         yield imodels
-
-
-def _c45(z: np.ndarray, y: np.ndarray, seed: int) -> Rules:
-    """Its search takes time in rows × thresholds, in Python, so it gets quantiles."""
-    if z.size > MAX_C45_CELLS:
-        raise ValueError(
-            f"The decoder c45 takes at most {MAX_C45_CELLS:,} training cells, and these are "
-            f"{len(z):,} rows of {z.shape[1]:,} columns. Use tree."
-        )
-    cuts = [_cuts(column) for column in z.T]
-    bins = np.column_stack(list(map(np.searchsorted, cuts, z.T)))
-    with _imodels() as imodels:
-        names = [f"c{column}" for column in range(z.shape[1])]
-        model = imodels.C45TreeClassifier().fit(bins, y, feature_names=names)
-    count, rules = y.max() + 1, []
-    pending: list[tuple[Any, Box]] = [(ElementTree.fromstring(model.tree_), {})]
-    while pending:
-        node, box = pending.pop()
-        if not len(node):
-            rules.append(Rule(box, 1.0 * (np.arange(count) == float(node.text))))
-        for child in reversed(node):
-            column = int(child.tag[1:])
-            cut = cuts[column][int(float(child.get("feature"))) - 1]
-            pending.append((child, narrowed(box, column, cut, child.get("flag") == "r")))
-    return Rules(rules, np.zeros(count), disjoint=True)
-
-
-def _cuts(column: np.ndarray) -> np.ndarray:
-    """Thresholds between neighbouring values: all of them, or those at the quantiles."""
-    values = np.unique(column)
-    middles = (values[:-1] + values[1:]) / 2
-    if len(values) <= _C45_BINS:
-        return middles
-    at = np.searchsorted(values, np.quantile(column, np.arange(1, _C45_BINS) / _C45_BINS))
-    return middles[np.unique(np.clip(np.r_[at - 1, at[1:][np.diff(at) == 0]], 0, len(middles) - 1))]
 
 
 def _boosted_rules(z: np.ndarray, y: np.ndarray, seed: int) -> Rules:
@@ -259,7 +228,7 @@ BY_NAME: dict[str, Callable[[np.ndarray, np.ndarray, int], Rules]] = {
     "rulefit": lambda *data: _one_versus_rest(_rulefit, *data),
     "skope_rules": lambda *data: _one_versus_rest(_skope_rules, *data),
     "boosted_rules": _boosted_rules,
-    "c45": _c45,
+    "c45": c45.fit,
     "greedy_rule_list": _greedy_rule_list,
     "tree": _tree,
 }

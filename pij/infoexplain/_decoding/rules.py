@@ -4,6 +4,7 @@ A decoder predicts through this form, so the rules that it prints are the decode
 """
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 Box = Mapping[int, tuple[float, float]]  # Column -> (low, high), for low < value <= high.
 
 EVERYWHERE = (-np.inf, np.inf)
+_DIGITS = 6  # Of a column's spread, and of a vote. Trees are fitted in single precision.
 
 
 class Rule(NamedTuple):
@@ -25,6 +27,11 @@ def narrowed(box: Box, column: int, threshold: float, above: bool) -> Box:
     """The part of a box on one side of a threshold."""
     low, high = box.get(column, EVERYWHERE)
     return {**box, column: (max(low, threshold), high) if above else (low, min(high, threshold))}
+
+
+def _exact(number: float) -> str:
+    """The shortest text that reads back as that number."""
+    return repr(float(number) + 0.0).removesuffix(".0")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,6 +65,30 @@ class Rules:
         blocks = np.array_split(table, -(-len(table) // 10_000))
         return np.concatenate([self.votes(block).argmax(axis=1) for block in blocks])
 
+    def shortened(self, table: np.ndarray) -> "Rules":
+        """With fewer digits, which leave these rows where they are, to be printed whole."""
+        spreads = table.std(axis=0)
+
+        @functools.cache
+        def short(column: int, border: float) -> float:
+            if not (np.isfinite(border) and spreads[column]):
+                return border
+            values, first = table[:, column], _DIGITS - int(np.ceil(np.log10(spreads[column])))
+            above = np.count_nonzero(values > border)
+            rounded = (round(float(border), decimals) for decimals in range(first, first + 12))
+            return next((one for one in rounded if np.count_nonzero(values > one) == above), border)
+
+        def tally(votes: np.ndarray) -> np.ndarray:
+            return np.array([float(f"{vote:.{_DIGITS}g}") for vote in votes])
+
+        rules = [
+            Rule(
+                {c: (short(c, low), short(c, high)) for c, (low, high) in box.items()}, tally(votes)
+            )
+            for box, votes in self.rules
+        ]
+        return Rules(rules, tally(self.start), self.disjoint)
+
     def text(self, names: Sequence[str], one_hot: Sequence[slice], classes: Sequence[Any]) -> str:
         flags = {column for span in one_hot for column in range(span.start, span.stop)}
 
@@ -66,13 +97,13 @@ class Rules:
             if column in flags:
                 return name if low >= 0 else f"not {name}"
             if high == np.inf:
-                return f"{name} > {low:.6g}"
-            return (
-                f"{name} <= {high:.6g}" if low == -np.inf else f"{low:.6g} < {name} <= {high:.6g}"
-            )
+                return f"{name} > {_exact(low)}"
+            return f"{_exact(low)} < " * bool(low > -np.inf) + f"{name} <= {_exact(high)}"
 
         def tally(votes: np.ndarray) -> str:
-            return ", ".join(f"{v:+.6g} for {classes[c]}" for c, v in enumerate(votes) if v)
+            return ", ".join(
+                f"{'+' * int(v > 0)}{_exact(v)} for {classes[c]}" for c, v in enumerate(votes) if v
+            )
 
         lines = [] if self.disjoint else ["the class with the most votes wins"]
         if self.start.any():

@@ -1,20 +1,16 @@
-"""Scoring and ranking explanations (Ganguly and Gupta, Sec. 3)."""
+"""From explanations, as users bring them, to a ranking."""
 
 import dataclasses
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.tree import DecisionTreeClassifier
 
-from pij import information
 from pij._base.doubt import Doubt
 from pij._base.seeds import as_seeds
-from pij._base.types import Data
 from pij._inputs import containers
 from pij._inputs.examples import as_column, as_test_mask, check_rows
 from pij._inputs.holdout import MIN_ROWS
@@ -22,51 +18,54 @@ from pij._tables import intake
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import learners
 from pij.infoexplain._decoding.columns import Columns, check_kinds
+from pij.infoexplain._faithfulness import testing
+from pij.infoexplain._faithfulness.inputs import Inputs
+from pij.infoexplain._ranking import consistency, recommending, scores, shapes
 from pij.infoexplain._ranking import controls as control
-from pij.infoexplain._ranking import scores
+from pij.infoexplain._ranking.consistency import Input
 from pij.infoexplain._ranking.ranking import ABILITY, Ranking
-from pij.infoexplain._ranking.scores import Split, Trial
-from pij.infoexplain._ranking.warnings import Findings, doubts
+from pij.infoexplain._ranking.scores import Split
 
 MAX_EXPLANATIONS = 100
 
-Trials = dict[str, dict[str, list[Trial]]]  # Name -> decoder -> one for each seed.
-
-
-class _Input(NamedTuple):
-    """What a decoder reads, and the classes that it is to recover."""
-
-    name: str
-    table: np.ndarray
-    y: np.ndarray
-
 
 def compare(
-    explanations: Mapping[str, Data],
+    explanations: Mapping[str, Any],
     decisions: ArrayLike,
     *,
-    x: Data | None = None,
+    x: Any = None,
     decoders: Any = "tree",
     seeds: int | Iterable[int] = 5,
     controls: bool = True,
     outputs: ArrayLike | None = None,
-    untrained: Mapping[str, Data] | None = None,
+    untrained: Mapping[str, Any] | None = None,
     untrained_decisions: ArrayLike | None = None,
     regions: Any = None,
     groups: ArrayLike | None = None,
     test: ArrayLike | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     kinds: Mapping[str, str] | None = None,
+    model: Any = None,
+    target: Any = None,
+    baseline: Any = None,
+    slopes: Collection[str] = (),
+    sample: int | None = None,
+    class_axis: int | None = None,
 ) -> Ranking:
-    """Ranks explanations by how well a decoder recovers the model's decisions from them.
+    """Ranks explanations by what they foresee of the model, and what they tell of its decisions.
 
-    An explanation's score, its consistency, is P(decoder(explanation) = decision) on held-out rows.
+    An explanation's consistency is P(decoder(explanation) = decision) on held-out rows. With
+    `model`, its faithfulness is the correlation, over random sets S of a row's features, between
+
+        Σ attributions in S    and    f(x) - f(x with S replaced).
 
     Args:
-        explanations: Name -> attributions [n, ...] from any framework, or concepts as a table or a
-            mapping of named arrays. Their columns are understood as `pij.measure` understands them.
+        explanations: Name -> attributions [n, ...] from any framework, as SHAP and Captum give
+            them too; or concepts as a table or a mapping of named arrays, whose columns are
+            understood as `pij.measure` understands them.
         decisions: The class that the model chose for each row.
-        x: The model's inputs, in any of those forms. They give the ability score.
+        x: The model's inputs, in any of those forms. They give the ability score. With `model`,
+            they are as that takes them, and a tuple is its arguments.
         decoders: One of `DECODERS` or a scikit-learn classifier, a list of those, or a mapping that
             names them.
         seeds: A count, or a list of seeds. Each holds out another 30% of the rows.
@@ -79,8 +78,17 @@ def compare(
             region of each pixel. The default is 8 blocks, for examples of over 256 values.
         groups: A label for each row. Rows that share one are all trained on or all held out.
         test: A boolean mask of the test rows, for every seed.
-        jobs: How many processes fit decoders.
+        jobs: How many processes fit decoders. The default is one, or up to 8 for long work.
         kinds: "categorical" or "continuous" for any column, or any explanation that is one.
+        model: Anything that `pij.intervene` takes. It is needed for faithfulness.
+        target: The output that an explanation of one class is about: its number, one for each row,
+            or "predicted". The default is the last of one or two.
+        baseline: What stands for an absent feature: a number, one example, or an array like x. The
+            default is the mean row.
+        slopes: The names of explanations that are gradients, and so count for each unit of change.
+        sample: How many rows faithfulness is tested on. The default is 256, and the model runs on
+            up to 96 changes of each.
+        class_axis: 1 or -1, for explanations of every class whose shape leaves that open.
 
     Returns:
         A `Ranking`.
@@ -100,115 +108,76 @@ def compare(
         untrained_decisions=untrained_decisions,
         groups=groups,
         test=test,
+        target=target,
     )
     named = _read_decoders(decoders)
-    if not (isinstance(jobs, numbers.Integral) and jobs > 0):
+    if not (jobs is None or (isinstance(jobs, numbers.Integral) and jobs > 0)):
         raise ValueError(f"jobs must be a whole number above 0, not {jobs!r}.")
+    if class_axis not in (None, 1, -1):
+        raise ValueError(f"class_axis must be 1 or -1, not {class_axis!r}.")
+    slopes = {slopes} if isinstance(slopes, str) else {*slopes}
+    request = testing.Request(model, target, baseline, slopes, sample)
+    request.check(x, explanations)
     classes, y = decision_inputs.number(decision_inputs.as_decisions(decisions))
     splits = _splits(as_seeds(seeds), len(y), groups, test)
 
-    def read(label: str, values: Any) -> tuple[Columns, np.ndarray]:
-        columns = Columns.of(label, values, regions=regions, like=like, kinds=kinds)
+    def read(label: str, values: Any, has_classes: bool = False) -> tuple[Columns, np.ndarray]:
+        columns = Columns.of(label, values, None, regions, has_classes, kinds)
         seen.append(columns)
         table = columns.encode(values)
         check_rows(f"'{label}'", len(table), "'decisions'", len(y))
         return columns, table
 
-    like = None
+    like, inputs = None, None
     seen: list[Columns] = []
     main = []
+    if model is not None:
+        keys = [k for one in explanations.values() if containers.is_mapping(one) for k in one]
+        inputs = Inputs.of(x, keys)
     if x is not None:
-        columns, table = read("x", x)
+        columns, table = read("x", shapes.joined("x", x) if shapes.is_several(x, len(y)) else x)
         like = columns.parts[0].field.shape if len(columns.parts) == 1 else (table.shape[1],)
-        main.append(_Input(ABILITY, table, y))
-    tables = {name: read(name, explanations[name]) for name in explanations}
-    main += [_Input(name, table, y) for name, (_, table) in tables.items()]
+        like = like if inputs is None else inputs.shape
+        main.append(Input(ABILITY, table, y, columns.rounding))
+    shaped, fakes = (
+        {name: shapes.shaped(name, one, like, y, class_axis) for name, one in some.items()}
+        for some in (explanations, untrained or {})
+    )
+    tables = {name: read(name, *one[:2]) for name, one in shaped.items()}
+    main += [Input(name, table, y, columns.rounding) for name, (columns, table) in tables.items()]
 
-    given = [] if outputs is None else [_Input(control.OUTPUT_ONLY, read("outputs", outputs)[1], y)]
+    given = [] if outputs is None else [Input(control.OUTPUT_ONLY, read("outputs", outputs)[1], y)]
     own = _read_untrained_decisions(untrained_decisions, untrained, len(y))
-    for name, values in (untrained or {}).items():
-        table = read(control.UNTRAINED.format(name), values)[1]
-        given.append(_Input(control.UNTRAINED.format(name), table, y))
-        given += [] if own is None else [_Input(control.UNTRAINED_ALONE.format(name), table, own)]
+    for name, fake in fakes.items():
+        table = read(control.UNTRAINED.format(name), *fake[:2])[1]
+        given.append(Input(control.UNTRAINED.format(name), table, y))
+        given += [] if own is None else [Input(control.UNTRAINED_ALONE.format(name), table, own)]
 
     check_kinds(kinds, seen)
 
-    def made() -> Iterator[_Input]:
+    def made() -> Iterator[Input]:
         width = max(table.shape[1] for _, table in tables.values())
-        yield _Input(control.RANDOM, control.random(len(y), width, splits[0].seed), y)
+        yield Input(control.RANDOM, control.random(len(y), width, splits[0].seed), y)
         if outputs is None:
-            yield _Input(control.OUTPUT_ONLY, 1.0 * y[:, None], y)
+            yield Input(control.OUTPUT_ONLY, 1.0 * y[:, None], y)
         for name, (columns, table) in tables.items():
             if control.has_sum(columns):
-                total, rest = control.sum_and_rest(columns, table, like)
-                yield _Input(control.SUM_ONLY.format(name), total, y)
-                yield _Input(control.SUM_REMOVED.format(name), rest, y)
+                total, rest = control.sum_and_rest(columns, table, shaped[name].has_classes)
+                yield Input(control.SUM_ONLY.format(name), total, y)
+                yield Input(control.SUM_REMOVED.format(name), rest, y)
 
-    trials = _run(itertools.chain(main, made(), given) if controls else main, named, splits, jobs)
-    small = {"": DecisionTreeClassifier(max_leaf_nodes=len(classes))}
-    few_cuts = _run(main if controls else [], small, splits, jobs)
-    ranking = _rank(list(explanations), trials, few_cuts, splits, y)
-    guessed = [Doubt(d.code, f"In '{c.label}': {d.message}") for c in seen for d in c.doubts]
-    return dataclasses.replace(ranking, warnings=ranking.warnings + guessed)
-
-
-def _run(
-    inputs: Iterable[_Input], decoders: dict[str, Any], splits: Sequence[Split], jobs: int
-) -> Trials:
-    names = []
-
-    def tasks() -> Iterator[Any]:
-        for name, table, y in inputs:
-            names.append(name)
-            for learner, rows in itertools.product(decoders.values(), splits):
-                yield joblib.delayed(scores.trial)(learner, table, y, rows)
-
-    done = iter(joblib.Parallel(n_jobs=jobs)(tasks()))
-    return {name: {decoder: [next(done) for _ in splits] for decoder in decoders} for name in names}
-
-
-def _rank(
-    names: list[str], trials: Trials, few_cuts: Trials, splits: Sequence[Split], y: np.ndarray
-) -> Ranking:
-    def right(name: str, decoder: str) -> list[np.ndarray]:
-        return [one.right for one in trials[name][decoder]]
-
-    found = {
-        name: {decoder: scores.summarise(some, splits) for decoder, some in by_decoder.items()}
-        for name, by_decoder in trials.items()
-    }
-    means = {name: {d: score.mean for d, score in row.items()} for name, row in found.items()}
-    decoders = list(trials[names[0]])
-    order = {d: sorted(names, key=lambda name: -means[name][d]) for d in decoders}
-    ties = {
-        d: [
-            (a, b)
-            for a, b in itertools.combinations(order[d], 2)
-            if not scores.beats(right(a, d), right(b, d), splits)
-        ]
-        for d in decoders
-    }
-    commonest = [one.commonest for one in trials[names[0]][decoders[0]]]
-    ranking = Ranking(
-        seeds=tuple(rows.seed for rows in splits),
-        rows=len(y),
-        chance=float(found[names[0]][decoders[0]].chance.mean()),
-        entropy=float(information.entropy(np.bincount(y))),
-        ability=means.pop(ABILITY, {}),
-        consistency={name: means.pop(name) for name in names},
-        controls=means,
-        order=order,
-        ties=ties,
-        scores=found,
-        warnings=[],
-    )
-    findings = Findings(
-        ranking,
-        [n for n in names if any(scores.beats(right(n, d), commonest, splits) for d in decoders)],
-        {name: scores.summarise(row[""], splits) for name, row in few_cuts.items()},
-        min(len(np.unique(rows.groups)) for rows in splits),
-    )
-    return dataclasses.replace(ranking, warnings=doubts(findings))
+    recommend = None
+    if inputs is not None:  # First, as it is quick, and finds more faults in the input.
+        among = np.arange(len(y)) if test is None else np.flatnonzero(splits[0].test)
+        owners = _groups(groups, len(y))
+        bench = testing.Bench(request, inputs, regions, among, owners, splits[0].seed)
+        recommend = recommending.findings(bench, shaped, fakes, slopes, y)
+    fakes_too = itertools.chain(made(), given) if controls else None
+    ranking = consistency.ranking(main, fakes_too, named, splits, jobs)
+    more = [Doubt(d.code, f"In '{c.label}': {d.message}") for c in seen for d in c.doubts]
+    more += [doubt for one in shaped.values() for doubt in one.doubts]
+    fields, first = recommend or ({}, [])
+    return dataclasses.replace(ranking, **fields, warnings=[*first, *ranking.warnings, *more])
 
 
 def _check_names(explanations: Any, untrained: Any) -> None:
@@ -243,7 +212,7 @@ def _read_decoders(decoders: Any) -> dict[str, Any]:
     return {str(name): learner for name, learner in decoders.items()}
 
 
-def _read_untrained_decisions(decisions: ArrayLike, untrained: Any, rows: int) -> np.ndarray | None:
+def _read_untrained_decisions(decisions: Any, untrained: Any, rows: int) -> np.ndarray | None:
     if decisions is None:
         return None
     if not untrained:
@@ -254,9 +223,13 @@ def _read_untrained_decisions(decisions: ArrayLike, untrained: Any, rows: int) -
     return decision_inputs.number(array, name)[1]
 
 
-def _splits(seeds: Sequence[int], rows: int, groups: Any, test: Any) -> list[Split]:
+def _groups(groups: Any, rows: int) -> np.ndarray:
     labels = np.arange(rows) if groups is None else as_column("groups", groups, rows, "decisions")
-    index = np.unique(labels, return_inverse=True)[1]
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _splits(seeds: Sequence[int], rows: int, groups: Any, test: Any) -> list[Split]:
+    index = _groups(groups, rows)
     if index.max() + 1 < MIN_ROWS:
         raise ValueError(
             f"{index.max() + 1} rows or groups are too few to fit and test a decoder on. Give at "

@@ -26,14 +26,13 @@ def has_sum(columns: Columns) -> bool:
 
 
 def sum_and_rest(
-    columns: Columns, table: np.ndarray, like: tuple[int, ...] | None
+    columns: Columns, table: np.ndarray, has_classes: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's sum, for each class explained, and what is left once that is taken out.
 
     It is taken evenly from the entries that are not zero, because a zero would then show it.
     """
-    shape = columns.parts[0].field.shape
-    classes = shape[0] if len(columns.parts) == 1 and like and shape[1:] == like else 1
+    classes = columns.parts[0].field.shape[0] if has_classes else 1
     sizes = [
         np.ones(len(p.names)) if p.region is None else np.bincount(p.region) for p in columns.parts
     ]

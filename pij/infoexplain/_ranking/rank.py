@@ -1,24 +1,31 @@
 """From a JAX model to a ranking of the attribution methods, in one call."""
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pij._base.doubt import Doubt
 from pij._tables import intake
 from pij.infoexplain._attribution.attribute import (
     METHODS,
     NOISE_SHARE,
     Model,
     as_inputs,
-    attribute,
     check_lined_up,
+    checked,
     outputs,
 )
+from pij.infoexplain._attribution.checks import are_probabilities
 from pij.infoexplain._decoding import decisions
+from pij.infoexplain._faithfulness.replacing import Refused
 from pij.infoexplain._ranking.compare import compare
 from pij.infoexplain._ranking.ranking import Ranking
+
+_SLOPES = ("guided_backprop", "smoothgrad")
 
 
 def rank(
@@ -36,7 +43,7 @@ def rank(
 
     Args:
         model: A JAX function from a batch [n, ...] to logits [n, classes]. It decides for the
-            largest, or for class 1 where a single logit is above 0.
+            largest, or for class 1 where a single logit is above 0, or a probability above ½.
         x: An array [n, ...].
         methods: Some of `METHODS`.
         target: The class to explain, "all", or "predicted", which leaks the decision. The default
@@ -51,17 +58,19 @@ def rank(
 
     Example:
         A linear model has the same gradient everywhere, so its saliency says nothing of a decision.
+        DeepLift foresees exactly what the model does.
 
         >>> table = np.random.default_rng(1).normal(size=(500, 2))
         >>> options = {"methods": ["saliency", "deeplift"], "target": "all"}
-        >>> pij.infoexplain.rank(lambda batch: 3 * batch, table, **options).order
-        {'tree': ['deeplift', 'saliency']}
+        >>> ranking = pij.infoexplain.rank(lambda batch: 3 * batch, table, **options)
+        >>> ranking.order, ranking.recommended
+        ({'tree': ['deeplift', 'saliency']}, 'deeplift')
     """
     check_lined_up(x, baseline=baseline, noise=noise)
     intake.check_aligned(x=x, **options)
     x = as_inputs(x)
     logits = outputs(model, x)
-    chosen, classes = _decide(logits), logits.shape[1]
+    chosen, classes = _decide(logits - are_probabilities(logits) / 2), logits.shape[1]
     decisions.number(chosen)
     if target is None:
         target = classes - 1 if classes <= 2 else "all"
@@ -70,19 +79,29 @@ def rank(
     if noise is None and x.ndim == 2:
         noise = NOISE_SHARE * np.ptp(x, axis=0)
 
-    def explain(model: Model, chosen: np.ndarray) -> dict[str, np.ndarray]:
+    def explain(model: Model, chosen: np.ndarray) -> tuple[dict[str, np.ndarray], list[Doubt]]:
         mine = np.minimum(chosen, classes - 1) if target == "predicted" else target
         names = [methods] if isinstance(methods, str) else methods
-        return {m: attribute(model, x, m, mine, baseline=baseline, noise=noise) for m in names}
+        found = {name: checked(model, x, name, mine, baseline, noise) for name in names}
+        doubts = dict.fromkeys(doubt for _, some in found.values() for doubt in some)
+        return {name: values for name, (values, _) in found.items()}, [*doubts]
 
-    explanations = explain(model, chosen)
+    explanations, doubts = explain(model, chosen)
     if untrained is not None:
         theirs = outputs(untrained, x)
         own = _decide(theirs - np.median(theirs, axis=0))
-        options["untrained"] = explain(untrained, own)
+        options["untrained"] = explain(untrained, own)[0]
         options["untrained_decisions"] = own if np.ptp(own) else None
     options.setdefault("outputs", logits if isinstance(target, str) else logits[:, [target]])
-    return compare(explanations, chosen, x=x, **options)
+    tested: dict[str, Any] = {"slopes": {*explanations} & {*_SLOPES}, "baseline": baseline}
+    tested |= {"target": None if target == "all" else target, "sample": options.pop("sample", None)}
+    run = functools.partial(compare, explanations, chosen, x=x, class_axis=1, **options)
+    try:
+        ranking = run(model=functools.partial(outputs, model), **tested)
+    except Refused as error:
+        ranking = run()
+        doubts.append(Doubt("untested", f"Faithfulness is unknown. {error}"))
+    return dataclasses.replace(ranking, warnings=doubts + ranking.warnings)
 
 
 def _decide(logits: np.ndarray) -> np.ndarray:

@@ -2,10 +2,12 @@
 
 import dataclasses
 import itertools
+import math
 from typing import TYPE_CHECKING
 
 from pij._base import formatting
 from pij._base.doubt import Doubt
+from pij._base.estimate import Estimate
 from pij._base.types import Json
 from pij.infoexplain._ranking.scores import Score
 
@@ -20,11 +22,19 @@ Scores = dict[str, dict[str, Score]]
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
-    """How well each decoder recovers the model's decisions from each explanation.
+    """How faithful each explanation is to the model, and how consistent with its decisions.
 
-    A score is the share of held-out rows on which decoder and model agree, as a mean over seeds.
+    A score of consistency is the share of held-out rows on which a decoder and the model agree, as
+    a mean over seeds. Faithfulness needs the model, and its fields are empty without it.
 
     Attributes:
+        recommended: The most faithful explanation that beats the controls, or None.
+        recommended_ties: The others that do, and that cannot be told apart from it.
+        faithfulness: Explanation -> how well it foresees what the model does when features are
+            replaced. 0 is no better than chance, and 1 is exact. It is the mean over the ways.
+        faithfulness_by: Way of replacing, "baseline" or "near rows" -> the same.
+        faithfulness_controls: Control -> the same.
+        read_as: Explanation -> "signed", "unsigned" or "slope".
         chance: The score of always answering the commonest class.
         ability: Decoder -> its score from x itself. Empty without x.
         consistency: Explanation -> decoder -> score.
@@ -48,6 +58,12 @@ class Ranking:
     ties: dict[str, list[tuple[str, str]]]
     scores: Scores
     warnings: list[Doubt]
+    recommended: str | None = None
+    recommended_ties: list[str] = dataclasses.field(default_factory=list)
+    faithfulness: dict[str, Estimate] = dataclasses.field(default_factory=dict)
+    faithfulness_by: dict[str, dict[str, Estimate]] = dataclasses.field(default_factory=dict)
+    faithfulness_controls: dict[str, Estimate] = dataclasses.field(default_factory=dict)
+    read_as: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Json]:
         """Plain JSON."""
@@ -56,6 +72,43 @@ class Ranking:
     def figures(self) -> dict[str, "Figure"]:
         """A Matplotlib figure for each decoder. Its `savefig` writes PNG or SVG."""
         return {decoder: self._figure(decoder) for decoder in self.order}
+
+    def faithfulness_figure(self) -> "Figure":
+        """Faithfulness against consistency, by the first decoder, with the controls in grey."""
+        from pij._plots import charts
+
+        if not self.faithfulness:
+            raise ValueError("This ranking has no faithfulness. Give compare the model, as model=.")
+        decoder, points = next(iter(self.order)), {}
+        for name, faithful in (self._best_first() | self.faithfulness_controls).items():
+            if name in self.scores and math.isfinite(faithful.value):
+                score = self.scores[name][decoder]
+                points[name] = Estimate(score.mean, *score.interval), faithful
+        return charts.against(points, [*self.faithfulness], self.chance)
+
+    def _best_first(self) -> dict[str, Estimate]:
+        def behind(name: str) -> float:
+            return math.inf if math.isnan(value := self.faithfulness[name].value) else -value
+
+        return {name: self.faithfulness[name] for name in sorted(self.faithfulness, key=behind)}
+
+    def _faithfulness_cells(self) -> list[list[str]]:
+        def line(name: str, overall: Estimate) -> list[str]:
+            ways = [
+                f"{by[name].value:z.3f}" if name in by else ""
+                for by in self.faithfulness_by.values()
+            ]
+            return [name, str(overall), *ways, self.read_as.get(name, "")]
+
+        lines = [line(*item) for item in self._best_first().items()]
+        for name, one in self.faithfulness_controls.items():
+            shown = str(one) if one.low < one.high else f"{one.value:z.3f}"
+            lines.append([f"({name})", shown, *[""] * (len(self.faithfulness_by) + 1)])
+        return [["", "faithfulness", *self.faithfulness_by, "read as"], *lines]
+
+    def _recommendation(self) -> str:
+        tied = f", tied with {', '.join(self.recommended_ties)}" * bool(self.recommended_ties)
+        return f"recommended: {self.recommended or 'none'}{tied}"
 
     def _figure(self, decoder: str) -> "Figure":
         """The explanations' scores, above ability and the controls that belong to none of them."""
@@ -76,6 +129,11 @@ class Ranking:
 
     def __repr__(self) -> str:
         parts = [self._table(decoder) for decoder in self.order]
+        if self.faithfulness:
+            table = "\n".join(
+                map(str.rstrip, formatting.aligned(self._faithfulness_cells()).splitlines())
+            )
+            parts.insert(0, f"{self._recommendation()}\n{table}")
         lines = [f"chance {self.chance:.3f}; entropy {self.entropy:.3f} nats; {self.rows:,} rows"]
         lines += [f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings]
         return "\n\n".join([*parts, "\n".join(lines)])

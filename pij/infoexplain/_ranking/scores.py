@@ -64,9 +64,10 @@ def split(seed: int, groups: np.ndarray, test: np.ndarray | None) -> Split:
     return Split(seed, test, groups[test])
 
 
-def trial(learner: Any, table: np.ndarray, y: np.ndarray, rows: Split) -> Trial:
+def trial(learner: Any, table: np.ndarray, y: np.ndarray, rounding: Any, rows: Split) -> Trial:
     seen, index = np.unique(y[~rows.test], return_inverse=True)
-    decoded = seen[learners.fit(learner, table[~rows.test], index, rows.seed).predict(table)]
+    decoder = learners.fit(learner, table[~rows.test], index, rows.seed, rounding)
+    decoded = seen[decoder.predict(table)]
     right, truth = decoded == y, y[rows.test]
     nats = _nats(decoded[rows.test], truth, rows.seed)
     commonest = truth == np.bincount(truth).argmax()

@@ -1,0 +1,1 @@
+"""Whether a fake explanation can win a ranking."""

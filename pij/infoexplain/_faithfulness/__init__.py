@@ -1,0 +1,1 @@
+"""How well an explanation foresees what the model does when parts of its input are replaced."""

@@ -1,0 +1,166 @@
+"""A model's input as one row of numbers, the units that are replaced in it, and the way back."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pij._inputs import containers
+from pij.infoexplain._decoding.columns import BLOCKS, regions_of
+
+_CHANNELS = 4  # An axis of an image that is no longer than this is never cut.
+_MOST_UNPOOLED = 64
+_ONE_EACH = 0.98  # Of the rows, which must have exactly one of some flags for them to be one-hot.
+_SURELY = 8  # Or else so many rows would have had two of them by chance.
+
+
+class Part(NamedTuple):
+    """An array of x, or a column of a table.
+
+    Attributes:
+        values: Numbers [n, ...]. For a column that holds none, places among `cells`.
+        coded: Whether they are codes, such as tokens, which have no mean.
+    """
+
+    name: Any
+    values: np.ndarray
+    coded: bool
+    cells: pd.Series | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inputs:
+    """An entry is one number of a row. Those of all the parts lie side by side.
+
+    Attributes:
+        form: "array", "tuple", "mapping" or "table", as the model takes them.
+        held: The other arrays of a mapping, such as a mask, which no explanation is about.
+    """
+
+    parts: Sequence[Part]
+    form: str
+    held: dict[Any, np.ndarray]
+    dtypes: Any = None
+
+    @classmethod
+    def of(cls, x: Any, explained: Sequence[Any] = ()) -> "Inputs":
+        """`explained` has the keys of any explanation that is a mapping."""
+        if containers.is_table(x):
+            frame = x if containers.is_pandas(x) else pd.DataFrame(dict(containers.columns_of(x)))
+            return cls([_column(*item) for item in frame.items()], "table", {}, frame.dtypes)
+        if containers.is_mapping(x):
+            arrays = {name: containers.to_numpy(name, one) for name, one in dict(x).items()}
+            flat = all(one.ndim == 1 for one in arrays.values())
+            moved = [n for n in arrays if n in explained or flat] or [next(iter(arrays))]
+            return cls([_array(name, arrays.pop(name)) for name in moved], "mapping", arrays)
+        if isinstance(x, tuple) and all(hasattr(one, "shape") for one in x):
+            return cls(
+                [_array(i, containers.to_numpy("x", one)) for i, one in enumerate(x)], "tuple", {}
+            )
+        return cls([_array("x", containers.to_numpy("x", x))], "array", {})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of an explanation of one row."""
+        shapes = [part.values.shape[1:] for part in self.parts]
+        return shapes[0] if len(shapes) == 1 and shapes[0] else (sum(map(math.prod, shapes)),)
+
+    def each_entry(self, values: Sequence[Any]) -> np.ndarray:
+        """From a value for each part."""
+        return np.repeat(values, [math.prod(part.values.shape[1:]) for part in self.parts])
+
+    def flat(self, rows: np.ndarray) -> np.ndarray:
+        """[rows, entries], in double precision unless single holds them all."""
+        parts = [part.values[rows].reshape(len(rows), -1) for part in self.parts]
+        return np.hstack(parts, dtype=np.result_type(np.float32, *parts))
+
+    def batch(self, flat: np.ndarray, owners: np.ndarray) -> Any:
+        """What the model takes. `owners` are the rows of x that these were made from."""
+        ends = np.cumsum([math.prod(part.values.shape[1:]) for part in self.parts])[:-1]
+        arrays = []
+        for part, block in zip(self.parts, np.split(flat, ends, axis=1), strict=True):
+            block = block if part.values.dtype.kind == "f" else np.round(block)
+            block = block.astype(part.values.dtype).reshape(-1, *part.values.shape[1:])
+            arrays.append(block if part.cells is None else part.cells.to_numpy()[block])
+        if self.form in ("array", "tuple"):
+            return arrays[0] if self.form == "array" else tuple(arrays)
+        named = dict(zip((part.name for part in self.parts), arrays, strict=True))
+        if self.form == "table":
+            return pd.DataFrame(named).astype(self.dtypes)
+        return named | {name: values[owners] for name, values in self.held.items()}
+
+    def units(self, sample: np.ndarray, regions: Any) -> np.ndarray:
+        """The unit of each entry, from 0: a feature, a one-hot group, or a region of an image."""
+        if not (regions is None or isinstance(regions, numbers.Integral)):
+            return regions_of(self.shape, regions, "")[0]
+        found, start = list[np.ndarray](), 0
+        for part in self.parts:
+            found.append(start + _pooled(part.values.shape[1:], regions))
+            start = found[-1].max() + 1
+        units = np.concatenate(found)
+        if len(self.shape) == 1 and start == len(units):
+            for group in _one_hot_groups(sample):
+                units[group] = units[group[0]]
+        return np.unique(units, return_inverse=True)[1]
+
+
+def _array(name: Any, values: np.ndarray) -> Part:
+    if values.dtype.kind not in "fiub":
+        if values.ndim > 1 or name == "x":
+            raise ValueError(
+                "To test faithfulness, x must be numbers or a table, as the attributions are. For "
+                "texts, give the tokenizer's output, and an attribution for each token."
+            )
+        return _column(name, pd.Series(values))
+    pixels = values.dtype == np.uint8 and values.ndim > 2
+    return Part(name, values, values.dtype.kind != "f" and not pixels)
+
+
+def _column(name: Any, cells: pd.Series) -> Part:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "fiu":
+        return Part(name, cells.to_numpy(), False)
+    codes = pd.factorize(cells, use_na_sentinel=False)[0]
+    return Part(name, codes, True, cells.iloc[np.unique(codes, return_index=True)[1]])
+
+
+def _pooled(shape: tuple[int, ...], blocks: Any) -> np.ndarray:
+    size = math.prod(shape)
+    if len(shape) < 2 or (blocks is None and size <= _MOST_UNPOOLED):
+        return np.arange(size)
+    counts = [1 if side <= _CHANNELS else min(blocks or BLOCKS, side) for side in shape]
+    along = [np.arange(side) * count // side for side, count in zip(shape, counts, strict=True)]
+    return np.ravel_multi_index(np.ix_(*along), counts).ravel()
+
+
+def _one_hot_groups(sample: np.ndarray) -> list[list[int]]:
+    """Runs of neighbouring flags, perhaps scaled, of which no row has two high."""
+    low, high = sample == sample.min(axis=0), sample == sample.max(axis=0)
+    flags, high = (low | high).all(axis=0), high & ~low
+    runs: list[list[int]] = []
+    for place in np.flatnonzero(flags).tolist():
+        follows = runs and runs[-1][-1] == place - 1
+        if follows and not high[high[:, place]][:, runs[-1]].any():
+            runs[-1].append(place)
+        else:
+            runs.append([place])
+
+    def is_group(run: list[int]) -> bool:
+        shares = high[:, run].mean(axis=0)
+        twice = len(sample) * (shares.sum() ** 2 - shares @ shares) / 2
+        return len(run) > 1 and (shares.sum() >= _ONE_EACH or twice >= _SURELY)
+
+    return [run for run in runs if is_group(run)]
+
+
+def usual(inputs: Inputs, sample: np.ndarray) -> np.ndarray:
+    """The mean of each entry, or its commonest value if it is a code."""
+    present = np.isfinite(sample)
+    row = np.sum(sample, axis=0, where=present, dtype=float) / np.maximum(present.sum(axis=0), 1)
+    for place in np.flatnonzero(inputs.each_entry([part.coded for part in inputs.parts])):
+        values, counts = np.unique(sample[:, place], return_counts=True)
+        row[place] = values[counts.argmax()]
+    return row.astype(sample.dtype)
