@@ -117,8 +117,11 @@ def against(
         colour, marker = next(styles) if name in ranked else (_CONTROL, "x")
         axes.plot([across.low, across.high], [up.value] * 2, color=colour, lw=1)
         axes.plot([across.value] * 2, [up.low, up.high], color=colour, lw=1)
-        (dot,) = axes.plot(across.value, up.value, marker, color=colour, ms=6, zorder=3)
+        (dot,) = axes.plot(across.value, up.value, marker, color=colour, ms=8, mfc="none", zorder=3)
         keys[shortened(name) if name in ranked else "a control"] = dot
+        if name not in ranked and ":" not in name:
+            side = "right" if across.value > 0.9 else "left"
+            axes.text(across.value, up.value + 0.05, name, color="#666666", fontsize=8, ha=side)
     axes.axvline(chance, color="k", ls=":", lw=1)
     axes.axhline(0, color="k", ls=":", lw=1)
     axes.set(xlabel="consistency (lines: 95% intervals; dotted: chance)", ylabel="faithfulness")

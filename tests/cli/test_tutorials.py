@@ -51,6 +51,8 @@ def test_what_class_and_age_miss(run):
 def test_ranking_the_explainers_of_a_network(run):
     result = run("explainers", "--steps", "300")
     assert len(result["consistency"]) == 6 and result["model_accuracy"] > 0.9
+    assert result["recommended"] in result["finding"]
+    assert result["faithfulness"][result["recommended"]]["low"] > 0.7
     assert result["ability"]["tree"] > 0.9 > result["controls"]["random attributions"]["tree"]
 
 

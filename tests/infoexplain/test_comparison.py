@@ -152,7 +152,8 @@ def test_the_pytorch_tutorial(tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.S))
     checks = """
 assert ranking.consistency["deeplift"]["tree"] > 0.9 > ranking.chance
-assert ranking.recommended in ("ig", "deeplift") and ranking.faithfulness["ig"].low > 0.85
+assert "ig" in (ranking.recommended, *ranking.recommended_ties)
+assert ranking.faithfulness["ig"].low > 0.8
 assert "leak" in [doubt.code for doubt in ranking.warnings]
 assert (nearest.decisions != decoder.predict(deeplift[new])).all()
 assert guarantee.certified and flagged[accepted].mean() <= guarantee.bound

@@ -118,7 +118,7 @@ def compare(
     slopes = {slopes} if isinstance(slopes, str) else {*slopes}
     request = testing.Request(model, target, baseline, slopes, sample)
     request.check(x, explanations)
-    classes, y = decision_inputs.number(decision_inputs.as_decisions(decisions))
+    y = decision_inputs.number(decision_inputs.as_decisions(decisions))[1]
     splits = _splits(as_seeds(seeds), len(y), groups, test)
 
     def read(label: str, values: Any, has_classes: bool = False) -> tuple[Columns, np.ndarray]:

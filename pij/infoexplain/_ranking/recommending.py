@@ -67,7 +67,7 @@ def findings(
     ties = [
         n
         for n in passed[1:]
-        if _estimate(_overall(tested[passed[0]]) - _overall(tested[n])).low < 1e-6
+        if _estimate(_overall(tested[passed[0]]) - _overall(tested[n])).low < _SLIGHT / 2
     ]
     by_way = {
         way: {n: _estimate(one.scores[way]) for n, one in tested.items() if way in one.scores}

@@ -61,9 +61,9 @@ def _leak(f: Findings) -> Iterator[Doubt]:
     if sums:
         yield Doubt(
             "leak",
-            f"The sum alone scores well for {_listed(sums)}, so the score may come from leaking "
-            "the decision and not from naming the right features. Read the control 'sum removed' "
-            "beside it.",
+            f"The sum alone scores well for {_listed(sums)}, so that consistency may come from "
+            "leaking the decision and not from naming the right features. Read the control 'sum "
+            "removed' beside it.",
         )
     from_x = _gain(f.few_cuts.get(ABILITY))
     cuts = {
@@ -92,8 +92,8 @@ def _untrained(f: Findings) -> Iterator[Doubt]:
     if found:
         yield Doubt(
             "untrained_model",
-            f"A model that has learned nothing scores well with {_listed(found)}, so the score may "
-            "come from passing on x or leaking the decision, and not from what the model learned.",
+            f"A model that has learned nothing scores well with {_listed(found)}, so consistency "
+            "may come from passing on x or leaking the decision, and not from what it learned.",
         )
 
 
@@ -126,8 +126,8 @@ def _ties(f: Findings) -> Iterator[Doubt]:
             listed = formatting.first_few([f"'{a}' and '{b}'" for a, b in pairs], _MOST_TIES, "; ")
             yield Doubt(
                 "tie",
-                f"With the decoder {decoder}, these cannot be told apart: {listed}. Report them as "
-                "tied, or give more rows.",
+                f"With the decoder {decoder}, these are equally consistent, as far as these rows "
+                f"can tell: {listed}. Report them as tied, or give more rows.",
             )
 
 
