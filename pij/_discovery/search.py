@@ -53,7 +53,7 @@ class Search:
         pool = [*self._splits.simple * (splits < _MOST_SPLITS), *self.proposals.columns * has_room]
         known = [c for c in chosen if c.kind == CLUSTER]
         pool = [c for c in pool if c not in chosen]
-        pool = [c for c in pool if c.kind != CLUSTER or not is_settled(c, known, self.judge.rows)]
+        pool = [c for c in pool if c.kind != CLUSTER or not is_settled(c, known)]
         contrasts = self.judge.contrasts(_columns(chosen))
         found = self._best(chosen, _singly(self.judge, contrasts, pool))[0]
         found = found or self._best(chosen, _in_pairs(self.judge, contrasts, pool))[0]
@@ -108,7 +108,7 @@ class Search:
             for one in sorted(same, key=lambda c: (c in self._wanted, c.separation)):
                 others = _without(chosen, one)
                 splits = [c for c in others if c.kind == CLUSTER]
-                settled = kind == CLUSTER and is_settled(one, splits, self.judge.rows)
+                settled = kind == CLUSTER and is_settled(one, splits)
                 # Half the bar for coming in, or one could come and go for ever.
                 if others and (settled or not self._gain(others, (one,), least=0.5)):
                     chosen = others
@@ -146,21 +146,23 @@ class Search:
         return self._needed((*chosen, *more)) if more else chosen
 
     def _sufficient(self, chosen: Chosen) -> Chosen:
-        """New splits that each serve a task alone.
+        """New splits that each serve a task alone, and hold nothing that the chosen ones lack.
 
         "Large sphere" and "large, and no sphere" hold the size between them. A task that needs the
         size alone shows that it is a concept of its own.
         """
         whole, found = self.judge.gains((), _columns(chosen)), list[Candidate]()
-        for place in np.flatnonzero(whole > _PRICE).tolist():
+        known = [c for c in chosen if c.kind == CLUSTER]
+        pool = [c for c in self._splits.simple if is_settled(c, known, roughly=True)]
+        for place in np.flatnonzero(whole > 3 * _PRICE).tolist():
             contrasts = self.judge.contrasts((), place)
-            trials = itertools.islice(_singly(self.judge, contrasts, self._splits.simple), _TRIED)
+            trials = itertools.islice(_singly(self.judge, contrasts, pool), _TRIED)
             gains = {c: self.judge.gains((), (c.column,))[place] for (c,) in trials}
             best = max(gains, key=lambda c: gains[c] * self._preference(c), default=None)
             if best is not None and gains[best] > _NEARLY_ALL * whole[place]:
-                known = [best] if best in chosen else self._splits.twins(best, [*chosen, *found])
-                self._wanted.update(known or [best])
-                found += [best] * (not known and best not in found)
+                same = [best] if best in chosen else self._splits.twins(best, [*chosen, *found])
+                self._wanted.update(same or [best])
+                found += [best] * (not same and best not in found)
         return tuple(found)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pij._base.sampling import spread_over
-from pij._counting.cells import Cells
+from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._discovery.candidates import CLUSTER, Candidate, explained
 from pij._discovery.clusters import Split
@@ -18,6 +18,7 @@ _MOST = 60
 _ROWS = 3000  # On which splits are compared.
 # Of a separation. Where two factors add up in the vectors, their AND has under half of theirs.
 _DULLER, _ALIKE, _CLEARLY = 0.6, 0.75, 1.2
+_SETTLED = 0.07  # Errors, as a share of the smaller side.
 _MOSTLY = 0.7  # Of a variance.
 _CROSSED = 0.2  # Of what chance would put in a cell. Two splits cross if every cell has so much.
 
@@ -126,13 +127,11 @@ def _correlations(one: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.abs(both - a * b) / np.sqrt(a * (1 - a) * b * (1 - b) + 1e-12)
 
 
-def is_settled(one: Candidate, by: Sequence[Candidate], rows: int) -> bool:
+def is_settled(one: Candidate, by: Sequence[Candidate], roughly: bool = False) -> bool:
     """Whether those splits together all but fix that one."""
-    cells = Cells.one(rows)
-    for other in by:
-        cells = cells.cross(Cells(other.column.levels, 2))
+    rows = len(one.scores)
+    cells = crossed((Cells(other.column.levels, 2) for other in by), rows)
     ones = np.bincount(cells.of_row, one.column.levels, cells.size)
     errors = np.minimum(ones, cells.counts() - ones).sum()
-    return bool(
-        errors <= one.column.counts.min() / 14 and np.count_nonzero(cells.counts()) < rows / 20
-    )
+    allowed = one.column.counts.min() * _SETTLED * (1 + roughly)
+    return bool(errors <= allowed and np.count_nonzero(cells.counts()) < rows / 20)
