@@ -62,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clevr", type=Path, required=True, help="that experiment's folder")
     parser.add_argument("--out", type=Path, required=True, help="folder for result.json")
-    parser.add_argument("--seeds", type=int, default=4, help="of the division into search and test")
+    parser.add_argument("--seeds", type=int, default=3, help="of the division into search and test")
     parser.add_argument("--first", type=int, default=1000, help="the first of them")
     options = parser.parse_args()
     path = options.clevr / "checkpoints" / "partitions"

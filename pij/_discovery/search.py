@@ -9,7 +9,7 @@ from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, Candidate, of_ble
 from pij._discovery.features import COORDINATE
 from pij._discovery.judge import SIGN, Columns, Judge, screened
 from pij._discovery.proposals import Proposals
-from pij._discovery.splits import SHARP, is_settled
+from pij._discovery.splits import SHARP, unsettled
 
 Chosen = tuple[Candidate, ...]
 
@@ -21,6 +21,7 @@ _SLIGHT = {CLUSTER: 0.01, FEATURE: 0.04, BLEND: 0.08}
 # Of a blend's gain, what a single feature must reach to be taken first. A word or a region is
 # worth naming as a part of the whole, and a coordinate only if it is the whole.
 _ENOUGH, _ENOUGH_FOR_COORDINATES = 0.3, 0.9
+_SETTLED = 0.07  # A split that the others fix but for so much is theirs already.
 _NEARLY_ALL = 0.85  # Of a task's gain.
 _PLAINER = 1.25  # A table's column needs no description, so its gain counts for so much more.
 
@@ -51,9 +52,8 @@ class Search:
         has_room = len(chosen) - splits < _MOST_OTHERS
         self._follow_hints(chosen)
         pool = [*self._splits.simple * (splits < _MOST_SPLITS), *self.proposals.columns * has_room]
-        known = [c for c in chosen if c.kind == CLUSTER]
         pool = [c for c in pool if c not in chosen]
-        pool = [c for c in pool if c.kind != CLUSTER or not is_settled(c, known)]
+        pool = [c for c in pool if c.kind != CLUSTER or unsettled(c, chosen) > _SETTLED]
         contrasts = self.judge.contrasts(_columns(chosen))
         found = self._best(chosen, _singly(self.judge, contrasts, pool))[0]
         found = found or self._best(chosen, _in_pairs(self.judge, contrasts, pool))[0]
@@ -107,8 +107,8 @@ class Search:
             same = (c for c in chosen if c.kind == kind)
             for one in sorted(same, key=lambda c: (c in self._wanted, c.separation)):
                 others = _without(chosen, one)
-                splits = [c for c in others if c.kind == CLUSTER]
-                settled = kind == CLUSTER and is_settled(one, splits)
+                peers = [c for c in others if c in self._wanted or one not in self._wanted]
+                settled = kind == CLUSTER and unsettled(one, peers) <= _SETTLED
                 # Half the bar for coming in, or one could come and go for ever.
                 if others and (settled or not self._gain(others, (one,), least=0.5)):
                     chosen = others
@@ -152,8 +152,7 @@ class Search:
         size alone shows that it is a concept of its own.
         """
         whole, found = self.judge.gains((), _columns(chosen)), list[Candidate]()
-        known = [c for c in chosen if c.kind == CLUSTER]
-        pool = [c for c in self._splits.simple if is_settled(c, known, roughly=True)]
+        pool = [c for c in self._splits.simple if unsettled(c, chosen) < 2 * _SETTLED]
         for place in np.flatnonzero(whole > 3 * _PRICE).tolist():
             contrasts = self.judge.contrasts((), place)
             trials = itertools.islice(_singly(self.judge, contrasts, pool), _TRIED)
@@ -167,8 +166,11 @@ class Search:
 
 
 def _may_repair(one: Candidate, chosen: Chosen) -> bool:
-    """Whether it is a dull split that may only mend the others' errors, and no further level."""
-    if one.kind != CLUSTER or one.separation > SHARP / 2:
+    """Whether a split may only mend the others' errors: it is dull, or much like them.
+
+    A further level along the direction of one of them is no such thing.
+    """
+    if one.kind != CLUSTER or (one.separation > SHARP / 2 and unsettled(one, chosen) > 0.5):
         return False
     return all(
         abs(np.corrcoef(one.scores, c.scores)[0, 1]) < 0.95 for c in chosen if c.kind == CLUSTER

@@ -18,7 +18,6 @@ _MOST = 60
 _ROWS = 3000  # On which splits are compared.
 # Of a separation. Where two factors add up in the vectors, their AND has under half of theirs.
 _DULLER, _ALIKE, _CLEARLY = 0.6, 0.75, 1.2
-_SETTLED = 0.07  # Errors, as a share of the smaller side.
 _MOSTLY = 0.7  # Of a variance.
 _CROSSED = 0.2  # Of what chance would put in a cell. Two splits cross if every cell has so much.
 
@@ -127,11 +126,11 @@ def _correlations(one: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.abs(both - a * b) / np.sqrt(a * (1 - a) * b * (1 - b) + 1e-12)
 
 
-def is_settled(one: Candidate, by: Sequence[Candidate], roughly: bool = False) -> bool:
-    """Whether those splits together all but fix that one."""
+def unsettled(one: Candidate, by: Sequence[Candidate]) -> float:
+    """The errors of the best guess at a split from those that are splits, over its lesser side."""
     rows = len(one.scores)
-    cells = crossed((Cells(other.column.levels, 2) for other in by), rows)
+    cells = crossed((Cells(c.column.levels, 2) for c in by if c.kind == CLUSTER), rows)
+    if np.count_nonzero(cells.counts()) > rows / 20:  # So many cells would fit anything.
+        return 1.0
     ones = np.bincount(cells.of_row, one.column.levels, cells.size)
-    errors = np.minimum(ones, cells.counts() - ones).sum()
-    allowed = one.column.counts.min() * _SETTLED * (1 + roughly)
-    return bool(errors <= allowed and np.count_nonzero(cells.counts()) < rows / 20)
+    return float(np.minimum(ones, cells.counts() - ones).sum() / one.column.counts.min())
