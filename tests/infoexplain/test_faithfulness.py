@@ -185,6 +185,12 @@ def test_a_pytorch_model_of_two_inputs_with_captums_tuples():
     assert ranking.faithfulness_by["baseline"]["ig"].value > 0.999
 
 
+def test_a_function_gets_tensors_if_x_is_one_and_labels_may_run_either_way():
+    x, labels = torch.tensor(X), np.where(linear(X) > 4, "alive", "dead")
+    ranking = compare({"a": X * W}, labels, x=x, model=lambda b: b.mv(torch.tensor(W)), **QUICK)
+    assert ranking.recommended == "a" and "other_model" not in codes(ranking)
+
+
 def test_estimators_on_frames_with_categories_and_gaps(rng):
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": rng.choice(["p", "q"], 500)})
     coded = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")

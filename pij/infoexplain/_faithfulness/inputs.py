@@ -24,12 +24,14 @@ class Part(NamedTuple):
     Attributes:
         values: Numbers [n, ...]. For a column that holds none, places among `cells`.
         coded: Whether they are codes, such as tokens, which have no mean.
+        tensor: The part as it came, if that was PyTorch's.
     """
 
     name: Any
     values: np.ndarray
     coded: bool
     cells: pd.Series | None = None
+    tensor: Any = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,10 +60,8 @@ class Inputs:
             moved = [n for n in arrays if n in explained or flat] or [next(iter(arrays))]
             return cls([_array(name, arrays.pop(name)) for name in moved], "mapping", arrays)
         if isinstance(x, tuple) and all(hasattr(one, "shape") for one in x):
-            return cls(
-                [_array(i, containers.to_numpy("x", one)) for i, one in enumerate(x)], "tuple", {}
-            )
-        return cls([_array("x", containers.to_numpy("x", x))], "array", {})
+            return cls([_array(i, one) for i, one in enumerate(x)], "tuple", {})
+        return cls([_array("x", x)], "array", {})
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,6 +85,7 @@ class Inputs:
         for part, block in zip(self.parts, np.split(flat, ends, axis=1), strict=True):
             block = block if part.values.dtype.kind == "f" else np.round(block)
             block = block.astype(part.values.dtype).reshape(-1, *part.values.shape[1:])
+            block = block if part.tensor is None else part.tensor.new_tensor(block)
             arrays.append(block if part.cells is None else part.cells.to_numpy()[block])
         if self.form in ("array", "tuple"):
             return arrays[0] if self.form == "array" else tuple(arrays)
@@ -108,7 +109,8 @@ class Inputs:
         return np.unique(units, return_inverse=True)[1]
 
 
-def _array(name: Any, values: np.ndarray) -> Part:
+def _array(name: Any, given: Any) -> Part:
+    values = containers.to_numpy(str(name), given)
     if values.dtype.kind not in "fiub":
         if values.ndim > 1 or name == "x":
             raise ValueError(
@@ -117,7 +119,8 @@ def _array(name: Any, values: np.ndarray) -> Part:
             )
         return _column(name, pd.Series(values))
     pixels = values.dtype == np.uint8 and values.ndim > 2
-    return Part(name, values, values.dtype.kind != "f" and not pixels)
+    tensor = given if hasattr(given, "new_tensor") else None
+    return Part(name, values, values.dtype.kind != "f" and not pixels, None, tensor)
 
 
 def _column(name: Any, cells: pd.Series) -> Part:

@@ -118,17 +118,17 @@ class Bench:
     def entries(self, values: Any, has_classes: bool) -> np.ndarray | None:
         return aligning.entries(values, has_classes, self._inputs, self.rows.places)
 
-    def test(
-        self, entries: np.ndarray, is_slope: bool = False, resamples: int | None = None
-    ) -> Tested:
+    def test(self, entries: np.ndarray, is_slope: bool = False) -> Tested:
         """For attributions [rows, classes or 1, entries]."""
-        rows = self.rows
         read_as = SLOPE if is_slope else UNSIGNED if entries.min() >= 0 else SIGNED
         if is_slope:
-            entries = entries * np.nan_to_num(rows.values - rows.baseline)[:, None]
-        units, scorers = rows.by_unit(entries), self._scorers(entries.shape[1])
-        score = Scorer.unsigned if read_as == UNSIGNED else Scorer.signed
-        return Tested(read_as, {way: score(one, units, resamples) for way, one in scorers.items()})
+            entries = entries * np.nan_to_num(self.rows.values - self.rows.baseline)[:, None]
+        return Tested(read_as, self._scores(entries, read_as == UNSIGNED))
+
+    def _scores(self, entries: np.ndarray, unsigned: bool, resamples: int | None = None) -> Scores:
+        units, score = self.rows.by_unit(entries), Scorer.unsigned if unsigned else Scorer.signed
+        scorers = self._scorers(entries.shape[1])
+        return {way: score(one, units, resamples) for way, one in scorers.items()}
 
     def controls(self, classes: int) -> Mapping[str, Tested]:
         """Explanations that know nothing of how the model works."""
@@ -158,8 +158,7 @@ class Bench:
         for number in range(count):
             weights = self._rng.standard_normal((1, classes, len(rows.units)), np.float32)
             entries = forms[number % len(forms)][:, None] * weights
-            entries[0, 0, 0] = -abs(entries[0, 0, 0]) - 1e-30  # Or it could pass for unsigned.
-            scores = self.test(np.abs(entries) if unsigned else entries, resamples=1).scores
+            scores = self._scores(np.abs(entries) if unsigned else entries, unsigned, resamples=1)
             found.append(np.mean([*scores.values()]))
         return np.array(found)
 

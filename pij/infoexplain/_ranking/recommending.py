@@ -13,7 +13,7 @@ from pij._base.estimate import UNKNOWN, Estimate
 from pij.infoexplain._faithfulness.replacing import BASELINE, NEAR
 from pij.infoexplain._faithfulness.testing import UNSIGNED, Bench, Tested
 from pij.infoexplain._ranking.controls import UNTRAINED
-from pij.infoexplain._ranking.shapes import Shaped
+from pij.infoexplain._ranking.shapes import Shaped, accounts_for
 
 LUCK = "a lucky random model"
 _LUCKY = 0.99  # The quantile of the random models that is taken.
@@ -120,7 +120,7 @@ def _of_scores(
             f"The model does the opposite of what {_listed(backwards)} foresees. It may explain "
             "another class: say which, as target=.",
         )
-    both = [name for name in passed if len(tested[name].scores) == 2]
+    both = [name for name, one in tested.items() if len(one.scores) == 2]
 
     def leads(one: str, other: str, way: str) -> bool:
         return _estimate(tested[one].scores[way] - tested[other].scores[way]).low > _SLIGHT
@@ -128,7 +128,7 @@ def _of_scores(
     pairs = [
         f"'{one}' and '{other}'"
         for one, other in itertools.permutations(both, 2)
-        if leads(one, other, BASELINE) and leads(other, one, NEAR)
+        if {one, other} & {*passed} and leads(one, other, BASELINE) and leads(other, one, NEAR)
     ]
     if pairs:
         yield Doubt(
@@ -145,12 +145,11 @@ def _of_rows(bench: Bench, y: np.ndarray) -> Iterator[Doubt]:
             "few_rows",
             f"Faithfulness rests on {bench.groups} rows or groups, so its intervals are rough.",
         )
-    # A lone output may be cut anywhere, so it is cut where that gives as many of each decision.
-    cuts = np.sort(own[:, 0])[np.cumsum(np.bincount(decisions))[[0]] - 1]
-    chosen = own.argmax(axis=1) if own.shape[1] > 1 else (own[:, 0] > cuts[0]).astype(int)
-    table = np.zeros((chosen.max() + 1, y.max() + 1))
-    np.add.at(table, (chosen, decisions), 1)
-    if (share := table.max(axis=1).sum() / len(own)) < _AGREES:
+    choices = [own.argmax(axis=1)]
+    if own.shape[1] == 1:  # It may be cut anywhere, so it is cut where the counts would agree.
+        first = np.sum(decisions == decisions[0])
+        choices = [own[:, 0] > cut for cut in np.sort(own[:, 0])[[first - 1, len(own) - first - 1]]]
+    if (share := max(accounts_for(one, decisions) for one in choices)) < _AGREES:
         yield Doubt(
             "other_model",
             f"The model's own choices account for the decisions in only {share:.0%} of the rows. "

@@ -98,6 +98,11 @@ def _foretells(by_class: np.ndarray, y: np.ndarray) -> float:
     """In what share of the rows the class with the largest sum, or a lone sum's sign, settles y."""
     sums = by_class.reshape(*by_class.shape[:2], -1).sum(axis=2)
     guess = sums.argmax(axis=1) if sums.shape[1] > 1 else sums[:, 0] > np.median(sums)
-    table = np.zeros((max(sums.shape[1], 2), y.max() + 1))
+    return accounts_for(guess, y)
+
+
+def accounts_for(guess: np.ndarray, y: np.ndarray) -> float:
+    """The share of the classes y that the best renaming of the guesses gets right."""
+    table = np.zeros((int(guess.max()) + 1, y.max() + 1))
     np.add.at(table, (guess.astype(int), y), 1)
     return float(table.max(axis=1).sum() / len(y))
