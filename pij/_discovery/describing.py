@@ -126,7 +126,7 @@ def _twins(features: Features, rule: Rule) -> list[str]:
     x = features.named - features.named.mean(axis=0)
     lengths, found = np.linalg.norm(x, axis=0) + 1e-12, []
     for term in (term for term in rule.terms if term.kind in (WORD, CATEGORY, NUMBER)):
-        own = x[:, features.terms.index(term)]
+        own = features.values[:, term.place] - features.values[:, term.place].mean()
         alike = np.abs(own @ x) / lengths / (math.sqrt(own @ own) + 1e-12) > _TWIN
         for other in itertools.compress(features.terms, alike):
             if other.kind == WORD and " " not in other.label and other.label not in term.label:

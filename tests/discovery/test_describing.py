@@ -95,6 +95,9 @@ def test_candidates_are_matched_where_they_have_a_label(plant):
     matches = found.details["found 1"].matches
     assert [*matches][:2] == ["material", "near"] and matches["near"].agreement.high < 0.7
     assert found.descriptions["found 1"] == "1 where material is “metal”; else 0."
+    shine = np.where(right.isna(), np.nan, 5 * a + plant.rng.random(len(a)))
+    found = pij.discover({"c": c}, a ^ c, rest=plant.embedded(a, c), candidates={"shine": shine})
+    assert re.fullmatch(r"1 where shine is over [1-4]; else 0.", found.descriptions["found 1"])
 
 
 @pytest.mark.parametrize("form", ["channels first", "pillow"])
