@@ -46,7 +46,7 @@ def _learned(x: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, Any, 
     test = np.random.default_rng(seed).permutation(len(x)) < _ROWS
     options: dict[str, Any] = {"network": networks.MLP((64, 64)), "test": test, "steps": 600}
     learned = pij.learn(pij.start([seed]), "y", x, y, **options).partitions["y"]
-    (flat,) = runs.take(learned.view, 0).standardise({"x": x[test]})
+    (flat,) = runs.take(learned.view, 0).standardise({"x": x[test].reshape(_ROWS, -1)})
     module = networks.Features(learned.network, learned.space.width)
     initial = networks.initialise(module, jax.random.key(seed), flat[:1])
 
