@@ -64,7 +64,7 @@ def discover(
         >>> odd, maybe = shape % 2, {"light": bright == 1}
         >>> found = pij.discover({"odd": odd}, odd ^ bright, rest=x, candidates=maybe)
         >>> found.descriptions
-        {'found 1': '1 where light is “False”; else 0.'}
+        {'found 1': '1 where light is “True”; else 0.'}
         >>> round(found.details["found 1"].nats["target"].value, 2)
         0.69
     """

@@ -55,7 +55,11 @@ def test_our_rules_decide_as_imodels_does(name, theirs):
         warnings.simplefilter("ignore")
         expected = getattr(imodels, theirs)().fit(table, y).predict(table)
     assert 0.7 < np.mean(expected == y) < 1
-    np.testing.assert_array_equal(fit_decoder(table, y, name).predict(table), expected)
+    ours = fit_decoder(table, y, name)
+    if name == "c45":  # In a leaf that is evenly split, imodels' choice goes by Python's hash seed.
+        leaf = ours._model.firing(table).argmax(axis=0)
+        expected = np.where(np.bincount(leaf, 2 * y - 1)[leaf] == 0, 0, expected)
+    np.testing.assert_array_equal(ours.predict(table), expected)
 
 
 @settings(max_examples=10)
