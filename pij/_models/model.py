@@ -167,14 +167,18 @@ class Model(abc.ABC):
                 "sum of 1."
             )
         half = len(parts[0]) // 2 + 1
-        again, before = self.raw(x, parts[0][:half]), outputs[0][:half]
-        real = np.isfinite(before)
-        # The margin is for rounding, in models of 16 bits too.
-        if np.abs(again[real] - before[real]).max() > 0.05 * every[np.isfinite(every)].std() + 1e-4:
-            raise ValueError(
-                "The model gives other outputs for the same rows in another batch. Put it in "
-                "evaluation mode, so that it has no dropout and uses no statistics of the batch."
-            )
+        check_alone(self.raw(x, parts[0][:half]), outputs[0][:half], every)
+
+
+def check_alone(again: np.ndarray, before: np.ndarray, every: np.ndarray) -> None:
+    """Refuses outputs that changed with their batch. `every` output together sets the scale."""
+    real = np.isfinite(before)
+    # The margin is for rounding, in models of 16 bits too.
+    if np.abs(again[real] - before[real]).max() > 0.05 * every[np.isfinite(every)].std() + 1e-4:
+        raise ValueError(
+            "The model gives other outputs for the same rows in another batch. Put it in "
+            "evaluation mode, so that it has no dropout and uses no statistics of the batch."
+        )
 
 
 def _visit(visitor: Visitor, mask: np.ndarray | None, values: Any) -> np.ndarray | None:

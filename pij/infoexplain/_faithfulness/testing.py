@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pij._inputs.fields import as_array
+from pij._models.model import check_alone
 from pij.infoexplain._faithfulness import aligning, replacing
 from pij.infoexplain._faithfulness.inputs import Inputs, usual
 from pij.infoexplain._faithfulness.replacing import BASELINE, NEAR, Rows, Trial
@@ -83,7 +84,7 @@ class Bench:
         outputs, sharing_cores = replacing.caller(request.model, inputs)
         with sharing_cores():
             self.own = outputs(rows.values, places)
-            _check_alone(self.own, outputs(rows.values[::-3], places[::-3]))
+            check_alone(outputs(rows.values[::-3], places[::-3]), self.own[::-3], self.own)
             self._trials = replacing.trials(outputs, rows, self.own, rng)
         owners = np.unique(groups[places], return_inverse=True)[1]
         size = owners.max() + 1
@@ -197,12 +198,3 @@ def _baseline(given: Any, inputs: Inputs, places: np.ndarray, count: int) -> np.
             f"baseline must be a number, one example of shape {inputs.shape}, or an array like x, "
             f"and x must be all numbers. It has the shape {array.shape}."
         ) from None
-
-
-def _check_alone(outputs: np.ndarray, again: np.ndarray) -> None:
-    # The margin is for rounding, in models of 16 bits too.
-    if np.abs(again - outputs[::-3]).max() > 0.05 * outputs.std() + 1e-4:
-        raise ValueError(
-            "The model gives other outputs for the same rows in another batch. Put it in "
-            "evaluation mode, so that it has no dropout and uses no statistics of the batch."
-        )
