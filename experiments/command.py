@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from experiments.needs import Needs
 from experiments.store import Store
 
 _PATHS = ("data", "out", "embeddings", "labels")  # What they hold counts, and not where they are.
@@ -27,8 +28,11 @@ def parser(
     return made
 
 
-def store(options: argparse.Namespace, data: Iterable[np.ndarray]) -> Store:
-    """The folder for a run with these options on these arrays."""
+def store(
+    options: argparse.Namespace, data: Iterable[np.ndarray], needs: Needs | None = None
+) -> Store:
+    """The folder for a run with these options on these arrays, if the machine has room for it."""
+    (needs or Needs()).check(options.out)
     digest = hashlib.sha256()
     for array in data:
         digest.update(np.ascontiguousarray(array).data)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ import pij
 from pij._base.paths import local_folder
 
 FORMAT = 1
+_ORBAX = threading.Lock()  # Steps may run side by side, and it numbers its operations globally.
 
 
 class Store:
@@ -47,8 +49,11 @@ class Store:
         path = self.folder / "checkpoints" / name
         if not (path / "pij.json").exists():
             with self.step(name):
-                pij.save(make(), path)
-        return pij.load(path, networks=networks)
+                known = make()
+                with _ORBAX:
+                    pij.save(known, path)
+        with _ORBAX:
+            return pij.load(path, networks=networks)
 
     def result(self, name: str, make: Callable[[], Any]) -> Any:
         """The plain JSON from a step."""
@@ -61,7 +66,7 @@ class Store:
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[None]:
         """Times some work, and keeps snapshots of any training in it."""
-        with timed(name), pij.resumable(self.folder / "snapshots"):
+        with timed(name), pij.resumable(self.folder / "snapshots" / name):
             yield
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pij._base.types import Tree
-from pij._engine.kernels import project
+from pij._engine.kernels import project, uniform
 
 __all__ = ["MLP"]
 
@@ -32,7 +32,9 @@ class MLP(nn.Module):
     def __call__(self, x: Array, train: bool = False) -> Array:
         x = x.reshape(len(x), -1)
         for width in self.hidden:
-            x = nn.Dropout(self.dropout, deterministic=not train)(x)
+            if train and self.dropout:
+                kept = uniform(self.make_rng("dropout"), x.shape) > self.dropout
+                x = kept * x / max(1 - self.dropout, 1e-6)
             x = nn.relu(nn.Dense(width)(x))
         return x if self.outputs is None else nn.Dense(self.outputs)(x)
 

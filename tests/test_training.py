@@ -1,10 +1,12 @@
+import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import struct
 
-from pij._engine import devices
+from pij._engine import devices, kernels
 from pij._engine.train_loop import Run, Schedule, train
 
 
@@ -46,7 +48,7 @@ def test_a_run_is_the_same_alone_as_in_any_batch(chunk, monkeypatch):
 def test_a_sweep_compiles_once(compilations):
     fit([0, 1, 2, 3], [0, 0.1, 1, 2], rows=51)
     fit([5, 6], [3, 4], rows=51, schedule=Schedule(130, learning_rate=0.3, weight_decay=0.1))
-    assert compilations == ["jit(_advance)"]
+    assert compilations == ["jit(judge)", "jit(_advance)"]
 
 
 def test_gamma_is_zero_during_warm_up():
@@ -70,16 +72,43 @@ def test_a_loss_that_is_not_finite_names_the_run():
         fit([4], [0.5], data=np.r_[np.ones(49), np.inf])
 
 
-def test_a_convolution_takes_the_same_steps_outside_a_compiled_loop(compilations):
+@pytest.mark.parametrize("shape", [(3, 3, 2, 4), (1, 5, 2, 2)])
+def test_our_convolution_has_flaxs_values_and_gradients(shape, rng):
+    images, kernel = rng.normal(size=(3, 6, 7, 2)), rng.normal(size=shape)
+
+    def flaxs(images, kernel):
+        layer = nn.Conv(shape[-1], shape[:2], use_bias=False)
+        return layer.apply({"params": {"kernel": kernel}}, images)
+
+    with jax.default_matmul_precision("highest"):
+        found, expected = (
+            jax.value_and_grad(lambda *inputs, f=f: jnp.sin(f(*inputs)).sum(), (0, 1))(images, kernel)
+            for f in (kernels.convolve, flaxs)
+        )
+    chex.assert_trees_all_close(found, expected, atol=1e-4)
+
+
+def test_flaxs_convolution_takes_the_same_steps_outside_a_compiled_loop(compilations):
     run, schedule = Run(np.array([3]), np.array([0.5])), Schedule(130, 8, 0.02, warm_up=0.1)
+    axes = "NHWC", "HWIO", "NHWC"
 
-    def trained(name):
-        initial = {"w": np.zeros(1, np.float32), name: np.zeros((1, 3, 3, 1, 1), np.float32)}
-        return train(Shrinkage(np.arange(7.0)), initial, run, np.arange(7), schedule, "toy")
+    def trained(convolve):
+        class Convolving(Shrinkage):
+            def loss(self, params, run, key, rows, progress):
+                images = jnp.arange(9.0).reshape(1, 3, 3, 1) / 9
+                shifted = {"w": params["w"] + convolve(images, params["kernel"]).mean()}
+                return super().loss(shifted, run, key, rows, progress)
 
-    singly = trained("kernel")
+        initial = {"w": np.zeros(1, np.float32), "kernel": np.zeros((1, 3, 3, 1, 1), np.float32)}
+        return train(Convolving(np.arange(7.0)), initial, run, np.arange(7), schedule, "toy")
+
+    looped = trained(kernels.convolve)
+    assert "jit(_step)" not in compilations
+    singly = trained(
+        lambda x, w: jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=axes)
+    )
     assert ("jit(_step)" in compilations) == (jax.default_backend() == "cpu")
-    assert singly.params["w"] == pytest.approx(trained("other").params["w"], abs=1e-5)
+    chex.assert_trees_all_close(singly.params, looped.params, atol=1e-5)
 
 
 def test_an_accelerators_way_of_training_gives_the_same_result(monkeypatch):

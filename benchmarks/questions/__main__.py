@@ -36,7 +36,7 @@ def _run(options: argparse.Namespace) -> str:
         shared = (options.out / "checkpoints").is_dir()
         folder = options.clevr or (options.out if shared else options.out / "clevr")
         theirs = {name: getattr(options, name) for name in _OF_THE_EXPERIMENT}
-        _, asker, known, _ = prepare(argparse.Namespace(**theirs, out=folder))
+        _, asker, known, _ = prepare(argparse.Namespace(**theirs, out=folder, validation=None))
     if "table1" in options.parts:
         jax.clear_caches()
         result |= table1.measure(asker, known)

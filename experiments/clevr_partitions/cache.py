@@ -1,8 +1,9 @@
 """Streams scenes through a segmenter, and keeps each object's crop and truth on disk."""
 
 import itertools
+import math
+import tempfile
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from tqdm.auto import tqdm
 
 from experiments.clevr_scenes import is_held_out
 from pij import clevr
+from pij._engine.feeding import ahead
 from pij.clevr import scenes
 from pij.clevr.questions import WORDS
 
@@ -19,7 +21,9 @@ PROPERTIES = {
     for name, words in WORDS.items()
     if name != "position"
 }
+IN_MEMORY = 2e9  # Bytes of crops. More are kept in a temporary file, from which pij streams them.
 _SCENES_A_FILE = 250
+_ALIGNMENT = 64  # At which JAX on a CPU takes no copy.
 
 Table = dict[str, np.ndarray]
 Cut = Callable[[Any, np.ndarray], tuple[np.ndarray, clevr.Crops]]
@@ -40,21 +44,30 @@ def fill(folder: Path, pairs: Iterable[tuple[Any, np.ndarray]], count: int, cut:
     if all(path.exists() for path in paths):
         return paths
     stream = iter(tqdm(itertools.islice(pairs, count), folder.name, count, False, disable=None))
-    with ThreadPoolExecutor(2) as pool:
-        for path in paths:
-            some = itertools.islice(stream, _SCENES_A_FILE)
-            if path.exists():
-                sum(1 for _ in some)
-                continue
-            table: Any = join(list(pool.map(lambda pair: _describe(cut, *pair), some)))
-            with path.with_suffix(".draft").open("wb") as file:
-                np.savez(file, **table)
-            path.with_suffix(".draft").replace(path)
+    for path in paths:
+        some = itertools.islice(stream, _SCENES_A_FILE)
+        if path.exists():
+            sum(1 for _ in some)
+            continue
+        table: Any = join(list(ahead(lambda pair: _describe(cut, *pair), some)))
+        with path.with_suffix(".draft").open("wb") as file:
+            np.savez(file, **table)
+        path.with_suffix(".draft").replace(path)
     return paths
 
 
 def join(tables: list[Table]) -> Table:
     return {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+
+
+def allocate(*shape: int) -> np.ndarray:
+    """Room for so many bytes."""
+    size = math.prod(shape)
+    if size > IN_MEMORY:
+        with tempfile.TemporaryFile() as file:
+            return np.memmap(file, np.uint8, "w+", shape=shape)
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].reshape(shape)
 
 
 def read(path: Path, keys: Iterable[str]) -> Table:

@@ -14,10 +14,14 @@ from experiments.clevr_partitions import cache
 from experiments.clevr_partitions.objects import RENDERED
 from experiments.clevr_partitions.presets import PRESETS, Preset
 from experiments.clevr_scenes import FIRST_TEST_SEED, Pair
+from experiments.needs import Needs
 from experiments.store import timed
 from pij import clevr
+from pij.clevr.cropping import CHANNELS
 
 _LEAST_SCENES = 20
+_OBJECTS_A_SCENE = 6.5
+_BYTES_A_UNIT = 16  # A probe holds four copies of a code.
 
 Parts = Mapping[str, tuple[clevr.Source, int]]  # Each source, and how many of its scenes to take.
 
@@ -65,6 +69,20 @@ def parts(real: list[clevr.Source], chosen: Preset) -> Parts:
         "rendered train": (clevr.rendered(chosen.scenes), chosen.scenes),
         "rendered test": (clevr.rendered(chosen.test_scenes, FIRST_TEST_SEED), chosen.test_scenes),
     }
+
+
+def needs(options: argparse.Namespace, scenes: int, copies: int = 1) -> Needs:
+    """For the crops of so many scenes, of which the run holds some copies, and for their codes."""
+    chosen, objects, usual = preset(options), _OBJECTS_A_SCENE * scenes, Needs()
+    crops = objects * CHANNELS * chosen.crops["cells"] ** 2
+    kept = sum(path.stat().st_size for path in options.out.glob("**/crops/*/*.npz"))
+    codes = objects * options.seeds * chosen.split["channel"].width * _BYTES_A_UNIT
+    on_disk = crops > cache.IN_MEMORY
+    return Needs(
+        memory=usual.memory + codes + copies * crops * (not on_disk),
+        disk=usual.disk * options.seeds + max(crops - kept, 0),
+        temporary=copies * crops * on_disk,
+    )
 
 
 def describe(wanted: Parts, labels: Path | None) -> dict[str, Any]:

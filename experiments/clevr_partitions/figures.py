@@ -88,6 +88,12 @@ def scan(scanned: dict[float, pij.Knowledge], x: Table, found: list[dict[str, An
     return figure
 
 
+def shown(tested: np.ndarray) -> np.ndarray:
+    """As many of the rows that a mask marks as a figure has room for."""
+    rows = np.flatnonzero(tested)
+    return rows[np.linspace(0, len(rows) - 1, _COLUMNS).astype(int)]
+
+
 def _spread(x: Table, count: int) -> Table:
     """Evenly spaced rows, which run from clear objects to those that touch others."""
     rows = np.linspace(0, len(x["crop"]) - 1, count).astype(int)

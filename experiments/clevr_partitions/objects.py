@@ -1,7 +1,6 @@
 """The cached objects as the rows that the steps train on and are scored on."""
 
 import dataclasses
-import mmap
 from pathlib import Path
 
 import numpy as np
@@ -69,12 +68,11 @@ def load(files: list[Path]) -> Objects:
 
 
 def _gather(files: list[Path], file: np.ndarray, place: np.ndarray) -> Table:
-    """One file at a time, into memory that is aligned, so that JAX on a CPU takes no copy."""
+    """The crop of each row, read one file at a time."""
     x: Table = {}
     for index, path in enumerate(files):
         for name, array in cache.read(path, KINDS).items():
             if name not in x:
-                memory = mmap.mmap(-1, len(file) * array[0].nbytes)
-                x[name] = np.frombuffer(memory, np.uint8).reshape(len(file), *array.shape[1:])
+                x[name] = cache.allocate(len(file), *array.shape[1:])
             x[name][file == index] = array[place[file == index]]
     return x

@@ -24,12 +24,11 @@ _MOST_WIDENING = 0.4  # Of the window, by specks of the mask that lie far from t
 
 
 def occlude(key: Array, crop: Array, side: Array) -> tuple[Array, Array]:
-    """Crops [batch, cells, cells, channels] and their windows' sides, as if cut out anew."""
-    colour = crop[..., :OWN].sum((1, 2)) / (crop[..., OWN, None].sum((1, 2)) + 1e-3)
-    lenders, paints = (
-        jnp.stack([jnp.roll(lent, shift, axis=0) for shift in (1, 2, 3)], axis=1)
-        for lent in (crop[..., OWN], colour)
-    )
+    """Crops [batch, channels, cells, cells] and their windows' sides, as if cut out anew."""
+    totals = crop[:, :OTHERS].sum((2, 3))
+    colour = totals / (totals[:, OWN, None] + 1e-3)  # With 1 for the mask.
+    earlier = (np.arange(len(crop))[:, None] - np.arange(1, 4)) % len(crop)
+    lenders, paints = crop[earlier, OWN], colour[earlier]
     return jax.vmap(_one)(jax.random.split(key, len(crop)), crop, side, lenders, paints)
 
 
@@ -49,7 +48,7 @@ def _neighbours(key: Array, lenders: Array) -> Array:
 def _one(
     key: Array, crop: Array, side: Array, lenders: Array, paints: Array
 ) -> tuple[Array, Array]:
-    cells, whole = len(crop), crop[..., OWN]
+    cells, whole = crop.shape[-1], crop[OWN]
     keys = jax.random.split(key, 3)
     near = _neighbours(keys[0], lenders)
     slips, merges, specks, widening = jax.random.uniform(keys[1], (4,))
@@ -63,29 +62,37 @@ def _one(
     merged = (merges < _MERGE_CHANCE) & (behind.sum() < _MOST_MERGED * shows.sum())
     taken = front * strayed, behind * jnp.maximum(strayed, merged)
     own = shows + taken[0] + taken[1]
-    others = jnp.maximum(crop[..., OTHERS], front + behind - taken[0] - taken[1])
-    layers = [
-        crop[..., c] * (1 - front) + taken[0] * paints[0, c] + taken[1] * paints[2, c]
-        for c in range(OWN)
-    ] + [own, others]
+    others = jnp.maximum(crop[OTHERS], front + behind - taken[0] - taken[1])
+    layers = crop[:OTHERS] * (1 - front)[None]
+    for area, paint in zip(taken, paints[::2], strict=True):
+        layers += area[None] * paint[:, None, None]
 
     places = np.arange(cells) + 0.5
-    margins = jnp.stack([own.sum(axis=1), own.sum(axis=0)]) / (own.sum() + 1e-6)
+    # As products, these sums keep XLA from working the mask out again for each of them.
+    margins = jnp.stack([own @ jnp.ones(cells), jnp.ones(cells) @ own])
+    margins /= margins[0].sum() + 1e-6
     centre = margins @ places
     radius = jnp.sqrt(jnp.sum(margins * (places[None] - centre[:, None]) ** 2))
     widening *= (specks < _SPECK_CHANCE) * _MOST_WIDENING
     centre, radius = centre + widening * radius * drift / 4, radius * (1 + widening)
     seen = jnp.maximum(SIDE_IN_RADII * radius * side / cells, LEAST_SIDE)
-    return jnp.moveaxis(_moved(jnp.stack(layers), side / seen, centre), 0, -1), seen
+    moved = [_moved(each, side / seen, centre) for each in (layers, others[None])]
+    return jnp.concatenate(moved), seen
 
 
 def _moved(layers: Array, zoom: Array, centre: Array) -> Array:
     """[..., cells, cells], magnified so that `centre` is in the middle."""
-    shift = layers.shape[-1] / 2 - zoom * centre
-    axes = layers.ndim - 2, layers.ndim - 1
-    return jax.image.scale_and_translate(
-        layers, layers.shape, axes, jnp.full(2, zoom), shift, "linear", antialias=False
-    )
+    cells = layers.shape[-1]
+    places = np.arange(cells, dtype=np.float32) + 0.5
+
+    def weights(middle: Array) -> Array:
+        """Of linear interpolation, [new cells, old cells]. Beyond the edge there is nothing."""
+        source = ((places - cells / 2) / zoom + middle)[:, None]
+        near = jnp.maximum(1 - jnp.abs(jnp.clip(source, 0.5, cells - 0.5) - places[None]), 0)
+        return near * ((source >= 0) & (source <= cells))
+
+    across = (layers.reshape(-1, cells) @ weights(centre[1]).T).reshape(layers.shape)
+    return jnp.broadcast_to(weights(centre[0]), layers.shape) @ across
 
 
 def sharp(mask: Array) -> Array:

@@ -14,6 +14,7 @@ from experiments.clevr_partitions.objects import KINDS, RENDERED, Objects, load
 from experiments.clevr_partitions.presets import Preset
 from experiments.clevr_scenes import Pair
 from experiments.store import FORMAT, Store, write_json
+from pij._engine.runs import side_by_side
 from pij.clevr.camera import WIDTH
 from pij.clevr.cropping import OWN
 
@@ -47,8 +48,9 @@ def run(options: argparse.Namespace) -> str:
     """Takes the steps that are not yet stored, writes the results, and returns their table."""
     seeds, preset = pij.start(options.seeds).seeds, data.preset(options)
     real = data.real_sources(options)
-    store = command.store(options, data.identity(real, options.labels))
     parts = data.parts(real, preset)
+    needs = data.needs(options, sum(count for _, count in parts.values()))
+    store = command.store(options, data.identity(real, options.labels), needs)
     objects = load(data.cached(options, options.out, parts))
     shown = clevr_scenes.chosen(real, held_out=True) if real else iter(parts["rendered test"][0])
     return _steps(store, objects, preset, seeds, data.describe(parts, options.labels), shown)
@@ -63,9 +65,14 @@ def _steps(
     shown: Iterator[Pair],
 ) -> str:
     keep = functools.partial(store.knowledge, networks=preset.networks)
-    named = pij.start(seeds)
-    for name in preset.learn:
-        named = keep(name, functools.partial(learn, named, name, objects, preset))
+
+    def learned(name: str) -> pij.Knowledge:
+        return keep(name, lambda: learn(pij.start(seeds), name, objects, preset))
+
+    # None of them reads another, and they divide the rows alike.
+    each = side_by_side(*(functools.partial(learned, name) for name in preset.learn))
+    partitions = [known.partitions[name] for known, name in zip(each, preset.learn, strict=True)]
+    named = each[-1].replace(_partitions=tuple(partitions))
 
     def variant(name: str, gamma: float, **options: Any) -> pij.Knowledge:
         return keep(name, lambda: split(named, objects, preset, gamma, **options))
@@ -75,21 +82,32 @@ def _steps(
         steps = -(-preset.probe_steps // (4 if few else 1))
         return store.result(f"{name}-shares", lambda: scoring.shares(known, objects, rows, steps))
 
-    known = variant("partitions", preset.gamma)
+    def main() -> tuple[pij.Knowledge, dict[str, Any]]:
+        known = variant("partitions", preset.gamma)
+        perception = functools.partial(scoring.perception, known, objects, preset.probe_steps)
+        scores, found = side_by_side(
+            lambda: store.result("scores", perception), lambda: shares("partitions", known, False)
+        )
+        return known, {"scores": scores, "shares": found}
+
+    def control() -> tuple[pij.Knowledge, dict[str, Any]]:
+        auto = variant("auto-code", 0.0, conditional=False, steps=preset.auto_steps)
+        return auto, {"auto-code shares": shares("auto-code", auto)}
+
+    def point(gamma: float) -> tuple[pij.Knowledge, dict[str, Any]]:
+        known = variant(f"gamma-{gamma:g}", gamma, steps=preset.scan_steps)
+        return known, {"gamma": gamma, "shares": shares(f"gamma-{gamma:g}", known)}
+
+    scan = [functools.partial(point, gamma) for gamma in preset.scanned_gammas]
+    (known, found), (_, controlled), *points = side_by_side(main, control, *scan)
+    scanned = {about_it["gamma"]: split_at for split_at, about_it in points}
     result = {"format": FORMAT, "settings": store.settings, **about, "gamma": preset.gamma}
-    result["scores"] = store.result(
-        "scores", lambda: scoring.perception(known, objects, preset.probe_steps)
-    )
-    result["shares"] = shares("partitions", known, few=False)
-    auto = variant("auto-code", 0.0, conditional=False, steps=preset.auto_steps)
-    result["auto-code shares"] = shares("auto-code", auto)
-    scanned = {
-        g: variant(f"gamma-{g:g}", g, steps=preset.scan_steps) for g in preset.scanned_gammas
-    }
-    result["scan"] = [{"gamma": g, "shares": shares(f"gamma-{g:g}", k)} for g, k in scanned.items()]
+    result |= found | controlled | {"scan": [about_it for _, about_it in points]}
     write_json(store.folder / "result.json", result)
 
-    examples = {source: objects.take(objects.tested(source)) for source in objects.counts}
+    examples = {
+        source: objects.take(figures.shown(objects.tested(source))) for source in objects.counts
+    }
     drawn = {
         "renders": figures.renders(shown),
         "reconstructions": figures.reconstructions(known, examples),

@@ -11,6 +11,12 @@ from experiments.clevr_questions.run import run
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = command.parser("clevr_questions", __doc__, clevr_scenes.DATA_HELP)
     data.add_options(parser)
+    parser.add_argument(
+        "--validation",
+        action="store_const",
+        const=True,
+        help="score on the scenes that are kept for choosing settings, and not on the fresh ones",
+    )
     return command.execute(parser, run, arguments)
 
 

@@ -2,9 +2,10 @@
 
 import argparse
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+import joblib
 import numpy as np
 
 import pij
@@ -15,6 +16,9 @@ from experiments.clevr_questions.scenes import Scenes
 from experiments.clevr_scenes import FIRST_TEST_SEED, Pair
 from experiments.store import Store
 from pij import clevr
+
+_FIRST_FRESH_SEED = 2 * FIRST_TEST_SEED  # No setting was chosen with these scenes in view.
+_FEW = 100  # Scenes to find. For so few, other processes would take longer to start.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,14 +50,17 @@ def gather(
 ) -> Pools:
     """Cuts whatever scenes are not yet in the cache, which it shares with the partitions."""
     first_step = data.preset(options)
-    later = FIRST_TEST_SEED + first_step.test_scenes
-    more = clevr.rendered(preset.test_scenes, later), preset.test_scenes
-    files = data.cached(options, options.out, data.parts(real, first_step))
-    files += data.cached(options, store.folder, {"more rendered test": more})
+    first = FIRST_TEST_SEED if options.validation else _FIRST_FRESH_SEED
+    parts = dict(data.parts(real, first_step))
+    del parts["rendered test"]
+    files = data.cached(options, options.out, parts)
+    tested = clevr.rendered(preset.test_scenes, first), preset.test_scenes
+    files += data.cached(options, store.folder, {"more rendered test": tested})
 
     def search() -> dict[str, list[int]]:
         training = _unmatched(range(first_step.scenes, FIRST_TEST_SEED), preset.scarce[0])
-        tested = _unmatched(range(later + preset.test_scenes, 2**31), preset.scarce[1])
+        later = range(first + preset.test_scenes, first + FIRST_TEST_SEED)
+        tested = _unmatched(later, preset.scarce[1])
         return {words: training[words] + tested[words] for words in paper.XOR}
 
     picked = store.result("scarce-scenes", search)
@@ -71,18 +78,23 @@ def gather(
     )
 
 
-def _unmatched(seeds: Iterable[int], count: int) -> dict[str, list[int]]:
+def _unmatched(seeds: range, count: int) -> dict[str, list[int]]:
     """For each XOR question, the first seeds whose scenes hold no object that matches."""
     found: dict[str, list[int]] = {words: [] for words in paper.XOR}
-    for seed in seeds:
-        short = [words for words, some in found.items() if len(some) < count]
-        if not short:
-            break
-        objects = clevr.properties(clevr.sample_scene(seed))
-        for words in short:
-            if not paper.XOR[words].matches(objects).any():
-                found[words].append(seed)
-    return found
+    with joblib.Parallel(n_jobs=-1 if count > _FEW else 1) as parallel:
+        while seeds and min(map(len, found.values())) < count:
+            some, seeds = seeds[: 2 * count], seeds[2 * count :]
+            for seed, lacking in zip(
+                some, parallel(map(joblib.delayed(_lacks), some)), strict=True
+            ):
+                for words in lacking:
+                    found[words].append(seed)
+    return {words: some[:count] for words, some in found.items()}
+
+
+def _lacks(seed: int) -> list[str]:
+    objects = clevr.properties(clevr.sample_scene(seed))
+    return [words for words, question in paper.XOR.items() if not question.matches(objects).any()]
 
 
 def _rendered(seeds: list[int]) -> Iterator[Pair]:

@@ -16,7 +16,7 @@ class Preset:
     """Keyword options for `interpret`, `MultipleChoice` and `promote`, and the sizes of the data.
 
     Attributes:
-        test_scenes: How many are rendered for the test, beyond those that test the partitions.
+        test_scenes: How many are rendered for the test.
         scarce: For training and for the test, how many more scenes to render for each XOR
             question that do not match it. Of ordinary scenes only about 3% fail to.
     """
@@ -54,7 +54,7 @@ PRESETS = {
         draw={"questions": 20_000, "test_questions": 20_000},
         # At the first split's prices, half of the size stays in "else".
         promote={"steps": 5000, "gamma": 5e-4, "adversary": 100.0},
-        test_scenes=4000,
+        test_scenes=5000,
         scarce=(700, 500),
     ),
     "paper": Preset(
@@ -70,7 +70,7 @@ PRESETS = {
         },
         draw={"questions": 100_000, "test_questions": 20_000},
         promote={},
-        test_scenes=13_000,
+        test_scenes=15_000,
         scarce=(2000, 500),
     ),
 }

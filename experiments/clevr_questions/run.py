@@ -15,6 +15,7 @@ from experiments.clevr_questions import figures, paper, pools, scoring, table
 from experiments.clevr_questions.asker import Asker
 from experiments.clevr_questions.presets import PRESETS
 from experiments.store import FORMAT, Store, read_json, write_json
+from pij._inputs.large import selected
 from pij._partitions import knowledge
 from pij.clevr import Question
 
@@ -44,14 +45,17 @@ def prepare(options: argparse.Namespace) -> tuple[Store, Asker, pij.Knowledge, p
     seeds = pij.start(options.seeds).seeds
     record = options.out / "settings.json"
     earlier = read_json(record) if record.exists() else {}
-    known, auto = _partitions(options, earlier.get("seeds", 1))
     if options.scenes is None:
         options.scenes = earlier.get("scenes")
     real = data.real_sources(options)
+    preset = PRESETS[options.preset].limited_to(options.steps, options.scenes)
+    scenes = sum(count for _, count in data.parts(real, data.preset(options)).values())
+    scenes += preset.test_scenes + len(paper.XOR) * sum(preset.scarce)
+    data.needs(options, scenes, copies=2).check(options.out)
+    known, auto = _partitions(options, earlier.get("seeds", 1))
     digest = np.frombuffer(knowledge.fingerprint(known).encode(), np.uint8)
     own = argparse.Namespace(**vars(options) | {"out": options.out / "questions"})
     store = command.store(own, [digest, *data.identity(real, options.labels)])
-    preset = PRESETS[options.preset].limited_to(options.steps, options.scenes)
     return store, Asker(pools.gather(options, preset, real, store), preset, seeds), known, auto
 
 
@@ -60,7 +64,8 @@ def _partitions(options: argparse.Namespace, seeds: int) -> list[pij.Knowledge]:
     networks = data.preset(options).networks
     paths = [options.out / "checkpoints" / name for name in _CHECKPOINTS]
     if not all((path / "pij.json").exists() for path in paths):
-        first_step.run(argparse.Namespace(**vars(options) | {"seeds": seeds}))
+        shared = {name: value for name, value in vars(options).items() if name != "validation"}
+        first_step.run(argparse.Namespace(**shared | {"seeds": seeds}))
     return [knowledge.select(pij.load(path, networks=networks), [0]) for path in paths]
 
 
@@ -95,7 +100,7 @@ def _steps(
     def promote() -> pij.Knowledge:
         rows = asker.pools.ordinary[np.nonzero(scenes.mask)[0]]
         rows &= scenes.clear | (not first_preset.clear_only)
-        x = {name: array[rows] for name, array in scenes.x.items()}
+        x = {name: selected(array, rows) for name, array in scenes.x.items()}
         reading = table1()[NAMED]
         return pij.promote(known, reading, "size", x, seed=asker.seeds[0], **asker.preset.promote)
 

@@ -8,6 +8,7 @@ import numpy as np
 from experiments.clevr_partitions import cache
 from experiments.clevr_partitions.cache import PROPERTIES, Table
 from experiments.clevr_partitions.objects import KINDS
+from pij._inputs.large import selected
 from pij.clevr import Question
 from pij.clevr.questions import WORDS, thirds
 
@@ -57,8 +58,10 @@ class Scenes:
 
 def load(files: list[Path]) -> Scenes:
     """Reads these files of the cache."""
-    scenes, objects, segments = [], [], []
-    first = 0
+    sizes = (cache.read(path, ["found", "stray scene"]) for path in files)
+    total = sum(int(table["found"].sum()) + len(table["stray scene"]) for table in sizes)
+    x: Table = {}
+    scenes, objects, first, filled = [], [], 0, 0
     for path in files:
         columns = ["scene", "real", "held out", "found", "position", *PROPERTIES, *_OF_SEGMENTS]
         table = cache.read(path, [*columns, *(f"stray {key}" for key in ("scene", *_OF_SEGMENTS))])
@@ -73,18 +76,16 @@ def load(files: list[Path]) -> Scenes:
         objects.append(truth | {"owner": first + owner, "slot": slot})
         flags = {key: table[key][heads] for key in ("real", "held out")}
         scenes.append(flags | {"index": index, "count": counts})
-        segments.append(
-            {
-                key: np.concatenate([table[key][found], table[f"stray {key}"]])[order]
-                for key in _OF_SEGMENTS
-            }
-        )
-        first += len(index)
+        for key in _OF_SEGMENTS:
+            segments = np.concatenate([table[key][found], table[f"stray {key}"]])[order]
+            if key not in x:
+                x[key] = cache.allocate(total, *segments.shape[1:])
+            x[key][filled : filled + len(order)] = segments
+        first, filled = first + len(index), filled + len(order)
     each, truth = cache.join(scenes), cache.join(objects)
     mask = np.arange(each["count"].max())[None] < each["count"][:, None]
     owner, slot = truth.pop("owner"), truth.pop("slot")
-    x = cache.join(segments)
-    clear, index, real, held_out = x.pop("clear"), each["index"], each["real"], each["held out"]
+    clear, index, real, held_out = x.pop("clear") > 0, each["index"], each["real"], each["held out"]
     return Scenes(x, clear, mask, index, real, held_out, truth, owner, slot)
 
 
@@ -92,7 +93,7 @@ def take(scenes: Scenes, kept: np.ndarray) -> Scenes:
     """The scenes that a mask marks."""
     segments, objects = kept[np.nonzero(scenes.mask)[0]], kept[scenes.owner]
     return Scenes(
-        {key: array[segments] for key, array in scenes.x.items()},
+        {key: selected(array, segments) for key, array in scenes.x.items()},
         scenes.clear[segments],
         scenes.mask[kept],
         scenes.index[kept],

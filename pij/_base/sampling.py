@@ -1,8 +1,17 @@
 """Choices of rows that are the same in every call."""
 
 import functools
+import math
 
 import numpy as np
+
+_BLOCK_VALUES = 1_000_000  # Few enough for a few copies to stay in a cache.
+
+
+def blocks(array: np.ndarray) -> list[slice]:
+    """All the rows, in pieces that are small enough to copy."""
+    step = max(_BLOCK_VALUES // max(math.prod(array.shape[1:]), 1), 1)
+    return [slice(first, first + step) for first in range(0, max(len(array), 1), step)]
 
 
 def shuffled(rows: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import functools
+import math
 from collections.abc import Callable
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from pij._base.types import Tree
+from pij._engine.feeding import Streamed
 
 Program = Callable[..., Tree]
 _Options = dict[str, int | bool | str]
@@ -49,14 +51,22 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def memory() -> float:
+    """The bytes that JAX may use on an accelerator; infinity for a CPU."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
+
+
 def _mesh() -> Mesh:
     return Mesh(np.array(jax.local_devices()), ("runs",))
 
 
 def _put(tree: Tree, spec: PartitionSpec) -> Tree:
-    several = jax.local_device_count() > 1
+    where = NamedSharding(_mesh(), spec) if jax.local_device_count() > 1 else None
+    leaves, structure = jax.tree.flatten(tree)
+    arrays = [None if isinstance(leaf, Streamed) else leaf for leaf in leaves]
     with jax.enable_x64(False):
-        return jax.device_put(tree, NamedSharding(_mesh(), spec) if several else None)
+        placed = jax.device_put(arrays, where)
+    return structure.unflatten(a if b is None else b for a, b in zip(leaves, placed, strict=True))
 
 
 def put(tree: Tree) -> Tree:
@@ -66,7 +76,7 @@ def put(tree: Tree) -> Tree:
 
 
 def replicate(tree: Tree) -> Tree:
-    """Puts a copy on each device."""
+    """Puts a copy on each device. A streamed array stays where it is."""
     return _put(tree, _SHARED)
 
 

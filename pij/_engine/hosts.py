@@ -30,7 +30,7 @@ def check_same(what: str, tree: Tree) -> None:
         return
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(tree):
-        digest.update(np.asarray(leaf).tobytes())
+        digest.update(np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data)
     digests = _gather(np.frombuffer(digest.digest(), np.uint8))
     for other in np.flatnonzero((digests != digests[0]).any(axis=1)):
         raise ValueError(

@@ -1,7 +1,10 @@
-"""A narrow dense layer, written so that a CPU can vectorise it."""
+"""Layers and noise, written so that a CPU is quick over them."""
+
+import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from pij._base.types import Tree
@@ -26,3 +29,42 @@ def _project_backward(saved: Tree, cotangent: Array) -> Tree:
 
 
 project.defvjp(lambda *inputs: (project(*inputs), inputs), _project_backward)
+
+
+@jax.custom_vjp
+def convolve(images: Array, kernel: Array) -> Array:
+    """What `nn.Conv` computes for a kernel with odd sides, but for its bias.
+
+    Inside a loop, XLA has a fast CPU kernel for one order of axes only. JAX's own gradients use
+    others, and these keep to it.
+    """
+    return _convolved(images, kernel, kernel.shape[:2])
+
+
+def _convolved(images: Array, kernel: Array, sides: tuple[int, ...]) -> Array:
+    images, kernel = jax.lax.optimization_barrier((images, kernel))
+    padding, axes = [(side // 2, side // 2) for side in sides], ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(images, kernel, (1, 1), padding, dimension_numbers=axes)
+
+
+def _convolve_backward(saved: Tree, cotangent: Array) -> Tree:
+    (images, kernel), sides = saved, saved[1].shape[:2]
+    for_images = _convolved(cotangent, kernel[::-1, ::-1].swapaxes(2, 3), sides)
+    for_kernel = _convolved(images.swapaxes(0, 3), cotangent.transpose(1, 2, 0, 3), sides)
+    return for_images, jax.lax.optimization_barrier(for_kernel).transpose(1, 2, 0, 3)
+
+
+convolve.defvjp(lambda *inputs: (convolve(*inputs), inputs), _convolve_backward)
+
+
+def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    """Noise strictly between 0 and 1 for training, from a keyed integer hash.
+
+    On a CPU, `jax.random` would take a fifth of each step, and longer to compile.
+    """
+    first, second = jax.random.key_data(key)[-2:]
+    word = jnp.arange(math.prod(shape), dtype=jnp.uint32) * np.uint32(0x9E3779B9) + first
+    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D) ^ second  # Wellons's constants.
+    word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
+    return (((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**23).reshape(shape)

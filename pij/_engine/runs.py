@@ -6,13 +6,14 @@ accelerator takes a wide chunk. A CPU takes one run at a time on each core, whic
 than a batch of small matrix products.
 """
 
+import contextvars
 import functools
 import math
 import os
 import re
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 import jax
@@ -21,7 +22,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from pij._base.types import Tree
-from pij._engine import devices
+from pij._engine import devices, feeding
 from pij._engine.devices import Effort, Program
 
 Work = Callable[[Tree, int, threading.Event], Tree]
@@ -31,6 +32,7 @@ _Result = TypeVar("_Result")
 
 BLOCK = 1024
 _ACCELERATOR_CHUNK = 64
+_BYTES_A_FETCH = 2**28  # Of results that wait on an accelerator, to come back together.
 _COMPILING = threading.Lock()
 
 
@@ -99,23 +101,61 @@ def _over_runs(function: Program) -> Program:
     return devices.on_each(over_runs)
 
 
-def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """`map` over the CPU's cores. An error or Ctrl-C drops the items that have not begun."""
+class _Stop(threading.Event):
+    """Set once a caller has given up, or any caller of that one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.outer = _STOP.get()
+
+    def is_set(self) -> bool:
+        return super().is_set() or (self.outer is not None and self.outer.is_set())
+
+
+_STOP: contextvars.ContextVar[_Stop | None] = contextvars.ContextVar("stop", default=None)
+
+
+def in_parallel(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], threads_a_core: int = 3
+) -> list[_Result]:
+    """`map` over the CPU's cores. Spare threads keep the cores busy to the end.
+
+    An error or Ctrl-C drops the items that have not begun, and stops any training in the others.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(3 * (cores or 1))  # Spare threads keep the cores busy to the end.
+    stop, context = _Stop(), contextvars.copy_context()
+    context.run(_STOP.set, stop)
     in_64_bits = jax.enable_x64.value  # A new thread would not see a caller's `with` block.
 
     def one(item: _Item) -> _Result:
         with jax.enable_x64(in_64_bits):
-            return work(item)
+            result = context.copy().run(work, item)
+        if stop.is_set():
+            raise CancelledError  # The work may have returned early.
+        return result
 
+    pool = ThreadPoolExecutor(threads_a_core * (cores or 1))
     try:
-        return list(pool.map(one, items))
+        futures = [pool.submit(one, item) for item in items]
+        for future in as_completed(futures):
+            future.result()
+        return [future.result() for future in futures]
     finally:
+        stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def in_chunks(work: Work, runs: Tree, most_runs: int = 0, wide: bool = True) -> Tree:
+def side_by_side(*jobs: Callable[[], _Result]) -> list[_Result]:
+    """Whole steps that do not depend on each other. Put the longest first.
+
+    A CPU takes one on each core, which a step with few runs would leave idle.
+    """
+    if devices.on_cpu() and jax.process_count() == 1:
+        return in_parallel(lambda job: job(), jobs, threads_a_core=1)
+    return [job() for job in jobs]
+
+
+def in_chunks(work: Work, runs: Tree, most_runs: int = 0) -> Tree:
     """Joins `work(chunk, real runs in it, stop)` over chunks of equal size.
 
     The last chunk is padded with copies of its last run. `stop` is set when the caller has given
@@ -125,9 +165,8 @@ def in_chunks(work: Work, runs: Tree, most_runs: int = 0, wide: bool = True) -> 
         work: Its result has a leading run axis.
         runs: A tree with a leading run axis.
         most_runs: Chunks are sized as for so many, if it is more, to share that call's program.
-        wide: If not, an accelerator too takes one run at a time.
     """
-    widest = _ACCELERATOR_CHUNK if wide and not devices.on_cpu() else 1
+    widest = 1 if devices.on_cpu() else _ACCELERATOR_CHUNK
     size = _chunk_size(max(count(runs), most_runs), widest)
     while True:
         try:
@@ -144,7 +183,7 @@ def in_chunks(work: Work, runs: Tree, most_runs: int = 0, wide: bool = True) -> 
 
 
 def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
-    total, stop = count(runs), threading.Event()
+    total, stop = count(runs), _Stop()
 
     def one(first: int) -> Tree:
         real = min(size, total - first)
@@ -159,13 +198,50 @@ def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
     return concatenate(parts)
 
 
+def pipelined(
+    start: Callable[[_Item], Tree], finish: Callable[[_Item, Tree], _Result], items: Sequence[_Item]
+) -> list[_Result]:
+    """`finish(item, start(item))`, where `start` calls programs and `finish` gets NumPy arrays.
+
+    `start` must not read from the device. An accelerator is sent many items before the host waits.
+    """
+    if devices.on_cpu():
+        return in_parallel(lambda item: finish(item, jax.device_get(start(item))), items)
+
+    def groups() -> Iterator[list[Tree]]:
+        waiting, size = [], 0
+        for item in items:
+            waiting.append(start(item))
+            size += sum(leaf.nbytes for leaf in jax.tree.leaves(waiting[-1]))
+            if size > _BYTES_A_FETCH:
+                yield waiting
+                waiting, size = [], 0
+        yield waiting
+
+    results: list[_Result] = []
+    for group in groups():
+        pairs = zip(items[len(results) :], jax.device_get(group), strict=False)
+        results += in_parallel(lambda pair: finish(*pair), list(pairs))
+    return results
+
+
+def _singly(runs: Tree) -> list[Tree]:
+    """Chunks with one run for each device, so that one program serves any count of runs."""
+    size, total = jax.local_device_count(), count(runs)
+    places = np.minimum(np.arange(-(-total // size) * size), total - 1).reshape(-1, size)
+    return [devices.shard(take(runs, some)) for some in places]
+
+
 def map_runs(function: Program, shared: Tree, runs: Tree) -> Tree:
     """A brief `function(shared, run)` for each run, stacked in NumPy arrays.
 
-    `function` must be defined once, at module level, or it is compiled at every call.
+    `function` must be defined once, at module level, or it is compiled at every call. Of streamed
+    data it sees the first row, whichever it asks for.
     """
-    shared, program = devices.replicate(shared), batched(function, Effort.BRIEF)
-    return in_chunks(lambda chunk, *_: program(shared, devices.shard(chunk)), runs, wide=False)
+    shared = devices.replicate(feeding.fed(shared, np.zeros(1, np.int32)))
+    program = functools.partial(batched(function, Effort.BRIEF), shared)
+    parts = pipelined(program, lambda _, found: found, _singly(runs))
+    return take(concatenate(parts), slice(count(runs)))
 
 
 def map_rows(
@@ -175,15 +251,26 @@ def map_rows(
 
     Rows go in blocks of one size, which bounds the memory and compiles once for any rows and runs.
     """
-    shared, program = devices.replicate(shared), batched(function)
+    shared, program, chunks = devices.replicate(shared), batched(function), _singly(runs)
+    streamed = feeding.is_streamed(shared)
+    block = min(block, BLOCK) if streamed else block
     blocks = np.resize(rows.astype(np.int32), (-(-len(rows) // block), block))
 
-    def work(chunk: Tree, real: int, stop: threading.Event) -> Tree:
-        chunk = devices.shard(chunk)
-        parts = [jax.device_get(program(shared, chunk, some)) for some in blocks]
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves, 1)[:, : len(rows)], *parts)
+    def start(task: tuple[np.ndarray, list[Tree]]) -> Tree:
+        some, own = task
+        fed = devices.replicate(feeding.fed(shared, some)) if streamed else shared
+        return [program(fed, chunk, some) for chunk in own]
 
-    return in_chunks(work, runs, wide=False)
+    # A block that has to be read serves every run. Otherwise the runs too go to separate cores.
+    shares = [chunks] if streamed else [[chunk] for chunk in chunks]
+    found = pipelined(start, lambda _, parts: parts, [(b, own) for b in blocks for own in shares])
+    parts = [part for some in found for part in some]
+
+    def joined(*leaves: np.ndarray) -> np.ndarray:
+        by_chunk = [np.concatenate(leaves[i :: len(chunks)], axis=1) for i in range(len(chunks))]
+        return np.concatenate(by_chunk)[: count(runs), : len(rows)]
+
+    return jax.tree.map(joined, *parts)
 
 
 def row_keys(seed: Array, stream: ArrayLike, rows: Array) -> Array:

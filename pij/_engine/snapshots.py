@@ -25,7 +25,9 @@ import numpy as np
 from pij._base.paths import local_folder
 from pij._base.types import Tree
 from pij._engine import hosts
+from pij._engine.feeding import Streamed
 
+_LAYOUT = 2  # Of the arrays in a file. A snapshot of another layout has another name.
 _OURS = re.compile(r"snapshot-[0-9a-f]{64}\.(npz|[0-9a-f]{32})")  # The latter is half written.
 
 
@@ -40,7 +42,8 @@ class Shelf(NamedTuple):
         """The shelf for work that depends on `tree` too."""
         leaves, structure = jax.tree.flatten(tree)
         digest = hashlib.sha256(f"{self.digest} {structure}".encode())
-        for leaf in map(np.ascontiguousarray, leaves):
+        arrays = [leaf.sources if isinstance(leaf, Streamed) else leaf for leaf in leaves]
+        for leaf in map(np.ascontiguousarray, jax.tree.leaves(arrays)):
             digest.update(f"{leaf.dtype.str} {leaf.shape}".encode())
             digest.update(leaf.data)
         return self._replace(digest=digest.hexdigest())
@@ -76,7 +79,7 @@ def resumable(folder: str | os.PathLike[str], *, every: float = 120.0) -> Iterat
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"Snapshots need a folder, and {path} is a file.")
     path.mkdir(parents=True, exist_ok=True)
-    token = _SHELF.set(Shelf(path, every, version("pij")))
+    token = _SHELF.set(Shelf(path, every, f"{version('pij')} {_LAYOUT}"))
     try:
         yield
     finally:

@@ -1,8 +1,9 @@
-"""The one training loop: `lax.scan` over steps, `vmap` over runs.
+"""The one training loop: a compiled loop over steps, and `vmap` over runs.
 
-Steps go in spans. After each span the loop validates a running average of the weights, keeps the
-best so far, moves the progress bar, lets Ctrl-C through and writes any snapshot that is due. A run
-stops on its own record alone, so it gives the same result whatever else is in the batch.
+Steps go in spans. After each span the device validates a running average of the weights and keeps
+the best so far. Now and then the host looks at that record: it moves the progress bar, lets Ctrl-C
+through and writes any snapshot that is due. A run stops on its own record alone, so it gives the
+same result whatever else is in the batch.
 """
 
 import dataclasses
@@ -12,13 +13,25 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import optax
-from jax import Array
 from tqdm.auto import tqdm
 
 from pij._base.types import Tree
-from pij._engine import devices, hosts, memory_maps, snapshots
+from pij._engine import devices, feeding, hosts, memory_maps, snapshots
 from pij._engine import runs as run_axis
-from pij._engine.train_step import SPAN, Objective, Packing, Rates, Run, State, advancer
+from pij._engine.record import Limits, Record
+from pij._engine.train_step import (
+    SPAN,
+    Objective,
+    Packing,
+    Rates,
+    Run,
+    State,
+    Training,
+    advancer,
+    judge,
+)
+
+_SPANS_AHEAD = 10  # The most that an accelerator is given before the host looks at the result.
 
 
 class NonFiniteLossError(ValueError, FloatingPointError):
@@ -48,6 +61,13 @@ class Schedule:
     stalled_above: float = np.inf
     stalled_patience: int = 0
 
+    @property
+    def limits(self) -> Limits:
+        if self.patience is None:
+            return Limits(np.inf, self.min_progress, np.inf, np.inf)
+        own = self.patience, self.min_progress, self.stalled_above, self.stalled_patience
+        return Limits(*map(float, own))
+
 
 class Trained(NamedTuple):
     """For each run: its best weights, their validation figure, and whether it had levelled off."""
@@ -55,40 +75,6 @@ class Trained(NamedTuple):
     params: Tree
     loss: np.ndarray
     settled: np.ndarray
-
-
-class _Record(NamedTuple):
-    """The best weights of each run in a chunk, and which runs are still making progress.
-
-    Attributes:
-        step: The last that was validated, or -1.
-        mark, mark_step: The figure at a run's last progress, and when that was.
-    """
-
-    step: int | np.ndarray
-    params: np.ndarray
-    loss: np.ndarray
-    running: np.ndarray
-    mark: np.ndarray
-    mark_step: np.ndarray
-
-    def finished(self, schedule: Schedule) -> bool:
-        return int(self.step) >= schedule.steps or not self.running.any()
-
-    def after(
-        self, params: Array, loss: np.ndarray, step: int, schedule: Schedule, unit: np.ndarray
-    ) -> "_Record":
-        better = self.running & (loss < self.loss)
-        best = np.where(better[:, None], params, self.params) if better.any() else self.params
-        least = np.where(better, loss, self.loss)
-        moved = self.running & (loss < self.mark - schedule.min_progress * unit)
-        mark, mark_step = np.where(moved, loss, self.mark), np.where(moved, step, self.mark_step)
-        running = self.running
-        if schedule.patience is not None:
-            stalled = least > schedule.stalled_above * unit
-            patience = np.where(stalled, schedule.stalled_patience, schedule.patience)
-            running = running & (step - mark_step < patience)
-        return _Record(step, best, least, running, mark, mark_step)
 
 
 def train(
@@ -123,31 +109,40 @@ def train(
         [np.full(leaf[0].size, schedule.weight_decay * (leaf.ndim > 2)) for leaf in leaves]
     )
     rates = Rates(schedule.steps, schedule.learning_rate, decay, schedule.warm_up)
-    shared = devices.replicate((objective, packing, rates))
-    shelf = snapshots.shelf((shared, rows, np.bytes_(repr(schedule))))
-    advance = advancer(params)
+    training = devices.replicate(Training(objective, packing, rates))
+    shelf = snapshots.shelf((training, rows, np.bytes_(repr(schedule))))
+    advance, validate = advancer(training, params, runs), run_axis.batched(judge)
+    validating, limits = _for_validation(training), schedule.limits
+    most_ahead = SPAN * (1 if devices.on_cpu() else _SPANS_AHEAD)
 
     def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
         initial, run, unit = chunk
         snapshot = snapshots.Snapshot(shelf, chunk)
-        record, state = _begin(initial, snapshot.read())
-        state, on_device = devices.shard((state, run))
-        bar.update(real * max(int(record.step), 0))
-        while not (record.finished(schedule) or stop.is_set()):
-            # The first span has no steps. It scores the initial weights, which may be the best.
-            first = max(int(record.step), 0)
-            last = 0 if record.step < 0 else min(first + SPAN, schedule.steps)
-            draws = run_axis.stack([_draw(seed, first, rows, schedule) for seed in run.seed])
-            state, loss = advance((*shared, first, last), (state, on_device, draws))
-            loss = np.asarray(loss)
-            _check_finite(loss, record.running, run, last, label)
-            record = record.after(state.average, loss, last, schedule, unit)
-            if record.finished(schedule):
-                snapshot.write(record)
+        step, seen, state = _begin(initial, snapshot.read())
+        state, on_device, record, unit = devices.shard((state, run, seen, unit))
+        if step == 0:  # The initial weights may be the best.
+            record = validate((validating, limits, step), (state, on_device, record, unit))
+        bar.update(real * step)
+        while step < schedule.steps and seen.running.any() and not stop.is_set():
+            # There is nothing to decide before the runs can have stopped, so the host sends ahead.
+            ahead = int(np.clip(seen.soonest_end(limits) - step, 1, most_ahead))
+            began = step
+            for first in range(began, min(began + ahead, schedule.steps), SPAN):
+                step = min(first + SPAN, schedule.steps)
+                draws = {seed: _draw(seed, first, rows, schedule) for seed in set(run.seed)}
+                drawn = run_axis.stack([draws[seed] for seed in run.seed])
+                state = advance((training, first, step), (state, on_device, drawn))
+                record = validate((validating, limits, step), (state, on_device, record, unit))
+            seen = jax.device_get(record._replace(params=None))
+            _check_finite(seen.diverged, run, label)
+            if step == schedule.steps or not seen.running.any():
+                snapshot.write((step, record))
             elif snapshot.due or stop.is_set():
-                snapshot.write((record, state))
-            bar.update(real * (last - first))
-        bar.update(real * (schedule.steps - max(int(record.step), 0)))
+                snapshot.write((step, record, state))
+            bar.update(real * (step - began))
+        bar.update(real * (schedule.steps - step))
+        record = jax.device_get(record)
+        _check_finite(record.diverged, run, label)
         # Progress in the last fifth, when the learning rate is nearly spent, means more to come.
         settled = ~record.running | (record.mark_step < 0.8 * schedule.steps)
         return Trained(packing.unflatten(record.params), record.loss, settled)
@@ -161,16 +156,22 @@ def train(
         return hosts.share(train_here, (params, runs, np.full(len(runs.seed), scale)))
 
 
-def _begin(initial: Tree, saved: list[np.ndarray]) -> tuple[_Record, State]:
+def _for_validation(training: Training) -> Training:
+    """With the validation rows of any streamed data on the device, where they stay."""
+    if not feeding.is_streamed(training):
+        return training
+    objective: Tree = training.objective
+    return devices.replicate(feeding.fed(training, np.asarray(objective.validation)))
+
+
+def _begin(initial: Tree, saved: list[np.ndarray]) -> tuple[int, Record, State]:
     """Where a chunk starts: at its initial weights, or at the leaves of its snapshot."""
     flat = np.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(initial)])
-    size = len(flat)
-    never, zeros = np.full(size, np.inf), np.zeros(size, np.int32)
-    record = _Record(-1, flat, never, np.ones(size, bool), never, zeros)
-    state = State(flat, flat, optax.ScaleByAdamState(zeros, 0 * flat, 0 * flat))
-    leaves, structure = jax.tree.flatten((record, state))
+    moments = optax.ScaleByAdamState(np.zeros(len(flat), np.int32), 0 * flat, 0 * flat)
+    leaves, structure = jax.tree.flatten((0, Record.blank(flat), State(flat, flat, moments)))
     # A finished chunk keeps its record and no state.
-    return jax.tree.unflatten(structure, saved + leaves[len(saved) :])
+    step, record, state = jax.tree.unflatten(structure, saved + leaves[len(saved) :])
+    return int(step), record, state
 
 
 def _draw(
@@ -182,8 +183,9 @@ def _draw(
     return batches, rng.integers(2**32, size=(SPAN, 2), dtype=np.uint32)
 
 
-def _check_finite(loss: np.ndarray, running: np.ndarray, run: Run, step: int, label: str) -> None:
-    for index in np.flatnonzero(running & ~np.isfinite(loss)):
+def _check_finite(diverged: np.ndarray, run: Run, label: str) -> None:
+    for index in np.flatnonzero(diverged >= 0):
+        step = diverged[index]
         raise NonFiniteLossError(
             f"The loss of '{label}' is not finite by step {step:,} (seed {run.seed[index]}, "
             f"γ = {run.gamma[index]:g}). Check that your own networks cannot give NaN or "

@@ -1,4 +1,4 @@
-"""The compiled part of training: a step of AdamW, and a span of such steps under `lax.scan`."""
+"""The compiled part of training: a step of AdamW, a span of such steps, and a validation."""
 
 import dataclasses
 import functools
@@ -12,14 +12,15 @@ import optax
 from jax import Array
 
 from pij._base.types import AnyArray, Tree
-from pij._engine import devices
+from pij._engine import devices, feeding
 from pij._engine import runs as run_axis
 from pij._engine.devices import Effort, Program
+from pij._engine.record import Record
 
 SPAN = 100  # Steps between validations. Fewer would keep a device waiting for the host.
-_AVERAGE_DECAY = (
-    0.98  # Averaging over half a span takes the noise of single batches out of a score.
-)
+# Averaging over half a span takes the noise of single batches out of a score.
+_AVERAGE_DECAY = 0.98
+_FAST_AXES = str(jax.lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2)))
 
 
 class Run(NamedTuple):
@@ -37,7 +38,10 @@ class Run(NamedTuple):
 
 
 class Objective(Protocol):
-    """A pytree that holds the data, with the maths of one run as methods."""
+    """A pytree that holds the data, with the maths of one run as methods.
+
+    One that holds a `Streamed` array also has `validation`, the rows that `validate` reads.
+    """
 
     def loss(
         self, params: Tree, run: Run, key: Array, rows: Array, progress: Array
@@ -81,16 +85,24 @@ class State(NamedTuple):
     optimiser: optax.ScaleByAdamState
 
 
-def advancer(params: Tree) -> Program:
-    """The program that takes a chunk of runs with such weights through one span."""
-    if devices.on_cpu() and _convolves(params):
+class Training(NamedTuple):
+    """What all the runs share."""
+
+    objective: Objective
+    packing: Packing
+    rates: Rates
+
+
+def advancer(training: Training, params: Tree, run: Run) -> Program:
+    """The program that takes a chunk of such runs through one span."""
+    if feeding.is_streamed(training) or (devices.on_cpu() and _convolves(training, params, run)):
         return _advance_singly
     return run_axis.batched(_advance, Effort.TRAINING)
 
 
 def _step(shared: Tree, one_run: Tree) -> State:
     """One step of one run. It computes the gradient of the loss, and not the loss itself."""
-    objective, packing, rates, index = shared
+    (objective, packing, rates), index = shared
     state, run, (rows, key) = one_run
     progress = index / rates.steps
     ramp = jnp.clip(progress / jnp.maximum(rates.warm_up, 1e-9) - 1, 0, 1)
@@ -111,49 +123,64 @@ def _step(shared: Tree, one_run: Tree) -> State:
     return State(params, average, optimiser)
 
 
-def _validate(shared: Tree, one_run: Tree) -> Array:
-    """One run's validation figure, or NaN if any gradient so far was not finite."""
-    (objective, packing), (state, run) = shared, one_run
-    loss = objective.validate(packing.unflatten(state.average), run)
-    return jnp.where(jnp.isfinite(state.optimiser.nu).all(), loss, jnp.nan)
+def judge(shared: Tree, one_run: Tree) -> Record:
+    """Validates one run, and brings its record up to date."""
+    ((objective, packing, _), limits, step), (state, run, record, unit) = shared, one_run
+    loss = objective.validate(packing.unflatten(state.average), run).astype(jnp.float32)
+    # The second moment remembers any gradient that was not finite.
+    loss = jnp.where(jnp.isfinite(state.optimiser.nu).all(), loss, jnp.nan)
+    return record.after(state.average, loss, step, limits, unit)
 
 
-def _advance(shared: Tree, one_run: Tree) -> tuple[State, Array]:
-    """Takes one run from step `first` to step `last`, and validates it."""
-    objective, packing, rates, first, last = shared
-    state, run, draws = one_run
+def _advance(shared: Tree, one_run: Tree) -> State:
+    """Takes one run from step `first` to step `last`."""
+    (training, first, last), (state, run, draws) = shared, one_run
 
-    def step(state: State, index: Array, draw: Tree) -> State:
-        return _step((objective, packing, rates, index), (state, run, draw))
+    def step(offset: Array, state: State) -> State:
+        return _step((training, first + offset), (state, run, run_axis.take(draws, offset)))
 
-    def step_if_due(state: State, inputs: tuple[Array, Tree]) -> tuple[State, None]:
-        due = inputs[0] < last
-        if devices.on_cpu():
-            return jax.lax.cond(due, step, lambda s, *_: s, state, *inputs), None
-        # At a branch a GPU would wait for the host.
-        return jax.tree.map(functools.partial(jnp.where, due), step(state, *inputs), state), None
+    def step_if_due(offset: Array, state: State) -> State:
+        due = first + offset < last
+        return jax.tree.map(functools.partial(jnp.where, due), step(offset, state), state)
 
-    state, _ = jax.lax.scan(step_if_due, state, (first + jnp.arange(SPAN), draws))
-    return state, _validate((objective, packing), (state, run))
+    if devices.on_cpu():
+        return jax.lax.fori_loop(0, last - first, step, state)
+    # In a loop of unknown length, a GPU would wait for the host after each step.
+    return jax.lax.fori_loop(0, SPAN, step_if_due, state)
 
 
-def _advance_singly(shared: Tree, chunk: Tree) -> tuple[State, Array]:
+def _advance_singly(shared: Tree, chunk: Tree) -> State:
     """`_advance` for a chunk of runs, with one call a step.
 
-    On a CPU, XLA takes ten times as long or more over a convolution's gradient inside a loop.
+    Streamed data needs that. So does `nn.Conv` on a CPU, where XLA takes ten times as long or
+    more over its gradient inside a loop.
     """
-    objective, packing, rates, first, last = shared
-    state, run, draws = chunk
-    for offset in range(last - first):
-        state = run_axis.batched(_step, Effort.TRAINING)(
-            (objective, packing, rates, first + offset),
-            (state, run, run_axis.take(draws, np.s_[:, offset])),
-        )
-        jax.block_until_ready(state)  # Or a span's steps would all hold their buffers at once.
-    return state, run_axis.batched(_validate)((objective, packing), (state, run))
+    (training, first, last), (state, run, draws) = shared, chunk
+    step = run_axis.batched(_step, Effort.TRAINING)
+
+    def prepared(offset: int) -> Tree:
+        rows, keys = run_axis.take(draws, np.s_[:, offset])
+        return devices.replicate(feeding.fed(training, rows)), (rows, keys)
+
+    for index, (fed, draw) in enumerate(feeding.ahead(prepared, range(last - first)), first):
+        before, state = state, step((fed, index), (state, run, draw))
+        jax.block_until_ready(before)  # Or a span's steps would all hold their buffers at once.
+    return state
 
 
-def _convolves(params: Tree) -> bool:
-    """Whether any Flax kernel has more axes than the run's and a matrix's."""
+def _convolves(training: Training, params: Tree, run: Run) -> bool:
+    """Whether the gradient has a convolution with its axes in an order that is slow in a loop.
+
+    It is traced only if some weight looks like a convolution's kernel.
+    """
     leaves = jax.tree.leaves_with_path(params)
-    return any(leaf.ndim > 3 and "kernel" in jax.tree_util.keystr(path) for path, leaf in leaves)
+    if not any(leaf.ndim > 3 and "kernel" in jax.tree_util.keystr(path) for path, leaf in leaves):
+        return False
+
+    def error(own: Tree, objective: Objective, one: Run) -> Array:
+        return objective.loss(own, one, jax.random.key(0), jnp.arange(2), jnp.zeros(()))[0]
+
+    with jax.enable_x64(False):
+        own, one = run_axis.take((params, run), 0)
+        text = str(jax.make_jaxpr(jax.grad(error))(own, training.objective, one))
+    return text.count("ConvDimensionNumbers") > text.count(_FAST_AXES)

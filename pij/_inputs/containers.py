@@ -5,6 +5,7 @@ imported for one that the user does not use.
 """
 
 import math
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,6 +40,13 @@ def _has_splits(value: object) -> bool:
 
 def _is_sparse(value: object) -> bool:
     return _offers(value, "toarray", "nnz")
+
+
+def is_mapped(array: object) -> bool:
+    """Whether it is a file in NumPy's clothing, as from `np.load(path, mmap_mode="r")`."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return isinstance(array, mmap.mmap)
 
 
 def is_table(value: object) -> bool:
@@ -104,7 +112,7 @@ def check_count(name: str, count: int, limit: int = MAX_VALUES) -> None:
     if count > limit:
         raise ValueError(
             f"'{name}' holds {count:,} values; the limit is {MAX_VALUES:,}, or four times as many "
-            "for the kind 'pixels'."
+            "for the kind 'pixels'. Keep more in a file, and pass np.load(path, mmap_mode='r')."
         )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pij._base.doubt import Doubt
 from pij._base.types import Data
 from pij._engine import hosts
-from pij._inputs import containers, holdout
+from pij._inputs import containers, holdout, large
 from pij._inputs.fields import Field, as_array, check_finite, describe
 
 BARE = "x"  # The name of the one field of an `x` that is a plain array.
@@ -25,12 +25,16 @@ class Examples:
         values: What `Field.encode` makes of each field.
         mask: For sets, which slots [n, ...] hold an object.
         doubts: About the table that they came from, such as a column that was left out.
+        placed: For each field, the form that was last sent to the device, under its scaling.
     """
 
     fields: dict[str, Field]
     values: dict[str, np.ndarray]
     mask: np.ndarray | None
     doubts: tuple[Doubt, ...] = ()
+    placed: dict[str, Any] = dataclasses.field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @property
     def size(self) -> int:
@@ -114,7 +118,7 @@ def real_objects(name: str, array: np.ndarray, mask: np.ndarray | None) -> np.nd
         check_finite(name, array)
         return array
     if array.shape[: mask.ndim] == mask.shape:
-        array = array[mask]
+        array = large.selected(array, mask)
     elif len(array) != mask.sum() or len(array) == len(mask):
         raise ValueError(
             f"'{name}' has shape {array.shape}, which does not begin with the mask's {mask.shape}, "

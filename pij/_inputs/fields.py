@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pij._inputs.containers import MAX_VALUES, check_count, to_numpy, type_of
+from pij._base.sampling import blocks
+from pij._inputs import large
+from pij._inputs.containers import MAX_VALUES, check_count, is_mapped, to_numpy, type_of
 
 CATEGORICAL = "categorical"
 CONTINUOUS = "continuous"
 PIXELS = "pixels"
 MAX_CATEGORIES = 10_000
 MAX_PIXELS = 4 * MAX_VALUES  # They stay bytes, and other numbers take four each.
+MAX_MAPPED = 10**12  # A step reads them all, to know its rows again.
 _MANY_INTEGERS = 100
 
 Category = str | int | float | bool
@@ -61,7 +64,7 @@ class Field:
             if values.dtype.kind == "U":
                 raise ValueError(f"'{self.name}' holds text, but is read as continuous.")
             _check_size(self.name, values, self.pixels)
-            return values.reshape(len(values), -1)
+            return large.flat(values)
         index = {category: i for i, category in enumerate(self.categories)}
         present, inverse = np.unique(values, return_inverse=True)
         for value in present.tolist():
@@ -109,7 +112,12 @@ def as_array(name: str, values: Any) -> np.ndarray:
 
 
 def _check_size(name: str, array: np.ndarray, pixels: bool) -> None:
-    check_count(name, array.size, MAX_PIXELS if pixels else MAX_VALUES)
+    if not is_mapped(array):
+        check_count(name, array.size, MAX_PIXELS if pixels else MAX_VALUES)
+    elif array.size > MAX_MAPPED:
+        raise ValueError(
+            f"'{name}' holds {array.size:,} values; the limit for a file is {MAX_MAPPED:,}."
+        )
 
 
 def _unbox(name: str, array: np.ndarray) -> np.ndarray:
@@ -134,7 +142,8 @@ def check_finite(name: str, values: np.ndarray, rows: np.ndarray | None = None) 
     """Refuses NaN and infinity. `rows` numbers the examples as the user would."""
     if values.dtype.kind != "f":
         return
-    bad = np.flatnonzero(~np.isfinite(values).reshape(len(values), -1).all(axis=1))
+    finite = [np.isfinite(values[b]).all(axis=tuple(range(1, values.ndim))) for b in blocks(values)]
+    bad = np.flatnonzero(~np.concatenate(finite))
     if len(bad):
         what = "NaN" if np.isnan(values[bad[0]]).any() else "infinity"
         raise ValueError(

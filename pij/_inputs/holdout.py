@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pij._base import constants
+from pij._base.sampling import blocks
+from pij._engine import runs
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 MIN_ROWS = 10
@@ -41,10 +43,13 @@ def identify(arrays: Sequence[np.ndarray]) -> np.ndarray:
     for array in arrays:
         flat = array.reshape(len(array), -1)
         weights = rng.randint(0, 2**64, flat.shape[1], np.uint64) | np.uint64(1)
-        step = max(4_000_000 // flat.shape[1], 1)
-        for first in range(0, len(flat), step):
-            bits = flat[first : first + step].astype(np.float32).view(np.uint32)
-            ids[first : first + step] += (bits ^ (bits >> 16)).astype(np.uint64) @ weights
+
+        def add(rows: slice, flat: np.ndarray = flat, weights: np.ndarray = weights) -> None:
+            bits = flat[rows].astype(np.float32, order="C").view(np.uint32)
+            bits ^= bits >> 16
+            ids[rows] += np.einsum("ij,j->i", bits, weights)
+
+        runs.in_parallel(add, blocks(flat), threads_a_core=1)
     return ids
 
 

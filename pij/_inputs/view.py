@@ -7,10 +7,14 @@ import numpy as np
 from flax import struct
 
 from pij._base.sampling import spread_over
-from pij._inputs import scaling
+from pij._base.types import Tree
+from pij._engine import devices
+from pij._engine.feeding import Matrix, Streamed
+from pij._inputs import large, scaling
+from pij._inputs.examples import Examples
 from pij._inputs.fields import Field
 
-_FIT_ROWS = 100_000
+_FIT_ROWS, _FIT_VALUES = 100_000, 100_000_000
 _CHECKED_ROWS = 500
 _BRIGHTEST = np.float32(255)
 
@@ -25,14 +29,13 @@ class View(struct.PyTreeNode):
     def fit(
         cls, fields: Sequence[Field], values: Mapping[str, np.ndarray], rows: np.ndarray
     ) -> "View":
-        rows = spread_over(rows, _FIT_ROWS)
-
         def fitted(field: Field) -> scaling.Scaling | None:
             if field.categories:
                 return None
             if field.pixels:
                 return scaling.Scaling(np.zeros(field.width), np.full(field.width, _BRIGHTEST))
-            return scaling.fit(values[field.name][rows], len(field.shape) > 1)
+            some = spread_over(rows, int(np.clip(_FIT_VALUES // field.width, 500, _FIT_ROWS)))
+            return scaling.fit(values[field.name][some], len(field.shape) > 1)
 
         return cls(tuple(fields), tuple(map(fitted, fields)))
 
@@ -52,6 +55,36 @@ class View(struct.PyTreeNode):
             values[f.name] if fitted is None or f.pixels else fitted.apply(values[f.name])
             for f, fitted in zip(self.fields, self.scalings, strict=True)
         )
+
+    def matrix(self, values: Mapping[str, np.ndarray], rows: np.ndarray | slice) -> np.ndarray:
+        """Some rows, standardised and side by side, [rows, width]."""
+        some = {field.name: values[field.name][rows] for field in self.fields}
+        return join(self.widths, self.standardise(some), slice(None))
+
+    def whole(self, values: Mapping[str, np.ndarray]) -> Matrix:
+        """The `matrix` of all the rows, which is streamed if any of its fields is."""
+        arrays = [values[field.name] for field in self.fields]
+        if not any(map(large.streams, arrays)):
+            return self.matrix(values, slice(None))
+        shape = len(arrays[0]), sum(self.widths)
+        return Streamed(shape, lambda rows: self.matrix(values, rows), (arrays, self.scalings))
+
+    def placed(self, examples: Examples) -> tuple[Tree, ...]:
+        """`standardise`, for compiled programs. A step sends each field to the device only once."""
+
+        def one(field: Field, fitted: scaling.Scaling | None) -> Tree:
+            values = examples.values[field.name]
+            prepared = np.asarray if fitted is None or field.pixels else fitted.apply
+            if large.streams(values):
+                shape = len(values), field.width
+                return Streamed(shape, lambda rows: prepared(values[rows]), (values, fitted))
+            key = [array.tobytes() for array in fitted or ()]
+            kept = examples.placed.get(field.name)
+            if kept is None or kept[0] != key:
+                kept = examples.placed[field.name] = key, devices.replicate(prepared(values))
+            return kept[1]
+
+        return tuple(map(one, self.fields, self.scalings))
 
     def check_units(self, values: Mapping[str, np.ndarray]) -> None:
         """Refuses numbers so unlike those that were fitted that a frozen network means nothing."""

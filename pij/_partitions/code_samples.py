@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from pij._base.types import AnyArray, Tree
+from pij._engine.feeding import Window
 from pij._inputs.examples import Examples
 from pij._inputs.view import View
 from pij._partitions import knowledge
@@ -61,7 +62,9 @@ def for_each_seed(function: Callable[[np.ndarray], np.ndarray], code: np.ndarray
 
 
 def pick(
-    code: AnyArray, source: AnyArray | int, draw: Array | int, examples: AnyArray | slice
+    code: AnyArray | Window, source: AnyArray | int, draw: Array | int, examples: Tree
 ) -> Tree:
     """Some examples of one seed's code, in NumPy or inside a compiled program."""
+    if isinstance(code, Window):  # On x itself, which has neither seeds nor draws.
+        return code[examples]
     return code[source % code.shape[0], draw % code.shape[1], examples]

@@ -105,7 +105,7 @@ class Learned(struct.PyTreeNode):
 
 def _learning(network: nn.Module, space: Field, view: View, examples: Examples) -> _Learning:
     model = networks.Features(network, space.width)
-    return _Learning(model, view.widths, view.shape, view.standardise(examples.values))
+    return _Learning(model, view.widths, view.shape, view.placed(examples))
 
 
 def fit(

@@ -13,6 +13,7 @@ from pij._base.sampling import shuffled, spread_over
 from pij._base.seeds import stream_for
 from pij._base.types import ELSE, Tree
 from pij._engine import devices, runs
+from pij._engine.feeding import Matrix
 from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import examples as example_inputs
 from pij._inputs.examples import Examples, Rows
@@ -84,17 +85,16 @@ class Rest(struct.PyTreeNode):
     def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
         view = runs.take(self.view, 0)
         view.check_units(examples.values)
-        x = view.standardise(examples.values)
+        x = view.placed(examples)
         run = self.params, self.sides(earlier), self.seed
         code = runs.map_rows(
             Splitting.encode, self.splitting(x, draw), run, np.arange(examples.size)
         )
         return code.argmax(axis=-1).astype(np.int32) if self.space.categories else code
 
-    def source(self, examples: Examples) -> np.ndarray:
+    def source(self, examples: Examples) -> Matrix:
         """What it was split from, standardised, [n, width]."""
-        view = runs.take(self.view, 0)
-        return join(view.widths, view.standardise(examples.values), slice(None))
+        return runs.take(self.view, 0).whole(examples.values)
 
     def rebuild(self, codes: Codes) -> np.ndarray:
         """Standardised x [seeds, n, width] from all the codes."""
@@ -105,7 +105,7 @@ class Rest(struct.PyTreeNode):
         run = self.params, self.sides(codes), code
         return runs.map_rows(Splitting.decode, self.splitting(()), run, np.arange(code.shape[1]))
 
-    def splitting(self, x: tuple[np.ndarray, ...], purpose: int | str = 0) -> Splitting:
+    def splitting(self, x: tuple[Tree, ...], purpose: int | str = 0) -> Splitting:
         recipe = self.recipe
         weight = constants.ADVERSARY_WEIGHT if recipe.adversary is None else float(recipe.adversary)
         weight *= recipe.conditional
@@ -178,10 +178,10 @@ def _train_rest(
 
     training = rows.of(TRAIN)
     view = View.fit(fields, examples.values, training)
-    x = view.standardise(examples.values)
+    x = view.placed(examples)
     codes = code_samples.draw(partitions, examples)
     sample = pca.rows_to_fit(training, sum(view.widths) + context_width)
-    x_sample = join(view.widths, x, sample)
+    x_sample = view.matrix(examples.values, sample)
     kept = needed(x_sample, sample) if needed else None
     contexts, frames = [], []
     for index in range(len(seeds)):
@@ -223,7 +223,7 @@ def retention(
     view = runs.take(rest.view, 0)
     tested = spread_over(tested, max(_REBUILT_VALUES // sum(view.widths), 200))
     values = {name: array[tested] for name, array in examples.values.items()}
-    x = join(view.widths, view.standardise(values), slice(None))
+    x = view.matrix(values, slice(None))
     codes = knowledge.draw_codes(known._partitions, Examples(examples.fields, values, None))
     errors = np.mean((rest.rebuild(codes) - x) ** 2, axis=1, dtype=np.float64)
     kept = 1 - errors.sum(axis=1) / max(x.var(axis=0, dtype=np.float64).sum(), 1e-12)

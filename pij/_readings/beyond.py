@@ -5,6 +5,7 @@ import numpy as np
 from pij._base.estimate import Estimate
 from pij._base.types import ELSE
 from pij._counting.grid import Grid
+from pij._engine.feeding import Matrix
 from pij._partitions.knowledge import Knowledge
 from pij._readings.named import Named
 from pij._readings.solution import Answers, Predictions
@@ -32,7 +33,7 @@ def assess_else(
     return found._replace(alone=_beyond(nothing, code, rows).unique)
 
 
-def _beyond(named: Named, x: np.ndarray, rows: np.ndarray) -> Finding:
+def _beyond(named: Named, x: Matrix, rows: np.ndarray) -> Finding:
     """What a vector adds to the named partitions."""
     wider, concept, _ = named.beside(x, rows)
     grid = wider.grid.take(rows)

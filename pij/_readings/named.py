@@ -8,6 +8,7 @@ import numpy as np
 from pij._counting.columns import column_of, is_single
 from pij._counting.grid import Codes, Grid
 from pij._counting.outcome import Outcome
+from pij._engine.feeding import Matrix
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._readings.task import Task
@@ -47,7 +48,7 @@ class Named(NamedTuple):
                 named, placed[space.name], _ = named.beside(values[space.name], rows)
         return named._replace(concepts=[placed[space.name] for space in spaces])
 
-    def beside(self, x: np.ndarray, rows: np.ndarray) -> tuple["Named", Concept, np.ndarray]:
+    def beside(self, x: Matrix, rows: np.ndarray) -> tuple["Named", Concept, np.ndarray]:
         """With a vector's columns too, as `with_vector` gives them."""
         grid, concept, directions = with_vector(self.grid, self.codes, x, rows)
         return self._replace(grid=grid, codes=grid.take(rows).search()), concept, directions

@@ -12,6 +12,7 @@ from pij._base import pca
 from pij._base.sampling import shuffled
 from pij._counting.cells import Cells
 from pij._counting.outcome import Outcome
+from pij._engine.feeding import Matrix
 from pij._inputs.scaling import fences
 
 MOST_COMPONENTS = 1024
@@ -28,7 +29,7 @@ class Directions(NamedTuple):
     weights: np.ndarray
 
 
-def find(x: np.ndarray, outcome: Outcome, context: Cells, scored: np.ndarray) -> Directions:
+def find(x: Matrix, outcome: Outcome, context: Cells, scored: np.ndarray) -> Directions:
     """Looks over all rows, and also within each context, where an XOR is no longer hidden.
 
     Args:

@@ -7,6 +7,7 @@ import numpy as np
 from pij._counting.cells import Cells
 from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid
+from pij._engine.feeding import Matrix
 from pij._reliance import directions
 from pij._reliance.assess import Concept
 
@@ -15,7 +16,7 @@ _ROWS_A_CONTEXT = 100
 
 
 def with_vector(
-    grid: Grid, codes: Codes, x: np.ndarray, rows: np.ndarray
+    grid: Grid, codes: Codes, x: Matrix, rows: np.ndarray
 ) -> tuple[Grid, Concept, np.ndarray]:
     """Adds a vector's columns to a grid.
 
@@ -29,7 +30,7 @@ def with_vector(
         The wider grid, the new concept, and the direction [width, columns] of each new column.
     """
     if x.shape[1] <= _NARROW:
-        scores, weights = x.T, np.eye(x.shape[1])
+        scores, weights = x[np.arange(len(x))].T, np.eye(x.shape[1])
     else:
         found = directions.find(x, grid.outcome, _context(grid, codes), rows)
         scores, weights = np.zeros((len(found.scores), len(x))), found.weights

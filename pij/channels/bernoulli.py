@@ -1,7 +1,6 @@
 """A code of independent bits with a learned prior (He and Toyoizumi, Secs. 8.1.3 and 8.3.2)."""
 
 import dataclasses
-import math
 
 import chex
 import jax
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pij._engine import kernels
 from pij.channels.base import BaseChannel
 from pij.information import Bounds, entropy
 
@@ -34,14 +34,8 @@ def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array
 
 
 def _logistic(key: Array, shape: tuple[int, ...]) -> Array:
-    """Noise from a keyed integer hash. On a CPU, `jax.random` would take a fifth of each step."""
-    first, second = jax.random.key_data(key)[-2:]
-    word = jnp.arange(math.prod(shape), dtype=jnp.uint32) * np.uint32(0x9E3779B9) + first
-    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D) ^ second  # Wellons's constants.
-    word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
-    word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
-    uniform = ((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**23
-    return jnp.log(uniform / (1 - uniform)).reshape(shape)
+    uniform = kernels.uniform(key, shape)
+    return jnp.log(uniform / (1 - uniform))
 
 
 @jax.custom_jvp

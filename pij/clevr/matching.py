@@ -52,9 +52,15 @@ def numbered(name: str, labels: Any) -> tuple[np.ndarray, np.ndarray]:
             f"The {name} labels must be whole numbers from 0, of shape ({HEIGHT}, {WIDTH}), not "
             f"{labels.dtype} of shape {labels.shape}."
         )
-    distinct = np.union1d(labels, np.zeros(1, labels.dtype))
+    flat = labels.ravel()
+    starts = np.r_[
+        0, np.flatnonzero(flat[1:] != flat[:-1]) + 1
+    ]  # A map has long runs of one label.
+    distinct = np.union1d(flat[starts], np.zeros(1, labels.dtype))
     if len(distinct) > _MAX_SEGMENTS + 1:
         raise ValueError(
             f"There are {len(distinct):,} {name} labels; the limit is {_MAX_SEGMENTS:,}."
         )
-    return distinct, np.searchsorted(distinct, labels.ravel())
+    return distinct, np.repeat(
+        np.searchsorted(distinct, flat[starts]), np.diff(np.r_[starts, len(flat)])
+    )

@@ -1,5 +1,6 @@
 """Random scenes, by the rules that CLEVR's follow."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -46,22 +47,27 @@ def sample_scene(seed: int) -> dict[str, Any]:
 
 def _arrange(rng: np.random.Generator, count: int, eye: Camera) -> list[dict[str, Any]]:
     """So many objects, or none if one of them finds no room."""
+
+    def one_of(words: Collection[str]) -> str:
+        return list(words)[rng.integers(len(words))]
+
     centres, objects = np.zeros((0, 3)), []
     for _ in range(count):
-        size = str(rng.choice(list(scenes.RADII)))
+        size = one_of(scenes.RADII)
         radius, places = scenes.RADII[size], rng.uniform(-_EXTENT, _EXTENT, (_TRIES, 2))
-        apart = places[:, None] - centres[:, :2]
-        free = np.linalg.norm(apart, axis=-1) >= radius + centres[:, 2] + _GAP
-        free = (free & (np.abs(apart @ _DIRECTIONS.T) >= _MARGIN).all(axis=-1)).all(axis=1)
+        apart = places[None] - centres[:, None, :2]
+        margins = np.abs(apart @ _DIRECTIONS.T) >= _MARGIN
+        clear = np.hypot(apart[..., 0], apart[..., 1]) >= radius + centres[:, 2:] + _GAP
+        free = (clear & margins[..., 0] & margins[..., 1]).all(axis=0)
         if not free.any():
             return []
         centres = np.vstack([centres, [*places[free.argmax()], radius]])
         x, y, depth = eye.project(centres[-1:])[0].tolist()
         objects.append(
             {
-                "color": str(rng.choice(list(scenes.COLOURS))),
-                "material": str(rng.choice(scenes.MATERIALS)),
-                "shape": str(rng.choice(list(scenes.ROUNDING))),
+                "color": one_of(scenes.COLOURS),
+                "material": one_of(scenes.MATERIALS),
+                "shape": one_of(scenes.ROUNDING),
                 "size": size,
                 "rotation": rng.uniform(0, 360),
                 "3d_coords": centres[-1].tolist(),

@@ -11,6 +11,7 @@ import numpy as np
 from flax import traverse_util
 from numpy.typing import ArrayLike
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from pij._base.types import Tree
 from pij._engine import devices, runs
@@ -69,10 +70,9 @@ def instances(votes: Votes) -> np.ndarray:
     places = (np.column_stack(block[::-1]) + 0.5) * STRIDE + votes.offsets[block]
     spread = np.exp(np.asarray(votes.log_spread[block]))
     centres = _peaks(places, 1 / (4 + spread**2))
-    distance = np.hypot(*(places[:, None] - centres[None]).T).T
+    owner, distance = _nearest(places, centres)
     while len(centres):
-        owner = distance.argmin(axis=1)
-        near = distance.min(axis=1) < 3 * spread + _BIN
+        near = distance < 3 * spread + _BIN
         support = np.bincount(owner[near], minlength=len(centres))
         spreads, evidence = (
             np.bincount(owner, w, len(centres)) for w in (spread * near, 1 / spread)
@@ -81,8 +81,19 @@ def instances(votes: Votes) -> np.ndarray:
         if doubtful is None:
             labels[y, x] = centres[:, 0].argsort().argsort()[owner] + 1
             break
-        centres, distance = np.delete(centres, doubtful, 0), np.delete(distance, doubtful, 1)
+        centres, orphans = np.delete(centres, doubtful, 0), owner == doubtful
+        owner -= owner > doubtful
+        owner[orphans], distance[orphans] = _nearest(places[orphans], centres)
     return labels
+
+
+def _nearest(places: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each place [n, 2], its nearest centre and how far that is."""
+    if not len(centres):
+        return np.zeros(len(places), int), np.full(len(places), np.inf)
+    distances = cdist(places, centres)
+    owner = distances.argmin(axis=1)
+    return owner, distances[np.arange(len(places)), owner]
 
 
 def _peaks(places: np.ndarray, weights: np.ndarray) -> np.ndarray:

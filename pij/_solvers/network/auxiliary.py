@@ -25,7 +25,6 @@ from pij._base.types import ELSE, Tree
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run, Schedule
 from pij._inputs.fields import Field
-from pij._inputs.view import join
 from pij._partitions import code_samples, knowledge
 from pij._partitions.autoencoder import Side, Splitting, Terms
 from pij._partitions.bottleneck import (
@@ -36,7 +35,7 @@ from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import Rest
 from pij._readings.task import Task
 from pij._solvers.network import ceiling, tuning
-from pij._solvers.network.batching import Batch
+from pij._solvers.network.batching import Batch, shown_in
 from pij._solvers.network.fitting import train_together
 from pij._solvers.network.model import Model, Params
 from pij._solvers.network.objectives import CeilingObjective
@@ -79,6 +78,10 @@ class _Joint(struct.PyTreeNode):
     splitting: Splitting
     objective: CeilingObjective
     whitener: Tree
+
+    @property
+    def validation(self) -> Tree:
+        return self.splitting.validation
 
     def _pass(
         self,
@@ -167,11 +170,11 @@ def retrain(
     known = knowledge.for_seeds(known, tuple(first.seeds.tolist()))
     rest = known.partitions[ELSE]
     view = runs.take(rest.view, 0)
-    x = view.standardise(examples.values)
-    sample = join(view.widths, x, pca.rows_to_fit(first.training_examples, sum(view.widths)))
+    fitted = pca.rows_to_fit(first.training_examples, sum(view.widths))
+    sample = view.matrix(examples.values, fitted)
     whitener = pca.whitener(sample - sample.mean(axis=0), _WHITENED)
     validation = shuffled(spread_over(first.validation, _ROWS))
-    splitting = rest.splitting(x, "auxiliary")
+    splitting = rest.splitting(view.placed(examples), "auxiliary")
     model = splitting.model.clone(adversary=_ADVERSARY_FACTOR * splitting.model.adversary)
     splitting = devices.replicate(splitting.replace(model=model, validation=validation))
     # In training even a categorical code is a vector, which the head reads as numbers.
@@ -192,7 +195,7 @@ def retrain(
         scale = np.full(count, min(task.ignorant_loss, 1.0))
         run = Run(task.seeds, rest.gamma, _Frozen(side, reading, spare, scale))
         starts.append((_Params(rest.params, correction, params), run))
-    joint = devices.replicate(_Joint(place, splitting, objective, whitener))
+    joint = devices.replicate(_Joint(place, shown_in(tasks, splitting), objective, whitener))
     rate = min(rest.recipe.learning_rate or _LEARNING_RATE, _LEARNING_RATE)
     schedule = tuning.schedule(Schedule(_STEPS, learning_rate=rate), first.layout, settings)
     retrained = []

@@ -4,16 +4,19 @@ Networks that look at one example run on a flat list of them, and only the head'
 them laid out in rows. So padding costs little, and so does a picture that is in many questions.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
 from pij._base.types import AnyArray, Tree
+from pij._engine.feeding import Streamed, is_streamed
 from pij._readings.task import Task
 
 _SPARE_DEVIATIONS = 2.0  # More room than this would be padding in nearly every batch.
@@ -138,6 +141,21 @@ class Batcher(struct.PyTreeNode):
         shown = (jnp.arange(capacity) < real.sum()) * 1.0
         places, real = (a.reshape(batch.mask.shape) for a in (places % capacity, real))
         return Batch(rows, examples, shown, places, real, ends <= capacity)
+
+
+def shown_in(tasks: Sequence[Task], x: Tree) -> Tree:
+    """`x`, with each streamed array told which of its examples the rows of these tasks show."""
+    if tasks[0].layout.single or not is_streamed(x):
+        return x
+    batcher = Batcher.of(tasks)
+
+    def shown_by(rows: np.ndarray) -> np.ndarray:
+        return batcher.slots[rows if batcher.members is None else batcher.members[:, rows]]
+
+    def told(leaf: Tree) -> Tree:
+        return dataclasses.replace(leaf, shown_by=shown_by) if isinstance(leaf, Streamed) else leaf
+
+    return jax.tree.map(told, x)
 
 
 def _among(plain: Batch, examples: Array, places: Array) -> Batch:

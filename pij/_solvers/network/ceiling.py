@@ -8,7 +8,7 @@ import numpy as np
 
 from pij._base import pca
 from pij._base.types import ELSE
-from pij._engine import runs
+from pij._engine import feeding, runs
 from pij._engine.train_loop import Run, Schedule
 from pij._inputs.fields import Field
 from pij._partitions.bottleneck import (
@@ -17,6 +17,7 @@ from pij._partitions.bottleneck import (
 from pij._partitions.knowledge import Knowledge
 from pij._readings.solution import Predictions
 from pij._readings.task import Task
+from pij._solvers.network.batching import shown_in
 from pij._solvers.network.fitting import Fitted, finish, train_together
 from pij._solvers.network.model import Model, Params, RunInputs
 from pij._solvers.network.objectives import CeilingObjective
@@ -82,12 +83,13 @@ def fit_on_raw(
     sample = x[pca.rows_to_fit(tasks[0].training_examples, x.shape[1])]
     mean = sample.mean(axis=0)
     transform = pca.whitener(sample - mean, _RAW_COMPONENTS)
-    whitened = x @ transform - mean @ transform
+    whitened = feeding.product(x, transform) - mean @ transform
     bottlenecks = [
         *(model.bottlenecks[place] for place in named),
         for_partition(Field("x", rest.view.shape), rest.recipe.network),
         for_partition(Field("whitened", whitened.shape[1:]), None),
     ]
-    codes = [*(model.codes[place] for place in named), x[None, None], whitened[None, None]]
+    raw = x[None, None] if isinstance(x, np.ndarray) else shown_in(tasks, x)
+    codes = [*(model.codes[place] for place in named), raw, whitened[None, None]]
     on_raw = Model.of(tasks, bottlenecks, codes, model.head.network)
     return fit(tasks, on_raw, dataclasses.replace(schedule, min_progress=_RAW_PROGRESS), "raw x")

@@ -1,6 +1,6 @@
 """What trained bottlenecks send, and the information in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,14 @@ from pij._readings.solution import Code
 from pij._readings.task import Task
 from pij._solvers.network.fitting import Fitted
 from pij._solvers.network.model import Params
-from pij._solvers.network.objectives import BottleneckObjective
+from pij._solvers.network.objectives import BottleneckObjective, Emitted
 from pij.information import entropy
 
 Labels = tuple[np.ndarray | None, ...]
+
+_VALUES_TOGETHER = (
+    30_000_000  # Of the codes of several runs, which come back from a device at once.
+)
 
 
 class Drawn(NamedTuple):
@@ -26,20 +30,27 @@ class Drawn(NamedTuple):
 
 
 def draw(
-    task: Task,
-    objective: BottleneckObjective,
-    params: Params,
-    run: Run,
-    index: int,
-    some: np.ndarray,
+    task: Task, objective: BottleneckObjective, params: Params, run: Run, some: np.ndarray
+) -> Iterator[list[Drawn]]:
+    """For each run, what it draws through each bottleneck, for `some` of the examples."""
+    noisy = [b for b in objective.model.bottlenecks if not isinstance(b, DiscreteBottleneck)]
+    width = len(objective.model.bottlenecks) + sum(3 * each.channel.width for each in noisy)
+    together = max(_VALUES_TOGETHER // (width * len(some)), 1)
+    for first in range(0, len(run.seed), together):
+        group = runs.take((params, run), slice(first, first + together))
+        emitted = runs.map_rows(BottleneckObjective.emit, objective, group, some)
+        each = [runs.take((group[1], emitted), i) for i in range(runs.count(group))]
+        yield from runs.in_parallel(lambda one: _measured(task, objective, *one, some), each)
+
+
+def _measured(
+    task: Task, objective: BottleneckObjective, run: Run, emitted: Emitted, some: np.ndarray
 ) -> list[Drawn]:
-    """What one of the runs draws through each bottleneck, for `some` of the examples."""
-    one = runs.take((params, run), slice(index, index + 1))
-    codes, stats = runs.take(runs.map_rows(BottleneckObjective.emit, objective, one, some), 0)
+    codes, stats = emitted
     shown = task.layout.shown[some]
     drawn = []
     for i, (bottleneck, code) in enumerate(zip(objective.model.bottlenecks, codes, strict=True)):
-        if not run.frozen.open[index, i]:
+        if not run.frozen.open[i]:
             drawn.append(Drawn(np.zeros_like(code), (0.0, 0.0)))
         elif isinstance(bottleneck, DiscreteBottleneck):
             nats = float(entropy(np.bincount(code, shown)))
@@ -59,9 +70,7 @@ def finished(
     Without `labels`, the symbols are numbered in the order of the target's mean.
     """
     every, bottlenecks = np.arange(task.examples.size), objective.model.bottlenecks
-    by_seed = runs.in_parallel(
-        lambda i: draw(task, objective, chosen.params, chosen.run, i, every), range(len(task.seeds))
-    )
+    by_seed = draw(task, objective, chosen.params, chosen.run, every)
     by_partition = list(zip(*by_seed, strict=True))
     if labels is None:
         labels = tuple(_labels(task, *each) for each in zip(bottlenecks, by_partition, strict=True))

@@ -55,7 +55,12 @@ def calibrate(
     task: Task, objective: AnyObjective, params: Params, run: Run
 ) -> tuple[Fitted, np.ndarray]:
     """The fitted runs, and their predictions on the validation rows."""
-    outputs = _outputs(task, objective, params, run, task.validation)
+    return _calibrated(task, params, run, _outputs(task, objective, params, run, task.validation))
+
+
+def _calibrated(
+    task: Task, params: Params, run: Run, outputs: np.ndarray
+) -> tuple[Fitted, np.ndarray]:
     factors = [task.target.confidence(one, task.validation) for one in outputs]
     fitted = Fitted(params, run, np.array(factors, np.float32))
     return fitted, _predictions(task, fitted, outputs)
@@ -70,8 +75,10 @@ def finish(
     task: Task, objective: AnyObjective, params: Params, run: Run
 ) -> tuple[Fitted, Predictions]:
     """`calibrate` and `predict`."""
-    fitted, on_validation = calibrate(task, objective, params, run)
-    return fitted, Predictions(on_validation, predict(task, objective, fitted))
+    outputs = _outputs(task, objective, params, run, np.concatenate([task.validation, task.test]))
+    on_validation, on_test = np.split(outputs, [len(task.validation)], axis=1)
+    fitted, calibrated = _calibrated(task, params, run, on_validation)
+    return fitted, Predictions(calibrated, _predictions(task, fitted, on_test))
 
 
 def _outputs(
@@ -79,7 +86,8 @@ def _outputs(
 ) -> np.ndarray:
     block = runs.BLOCK
     if tuning.for_layout(task.layout).shares_examples:
-        block = int(np.clip(_SLOTS_A_BLOCK // task.layout.slots, 1, len(task.test)))
+        most = len(task.validation) + len(task.test)
+        block = int(np.clip(_SLOTS_A_BLOCK // task.layout.slots, 1, most))
     return runs.map_rows(type(objective).outputs, objective, (params, run), rows, block)
 
 

@@ -1,6 +1,7 @@
 """Applies `merging` to the discrete codes of a model."""
 
 import collections
+import functools
 from typing import NamedTuple
 
 import jax
@@ -71,6 +72,39 @@ def _answer_with(model: Model, head: Tree, scene: _Scene, place: Array, features
     return model.head.apply({"params": head}, values, scene.mask, method="pool")
 
 
+class _Tried(NamedTuple):
+    """What a run's head makes of each symbol, in the example that is singled out in each row.
+
+    Attributes:
+        tried, codes: As in `_Scene`.
+        unchanged: The outputs as they are.
+        outputs: For each bottleneck that can merge, symbol -> the outputs had it been sent.
+    """
+
+    tried: Tree
+    codes: tuple[Tree, ...]
+    unchanged: Tree
+    outputs: list[dict[int, Tree]]
+
+
+def _try(
+    task: Task, objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray
+) -> _Tried:
+    """Sends all of one run's trials to the device, and waits for none."""
+    lots = np.random.default_rng(run.seed).random((len(rows), task.layout.slots), np.float32)
+    scene = runs.compiled(_look)(objective, params, run, rows, lots)
+    answer = functools.partial(
+        runs.compiled(_answer_with), objective.model, devices.replicate(params.head), scene
+    )
+    outputs = []
+    for place, bottleneck in enumerate(objective.model.bottlenecks):
+        merges = isinstance(bottleneck, DiscreteBottleneck) and run.frozen.open[place]
+        sendable = bottleneck.categories if isinstance(bottleneck, CategoryBottleneck) else None
+        symbols = np.unique(run.frozen.merged[place][:sendable]).tolist() if merges else []
+        outputs.append({s: answer(place, params.bottlenecks[place].table[s]) for s in symbols})
+    return _Tried(scene.tried, scene.codes, answer(-1, np.zeros(FEATURES, np.float32)), outputs)
+
+
 def evidence_rows(task: Task, model: Model) -> tuple[np.ndarray, int]:
     """The rows that judge a code, and how many of the first are validation rows."""
     widest = max(bottleneck.channel.width for bottleneck in model.bottlenecks)
@@ -94,9 +128,12 @@ def coarsen(
     model = objective.model
     rows, labelled = evidence_rows(task, model)
 
-    def children(parent: int) -> dict[int, tuple[Params, Run]]:
+    def start(parent: int) -> _Tried:
+        return _try(task, objective, *runs.take((params, run), parent), rows)
+
+    def children(parent: int, tried: _Tried) -> dict[int, tuple[Params, Run]]:
         its_params, its_run = runs.take((params, run), parent)
-        trial = _Trial(task, objective, its_params, its_run, rows, labelled)
+        trial = _Trial(task, model, its_params, its_run, rows, labelled, tried)
         family = np.flatnonzero(parents == parent)
         by_bottleneck = [
             trial.merge(i, gammas[family], sharpen) for i in range(len(model.bottlenecks))
@@ -111,12 +148,12 @@ def coarsen(
             )
         return made
 
-    made = collections.ChainMap(*runs.in_parallel(children, np.unique(parents).tolist()))
+    made = collections.ChainMap(*runs.pipelined(start, children, np.unique(parents).tolist()))
     return runs.stack([made[child] for child in range(len(parents))])
 
 
 class _Trial:
-    """Tries every symbol of a code on one example of each row, for one run.
+    """Merges one run's symbols, each of which was tried on one example of each row.
 
     In a row of sets that example is a random object. The cost of merging is then that object's
     cost times the number of objects, which is exact for one object and first-order for more.
@@ -125,30 +162,22 @@ class _Trial:
     def __init__(
         self,
         task: Task,
-        objective: BottleneckObjective,
+        model: Model,
         params: Params,
         run: Run,
         rows: np.ndarray,
         labelled: int,
+        tried: _Tried,
     ) -> None:
-        self.target, self.model = task.target, objective.model
-        self.params, self.run, self.rows = params, run, rows
-        self.head = devices.replicate(params.head)
-        lots = np.random.default_rng(run.seed).random((len(rows), task.layout.slots), np.float32)
-        self.scene = runs.compiled(_look)(objective, params, run, rows, lots)
-        self.occupied = np.asarray(self.scene.tried).reshape(len(rows), -1).any(axis=1)
+        self.target, self.model = task.target, model
+        self.params, self.run, self.rows, self.tried = params, run, rows, tried
+        self.occupied = tried.tried.reshape(len(rows), -1).any(axis=1)
         self.objects = task.layout.objects
         self.held_out = (np.arange(len(rows)) < labelled)[self.occupied]
-        unchanged = self._outputs(-1, np.zeros(FEATURES, np.float32))
-        self.confidence = self.target.confidence(unchanged[:labelled], rows[:labelled])
-
-    def _outputs(self, place: int, features: np.ndarray) -> np.ndarray:
-        answer = runs.compiled(_answer_with)
-        return np.asarray(answer(self.model, self.head, self.scene, place, features))
+        self.confidence = self.target.confidence(tried.unchanged[:labelled], rows[:labelled])
 
     def _evidence(self, place: int, used: np.ndarray, symbols: np.ndarray) -> merging.Evidence:
-        table = self.params.bottlenecks[place].table
-        outputs = np.stack([self._outputs(place, features) for features in table[used]], axis=1)
+        outputs = np.stack([self.tried.outputs[place][symbol] for symbol in used], axis=1)
         predictions = self.target.predictions(self.confidence * outputs[self.occupied])
         y = self.target.values[self.rows[self.occupied]]
         y = y[:, None] == np.arange(self.target.field.width) if self.target.categorical else y
@@ -168,13 +197,9 @@ class _Trial:
         """For each γ, the bottleneck's weights and its table of merged symbols."""
         bottleneck = self.model.bottlenecks[place]
         own, merged = self.params.bottlenecks[place], self.run.frozen.merged[place]
-        if (
-            not isinstance(bottleneck, DiscreteBottleneck)
-            or not self.run.frozen.open[place]
-            or not self.occupied.any()
-        ):
+        if not (self.tried.outputs[place] and self.occupied.any()):
             return [(own, merged)] * len(gammas)
-        tried = np.asarray(self.scene.codes[place])[self.occupied]
+        tried = self.tried.codes[place][self.occupied]
         used, symbols, counts = np.unique(tried, return_inverse=True, return_counts=True)
         evidence = self._evidence(place, used, symbols)
         stages = merging.path(evidence)

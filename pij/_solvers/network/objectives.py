@@ -26,10 +26,14 @@ class CeilingObjective(struct.PyTreeNode):
 
     model: Model
 
+    @property
+    def validation(self) -> Tree:
+        return self.model.batcher.validation
+
     def initial(self, run: Run) -> Params:
         model = self.model
         keys = jax.random.split(runs.key(run.seed, stream_for("read")), len(model.bottlenecks) + 1)
-        batch = model.batcher.plain(run.frozen.task, model.batcher.validation[:1])
+        batch = model.batcher.plain(run.frozen.task, self.validation[:1])
         encoders = map(
             Bottleneck.initial, model.bottlenecks, keys, model.batch_of(run.frozen, batch.examples)
         )

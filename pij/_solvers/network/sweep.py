@@ -167,11 +167,8 @@ class _Runs:
         _, predictions = calibrate(task, objective, *points)
         predictions = predictions.reshape(*shape, *predictions.shape[1:])
         some = spread_over(np.arange(examples.size), _CURVE_EXAMPLES)
-
-        def carried(index: int) -> list[float]:
-            return [float(np.mean(d.bounds)) for d in draw(task, objective, *points, index, some)]
-
-        nats = np.reshape(runs.in_parallel(carried, range(len(self.parents))), (*shape, -1))
+        drawn = draw(task, objective, *points, some)
+        nats = np.reshape([[np.mean(one.bounds) for one in each] for each in drawn], (*shape, -1))
         gamma = np.column_stack([self.gammas, np.full(len(self.gammas), np.inf)])
         return Sweep(*points, gamma, nats, predictions)
 
