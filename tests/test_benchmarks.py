@@ -1,13 +1,16 @@
 import json
 
+import jax
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import measuring, scale
-from benchmarks.questions import baseline, scenes
+from benchmarks import accelerator, measuring, round_trips, scale, streaming
+from benchmarks.questions import baseline, scenes, step
 from benchmarks.questions.__main__ import main
+from pij._engine import runs
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 10))))
@@ -16,18 +19,56 @@ def test_time_that_several_threads_spend_compiling_counts_once(spans):
     assert measuring.covered((start, start + length) for start, length in spans) == len(ticks)
 
 
-def test_the_baseline_has_table_4s_weights_and_learns():
+@pytest.fixture
+def problem():
+    """The answer is the picture with the most objects."""
     x, mask, _ = scenes.draw(400)
-    codes = {"position": x["position"], "colour": np.eye(8)[x["colour"]]}
-    codes |= {"material": np.eye(2)[x["material"]], "else": x["rest"]}
     members = np.random.default_rng(0).integers(400, size=(2000, 4))
-    trainer = baseline.Trainer(codes, mask, members, mask.sum(axis=1)[members].argmax(axis=1))
+    answers = mask.sum(axis=1)[members].argmax(axis=1)
+    return baseline.Problem(
+        dict(zip(step.SIZES[0], x.values(), strict=True)), mask, members, answers, *step.SIZES
+    )
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_the_baseline_has_table_4s_weights_and_learns(problem, runs):
+    trainer = baseline.Trainer(problem, runs=runs)
     matrices = [tuple(w.shape) for w in trainer.model.parameters() if w.ndim == 2]
     assert matrices[-9:-4] == [(32, 64), (32, 32), (16, 32), (32, 40), (16, 32)]
     losses = trainer.steps(np.arange(1500), 32, warm_up=200)
     for _ in range(150):
         next(losses)
-    assert trainer.accuracy(np.arange(1500, 2000)) > 0.6
+    assert (trainer.accuracy(np.arange(1500, 2000)) > 0.6).all()
+
+
+def test_the_fair_baseline_computes_what_the_plain_one_does(problem, monkeypatch):
+    monkeypatch.setattr(torch, "rand_like", lambda like: torch.full_like(like, 0.5))
+    rows = torch.arange(16, device=baseline.DEVICE)[None]
+    fair, plain = (baseline.Trainer(problem, fair)._answer(rows, 1.0) for fair in (True, False))
+    torch.testing.assert_close(fair, plain)
+
+
+def test_the_readmes_example_makes_few_round_trips():
+    reading, trips = round_trips.of_the_readme()
+    np.testing.assert_allclose(reading.nats["metal"], np.log(2), atol=0.001)
+    assert trips <= 40
+
+
+def test_every_wait_for_a_result_is_counted():
+    with round_trips.counted() as count:
+        program = runs.compiled(jax.numpy.negative)
+        assert np.asarray(program(program(np.ones(2)))).sum() == 2 and count.trips == 1
+        assert [np.asarray(program(value)) for value in range(3)] == [0, -1, -2]
+        assert jax.device_get([program(1), program(2)]) == [-1, -2] and count.trips == 5
+
+
+@pytest.mark.long
+def test_the_accelerators_answers_are_right_and_a_file_is_learned_from(tmp_path):
+    brief = ["--runs", "1", "--timed-steps", "2", "--repeats", "1"]
+    assert accelerator.main(["--out", str(tmp_path), *brief]) == 0
+    assert len(json.loads((tmp_path / "result.json").read_bytes())["errors"]) == 6
+    streaming.main(["--out", str(tmp_path), "--rows", "20000", "--steps", "50"])
+    assert json.loads((tmp_path / "result.json").read_bytes())["accuracy"] > 0.9
 
 
 @pytest.mark.long
@@ -41,8 +82,8 @@ def test_the_benchmarks_write_their_figures(tmp_path):
     # that.
     in_the_head = 2 * 3 * 1928 * 128 * 4 * 6.5
     assert in_the_head < result["flops"] * result["step_seconds"] < 4 * in_the_head
-    assert result["step_ratio"] * result["step_seconds"] == pytest.approx(
-        result["steps_by_runs"]["30"]["baseline"][0]
+    assert result["fair_step_ratio"] * result["step_seconds"] == pytest.approx(
+        result["steps_by_runs"]["30"]["fair"][0]
     )
     scale.main(["--out", str(tmp_path), "--jobs", "measure", "--runs", "3", "--steps", "200"])
     few, many = json.loads((tmp_path / "result.json").read_bytes())["cases"]

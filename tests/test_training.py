@@ -82,7 +82,9 @@ def test_our_convolution_has_flaxs_values_and_gradients(shape, rng):
 
     with jax.default_matmul_precision("highest"):
         found, expected = (
-            jax.value_and_grad(lambda *inputs, f=f: jnp.sin(f(*inputs)).sum(), (0, 1))(images, kernel)
+            jax.value_and_grad(lambda *inputs, f=f: jnp.sin(f(*inputs)).sum(), (0, 1))(
+                images, kernel
+            )
             for f in (kernels.convolve, flaxs)
         )
     chex.assert_trees_all_close(found, expected, atol=1e-4)

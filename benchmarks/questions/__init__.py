@@ -1,1 +1,1 @@
-"""The speed of CLEVR's question stage, beside a plain PyTorch version."""
+"""The speed of CLEVR's question stage, beside PyTorch."""

@@ -1,4 +1,4 @@
-"""Time CLEVR's question stage, and a plain PyTorch version of the paper's model beside it."""
+"""Time CLEVR's question stage, and two PyTorch versions of the paper's model beside it."""
 
 import argparse
 import json
@@ -30,7 +30,7 @@ def _run(options: argparse.Namespace) -> str:
     lines = [json.dumps(result["machine"])]
     if "step" in options.parts:
         result |= step.measure(options.runs, options.timed_steps, options.repeats)
-        lines += _step_lines(result)
+        lines += step.lines(result)
         write_json(path, result)
     if {"table1", "race"} & set(options.parts):
         shared = (options.out / "checkpoints").is_dir()
@@ -47,22 +47,6 @@ def _run(options: argparse.Namespace) -> str:
         lines += _race_lines(result)
         write_json(path, result)
     return "\n".join(lines)
-
-
-def _step_lines(result: dict[str, Any]) -> list[str]:
-    def milliseconds(seconds: list[float]) -> str:
-        return " ".join(f"{1000 * each:.3g}" for each in seconds)
-
-    return [
-        "\n| runs | compiling, s | ms a step and run | baseline, ms |\n|---|---|---|---|",
-        *(
-            f"| {count} | {row['compile_seconds']:.1f} | {milliseconds(row['ours'])} | "
-            f"{milliseconds(row['baseline'])} |"
-            for count, row in result["steps_by_runs"].items()
-        ),
-        f"\nA step is {result['step_ratio']:.1f} times as fast as the baseline's, at "
-        f"{result['flops'] / 1e9:,.0f} GFLOP/s of a peak of {result['peak_flops'] / 1e9:,.0f}.",
-    ]
 
 
 def _table1_lines(result: dict[str, Any]) -> list[str]:
@@ -82,23 +66,24 @@ def _table1_lines(result: dict[str, Any]) -> list[str]:
 def _race_lines(result: dict[str, Any]) -> list[str]:
     found = result["baseline_to_target"]
     lines = [
-        "\n| question | baseline's steps | s | reached the target | % right |",
-        "|---|---|---|---|---|",
-        *(
-            f"| {words} | {row['steps']} | {row['seconds']:.1f} | {row['reached']} | "
-            f"{100 * row['accuracy']:.2f} |"
-            for words, row in found.items()
-        ),
+        "\n| baseline | question | steps | validated at the target | % right |",
+        "---".join("|" * 6),
     ]
-    reached = [row["seconds"] for row in found.values() if row["reached"]]
-    if reached and "table1_seconds" in result:
-        count = sum(len(row["met"]) for row in result["table1_scores"].values())
-        ratio = np.mean(reached) / (result["table1_seconds"] / count)
-        lines.append(
-            f"\nThe baseline reaches {len(reached)} of {len(found)} targets. "
-            f"Our mean run is {ratio:.1f} times as fast as its mean on those."
-        )
-    return lines
+    totals = []
+    for who, workers in (("fair", found["workers"]), ("plain", 1)):
+        lines += [
+            f"| {who} | {words} | {' '.join(str(run['steps']) for run in runs)} | "
+            f"{sum(run['reached'] for run in runs)} of {len(runs)} | "
+            f"{' '.join(format(100 * run['accuracy'], '.2f') for run in runs)} |"
+            for words, runs in found[who].items()
+        ]
+        every = [run["seconds"] for runs in found[who].values() for run in runs]
+        count = sum(map(len, found["fair"].values()))
+        seconds = found["encoding_seconds"] + count * np.mean(every) / workers
+        totals.append(f"At that rate the {who} baseline takes {seconds:.0f} s for {count} runs.")
+        if "table1_seconds" in result:
+            totals[-1] += f" pij is {seconds / result['table1_seconds']:.2f} times as fast."
+    return [*lines, f"\nBoth count {found['encoding_seconds']:.0f} s of encoding.", *totals]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -116,7 +101,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--runs", type=int, nargs="+", default=[1, 5, 240], help="to time a step with, beside 30")
     add("--timed-steps", type=int, default=300, help="steps in each timing")
     add("--repeats", type=int, default=5, help="timings with 30 runs")
-    add("--race-steps", type=int, default=4000, help="the most that the baseline may take")
+    add("--race-steps", type=int, default=2000, help="the most that the baseline may take")
     return command.execute(parser, _run, arguments)
 
 

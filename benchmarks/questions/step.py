@@ -1,5 +1,6 @@
-"""The time of one training step with Table 4's networks, in pij and in the baseline."""
+"""The time of one training step with Table 4's networks, in pij and in the baselines."""
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 import pij
 from benchmarks import measuring
-from benchmarks.questions import baseline, scenes
+from benchmarks.questions import baseline, rivals, scenes
 from experiments.clevr_questions import paper
 from experiments.clevr_questions.presets import PRESETS
 from pij._engine import devices, runs
@@ -25,37 +26,70 @@ from pij._solvers.network.quantise import insert_bottlenecks
 from pij._solvers.settings import Settings
 
 RUNS = 30
+SIZES = paper.TABLE_4, paper.FOR_OBJECTS, paper.FOR_PICTURES
 _OPTIONS = PRESETS["paper"].read
 _SCENES = 5000
 _LEAST_STEPS = 100
 
 
 def measure(counts: Sequence[int], steps: int, repeats: int) -> dict[str, Any]:
-    """Seconds for each step and run. With `RUNS` runs, pij and the baseline take turns."""
+    """Seconds for each step and run. The sides take turns, and with `RUNS` runs several."""
     task = _task()
-    ours, theirs = _ours(task), _theirs(task)
+    ours, problem = _ours(task), _problem(task)
+    theirs = functools.partial(rivals.step_seconds, problem, task.training, steps)
     by_runs = {}
-    for count in sorted({*counts, RUNS}):
-        with measuring.cost() as first:
-            ours(count, 1)
-        some = min(max(steps * RUNS // count, _LEAST_STEPS), steps)
-        by_runs[count] = {"compile_seconds": first["compile_seconds"], "ours": [], "baseline": []}
-        for _ in range(repeats if count == RUNS else 1):
-            with measuring.cost() as timed:
-                ours(count, some)
-            by_runs[count]["ours"].append(timed["seconds"] / some / count)
-            by_runs[count] |= {key: timed[key] for key in ("gigabytes", "device_gigabytes")}
-            if count == RUNS:
-                by_runs[count]["baseline"].append(theirs(steps))
-    step, other = (float(np.median(by_runs[RUNS][who])) for who in ("ours", "baseline"))
+    with rivals.spread() as spread:
+
+        def fair(count: int) -> float:
+            """On a CPU more runs than cores would only queue, so one on each core is timed."""
+            if baseline.DEVICE != "cpu":
+                return theirs(True, count) / count
+            if count == 1:
+                return theirs(True, 1)
+            busy = min(count, rivals.workers())
+            return 1 / sum(1 / each for each in spread(theirs, [True] * busy, [1] * busy))
+
+        for count in sorted({*counts, RUNS}):
+            with measuring.cost() as first:
+                ours(count, 1)
+            some = min(max(steps * RUNS // count, _LEAST_STEPS), steps)
+            row = {"compile_seconds": first["compile_seconds"], "ours": [], "fair": [], "plain": []}
+            for _ in range(repeats if count == RUNS else 1):
+                with measuring.cost() as timed:
+                    ours(count, some)
+                row["ours"].append(timed["seconds"] / some / count)
+                row["fair"].append(fair(count))
+                row["plain"].append(theirs(False, 1))
+            by_runs[count] = row | {key: timed[key] for key in ("gigabytes", "device_gigabytes")}
+    median = {who: float(np.median(by_runs[RUNS][who])) for who in ("ours", "fair", "plain")}
     return {
-        "step_seconds": step,
-        "baseline_step_seconds": other,
-        "step_ratio": other / step,
-        "flops": _operations(task) / step,
+        "step_seconds": median["ours"],
+        "fair_step_ratio": median["fair"] / median["ours"],
+        "plain_step_ratio": median["plain"] / median["ours"],
+        "flops": _operations(task) / median["ours"],
         "peak_flops": _peak_flops(),
         "steps_by_runs": by_runs,
     }
+
+
+def lines(result: dict[str, Any]) -> list[str]:
+    """The result of `measure`, as a table."""
+
+    def milliseconds(row: dict[str, Any], who: str) -> str:
+        return " ".join(f"{1000 * each:.3g}" for each in row[who])
+
+    return [
+        "\n| runs | compiling, s | pij, ms a step and run | fair baseline | plain baseline |",
+        "|---|---|---|---|---|",
+        *(
+            f"| {count} | {row['compile_seconds']:.1f} | {milliseconds(row, 'ours')} | "
+            f"{milliseconds(row, 'fair')} | {milliseconds(row, 'plain')} |"
+            for count, row in result["steps_by_runs"].items()
+        ),
+        f"\nWith {RUNS} runs a step is {result['fair_step_ratio']:.1f} times as fast as the fair "
+        f"baseline's, and {result['plain_step_ratio']:.1f} times the plain one's, at "
+        f"{result['flops'] / 1e9:,.0f} GFLOP/s of a peak of {result['peak_flops'] / 1e9:,.0f}.",
+    ]
 
 
 def _task() -> Task:
@@ -95,25 +129,12 @@ def _ours(task: Task) -> Callable[[int, int], None]:
     return take
 
 
-def _theirs(task: Task) -> Callable[[int], float]:
-    """The baseline's seconds for each of some steps."""
+def _problem(task: Task) -> baseline.Problem:
     examples, questions = task.examples, task.layout.questions
     assert questions is not None and examples.mask is not None
-    partitions = {
-        name: examples.pad((np.eye(code.max() + 1)[code] if code.ndim == 1 else code)[None])[0]
-        for name, code in zip(paper.TABLE_4, examples.values.values(), strict=True)
-    }
-    trainer = baseline.Trainer(partitions, examples.mask, questions, task.target.values)
-    losses = trainer.steps(task.training, _OPTIONS["batch"], warm_up=0)
-
-    def timed(steps: int) -> float:
-        began = time.perf_counter()
-        *_, last = itertools.islice(losses, steps)
-        last.item()  # Waits for a GPU.
-        return (time.perf_counter() - began) / steps
-
-    timed(20)
-    return timed
+    codes = zip(paper.TABLE_4, examples.values.values(), strict=True)
+    partitions = {name: examples.pad(code[None])[0] for name, code in codes}
+    return baseline.Problem(partitions, examples.mask, questions, task.target.values, *SIZES)
 
 
 def _operations(task: Task) -> float:

@@ -1,6 +1,6 @@
 """Table 1's question stage, and how long the baseline takes to reach the same targets."""
 
-import itertools
+import functools
 import time
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 import pij
 from benchmarks import measuring
-from benchmarks.questions import baseline
+from benchmarks.questions import baseline, rivals, step
 from experiments.clevr_questions import paper, scoring
 from experiments.clevr_questions.asker import Asker
 from pij._inputs import examples as example_inputs
@@ -16,8 +16,6 @@ from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.multiple_choice import draw
 
 _NEEDED, _UNNEEDED = 0.05, 0.01  # How far a partition's nats may be from their reference.
-_WARM_UP = 400
-_CHECK_EVERY = 200
 
 
 def measure(asker: Asker, known: pij.Knowledge) -> dict[str, Any]:
@@ -39,37 +37,37 @@ def measure(asker: Asker, known: pij.Knowledge) -> dict[str, Any]:
 
 
 def race(asker: Asker, known: pij.Knowledge, most_steps: int) -> dict[str, Any]:
-    """For each question, one seed of the baseline, until it validates at the target accuracy.
+    """The baselines' runs, each until it validates at its question's target accuracy.
 
-    Its time is that of the training steps alone, on codes that pij has made for it.
+    The fair one has every seed, and the plain one the first. Their codes come from pij, and the
+    time of that encoding is part of pij's own, so it is given too.
     """
     scenes = asker.pools.main
     examples = example_inputs.as_examples(scenes.x, known._fields, mask=scenes.mask)
     rows = example_inputs.divide(examples, known._history, None, scenes.held_out)
+    began = time.perf_counter()
     codes = {name: np.array(code[0]) for name, code in pij.encode(known, scenes.x).items()}
+    encoding = time.perf_counter() - began
     codes["position"] -= codes["position"].mean(axis=0)
     codes["position"] /= codes["position"].std(axis=0)
+    codes |= {name: codes[name].argmax(axis=-1) for name in ("colour", "material")}
     partitions = {name: examples.pad(code[None])[0] for name, code in codes.items()}
-    found = {}
-    for words, question in paper.AND.items():
-        asked = draw(asker.pools.choice(question), rows)
-        trainer = baseline.Trainer(partitions, scenes.mask, asked.members, asked.answers)
-        losses = trainer.steps(asked.rows.of(TRAIN), 128, _WARM_UP)
-        steps, seconds, reached = 0, 0.0, False
-        while steps < most_steps and not reached:
-            began, some = time.perf_counter(), min(_CHECK_EVERY, most_steps - steps)
-            *_, last = itertools.islice(losses, some)
-            last.item()  # Waits for a GPU.
-            steps, seconds = steps + some, seconds + time.perf_counter() - began
-            accuracy = trainer.accuracy(asked.rows.of(VALIDATION))
-            reached = steps > _WARM_UP and accuracy >= _target(words)
-        found[words] = {
-            "steps": steps,
-            "seconds": seconds,
-            "reached": reached,
-            "accuracy": trainer.accuracy(asked.rows.of(TEST)),
-        }
-    return found
+    fair, plain = {}, {}
+    with rivals.spread() as spread:
+        for words, question in paper.AND.items():
+            asked = draw(asker.pools.choice(question), rows)
+            problem = baseline.Problem(
+                partitions, scenes.mask, asked.members, asked.answers, *step.SIZES
+            )
+            parts = [asked.rows.of(role) for role in (TRAIN, VALIDATION, TEST)]
+            one = functools.partial(
+                rivals.to_target, problem, parts, _target(words), most=most_steps
+            )
+            fair[words] = spread(functools.partial(one, fair=True), asker.seeds)
+            plain[words] = map(functools.partial(one, fair=False), asker.seeds[:1])
+        found = {"fair": {words: list(runs) for words, runs in fair.items()}}
+    found["plain"] = {words: list(runs) for words, runs in plain.items()}
+    return found | {"encoding_seconds": encoding, "workers": rivals.workers()}
 
 
 def _target(words: str) -> float:

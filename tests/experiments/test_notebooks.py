@@ -23,6 +23,7 @@ def test_every_notebook_is_checked_and_stored_without_outputs():
     assert {path.stem for path in FOLDER.glob("*.ipynb")} == set(CHECKS)
     for path in FOLDER.glob("*.ipynb"):
         assert not any(cell.get("outputs") for cell in json.loads(path.read_bytes())["cells"])
+        assert "cuda" not in path.read_text(encoding="utf-8")  # Colab has a plugin already.
 
 
 @pytest.mark.parametrize(
