@@ -1,18 +1,20 @@
 """Streams scenes through a segmenter, and keeps each object's crop and truth on disk."""
 
+import collections
 import itertools
 import math
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
+import joblib
 import numpy as np
 from tqdm.auto import tqdm
 
-from experiments.clevr_scenes import is_held_out
+from experiments.clevr_scenes import Pair, is_held_out
 from pij import clevr
-from pij._engine.feeding import ahead
 from pij.clevr import scenes
 from pij.clevr.questions import WORDS
 
@@ -29,31 +31,45 @@ Table = dict[str, np.ndarray]
 Cut = Callable[[Any, np.ndarray], tuple[np.ndarray, clevr.Crops]]
 
 
-def fill(folder: Path, pairs: Iterable[tuple[Any, np.ndarray]], count: int, cut: Cut) -> list[Path]:
+def fill(folder: Path, pairs: Iterable[Pair | int], count: int, cut: Cut) -> list[Path]:
     """The files for the first `count` scenes. Those that are there already are kept.
 
     Args:
         folder: For these scenes alone.
-        pairs: Each scene with its image.
+        pairs: Each scene with its image, or the seed from which to render them.
         count: How many to take.
         cut: Gives the predicted label map of a scene and its image, and the crops from it.
     """
     folder.mkdir(parents=True, exist_ok=True)
     firsts = range(0, count, _SCENES_A_FILE)
     paths = [folder / f"{first}.npz" for first in firsts]
-    if all(path.exists() for path in paths):
+    missing = [path for path in paths if not path.exists()]
+    if not missing:
         return paths
-    stream = iter(tqdm(itertools.islice(pairs, count), folder.name, count, False, disable=None))
-    for path in paths:
-        some = itertools.islice(stream, _SCENES_A_FILE)
-        if path.exists():
-            sum(1 for _ in some)
-            continue
-        table: Any = join(list(ahead(lambda pair: _describe(cut, *pair), some)))
+    stream = iter(itertools.islice(pairs, count))
+
+    def wanted() -> Iterator[Any]:
+        for path in paths:
+            for pair in itertools.islice(stream, _SCENES_A_FILE):
+                if path in missing:
+                    yield joblib.delayed(_describe)(cut, pair)
+
+    # Threads would wait for each other, since much of the work is Python's.
+    processes = -1 if count > _SCENES_A_FILE * 2 and len(missing) > 1 else 1
+    with joblib.parallel_config("loky", initializer=_keep_to_the_cpu):
+        tables = joblib.Parallel(processes, return_as="generator")(wanted())
+    for path in tqdm(missing, folder.name, leave=False, unit="file", disable=None):
+        table: Any = join(list(itertools.islice(tables, _SCENES_A_FILE)))
         with path.with_suffix(".draft").open("wb") as file:
             np.savez(file, **table)
         path.with_suffix(".draft").replace(path)
+    collections.deque(tables, 0)  # Lets joblib see that it has finished.
     return paths
+
+
+def _keep_to_the_cpu() -> None:
+    """Or each process would claim most of an accelerator's memory."""
+    jax.config.update("jax_platforms", "cpu")
 
 
 def join(tables: list[Table]) -> Table:
@@ -81,7 +97,8 @@ def read(path: Path, keys: Iterable[str]) -> Table:
         return {key: file[key] for key in keys}
 
 
-def _describe(cut: Cut, scene: Any, image: np.ndarray) -> Table:
+def _describe(cut: Cut, pair: Pair | int) -> Table:
+    scene, image = next(iter(clevr.rendered(1, pair))) if isinstance(pair, int) else pair
     labels, crops = cut(scene, image)
     true = clevr.masks(scene)
     count = len(scene["objects"])

@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from experiments import clevr_scenes
 from experiments.clevr_partitions import cache
 from experiments.clevr_partitions.objects import RENDERED
 from experiments.clevr_partitions.presets import PRESETS, Preset
-from experiments.clevr_scenes import FIRST_TEST_SEED, Pair
+from experiments.clevr_scenes import FIRST_TEST_SEED
 from experiments.needs import Needs
 from experiments.store import timed
 from pij import clevr
@@ -23,7 +23,8 @@ _LEAST_SCENES = 20
 _OBJECTS_A_SCENE = 6.5
 _BYTES_A_UNIT = 16  # A probe holds four copies of a code.
 
-Parts = Mapping[str, tuple[clevr.Source, int]]  # Each source, and how many of its scenes to take.
+# Real scenes or the seeds of rendered ones, and how many to take.
+Parts = Mapping[str, tuple[clevr.Source | Sequence[int], int]]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -66,8 +67,8 @@ def identity(real: list[clevr.Source], labels: Path | None) -> Iterator[np.ndarr
 
 def parts(real: list[clevr.Source], chosen: Preset) -> Parts:
     return {source.name: (source, min(len(source), chosen.most_real)) for source in real} | {
-        "rendered train": (clevr.rendered(chosen.scenes), chosen.scenes),
-        "rendered test": (clevr.rendered(chosen.test_scenes, FIRST_TEST_SEED), chosen.test_scenes),
+        "rendered train": (range(chosen.scenes), chosen.scenes),
+        "rendered test": (range(FIRST_TEST_SEED, 2 * FIRST_TEST_SEED), chosen.test_scenes),
     }
 
 
@@ -88,23 +89,21 @@ def needs(options: argparse.Namespace, scenes: int, copies: int = 1) -> Needs:
 def describe(wanted: Parts, labels: Path | None) -> dict[str, Any]:
     return {
         "sources": {
-            name: {"scenes": count, "skipped": source.skipped}
+            name: {"scenes": count, "skipped": getattr(source, "skipped", 0)}
             for name, (source, count) in wanted.items()
         },
         "real masks": "given" if labels else "pij.clevr.segment",
     }
 
 
-def cached(
-    options: argparse.Namespace, folder: Path, wanted: Mapping[str, tuple[Iterable[Pair], int]]
-) -> list[Path]:
+def cached(options: argparse.Namespace, folder: Path, wanted: Parts) -> list[Path]:
     """The files of a folder's cache for these scenes, which it makes if they are not there yet."""
-    chosen = preset(options)
+    sizes = preset(options).crops
 
     def cut(scene: Any, image: np.ndarray) -> tuple[np.ndarray, clevr.Crops]:
         given = options.labels and scene["split"] != RENDERED
         labels = _label_map(options.labels, scene) if given else clevr.segment(image)
-        return labels, clevr.crops(image, labels, **chosen.crops)
+        return labels, clevr.crops(image, labels, **sizes)
 
     files = []
     for name, (source, count) in wanted.items():

@@ -52,7 +52,8 @@ def run(options: argparse.Namespace) -> str:
     needs = data.needs(options, sum(count for _, count in parts.values()))
     store = command.store(options, data.identity(real, options.labels), needs)
     objects = load(data.cached(options, options.out, parts))
-    shown = clevr_scenes.chosen(real, held_out=True) if real else iter(parts["rendered test"][0])
+    rendered = pij.clevr.rendered(preset.test_scenes, clevr_scenes.FIRST_TEST_SEED)
+    shown = clevr_scenes.chosen(real or [rendered], held_out=True)
     return _steps(store, objects, preset, seeds, data.describe(parts, options.labels), shown)
 
 

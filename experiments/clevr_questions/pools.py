@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import joblib
@@ -13,7 +12,7 @@ from experiments.clevr_partitions import data
 from experiments.clevr_questions import paper, scenes
 from experiments.clevr_questions.presets import Preset
 from experiments.clevr_questions.scenes import Scenes
-from experiments.clevr_scenes import FIRST_TEST_SEED, Pair
+from experiments.clevr_scenes import FIRST_TEST_SEED
 from experiments.store import Store
 from pij import clevr
 
@@ -54,7 +53,7 @@ def gather(
     parts = dict(data.parts(real, first_step))
     del parts["rendered test"]
     files = data.cached(options, options.out, parts)
-    tested = clevr.rendered(preset.test_scenes, first), preset.test_scenes
+    tested = range(first, first + preset.test_scenes), preset.test_scenes
     files += data.cached(options, store.folder, {"more rendered test": tested})
 
     def search() -> dict[str, list[int]]:
@@ -65,7 +64,7 @@ def gather(
 
     picked = store.result("scarce-scenes", search)
     seeds = sorted(set().union(*picked.values()))
-    files += data.cached(options, store.folder, {"rendered scarce": (_rendered(seeds), len(seeds))})
+    files += data.cached(options, store.folder, {"rendered scarce": (seeds, len(seeds))})
     every = scenes.load(files)
     aside = every.real & every.held_out
     main = scenes.take(every, ~aside)
@@ -95,8 +94,3 @@ def _unmatched(seeds: range, count: int) -> dict[str, list[int]]:
 def _lacks(seed: int) -> list[str]:
     objects = clevr.properties(clevr.sample_scene(seed))
     return [words for words, question in paper.XOR.items() if not question.matches(objects).any()]
-
-
-def _rendered(seeds: list[int]) -> Iterator[Pair]:
-    for seed in seeds:
-        yield from clevr.rendered(1, seed)

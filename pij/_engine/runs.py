@@ -216,7 +216,8 @@ def pipelined(
             if size > _BYTES_A_FETCH:
                 yield waiting
                 waiting, size = [], 0
-        yield waiting
+        if waiting:
+            yield waiting
 
     results: list[_Result] = []
     for group in groups():

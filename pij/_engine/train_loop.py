@@ -31,6 +31,7 @@ from pij._engine.train_step import (
     judge,
 )
 
+_VALIDATIONS = 12  # Enough to catch the best weights of a run that overfits.
 _SPANS_AHEAD = 10  # The most that an accelerator is given before the host looks at the result.
 
 
@@ -60,6 +61,11 @@ class Schedule:
     min_progress: float = 1e-3
     stalled_above: float = np.inf
     stalled_patience: int = 0
+
+    def validates_at(self, step: int) -> bool:
+        """After each span, but less often in a long run that is not going to stop early."""
+        spans = max(self.steps // (SPAN * _VALIDATIONS), 1) if self.patience is None else 1
+        return step == self.steps or step % (spans * SPAN) == 0
 
     @property
     def limits(self) -> Limits:
@@ -132,7 +138,8 @@ def train(
                 draws = {seed: _draw(seed, first, rows, schedule) for seed in set(run.seed)}
                 drawn = run_axis.stack([draws[seed] for seed in run.seed])
                 state = advance((training, first, step), (state, on_device, drawn))
-                record = validate((validating, limits, step), (state, on_device, record, unit))
+                if schedule.validates_at(step):
+                    record = validate((validating, limits, step), (state, on_device, record, unit))
             seen = jax.device_get(record._replace(params=None))
             _check_finite(seen.diverged, run, label)
             if step == schedule.steps or not seen.running.any():

@@ -1,7 +1,8 @@
 """Applies `merging` to the discrete codes of a model."""
 
-import collections
 import functools
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -27,6 +28,9 @@ from pij._solvers.network.model import Model, Params
 from pij._solvers.network.objectives import BottleneckObjective
 
 _MAX_PREDICTIONS = 30_000_000
+# Merges have cost more together than apart if the loss rose by twice what was foreseen, and by
+# this share of the target's own loss besides. A head that is not yet retrained explains less.
+_SURPRISE = 0.15
 
 
 class _Scene(NamedTuple):
@@ -88,9 +92,14 @@ class _Tried(NamedTuple):
 
 
 def _try(
-    task: Task, objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray
+    task: Task,
+    objective: BottleneckObjective,
+    params: Params,
+    run: Run,
+    rows: np.ndarray,
+    places: Sequence[int],
 ) -> _Tried:
-    """Sends all of one run's trials to the device, and waits for none."""
+    """Sends one run's trials of the bottlenecks at those places, and waits for none."""
     lots = np.random.default_rng(run.seed).random((len(rows), task.layout.slots), np.float32)
     scene = runs.compiled(_look)(objective, params, run, rows, lots)
     answer = functools.partial(
@@ -98,7 +107,8 @@ def _try(
     )
     outputs = []
     for place, bottleneck in enumerate(objective.model.bottlenecks):
-        merges = isinstance(bottleneck, DiscreteBottleneck) and run.frozen.open[place]
+        is_open = place in places and run.frozen.open[place]
+        merges = is_open and isinstance(bottleneck, DiscreteBottleneck)
         sendable = bottleneck.categories if isinstance(bottleneck, CategoryBottleneck) else None
         symbols = np.unique(run.frozen.merged[place][:sendable]).tolist() if merges else []
         outputs.append({s: answer(place, params.bottlenecks[place].table[s]) for s in symbols})
@@ -124,32 +134,73 @@ def coarsen(
     gammas: np.ndarray,
     sharpen: bool,
 ) -> tuple[Params, Run]:
-    """For each of `parents`, that run with its symbols merged to suit the γ beside it."""
-    model = objective.model
-    rows, labelled = evidence_rows(task, model)
+    """For each of `parents`, that run with its symbols merged to suit the γ beside it.
 
-    def start(parent: int) -> _Tried:
-        return _try(task, objective, *runs.take((params, run), parent), rows)
+    Each code is first merged as if the others stayed. What two of them share can so be lost from
+    both. Where the loss shows that, they are merged again one at a time, from the last to the first.
+    """
+    rows, labelled = evidence_rows(task, objective.model)
+    every = range(len(objective.model.bottlenecks))
 
-    def children(parent: int, tried: _Tried) -> dict[int, tuple[Params, Run]]:
-        its_params, its_run = runs.take((params, run), parent)
-        trial = _Trial(task, model, its_params, its_run, rows, labelled, tried)
-        family = np.flatnonzero(parents == parent)
-        by_bottleneck = [
-            trial.merge(i, gammas[family], sharpen) for i in range(len(model.bottlenecks))
-        ]
-        made = {}
-        for child, results in zip(family.tolist(), zip(*by_bottleneck, strict=True), strict=True):
-            bottlenecks, merged = zip(*results, strict=True)
-            inputs = its_run.frozen._replace(merged=merged)
-            made[child] = (
-                its_params._replace(bottlenecks=bottlenecks),
-                Run(its_run.seed, gammas[child], inputs),
-            )
-        return made
+    def merged(sources: list[_Child], prices: list[np.ndarray], places: Sequence[int]) -> Tree:
+        """For each source, a child for each of its prices."""
 
-    made = collections.ChainMap(*runs.pipelined(start, children, np.unique(parents).tolist()))
-    return runs.stack([made[child] for child in range(len(parents))])
+        def start(i: int) -> _Tried:
+            return _try(task, objective, *sources[i][:2], rows, places)
+
+        def finish(i: int, tried: _Tried) -> list[_Child]:
+            trial = _Trial(task, objective.model, *sources[i][:2], rows, labelled, tried)
+            return trial.children(prices[i], sharpen)
+
+        return runs.pipelined(start, finish, range(len(sources)))
+
+    def source(parent: int) -> _Child:
+        return _Child(*runs.take((params, run), parent))
+
+    distinct = np.unique(parents)
+    families = [np.flatnonzero(parents == parent) for parent in distinct]
+    born = merged([*map(source, distinct)], [gammas[family] for family in families], every)
+    children = dict(zip(np.concatenate(families), itertools.chain(*born), strict=True))
+
+    def look(i: int) -> Tree:
+        return _try(task, objective, *children[i][:2], rows, ()).unchanged
+
+    def surprises(i: int, outputs: np.ndarray) -> bool:
+        rise = _calibrated(task, outputs, rows, labelled)[1] - children[i].before
+        return rise > 2 * children[i].foreseen + _SURPRISE * task.ignorant_loss
+
+    doubted = [i for i, child in children.items() if child.changed > 1]
+    again = list(itertools.compress(doubted, runs.pipelined(look, surprises, doubted)))
+    careful = [source(parents[i]) for i in again]
+    for place in reversed(every):
+        careful = [only for (only,) in merged(careful, [gammas[[i]] for i in again], [place])]
+    children.update(zip(again, careful, strict=True))
+    return runs.stack([children[i][:2] for i in range(len(parents))])
+
+
+class _Child(NamedTuple):
+    """A run after merging.
+
+    Attributes:
+        before: The loss on the evidence rows before.
+        foreseen: The sum of the rises that each code's merging would bring alone.
+        changed: How many codes were merged.
+    """
+
+    params: Params
+    run: Run
+    before: float = 0.0
+    foreseen: float = 0.0
+    changed: int = 0
+
+
+def _calibrated(
+    task: Task, outputs: np.ndarray, rows: np.ndarray, labelled: int
+) -> tuple[float, float]:
+    """The best factor on the outputs for the first rows, which are held out, and their loss."""
+    outputs, rows, target = outputs[:labelled], rows[:labelled], task.target
+    confidence = target.confidence(outputs, rows)
+    return confidence, float(target.losses(target.predictions(confidence * outputs), rows).mean())
 
 
 class _Trial:
@@ -174,7 +225,7 @@ class _Trial:
         self.occupied = tried.tried.reshape(len(rows), -1).any(axis=1)
         self.objects = task.layout.objects
         self.held_out = (np.arange(len(rows)) < labelled)[self.occupied]
-        self.confidence = self.target.confidence(tried.unchanged[:labelled], rows[:labelled])
+        self.confidence, self.loss = _calibrated(task, tried.unchanged, rows, labelled)
 
     def _evidence(self, place: int, used: np.ndarray, symbols: np.ndarray) -> merging.Evidence:
         outputs = np.stack([self.tried.outputs[place][symbol] for symbol in used], axis=1)
@@ -191,14 +242,26 @@ class _Trial:
             symbols, predictions, truth.astype(np.float32), self.target.categorical
         )
 
-    def merge(
+    def children(self, gammas: np.ndarray, sharpen: bool) -> list[_Child]:
+        """For each γ, the run with every code that was tried merged."""
+        each = [self._merge(i, gammas, sharpen) for i in range(len(self.model.bottlenecks))]
+        made, old = [], self.run.frozen
+        for gamma, results in zip(gammas, zip(*each, strict=True), strict=True):
+            bottlenecks, merged, rises = zip(*results, strict=True)
+            changed = sum(np.any(a != b) for a, b in zip(merged, old.merged, strict=True))
+            run = Run(self.run.seed, gamma, old._replace(merged=merged))
+            params = self.params._replace(bottlenecks=bottlenecks)
+            made.append(_Child(params, run, self.loss, sum(rises), changed))
+        return made
+
+    def _merge(
         self, place: int, gammas: np.ndarray, sharpen: bool
-    ) -> list[tuple[BottleneckParams, np.ndarray]]:
-        """For each γ, the bottleneck's weights and its table of merged symbols."""
+    ) -> list[tuple[BottleneckParams, np.ndarray, float]]:
+        """For each γ: the bottleneck's weights, its table of merged symbols, and the loss added."""
         bottleneck = self.model.bottlenecks[place]
         own, merged = self.params.bottlenecks[place], self.run.frozen.merged[place]
         if not (self.tried.outputs[place] and self.occupied.any()):
-            return [(own, merged)] * len(gammas)
+            return [(own, merged, 0.0)] * len(gammas)
         tried = self.tried.codes[place][self.occupied]
         used, symbols, counts = np.unique(tried, return_inverse=True, return_counts=True)
         evidence = self._evidence(place, used, symbols)
@@ -215,5 +278,5 @@ class _Trial:
             table[used] = kept
             if not isinstance(bottleneck, CategoryBottleneck):
                 own = own._replace(prior=np.log(sizes + 0.1).astype(np.float32))
-            results.append((own, table[merged]))
+            results.append((own, table[merged], self.objects * max(stage.loss - stages[0].loss, 0)))
         return results
