@@ -1,3 +1,5 @@
+import threading
+
 import chex
 import flax.linen as nn
 import jax
@@ -5,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import struct
+from scipy import stats
 
-from pij._engine import devices, kernels
+from pij._engine import devices, kernels, runs, train_loop
 from pij._engine.train_loop import Run, Schedule, train
 
 
@@ -25,10 +28,10 @@ class Shrinkage(struct.PyTreeNode):
 
 def fit(seeds, gammas, rows=50, schedule=None, data=None):
     data = np.linspace(1, 3, rows) if data is None else data
-    runs = Run(np.array(seeds), np.array(gammas, float))
+    each = Run(np.array(seeds), np.array(gammas, float))
     schedule = schedule or Schedule(650, learning_rate=0.05, warm_up=0.1)
     initial = {"w": np.zeros(len(seeds), np.float32)}
-    return train(Shrinkage(data), initial, runs, np.arange(len(data)), schedule, "toy")
+    return train(Shrinkage(data), initial, each, np.arange(len(data)), schedule, "toy")
 
 
 def test_each_gamma_reaches_its_own_optimum():
@@ -120,3 +123,40 @@ def test_an_accelerators_way_of_training_gives_the_same_result(monkeypatch):
     expected = trained()
     monkeypatch.setattr(devices, "on_cpu", lambda: False)  # One chunk of three, with no branch.
     np.testing.assert_allclose(trained(), expected, atol=1e-5)
+
+
+def test_an_accelerator_that_is_sent_ahead_stops_where_a_cpu_does(monkeypatch):
+    def trained():
+        schedule = Schedule(5000, learning_rate=0.1, patience=300)
+        return fit([1, 2], [0.5, 0], 53, schedule)
+
+    expected, firsts, draw = trained(), [], train_loop._draw
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(train_loop, "_draw", lambda *some: firsts.append(some[1]) or draw(*some))
+    chex.assert_trees_all_close(trained(), expected, atol=1e-5)
+    assert firsts.count(0) == 2 and max(firsts) < 1000  # No span twice, and none after the end.
+
+
+def test_an_error_in_one_step_stops_the_training_beside_it_with_no_result():
+    began, ended, results = threading.Event(), threading.Event(), []
+
+    def endless():
+        began.set()
+        try:
+            results.append(fit([0], [0], schedule=Schedule(10**9)))
+        finally:
+            ended.set()
+
+    def failing():
+        began.wait()
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        runs.in_parallel(lambda job: job(), [endless, failing])
+    assert ended.wait(120) and not results
+
+
+def test_hashed_noise_is_uniform_and_differs_between_keys():
+    first, second = (np.ravel(kernels.uniform(jax.random.key(i), (200, 100))) for i in (0, 1))
+    assert stats.kstest(first, "uniform").pvalue > 0.001
+    assert max(abs(np.corrcoef(first, other)[0, 1]) for other in (second, np.roll(first, 1))) < 0.03

@@ -145,7 +145,7 @@ def in_parallel(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def side_by_side(*jobs: Callable[[], _Result]) -> list[_Result]:
+def side_by_side(*jobs: Callable[[], Tree]) -> list[Tree]:
     """Whole steps that do not depend on each other. Put the longest first.
 
     A CPU takes one on each core, which a step with few runs would leave idle.
@@ -195,6 +195,8 @@ def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
         parts = in_parallel(one, firsts) if devices.on_cpu() else [one(first) for first in firsts]
     finally:
         stop.set()
+    if stop.outer is not None and stop.outer.is_set():
+        raise CancelledError
     return concatenate(parts)
 
 

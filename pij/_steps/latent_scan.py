@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pij._base.types import ELSE
+from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.promoted import Promoted
 from pij._plots import examples
@@ -51,6 +52,7 @@ def figure(known: Knowledge, images: np.ndarray) -> Figure:
         known: Partitions of grey images, with "else".
         images: Rows to start from, [n, height, width], which also show which codes are in use.
     """
+    known = knowledge.select(known, [0])
     codes = encode(known, images)
     moves: dict[str, tuple[str, int | slice, np.ndarray]] = {}
     levels = np.linspace(0.01, 0.99, len(VALUES))

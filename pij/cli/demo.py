@@ -1,19 +1,23 @@
 """Run the whole progressive loop on 5,000 real handwritten digits."""
 
 import argparse
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 import pij
 from pij._base.checks import check_steps
+from pij._engine.runs import side_by_side
 from pij._readings.reading import FORMAT
 from pij.cli import output
 from pij.data import digits
+from pij.networks import MLP
 
 EXAMPLES = """example:
   pij demo --out out/demo
 """
 _SPLIT_STEPS = 1500  # A quarter of the default, which keeps the demo to minutes on a slow machine.
+_HIDDEN = (32, 32)  # These tasks are simple, and the default networks read them no better.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,32 +36,38 @@ def run(options: argparse.Namespace) -> None:
 
     x, digit = digits()
     ink = x.sum(axis=(1, 2))
-    readings = {}
 
-    def interpret(title: str, known: pij.Knowledge, y: ArrayLike, auxiliary: bool = False) -> None:
+    def interpret(title: str, known: pij.Knowledge, y: ArrayLike, **more: Any) -> pij.Reading:
         _say(f"Interpreting {title}")
-        readings[title] = pij.interpret(known, x, y, steps=steps, auxiliary=auxiliary)
-        print(f"{title}\n{readings[title]}\n", flush=True)
+        outputs = 2 if title == "parity" else 1
+        small = {"network": MLP(_HIDDEN[:1]), "head": MLP(_HIDDEN, outputs)}
+        return pij.interpret(known, x, y, steps=steps, **small, **more)
 
     _say("Learning the digit")
     known = pij.learn(known, "digit", x, digit, steps=steps)
     _say("Splitting off else")
     before = pij.split(known, x, steps=steps or _SPLIT_STEPS)
-    interpret("parity", before, digit % 2)
-    interpret("ink", before, ink)
     # The split blurs the ink. A concept drawn through that blur would leave some in the next else.
-    interpret("ink, recovered", before, ink, auxiliary=True)
+    recovered, parity = side_by_side(
+        lambda: interpret("ink", before, ink, auxiliary=True),
+        lambda: interpret("parity", before, digit % 2),
+    )
+    print(f"parity\n{parity}\n\nink\n{recovered}\n", flush=True)
     _say("Promoting ink, saving and loading")
-    pij.save(pij.promote(before, readings["ink, recovered"], "ink", x), checkpoint)
+    pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
     after = pij.load(checkpoint)
-    interpret("ink again", after, ink)
+    again, scans = side_by_side(
+        lambda: interpret("ink again", after, ink),
+        lambda: [latent_scan.figure(each, x) for each in (before, after)],
+    )
+    print(f"ink again\n{again}\n", flush=True)
 
     _say("Drawing the report")
-    stages = {"before": before, "after": after}
+    readings = {"parity": parity, "ink": recovered, "ink again": again}
     page = html.render(
         "demo.html",
         readings=readings,
-        scans={stage: latent_scan.figure(known, x) for stage, known in stages.items()},
+        scans=dict(zip(("before", "after"), scans, strict=True)),
         version=pij.__version__,
     )
     content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}

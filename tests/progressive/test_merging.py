@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import pij
 from pij._base.uncertainty import estimate
 from pij._partitions.autoencoder import water_level
 from pij._readings import merging
@@ -68,3 +69,11 @@ def test_copies_within_a_group_do_not_shrink_the_standard_error(seed, copies):
     values = np.random.default_rng(seed).normal(size=20)
     found = estimate(np.repeat(values, copies), np.repeat(np.arange(20), copies))
     assert found.error == pytest.approx(stats.sem(values))
+
+
+def test_what_three_partitions_share_is_drawn_from_one_and_not_lost_from_all():
+    a, b = np.random.default_rng(0).integers(2, size=(2, 3000))
+    concepts = {"a": a, "copy": a, "another": a, "b": b}
+    reading = pij.measure(concepts, a & b, gamma=0.2, seeds=2, steps=400)
+    np.testing.assert_allclose(sum(reading.nats.values()), 2 * np.log(2), atol=0.01)
+    assert (reading.score == 1).all()

@@ -137,7 +137,7 @@ def coarsen(
     """For each of `parents`, that run with its symbols merged to suit the γ beside it.
 
     Each code is first merged as if the others stayed. What two of them share can so be lost from
-    both. Where the loss shows that, they are merged again one at a time, from the last to the first.
+    both. Where the loss shows that, they are merged again one at a time, starting with the last.
     """
     rows, labelled = evidence_rows(task, objective.model)
     every = range(len(objective.model.bottlenecks))
