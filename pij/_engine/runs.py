@@ -31,6 +31,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 BLOCK = 1024
+_LEAST_BLOCK, _VALUES_A_BLOCK = 64, 2**20
 _ACCELERATOR_CHUNK = 64
 _BYTES_A_FETCH = 2**28  # Of results that wait on an accelerator, to come back together.
 _COMPILING = threading.Lock()
@@ -245,6 +246,12 @@ def map_runs(function: Program, shared: Tree, runs: Tree) -> Tree:
     program = functools.partial(batched(function, Effort.BRIEF), shared)
     parts = pipelined(program, lambda _, found: found, _singly(runs))
     return take(concatenate(parts), slice(count(runs)))
+
+
+def block_for(width: int) -> int:
+    """How many rows of that width to take at once. A CPU is quicker over what fits its cache."""
+    fitting = 2 ** int(math.log2(max(_VALUES_A_BLOCK // width, _LEAST_BLOCK)))
+    return min(fitting, BLOCK) if devices.on_cpu() else BLOCK
 
 
 def map_rows(

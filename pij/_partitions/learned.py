@@ -91,7 +91,7 @@ class Learned(struct.PyTreeNode):
         view = runs.take(self.view, 0)
         view.check_units(examples.values)
         learning = _learning(self.network, self.space, view, examples)
-        outputs = runs.map_rows(_Learning.outputs, learning, self.params, np.arange(examples.size))
+        outputs = _outputs(learning, self.params, np.arange(examples.size))
         if self.scaling is None:
             return outputs.argmax(axis=-1).astype(np.int32)
         if self.noisy:
@@ -101,6 +101,11 @@ class Learned(struct.PyTreeNode):
             ]
             outputs = outputs + np.sqrt(self.gamma / (1 + self.gamma)) * np.stack(noise)
         return runs.take(self.scaling, 0).undo(outputs)
+
+
+def _outputs(learning: _Learning, params: Tree, rows: np.ndarray) -> np.ndarray:
+    block = runs.block_for(sum(learning.widths))
+    return runs.map_rows(_Learning.outputs, learning, params, rows, block)
 
 
 def _learning(network: nn.Module, space: Field, view: View, examples: Examples) -> _Learning:
@@ -137,7 +142,7 @@ def fit(
     schedule = Schedule(steps, learning_rate=learning_rate or 2e-3, weight_decay=0.05, warm_up=0.05)
     initial = runs.map_runs(_Learning.initial, learning, run)
     params = train(learning, initial, run, training, schedule, f"learn {name}").params
-    predictions = target.predictions(runs.map_rows(_Learning.outputs, learning, params, tested))
+    predictions = target.predictions(_outputs(learning, params, tested))
     score = target.credits(predictions, tested).mean(axis=-1)
     view, scaling = runs.repeat((view, target.scaling), count)
     return Learned(space, network, gamma, seed, view, params, scaling, score)

@@ -87,9 +87,8 @@ class Rest(struct.PyTreeNode):
         view.check_units(examples.values)
         x = view.placed(examples)
         run = self.params, self.sides(earlier), self.seed
-        code = runs.map_rows(
-            Splitting.encode, self.splitting(x, draw), run, np.arange(examples.size)
-        )
+        rows, block = np.arange(examples.size), runs.block_for(sum(view.widths))
+        code = runs.map_rows(Splitting.encode, self.splitting(x, draw), run, rows, block)
         return code.argmax(axis=-1).astype(np.int32) if self.space.categories else code
 
     def source(self, examples: Examples) -> Matrix:
@@ -103,7 +102,8 @@ class Rest(struct.PyTreeNode):
             code = np.eye(self.channel.width)[code]
         code = np.broadcast_to(code.astype(np.float32), (len(self.seed), *code.shape[1:]))
         run = self.params, self.sides(codes), code
-        return runs.map_rows(Splitting.decode, self.splitting(()), run, np.arange(code.shape[1]))
+        rows, block = np.arange(code.shape[1]), runs.block_for(sum(self.view.widths))
+        return runs.map_rows(Splitting.decode, self.splitting(()), run, rows, block)
 
     def splitting(self, x: tuple[Tree, ...], purpose: int | str = 0) -> Splitting:
         recipe = self.recipe

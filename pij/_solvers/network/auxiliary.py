@@ -46,7 +46,6 @@ _WHITENED = 256
 _STEPS = 1000
 _LEARNING_RATE = 5e-3
 _NATS_FOR_THE_TASK = 70.0  # The rate that solving the task is worth, at most, for each of its nats.
-_ADVERSARY_FACTOR = 3.0  # It now has the task to outweigh too.
 _HEAD_START = 0.1  # The share of the steps in which only the head learns from the task.
 _SPARE_UNITS = 4  # The units of "else" that the head sees after that.
 # A noisy bottleneck with a price on its rate keeps the head from reading other units in each
@@ -175,8 +174,8 @@ def retrain(
     whitener = pca.whitener(sample - sample.mean(axis=0), _WHITENED)
     validation = shuffled(spread_over(first.validation, _ROWS))
     splitting = rest.splitting(view.placed(examples), "auxiliary")
-    model = splitting.model.clone(adversary=_ADVERSARY_FACTOR * splitting.model.adversary)
-    splitting = devices.replicate(splitting.replace(model=model, validation=validation))
+    # The adversary keeps the split's price. At a higher one the copy outwits it, and leaks more.
+    splitting = devices.replicate(splitting.replace(validation=validation))
     # In training even a categorical code is a vector, which the head reads as numbers.
     place, bottlenecks = known.names.index(ELSE), list(bottlenecks)
     bottlenecks[place] = for_partition(
