@@ -44,7 +44,7 @@ def _from_the_loop() -> float:
     x = x + 0.1 * rng.normal(size=(3000, 20))
     known = pij.split(pij.learn(pij.start(2), "shape", x, shape, steps=300), x, steps=700)
     reading = pij.interpret(known, x, (shape % 2) ^ bright, steps=600, raw_check=False)
-    return _worst(reading, dict.fromkeys(["shape", "else"], np.log(2)))
+    return _worst(reading, {"shape": np.log(2), "else": np.log(2)})
 
 
 def _from_questions() -> float:

@@ -9,7 +9,8 @@ import pytest
 from flax import struct
 from scipy import stats
 
-from pij._engine import devices, kernels, runs, train_loop
+from pij._engine import devices, kernels, train_loop
+from pij._engine.parallel import in_parallel
 from pij._engine.train_loop import Run, Schedule, train
 
 
@@ -152,7 +153,7 @@ def test_an_error_in_one_step_stops_the_training_beside_it_with_no_result():
         raise ConnectionError
 
     with pytest.raises(ConnectionError):
-        runs.in_parallel(lambda job: job(), [endless, failing])
+        in_parallel(lambda job: job(), [endless, failing])
     assert ended.wait(120) and not results
 
 

@@ -14,7 +14,7 @@ from experiments.clevr_partitions.objects import KINDS, RENDERED, Objects, load
 from experiments.clevr_partitions.presets import Preset
 from experiments.clevr_scenes import Pair
 from experiments.store import FORMAT, Store, write_json
-from pij._engine.runs import side_by_side
+from pij._engine.parallel import side_by_side
 from pij.clevr.camera import WIDTH
 from pij.clevr.cropping import OWN
 

@@ -4,7 +4,8 @@ import contextlib
 import enum
 import functools
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -56,6 +57,23 @@ def memory() -> float:
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
 
 
+class OutOfMemoryError(MemoryError):
+    """Of a device."""
+
+
+@contextlib.contextmanager
+def memory_errors() -> Iterator[None]:
+    """Turns XLA's several ways of saying that a device is full into one."""
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+            raise
+        raise OutOfMemoryError(
+            "The device has too little memory for even one run. Use a smaller network or batch."
+        ) from error
+
+
 def _mesh() -> Mesh:
     return Mesh(np.array(jax.local_devices()), ("runs",))
 
@@ -66,7 +84,9 @@ def _put(tree: Tree, spec: PartitionSpec) -> Tree:
     arrays = [None if isinstance(leaf, Streamed) else leaf for leaf in leaves]
     with jax.enable_x64(False):
         placed = jax.device_put(arrays, where)
-    return structure.unflatten(a if b is None else b for a, b in zip(leaves, placed, strict=True))
+    return jax.tree.unflatten(
+        structure, [a if b is None else b for a, b in zip(leaves, placed, strict=True)]
+    )
 
 
 def put(tree: Tree) -> Tree:

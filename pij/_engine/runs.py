@@ -6,15 +6,12 @@ accelerator takes a wide chunk. A CPU takes one run at a time on each core, whic
 than a batch of small matrix products.
 """
 
-import contextvars
 import functools
 import math
 import os
-import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 
 import jax
 import numpy as np
@@ -24,16 +21,14 @@ from jax.typing import ArrayLike
 from pij._base.types import Tree
 from pij._engine import devices, feeding
 from pij._engine.devices import Effort, Program
+from pij._engine.parallel import Stop, in_parallel, pipelined
 
 Work = Callable[[Tree, int, threading.Event], Tree]
 _Index = ArrayLike | Sequence[int] | slice | tuple[int | slice, ...] | None
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 BLOCK = 1024
 _LEAST_BLOCK, _VALUES_A_BLOCK = 64, 2**20
 _ACCELERATOR_CHUNK = 64
-_BYTES_A_FETCH = 2**28  # Of results that wait on an accelerator, to come back together.
 _COMPILING = threading.Lock()
 
 
@@ -102,60 +97,6 @@ def _over_runs(function: Program) -> Program:
     return devices.on_each(over_runs)
 
 
-class _Stop(threading.Event):
-    """Set once a caller has given up, or any caller of that one."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.outer = _STOP.get()
-
-    def is_set(self) -> bool:
-        return super().is_set() or (self.outer is not None and self.outer.is_set())
-
-
-_STOP: contextvars.ContextVar[_Stop | None] = contextvars.ContextVar("stop", default=None)
-
-
-def in_parallel(
-    work: Callable[[_Item], _Result], items: Sequence[_Item], threads_a_core: int = 3
-) -> list[_Result]:
-    """`map` over the CPU's cores. Spare threads keep the cores busy to the end.
-
-    An error or Ctrl-C drops the items that have not begun, and stops any training in the others.
-    """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    stop, context = _Stop(), contextvars.copy_context()
-    context.run(_STOP.set, stop)
-    in_64_bits = jax.enable_x64.value  # A new thread would not see a caller's `with` block.
-
-    def one(item: _Item) -> _Result:
-        with jax.enable_x64(in_64_bits):
-            result = context.copy().run(work, item)
-        if stop.is_set():
-            raise CancelledError  # The work may have returned early.
-        return result
-
-    pool = ThreadPoolExecutor(threads_a_core * (cores or 1))
-    try:
-        futures = [pool.submit(one, item) for item in items]
-        for future in as_completed(futures):
-            future.result()
-        return [future.result() for future in futures]
-    finally:
-        stop.set()
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def side_by_side(*jobs: Callable[[], Tree]) -> list[Tree]:
-    """Whole steps that do not depend on each other. Put the longest first.
-
-    A CPU takes one on each core, which a step with few runs would leave idle.
-    """
-    if devices.on_cpu() and jax.process_count() == 1:
-        return in_parallel(lambda job: job(), jobs, threads_a_core=1)
-    return [job() for job in jobs]
-
-
 def in_chunks(work: Work, runs: Tree, most_runs: int = 0) -> Tree:
     """Joins `work(chunk, real runs in it, stop)` over chunks of equal size.
 
@@ -171,20 +112,16 @@ def in_chunks(work: Work, runs: Tree, most_runs: int = 0) -> Tree:
     size = _chunk_size(max(count(runs), most_runs), widest)
     while True:
         try:
-            return _in_chunks_of(size * jax.local_device_count(), work, runs)
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
-            if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
-                raise
+            with devices.memory_errors():
+                return _in_chunks_of(size * jax.local_device_count(), work, runs)
+        except devices.OutOfMemoryError:
             if size == 1:
-                raise MemoryError(
-                    "The device has too little memory for even one run. "
-                    "Use a smaller network or batch."
-                ) from error
+                raise
         size = math.ceil(size / 2)
 
 
 def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
-    total, stop = count(runs), _Stop()
+    total, stop = count(runs), Stop()
 
     def one(first: int) -> Tree:
         real = min(size, total - first)
@@ -199,34 +136,6 @@ def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
     if stop.outer is not None and stop.outer.is_set():
         raise CancelledError
     return concatenate(parts)
-
-
-def pipelined(
-    start: Callable[[_Item], Tree], finish: Callable[[_Item, Tree], _Result], items: Sequence[_Item]
-) -> list[_Result]:
-    """`finish(item, start(item))`, where `start` calls programs and `finish` gets NumPy arrays.
-
-    `start` must not read from the device. An accelerator is sent many items before the host waits.
-    """
-    if devices.on_cpu():
-        return in_parallel(lambda item: finish(item, jax.device_get(start(item))), items)
-
-    def groups() -> Iterator[list[Tree]]:
-        waiting, size = [], 0
-        for item in items:
-            waiting.append(start(item))
-            size += sum(leaf.nbytes for leaf in jax.tree.leaves(waiting[-1]))
-            if size > _BYTES_A_FETCH:
-                yield waiting
-                waiting, size = [], 0
-        if waiting:
-            yield waiting
-
-    results: list[_Result] = []
-    for group in groups():
-        pairs = zip(items[len(results) :], jax.device_get(group), strict=False)
-        results += in_parallel(lambda pair: finish(*pair), list(pairs))
-    return results
 
 
 def _singly(runs: Tree) -> list[Tree]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pij._base import constants
 from pij._base.sampling import blocks
-from pij._engine import runs
+from pij._engine.parallel import in_parallel
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 MIN_ROWS = 10
@@ -49,7 +49,7 @@ def identify(arrays: Sequence[np.ndarray]) -> np.ndarray:
             bits ^= bits >> 16
             ids[rows] += np.einsum("ij,j->i", bits, weights)
 
-        runs.in_parallel(add, blocks(flat), threads_a_core=1)
+        in_parallel(add, blocks(flat), threads_a_core=1)
     return ids
 
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 import pij
 from pij._base.checks import check_steps
-from pij._engine.runs import side_by_side
+from pij._engine.parallel import side_by_side
 from pij._readings.reading import FORMAT
 from pij.cli import output
 from pij.data import digits
@@ -40,8 +40,8 @@ def run(options: argparse.Namespace) -> None:
     def interpret(title: str, known: pij.Knowledge, y: ArrayLike, **more: Any) -> pij.Reading:
         _say(f"Interpreting {title}")
         outputs = 2 if title == "parity" else 1
-        small = {"network": MLP(_HIDDEN[:1]), "head": MLP(_HIDDEN, outputs)}
-        return pij.interpret(known, x, y, steps=steps, **small, **more)
+        network, head = MLP(_HIDDEN[:1]), MLP(_HIDDEN, outputs)
+        return pij.interpret(known, x, y, steps=steps, network=network, head=head, **more)
 
     _say("Learning the digit")
     known = pij.learn(known, "digit", x, digit, steps=steps)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._engine import runs
+from pij._engine.parallel import in_parallel
 from pij._engine.train_loop import Run
 from pij._partitions.bottleneck import Bottleneck, DiscreteBottleneck
 from pij._readings.solution import Code
@@ -40,7 +41,7 @@ def draw(
         group = runs.take((params, run), slice(first, first + together))
         emitted = runs.map_rows(BottleneckObjective.emit, objective, group, some)
         each = [runs.take((group[1], emitted), i) for i in range(runs.count(group))]
-        yield from runs.in_parallel(lambda one: _measured(task, objective, *one, some), each)
+        yield from in_parallel(lambda one: _measured(task, objective, one[0], one[1], some), each)
 
 
 def _measured(

@@ -14,6 +14,7 @@ from pij._base import constants
 from pij._base.sampling import spread_over
 from pij._base.types import Tree
 from pij._engine import devices, runs
+from pij._engine.parallel import pipelined
 from pij._engine.train_loop import Run
 from pij._partitions.bottleneck import (
     FEATURES,
@@ -146,13 +147,15 @@ def coarsen(
         """For each source, a child for each of its prices."""
 
         def start(i: int) -> _Tried:
-            return _try(task, objective, *sources[i][:2], rows, places)
+            return _try(task, objective, sources[i].params, sources[i].run, rows, places)
 
         def finish(i: int, tried: _Tried) -> list[_Child]:
-            trial = _Trial(task, objective.model, *sources[i][:2], rows, labelled, tried)
+            trial = _Trial(
+                task, objective.model, sources[i].params, sources[i].run, rows, labelled, tried
+            )
             return trial.children(prices[i], sharpen)
 
-        return runs.pipelined(start, finish, range(len(sources)))
+        return pipelined(start, finish, range(len(sources)))
 
     def source(parent: int) -> _Child:
         return _Child(*runs.take((params, run), parent))
@@ -163,14 +166,14 @@ def coarsen(
     children = dict(zip(np.concatenate(families), itertools.chain(*born), strict=True))
 
     def look(i: int) -> Tree:
-        return _try(task, objective, *children[i][:2], rows, ()).unchanged
+        return _try(task, objective, children[i].params, children[i].run, rows, ()).unchanged
 
     def surprises(i: int, outputs: np.ndarray) -> bool:
         rise = _calibrated(task, outputs, rows, labelled)[1] - children[i].before
         return rise > 2 * children[i].foreseen + _SURPRISE * task.ignorant_loss
 
     doubted = [i for i, child in children.items() if child.changed > 1]
-    again = list(itertools.compress(doubted, runs.pipelined(look, surprises, doubted)))
+    again = list(itertools.compress(doubted, pipelined(look, surprises, doubted)))
     careful = [source(parents[i]) for i in again]
     for place in reversed(every):
         careful = [only for (only,) in merged(careful, [gammas[[i]] for i in again], [place])]
@@ -248,7 +251,7 @@ class _Trial:
         made, old = [], self.run.frozen
         for gamma, results in zip(gammas, zip(*each, strict=True), strict=True):
             bottlenecks, merged, rises = zip(*results, strict=True)
-            changed = sum(np.any(a != b) for a, b in zip(merged, old.merged, strict=True))
+            changed = sum(not np.array_equal(a, b) for a, b in zip(merged, old.merged, strict=True))
             run = Run(self.run.seed, gamma, old._replace(merged=merged))
             params = self.params._replace(bottlenecks=bottlenecks)
             made.append(_Child(params, run, self.loss, sum(rises), changed))

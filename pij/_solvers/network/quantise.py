@@ -11,6 +11,7 @@ import numpy as np
 from pij._base.sampling import spread_over
 from pij._base.types import Tree
 from pij._engine import runs
+from pij._engine.parallel import in_parallel
 from pij._engine.train_loop import Run
 from pij._partitions.bottleneck import (
     FEATURES,
@@ -59,7 +60,7 @@ def insert_bottlenecks(task: Task, model: Model, ceiling: Fitted) -> tuple[Param
         np.arange(bottleneck.channel.width, dtype=np.int32) for bottleneck in model.bottlenecks
     )
     inputs = ceiling.run.frozen._replace(merged=runs.repeat(unmerged, count))
-    return runs.stack(runs.in_parallel(one, range(count))), ceiling.run._replace(frozen=inputs)
+    return runs.stack(in_parallel(one, range(count))), ceiling.run._replace(frozen=inputs)
 
 
 def _first_params(

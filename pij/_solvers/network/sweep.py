@@ -11,6 +11,7 @@ import numpy as np
 from pij._base.constants import GAMMAS_FOR_CLASSES, GAMMAS_FOR_NUMBERS, LEAST_GAIN
 from pij._base.sampling import spread_over
 from pij._engine import runs
+from pij._engine.parallel import in_parallel
 from pij._engine.train_loop import Run, Schedule
 from pij._partitions.bottleneck import Bottleneck, DiscreteBottleneck
 from pij._readings.task import Task
@@ -158,7 +159,7 @@ class _Runs:
             params, run = runs.take((self.params, self.run), index)
             return borders.move(self.objective, params, run, rows)
 
-        self.keep(runs.stack(runs.in_parallel(moved, self.due.tolist())))
+        self.keep(runs.stack(in_parallel(moved, self.due.tolist())))
 
     def finish(self) -> Sweep:
         task, objective, examples = self.task, self.objective, self.task.examples

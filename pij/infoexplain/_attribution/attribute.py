@@ -15,7 +15,8 @@ from jax.extend import core
 from numpy.typing import ArrayLike
 
 from pij._base.doubt import Doubt
-from pij._engine import devices, runs
+from pij._engine import devices
+from pij._engine.parallel import in_parallel
 from pij._inputs.fields import MAX_VALUES, as_array, check_finite
 from pij._tables import intake
 from pij.infoexplain._attribution import checks, methods, tracing
@@ -259,9 +260,7 @@ def _in_batches(
     def one(first: int) -> np.ndarray:
         return np.array(function({k: v[first : first + size] for k, v in arrays.items()}), x.dtype)
 
-    parts = (
-        runs.in_parallel(one, firsts) if len(firsts) > 1 and devices.on_cpu() else map(one, firsts)
-    )
+    parts = in_parallel(one, firsts) if len(firsts) > 1 and devices.on_cpu() else map(one, firsts)
     *whole, last = parts
     return np.concatenate([*whole, last[-rows % size :]]) if whole else last
 
