@@ -46,10 +46,13 @@ class Preset:
 PRESETS = {
     "quick": Preset(
         read={
-            "network": {"position": MLP((16,)), "else": MLP((32,))},
+            # Without dropout the training objects are learned by heart, and leave the border of a
+            # code free to fall anywhere among the doubtful ones.
+            "network": {"position": MLP((16,)), "else": MLP((32,), dropout=0.2)},
             "channel": dict.fromkeys(["position", "else"], Categorical(24)),
             "gamma": 0.3,
             "learning_rate": 0.01,
+            "batch": 128,
         },
         draw={"questions": 20_000, "test_questions": 20_000},
         # At the first split's prices, half of the size stays in "else".
