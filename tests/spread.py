@@ -47,18 +47,23 @@ def main(folder, whole, port=None, process=0):
     if port:
         jax.distributed.initialize(f"127.0.0.1:{port}", 2, process)
     seen, check = {}, train_loop._check_finite
-    after = train_loop._Record.after
+    advancer = train_loop.advancer
 
-    def watch_seeds(loss, running, run, *rest):
+    def watch_seeds(diverged, run, label):
         seen.setdefault("here", set()).update(run.seed.tolist())
-        return check(loss, running, run, *rest)
+        return check(diverged, run, label)
 
-    def watch_devices(record, params, *rest):
-        for shard in params.addressable_shards:
-            seen.setdefault(str(shard.device), set()).add(len(shard.data))
-        return after(record, params, *rest)
+    def watch_devices(*problem):
+        def advance(*arguments):
+            state = program(*arguments)
+            for shard in state.params.addressable_shards:
+                seen.setdefault(str(shard.device), set()).add(len(shard.data))
+            return state
 
-    train_loop._check_finite, train_loop._Record.after = watch_seeds, watch_devices
+        program = advancer(*problem)
+        return advance
+
+    train_loop._check_finite, train_loop.advancer = watch_seeds, watch_devices
     result = loop(folder, whole)
     result["seeds"] = sorted(seen.pop("here"))
     result["runs_on"] = {device: sorted(sizes) for device, sizes in seen.items()}
