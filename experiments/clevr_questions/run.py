@@ -125,7 +125,8 @@ def _steps(
     }
     result["table1"] = store.result("table1", lambda: asker.scored(table1(), paper.AND))
     result |= store.result("table1-in-detail", from_table1)
-    promoted = store.knowledge("promoted", promote, first_preset.networks)
+    networks = [*first_preset.networks, *asker.preset.read["network"].values()]
+    promoted = store.knowledge("promoted", promote, networks)
     table1.cache_clear()
     figures.concept(promoted, "size", scenes).savefig(store.folder / "size.png", dpi=110)
     again = {ASKED_AGAIN: paper.AND[ASKED_AGAIN]}
