@@ -91,12 +91,16 @@ def scan(scanned: dict[float, pij.Knowledge], x: Table, found: list[dict[str, An
 def shown(tested: np.ndarray) -> np.ndarray:
     """As many of the rows that a mask marks as a figure has room for."""
     rows = np.flatnonzero(tested)
-    return rows[np.linspace(0, len(rows) - 1, _COLUMNS).astype(int)]
+    return rows[_evenly(len(rows), _COLUMNS)]
+
+
+def _evenly(size: int, count: int) -> np.ndarray:
+    return np.linspace(0, size - 1, count).astype(int)
 
 
 def _spread(x: Table, count: int) -> Table:
     """Evenly spaced rows, which run from clear objects to those that touch others."""
-    rows = np.linspace(0, len(x["crop"]) - 1, count).astype(int)
+    rows = _evenly(len(x["crop"]), count)
     return {name: array[rows] for name, array in x.items()}
 
 

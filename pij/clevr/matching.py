@@ -53,9 +53,8 @@ def numbered(name: str, labels: Any) -> tuple[np.ndarray, np.ndarray]:
             f"{labels.dtype} of shape {labels.shape}."
         )
     flat = labels.ravel()
-    starts = np.r_[
-        0, np.flatnonzero(flat[1:] != flat[:-1]) + 1
-    ]  # A map has long runs of one label.
+    # A map has long runs of one label.
+    starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
     distinct = np.union1d(flat[starts], np.zeros(1, labels.dtype))
     if len(distinct) > _MAX_SEGMENTS + 1:
         raise ValueError(

@@ -37,9 +37,10 @@ def run(options: argparse.Namespace) -> None:
     x, digit = digits()
     ink = x.sum(axis=(1, 2))
 
-    def interpret(title: str, known: pij.Knowledge, y: ArrayLike, **more: Any) -> pij.Reading:
+    def interpret(
+        title: str, known: pij.Knowledge, y: ArrayLike, outputs: int = 1, **more: Any
+    ) -> pij.Reading:
         _say(f"Interpreting {title}")
-        outputs = 2 if title == "parity" else 1
         network, head = MLP(_HIDDEN[:1]), MLP(_HIDDEN, outputs)
         return pij.interpret(known, x, y, steps=steps, network=network, head=head, **more)
 
@@ -50,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
     # The split blurs the ink. A concept drawn through that blur would leave some in the next else.
     recovered, parity = side_by_side(
         lambda: interpret("ink", before, ink, auxiliary=True),
-        lambda: interpret("parity", before, digit % 2),
+        lambda: interpret("parity", before, digit % 2, outputs=2),
     )
     print(f"parity\n{parity}\n\nink\n{recovered}\n", flush=True)
     _say("Promoting ink, saving and loading")

@@ -18,9 +18,8 @@ from pij.information import entropy
 
 Labels = tuple[np.ndarray | None, ...]
 
-_VALUES_TOGETHER = (
-    30_000_000  # Of the codes of several runs, which come back from a device at once.
-)
+# Of the codes of several runs, which come back from a device at once.
+_VALUES_TOGETHER = 30_000_000
 
 
 class Drawn(NamedTuple):
