@@ -71,10 +71,10 @@ def _chunk_size(runs: int, widest: int) -> int:
     return math.ceil(each / math.ceil(each / int(chosen)))
 
 
-def compiled(function: Program) -> Program:
+def compiled(function: Program, effort: Effort = Effort.USUAL) -> Program:
     """`jax.jit`, once for each function and whichever thread asks first."""
     with _COMPILING:
-        return _jit(function, Effort.USUAL)
+        return _jit(function, effort)
 
 
 def batched(function: Program, effort: Effort = Effort.USUAL) -> Program:

@@ -149,4 +149,11 @@ def calibrated_loss(outputs: Array, y: Array) -> Array:
     """The mean loss at the best `Target.confidence`, inside a compiled program."""
     if y.ndim == 2:
         return loss(outputs, y).mean()
-    return jax.lax.map(lambda factor: loss(factor * outputs, y).mean(), _CONFIDENCES).min()
+    # With the rows along the last axis, a CPU vectorises however few the classes are.
+    below = outputs.T - outputs.T.max(axis=0, keepdims=True)
+    right = jnp.sum(below * jax.nn.one_hot(y, len(below), axis=0), axis=0).mean()
+
+    def at(factor: Array) -> Array:
+        return jnp.log(jnp.exp(factor * below).sum(axis=0)).mean() - factor * right
+
+    return jax.lax.map(at, _CONFIDENCES).min()

@@ -112,12 +112,11 @@ def _both_ways(totals: np.ndarray) -> np.ndarray:
 
 def loss(evidence: Evidence, predictions: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The loss of predictions [rows, options, width] -> [rows, options]."""
-    truth = evidence.truth[rows, None]
+    truth = evidence.truth[rows]
     if evidence.categorical:
-        return -(truth * np.log(predictions + constants.LEAST_PROBABILITY)).sum(
-            axis=-1, dtype=np.float64
-        )
-    return ((predictions - truth) ** 2).mean(axis=-1, dtype=np.float64) / 2
+        logs = np.log(predictions + constants.LEAST_PROBABILITY)
+        return -np.einsum("row,rw->ro", logs, truth).astype(np.float64)
+    return ((predictions - truth[:, None]) ** 2).mean(axis=-1, dtype=np.float64) / 2
 
 
 def path(evidence: Evidence) -> list[Stage]:

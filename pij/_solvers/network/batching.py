@@ -23,7 +23,7 @@ _SPARE_DEVIATIONS = 2.0  # More room than this would be padding in nearly every 
 
 
 class Batch(NamedTuple):
-    """Some rows, as a list of examples. The last three are None where a row is one example.
+    """Some rows, as a list of examples. The last four are None where a row is one example.
 
     Attributes:
         examples: Shape [n].
@@ -31,6 +31,8 @@ class Batch(NamedTuple):
         places: For each slot, its place in `examples`, [rows, ...].
         mask: Which slots are real.
         kept: Which rows had room, [rows].
+        options: If given, `places` and `mask` have each row of x once, as a question with one
+            option. This says which of those each question shows, [rows, options].
     """
 
     rows: Tree
@@ -39,6 +41,7 @@ class Batch(NamedTuple):
     places: Tree = None
     mask: Tree = None
     kept: Tree = None
+    options: Tree = None
 
     def per_example(self, values: Array) -> Array:
         """The mean over the examples that the rows show, from [n, ...]."""
@@ -57,39 +60,68 @@ class Batch(NamedTuple):
         return jnp.where(self.mask[..., None], values[self.places], 0)
 
 
+class Listing(NamedTuple):
+    """The rows of x that some rows of a task show, and their examples, each once.
+
+    Attributes:
+        places, mask: As in `Batch`, with an entry for each of those rows of x.
+        entries: For every row of x, its entry there.
+    """
+
+    examples: Tree
+    places: Tree
+    mask: Tree
+    entries: Tree
+
+    @classmethod
+    def of(cls, slots: np.ndarray, mask: np.ndarray, shown: np.ndarray) -> "Listing":
+        """For the rows of x that are among the numbers `shown`."""
+        listed = np.bincount(shown.ravel(), minlength=len(mask)) > 0
+        listed[0] |= not listed.any()  # A retest has no validation rows.
+        examples, places = np.unique(slots[listed], return_inverse=True)
+        return cls(examples, places.reshape(mask[listed].shape), mask[listed], listed.cumsum() - 1)
+
+
 class Batcher(struct.PyTreeNode):
     """Makes batches inside a compiled program. The arrays are None where a row is one example.
 
     Attributes:
-        size: How many examples there are.
         objects: The mean, the deviation and the most of the examples in a row.
+        votes: Whether the head scores each option of a question without seeing the others.
         slots: The example in each slot of x, [rows of x, objects, ...].
         members: For multiple choice, the rows of x in each question, [tasks, rows, options].
-        held_out: The examples that the validation rows show.
+        held_out: What the validation rows show.
+        taught, tested: The same with the training rows, and with the test rows.
     """
 
-    size: int = struct.field(pytree_node=False)
     objects: tuple[float, float, int] = struct.field(pytree_node=False)
+    votes: bool = struct.field(pytree_node=False)
     validation: Tree
     slots: Tree = None
     mask: Tree = None
     members: Tree = None
     held_out: Tree = None
+    taught: Tree = None
+    tested: Tree = None
 
     @classmethod
-    def of(cls, tasks: Sequence[Task]) -> "Batcher":
+    def of(cls, tasks: Sequence[Task], votes: bool = False) -> "Batcher":
         layout, validation = tasks[0].layout, tasks[0].validation
         if layout.single:
-            return cls(layout.examples, (1.0, 0.0, 1), validation)
+            return cls((1.0, 0.0, 1), False, validation)
         mask = layout.real[:, None] if layout.mask is None else layout.mask
         slots = np.zeros(mask.shape, np.int32)
         slots[mask] = np.arange(layout.examples)
         members = np.stack([task.layout.members for task in tasks])
         counts = mask.reshape(len(mask), -1).sum(axis=1)[members].sum(axis=-1)
         objects = float(counts.mean(1).max()), float(counts.std(1).max()), int(counts.max())
-        held_out = np.union1d(slots[np.unique(members[:, validation])], np.zeros(1, np.int32))
-        questions = None if layout.questions is None else members
-        return cls(layout.examples, objects, validation, slots, mask, questions, held_out)
+        listings = (
+            Listing.of(slots, mask, members[:, np.concatenate([validation, more])])
+            for more in (validation[:0], tasks[0].training, tasks[0].test)
+        )
+        if layout.questions is None:
+            return cls(objects, False, validation, slots, mask, None, *listings)
+        return cls(objects, votes, validation, slots, mask, members, *listings)
 
     def _slots(self, task: AnyArray, rows: Array) -> tuple[Array, Array]:
         rows = rows if self.members is None else self.members[task, rows]
@@ -103,21 +135,23 @@ class Batcher(struct.PyTreeNode):
         places = jnp.arange(slots.size).reshape(slots.shape)
         return Batch(rows, slots.ravel(), mask.ravel() * 1.0, places, mask)
 
-    def shared(self, task: AnyArray, rows: Array) -> Batch:
-        """Each example once, where that makes the shorter list."""
+    def shared(self, task: AnyArray, rows: Array, listing: Listing | None) -> Batch:
+        """Rows that the listing covers, with each example once if that makes the shorter list."""
         batch = self.plain(task, rows)
-        if self.slots is None or len(batch.examples) <= self.size:
+        if listing is None or len(batch.examples) <= len(listing.examples):
             return batch
-        return _among(batch, jnp.arange(self.size), batch.examples)
+        entries = listing.entries[rows if self.members is None else self.members[task, rows]]
+        times = jnp.zeros(len(listing.mask)).at[entries.ravel()].add(1.0)
+        times = times[:, None] * listing.mask.reshape(len(times), -1)
+        shown = jnp.zeros(len(listing.examples)).at[listing.places.ravel()].add(times.ravel())
+        if self.votes:
+            places, mask = listing.places[:, None], listing.mask[:, None]
+            return Batch(rows, listing.examples, shown, places, mask, options=entries)
+        return Batch(rows, listing.examples, shown, listing.places[entries], listing.mask[entries])
 
     def validating(self, task: AnyArray) -> Batch:
         """The validation rows."""
-        batch = self.plain(task, self.validation)
-        if self.slots is None:
-            return batch
-        order = jnp.arange(len(self.held_out))
-        places = jnp.zeros(self.size, order.dtype).at[self.held_out].set(order)
-        return _among(batch, self.held_out, places[batch.examples])
+        return self.shared(task, self.validation, self.held_out)
 
     def packed(self, task: AnyArray, rows: Array) -> Batch:
         """For training: room for a usual batch. A few in a hundred lose their last rows."""
@@ -156,8 +190,3 @@ def shown_in(tasks: Sequence[Task], x: Tree) -> Tree:
         return dataclasses.replace(leaf, shown_by=shown_by) if isinstance(leaf, Streamed) else leaf
 
     return jax.tree.map(told, x)
-
-
-def _among(plain: Batch, examples: Array, places: Array) -> Batch:
-    shown = jnp.zeros(len(examples)).at[places].add(plain.shown)
-    return Batch(plain.rows, examples, shown, places.reshape(plain.mask.shape), plain.mask)

@@ -14,17 +14,21 @@ from pij._base.types import Tree
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run
 from pij._partitions.bottleneck import (
+    Bottleneck,
     BottleneckParams,
     CategoryBottleneck,
     DiscreteBottleneck,
 )
-from pij._solvers.network.model import Params
+from pij._solvers.network.model import Model, Params
 from pij._solvers.network.objectives import BottleneckObjective
 from pij.information import entropy
 
 _MOST_SYMBOLS = 3  # More are a fine quantisation, where no one border matters.
 _STEPS = np.geomspace(3e-4, 0.08, 8)  # Shares of the examples that change sides.
 _PASSES = 2
+# A network has learned its training examples, so they understate what it costs to move a border
+# towards them. At the whole of γ, borders end up against them, and new examples fall across.
+_SHARE_OF_GAMMA = 0.25
 
 
 def _see(
@@ -32,7 +36,7 @@ def _see(
 ) -> tuple[Tree, Tree]:
     """For the examples of these rows: their codes, and the logits before merging."""
     model = objective.model
-    examples = model.batcher.shared(run.frozen.task, rows).examples
+    examples = model.batcher.shared(run.frozen.task, rows, model.batcher.taught).examples
     paths = zip(
         model.bottlenecks, params.bottlenecks, model.batch_of(run.frozen, examples), strict=True
     )
@@ -56,7 +60,7 @@ def _costs(
     Also how often each example is shown.
     """
     model, head = objective.model, {"params": params.head}
-    batch = model.batcher.shared(run.frozen.task, rows)
+    batch = model.batcher.shared(run.frozen.task, rows, model.batcher.taught)
     values: Tree = [
         model.head.apply(head, objective.gathered(params, run, codes), method="each")
         for codes in sides
@@ -65,22 +69,33 @@ def _costs(
 
     def loss(mask: Array) -> Array:
         laid_out = batch.lay_out(jnp.where(mask[:, None], ours, theirs))
-        outputs: Tree = model.head.apply(head, laid_out, batch.mask, method="pool")
+        outputs: Tree = model.head.apply(
+            head, laid_out, batch.mask, options=batch.options, method="pool"
+        )
         return model.error(outputs, run.frozen, batch, train=False)
 
     return jax.lax.map(loss, inside), batch.shown
 
 
+def suffice(model: Model, run: Run) -> np.ndarray:
+    """For each of some runs, whether `move` would search all that training could change."""
+    enough = np.ones(len(run.seed), bool)
+    for bottleneck, merged in zip(model.bottlenecks, run.frozen.merged, strict=True):
+        if not isinstance(bottleneck, CategoryBottleneck):
+            enough &= np.array([_is_searched(bottleneck, table) for table in merged], bool)
+    return enough
+
+
+def _is_searched(bottleneck: Bottleneck, merged: np.ndarray) -> bool:
+    discrete = isinstance(bottleneck, DiscreteBottleneck)
+    return discrete and not bottleneck.categories and len(np.unique(merged)) <= _MOST_SYMBOLS
+
+
 def move(objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray) -> Params:
-    """One run's weights, with each border where loss + γ × entropy on these rows is least."""
+    """One run's weights, with each border where the loss and its price are least on these rows."""
     for i, bottleneck in enumerate(objective.model.bottlenecks):
-        symbols = np.unique(run.frozen.merged[i])
-        if (
-            isinstance(bottleneck, DiscreteBottleneck)
-            and not bottleneck.categories
-            and len(symbols) <= _MOST_SYMBOLS
-        ):
-            for symbol in symbols[1:] if run.frozen.open[i] else ():
+        if run.frozen.open[i] and _is_searched(bottleneck, run.frozen.merged[i]):
+            for symbol in np.unique(run.frozen.merged[i])[1:]:
                 moved = _moved(objective, params, run, rows, i, symbol)
                 params = params._replace(bottlenecks=_with(params.bottlenecks, i, moved))
     return params
@@ -99,14 +114,15 @@ def _moved(
     merged, own = run.frozen.merged[place], params.bottlenecks[place]
     lead, rival = _lead(np.asarray(logits[place]), merged, symbol)
     sides = [_with(codes, place, code) for code in (np.full_like(rival, symbol), rival)]
+    costs = runs.compiled(_costs, devices.Effort.TRAINING)
     ranked, border = np.sort(lead), np.float32(0)
     for _ in range(_PASSES):
         places = np.searchsorted(ranked, border) + len(lead) * np.r_[_STEPS, -_STEPS]
         borders = np.r_[border, ranked[np.clip(places.astype(int), 0, len(lead) - 1)]]
         inside = lead > borders[:, None]
-        losses, shown = jax.device_get(runs.compiled(_costs)(*shared, sides, inside))
+        losses, shown = jax.device_get(costs(*shared, sides, inside))
         nats = [entropy(np.bincount(np.where(mask, symbol, rival), shown)) for mask in inside]
-        border = borders[np.argmin(losses + run.gamma * np.array(nats))]
+        border = borders[np.argmin(losses + _SHARE_OF_GAMMA * run.gamma * np.array(nats))]
     return own._replace(bias=own.bias - border * (merged == symbol))
 
 

@@ -63,7 +63,9 @@ def fit(
     """Trains on every partition, or on all but the one that is `closed`."""
     objective = CeilingObjective(model)
     starts = [start(task, objective, closed) for task in tasks]
-    results = train_together(objective, tasks, starts, schedule, label)
+    # A step over single rows is too brief to repay a program of its own.
+    training = objective if tasks[0].layout.single else CeilingObjective(model, closed)
+    results = train_together(training, tasks, starts, schedule, label)
     fits = []
     for task, (_, run), trained in zip(tasks, starts, results, strict=True):
         fits.append(Fit(*finish(task, objective, trained.params, run), trained.settled))

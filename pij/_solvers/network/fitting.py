@@ -14,7 +14,7 @@ from pij._solvers.network import tuning
 from pij._solvers.network.model import Params
 from pij._solvers.network.objectives import BottleneckObjective, CeilingObjective
 
-_SLOTS_A_BLOCK = 1_000_000
+_SLOTS_A_BLOCK = 1_500_000
 
 AnyObjective = BottleneckObjective | CeilingObjective
 
@@ -55,6 +55,10 @@ def calibrate(
     task: Task, objective: AnyObjective, params: Params, run: Run
 ) -> tuple[Fitted, np.ndarray]:
     """The fitted runs, and their predictions on the validation rows."""
+    if tuning.for_layout(task.layout).shares_examples:  # Then the test's examples are left out.
+        model, batcher = objective.model, objective.model.batcher
+        batcher = batcher.replace(tested=batcher.held_out)
+        objective = objective.replace(model=model.replace(batcher=batcher))
     return _calibrated(task, params, run, _outputs(task, objective, params, run, task.validation))
 
 
@@ -86,8 +90,8 @@ def _outputs(
 ) -> np.ndarray:
     block = runs.BLOCK
     if tuning.for_layout(task.layout).shares_examples:
-        most = len(task.validation) + len(task.test)
-        block = int(np.clip(_SLOTS_A_BLOCK // task.layout.slots, 1, most))
+        blocks = -(-len(rows) * task.layout.slots // _SLOTS_A_BLOCK)
+        block = -(-len(rows) // blocks)
     return runs.map_rows(type(objective).outputs, objective, (params, run), rows, block)
 
 

@@ -82,6 +82,11 @@ class Head(nn.Module):
             self.network, "each_of_product"
         )
 
+    @property
+    def votes(self) -> bool:
+        """Whether an option's logit is log Σ exp(score) over its own objects."""
+        return getattr(type(self.network), "pool", None) is heads.ChoiceHead.pool
+
     def each(self, gathered: Array | Factors) -> Array:
         if isinstance(gathered, Factors):
             return self.network.each_of_product(*gathered)
@@ -90,9 +95,14 @@ class Head(nn.Module):
             return self.network.each(features)
         return features
 
-    def pool(self, values: Array, mask: Array | None, train: bool = False) -> Array:
+    def pool(
+        self, values: Array, mask: Array | None, train: bool = False, options: Array | None = None
+    ) -> Array:
+        """Outputs [rows, outputs]. `mask` and `options` are as in `Batch`."""
         if isinstance(self.network, heads.ObjectHead) and mask is not None:
             outputs = self.network.pool(values, mask)
+            if options is not None:
+                return outputs[:, 0][options]
         else:
             inputs = (values,) if mask is None else (values, mask)
             outputs = networks.call(self.network, *inputs, train=train)
@@ -104,7 +114,7 @@ class Head(nn.Module):
         return outputs.reshape(len(values), self.outputs)
 
     def __call__(self, gathered: Array | Factors, batch: Batch, train: bool = False) -> Array:
-        return self.pool(batch.lay_out(self.each(gathered)), batch.mask, train)
+        return self.pool(batch.lay_out(self.each(gathered)), batch.mask, train, batch.options)
 
 
 def head_for(task: Task, network: nn.Module | None) -> Head:
@@ -138,8 +148,9 @@ class Model(struct.PyTreeNode):
         head: nn.Module | None,
     ) -> "Model":
         y = np.stack([task.target.values for task in tasks])
-        arrays = devices.replicate((tuple(codes), y, Batcher.of(tasks)))
-        return cls(tuple(bottlenecks), head_for(tasks[0], head), *arrays)
+        chosen = head_for(tasks[0], head)
+        arrays = devices.replicate((tuple(codes), y, Batcher.of(tasks, chosen.votes)))
+        return cls(tuple(bottlenecks), chosen, *arrays)
 
     @property
     def only_categories(self) -> bool:

@@ -22,9 +22,14 @@ from pij._solvers.network.model import Factors, Model, Params
 
 
 class CeilingObjective(struct.PyTreeNode):
-    """The model with no bottleneck. The weights of each path are those of its encoder."""
+    """The model with no bottleneck. The weights of each path are those of its encoder.
+
+    Attributes:
+        skipped: A path that is closed in every run, and so need not be computed.
+    """
 
     model: Model
+    skipped: int | None = struct.field(pytree_node=False, default=None)
 
     @property
     def validation(self) -> Tree:
@@ -53,9 +58,10 @@ class CeilingObjective(struct.PyTreeNode):
         for place, code in (replaced or {}).items():
             inputs[place] = code
         paths = zip(self.model.bottlenecks, params.bottlenecks, inputs, strict=True)
-        return run.frozen.gather(
-            [bottleneck.features(own, code, key) for bottleneck, own, code in paths]
-        )
+        features = [bottleneck.features(own, code, key) for bottleneck, own, code in paths]
+        if self.skipped is not None:
+            features[self.skipped] = jnp.zeros_like(features[self.skipped])
+        return run.frozen.gather(features)
 
     def _answer(self, params: Params, run: Run, batch: Batch, key: Array | None = None) -> Array:
         return self.model.answer(params.head, self.gathered(params, run, batch, key), batch, key)
@@ -68,7 +74,9 @@ class CeilingObjective(struct.PyTreeNode):
         return self.model.error(outputs, run.frozen, batch, train=True), jnp.zeros(())
 
     def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
-        return self._answer(*trained, self.model.batcher.shared(trained[1].frozen.task, rows))
+        """For validation or test rows."""
+        batcher = self.model.batcher
+        return self._answer(*trained, batcher.shared(trained[1].frozen.task, rows, batcher.tested))
 
     def validate(self, params: Params, run: Run) -> Array:
         batch = self.model.batcher.validating(run.frozen.task)
@@ -167,6 +175,7 @@ class BottleneckObjective(struct.PyTreeNode):
         return loss
 
     def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
-        batch = self.model.batcher.shared(trained[1].frozen.task, rows)
+        """For validation or test rows."""
+        batch = self.model.batcher.shared(trained[1].frozen.task, rows, self.model.batcher.tested)
         gathered = self.gathered(*trained, self.emit(trained, batch.examples).codes)
         return self.model.answer(trained[0].head, gathered, batch)

@@ -40,6 +40,9 @@ _WARM_UP = dataclasses.replace(
 _BATCH_FOR_BITS = 1024
 _ROUNDS = 2  # Training after a merge can make further symbols alike, so merging is done again.
 _CURVE_EXAMPLES = 16_384
+# Where borders are searched for, a run that has lost no more than this share of the ceiling's gain
+# is not trained. On CLEVR that was half of the time, and left the scores no better.
+_LITTLE = 0.05
 
 
 class Sweep(NamedTuple):
@@ -75,9 +78,12 @@ def sweep(
     branches = [
         _Runs(task, objective, fit, gammas) for task, fit in zip(tasks, ceilings, strict=True)
     ]
+    searches = tuning.for_layout(tasks[0].layout).moves_borders
     most_runs = sum(len(each.parents) for each in branches)
 
     def train_due(schedule: Schedule, label: str) -> None:
+        for each in branches if searches else ():
+            each.spare_the_solved()
         due = [each for each in branches if len(each.due)]
         starts = [runs.take((each.params, each.run), each.due) for each in due]
         if due:
@@ -89,9 +95,10 @@ def sweep(
     train_due(warm_up, "warm up")
     for index in range(_ROUNDS):
         for each in branches:
-            each.branch(settings.sharpen, first=index == 0)
+            if index == 0 or len(each.due) or not searches:
+                each.branch(settings.sharpen, first=index == 0)
         train_due(settle, "sweep γ")
-    if tuning.for_layout(tasks[0].layout).moves_borders:
+    if searches:
         for each in branches:
             each.move_borders()
     return [each.finish() for each in branches]
@@ -101,6 +108,7 @@ class _Runs:
     """One task's runs: at first one for each seed, and then one for each γ and one closed.
 
     Attributes:
+        gain: What each seed's ceiling gains over a guess.
         due: The runs that need training.
         parents: For each point of the sweep, the run whose weights it has.
     """
@@ -114,8 +122,9 @@ class _Runs:
     ) -> None:
         self.task, self.objective = task, objective
         count = len(task.seeds)
+        gain = task.advantage(ceiling_fit.predictions.validation, task.guess, task.validation)
+        self.gain = gain.mean
         if gammas is None:
-            gain = task.advantage(ceiling_fit.predictions.validation, task.guess, task.validation)
             relative = GAMMAS_FOR_CLASSES if task.target.categorical else GAMMAS_FOR_NUMBERS
             gammas = np.maximum(gain.mean, LEAST_GAIN * task.ignorant_loss)[:, None] * relative
         self.gammas = np.broadcast_to(gammas, (count, gammas.shape[-1]))
@@ -142,11 +151,23 @@ class _Runs:
         gamma_trains = not self.objective.model.only_categories
         recipes = np.column_stack([self.parents, is_open, gammas * gamma_trains, after])
         _, distinct, twin = np.unique(recipes, axis=0, return_index=True, return_inverse=True)
-        # A closed head is trained only for sets, where it can still count the objects.
-        trainable = is_open | tuning.for_layout(self.task.layout).counts_objects
+        # A closed head is trained only for sets, to count the objects. One that votes does already.
+        counts = tuning.for_layout(self.task.layout).counts_objects
+        trainable = is_open | (counts and not self.objective.model.head.votes)
         changed = first | (before != after).any(axis=1)
         self.due = distinct[(trainable & changed)[distinct]]
         self.parents = distinct[twin.ravel()]
+
+    def spare_the_solved(self) -> None:
+        """Leaves out of `due` the runs that need no more than a search for their borders."""
+        task, model = self.task, self.objective.model
+        plain = self.due[borders.suffice(model, runs.take(self.run, self.due))]
+        if len(plain):
+            params, run = runs.take((self.params, self.run), plain)
+            _, predictions = calibrate(task, self.objective, params, run)
+            gain = task.advantage(predictions, task.guess, task.validation).mean
+            possible = self.gain[run.frozen.source % len(self.gain)]
+            self.due = np.setdiff1d(self.due, plain[gain > (1 - _LITTLE) * np.abs(possible)])
 
     def keep(self, trained: Params) -> None:
         jax.tree.map(lambda old, new: operator.setitem(old, self.due, new), self.params, trained)
