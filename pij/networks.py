@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pij._base.types import Tree
-from pij._engine.kernels import project, uniform
+from pij._engine.kernels import look_up, project, uniform
 
 __all__ = ["MLP"]
 
@@ -53,7 +53,8 @@ class Modulated(nn.Module):
         h = x
         for width in self.hidden:
             film = nn.Dense(2 * width, kernel_init=nn.initializers.zeros)(context)
-            h = nn.silu(nn.Dense(width)(h) * (1 + film[:, :width]) + film[:, width:])
+            gain, shift = jnp.split(film, 2, axis=1)
+            h = nn.silu(nn.Dense(width)(h) * (1 + gain) + shift)
         bend = nn.Dense(self.outputs, kernel_init=nn.initializers.zeros)(h)
         return bend + nn.Dense(self.outputs, use_bias=False, name="linear")(x)
 
@@ -98,7 +99,7 @@ class PerCategory(nn.Module):
 
     @nn.compact
     def __call__(self, index: Array, train: bool = False, then: Affine | None = None) -> Array:
-        return self.network(jnp.eye(self.categories), train, then)[index]
+        return look_up(self.network(jnp.eye(self.categories), train, then), index)
 
 
 def call(network: nn.Module, *inputs: Array, train: bool) -> Array:

@@ -96,7 +96,9 @@ class Head(ObjectHead):
             jnp.where(other < slot, keys[other, None] >= keys, keys[other, None] > keys) * 1
             for other in range(slots)
         )
-        places = rank + slots * np.arange(scores.shape[1])[None]
+        # As the result of a product the ranks are kept. XLA would work them out for each use.
+        rank = (np.eye(slots, dtype=np.float32) @ rank.astype(jnp.float32)).astype(jnp.int32)
+        places = rank * scores.shape[1] + np.arange(scores.shape[1])[None]
         best = jnp.zeros(scores.size).at[places.ravel()].add(scores.ravel(), unique_indices=True)
-        best = jnp.pad(best.reshape(-1, slots), [(0, 0), (0, OBJECTS)])[:, :OBJECTS]
-        return self.for_pictures(best).reshape(mask.shape[:2])
+        best = jnp.pad(best.reshape(slots, -1), [(0, OBJECTS), (0, 0)])[:OBJECTS]
+        return self.for_pictures(best.T).reshape(mask.shape[:2])

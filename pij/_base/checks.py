@@ -10,8 +10,12 @@ def check_steps(steps: object) -> None:
 
 
 def check_batch(batch: object) -> None:
-    if batch is not None and not (isinstance(batch, numbers.Integral) and 0 < int(batch) <= 2**16):
-        raise ValueError(f"batch must be a whole number from 1 to 65,536, not {batch!r}.")
+    check_count("batch", batch, 2**16)
+
+
+def check_count(name: str, count: object, most: int) -> None:
+    if count is not None and not (isinstance(count, numbers.Integral) and 0 < int(count) <= most):
+        raise ValueError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}.")
 
 
 def check_weight(name: str, value: object) -> None:

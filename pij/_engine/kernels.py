@@ -1,6 +1,7 @@
 """Layers and noise, written so that a CPU is quick over them."""
 
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,8 @@ import numpy as np
 from jax import Array
 
 from pij._base.types import Tree
+
+_FEW_ROWS = 16
 
 
 @jax.custom_vjp
@@ -29,6 +32,18 @@ def _project_backward(saved: Tree, cotangent: Array) -> Tree:
 
 
 project.defvjp(lambda *inputs: (project(*inputs), inputs), _project_backward)
+
+
+def look_up(table: Array, index: Array) -> Array:
+    """`table[index]`. For a few rows a product is quicker, and has the layout of `project`."""
+    if len(table) > _FEW_ROWS:
+        return table[index]
+    return project(jax.nn.one_hot(index, len(table), axis=0).T, table)
+
+
+def join(arrays: Sequence[Array]) -> Array:
+    """Arrays [n, width] side by side, in the layout that `project` gives."""
+    return jax.lax.optimization_barrier(jnp.concatenate([array.T for array in arrays])).T
 
 
 @jax.custom_vjp

@@ -32,6 +32,11 @@ class Stop(threading.Event):
 _STOP: contextvars.ContextVar[Stop | None] = contextvars.ContextVar("stop", default=None)
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_parallel(
     work: Callable[[_Item], _Result], items: Sequence[_Item], threads_a_core: int = 3
 ) -> list[_Result]:
@@ -39,7 +44,6 @@ def in_parallel(
 
     An error or Ctrl-C drops the items that have not begun, and stops any training in the others.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     stop, context = Stop(), contextvars.copy_context()
     context.run(_STOP.set, stop)
     in_64_bits = jax.enable_x64.value  # A new thread would not see a caller's `with` block.
@@ -51,7 +55,7 @@ def in_parallel(
             raise CancelledError  # The work may have returned early.
         return result
 
-    pool = ThreadPoolExecutor(threads_a_core * (cores or 1))
+    pool = ThreadPoolExecutor(threads_a_core * cores())
     try:
         futures = [pool.submit(one, item) for item in items]
         for future in as_completed(futures):

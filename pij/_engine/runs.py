@@ -21,7 +21,7 @@ from jax.typing import ArrayLike
 from pij._base.types import Tree
 from pij._engine import devices, feeding
 from pij._engine.devices import Effort, Program
-from pij._engine.parallel import Stop, in_parallel, pipelined
+from pij._engine.parallel import Stop, cores, in_parallel, pipelined
 
 Work = Callable[[Tree, int, threading.Event], Tree]
 _Index = ArrayLike | Sequence[int] | slice | tuple[int | slice, ...] | None
@@ -29,6 +29,7 @@ _Index = ArrayLike | Sequence[int] | slice | tuple[int | slice, ...] | None
 BLOCK = 1024
 _LEAST_BLOCK, _VALUES_A_BLOCK = 64, 2**20
 _ACCELERATOR_CHUNK = 64
+_MANY = 6  # Runs for each core, with which the last to end leaves the others idle only briefly.
 _COMPILING = threading.Lock()
 
 
@@ -130,7 +131,10 @@ def _in_chunks_of(size: int, work: Work, runs: Tree) -> Tree:
 
     firsts = range(0, total, size)
     try:
-        parts = in_parallel(one, firsts) if devices.on_cpu() else [one(first) for first in firsts]
+        if devices.on_cpu():  # Runs that take turns on a core push each other out of its cache.
+            parts = in_parallel(one, firsts, 1 if len(firsts) >= _MANY * cores() else 3)
+        else:
+            parts = [one(first) for first in firsts]
     finally:
         stop.set()
     if stop.outer is not None and stop.outer.is_set():

@@ -129,10 +129,10 @@ class Autoencoder(nn.Module):
     network: nn.Module | None
     decoder: nn.Module | None
     adversary: float
+    hidden: int
 
     def setup(self) -> None:
-        width = math.prod(self.shape)
-        hidden = (256, 256) if width > constants.SPLIT_COMPONENTS else (128, 128)
+        width, hidden = math.prod(self.shape), (self.hidden, self.hidden)
         outputs = (
             min(width, constants.SPLIT_COMPONENTS) if self.decoder is None else DECODER_FEATURES
         )

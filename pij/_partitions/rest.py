@@ -1,6 +1,7 @@
 """Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -26,7 +27,7 @@ from pij._partitions.given import Given
 from pij._partitions.knowledge import Codes, Knowledge, Partition
 from pij.channels import Categorical, Channel, Gaussian, check_channel
 
-MAX_CONTEXT = 4096
+MAX_CONTEXT = MAX_HIDDEN = 4096
 _DEFAULT_UNITS = 32  # More than the budget of nats can fill, so that γ sets the size of the code.
 _VALIDATION_ROWS = 2048
 _REBUILT_VALUES = 20_000_000
@@ -56,6 +57,17 @@ class Recipe:
         check_channel(self.channel)
         networks.check_module("network", self.network)
         networks.check_module("decoder", self.decoder)
+
+
+@dataclasses.dataclass(frozen=True)
+class SizedRecipe(Recipe):
+    """With the width of the auto-encoder's hidden layers, which a `Recipe` leaves to x."""
+
+    hidden: int = 128
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.check_count("hidden", self.hidden, MAX_HIDDEN)
 
 
 class Rest(struct.PyTreeNode):
@@ -109,7 +121,11 @@ class Rest(struct.PyTreeNode):
         recipe = self.recipe
         weight = constants.ADVERSARY_WEIGHT if recipe.adversary is None else float(recipe.adversary)
         weight *= recipe.conditional
-        model = Autoencoder(self.channel, self.view.shape, recipe.network, recipe.decoder, weight)
+        hidden = 256 if math.prod(self.view.shape) > constants.SPLIT_COMPONENTS else 128
+        hidden = int(recipe.hidden) if isinstance(recipe, SizedRecipe) else hidden
+        model = Autoencoder(
+            self.channel, self.view.shape, recipe.network, recipe.decoder, weight, hidden
+        )
         stream = stream_for(ELSE, [field.name for field in self.context.fields], purpose)
         return Splitting(
             model, self.view.widths, self.context.widths, recipe.conditional, x, stream

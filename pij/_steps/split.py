@@ -9,7 +9,7 @@ from pij._base.types import Data
 from pij._inputs import examples as example_inputs
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
-from pij._partitions.rest import Recipe, extend
+from pij._partitions.rest import Recipe, SizedRecipe, extend
 from pij._tables import intake
 from pij.channels import Channel
 
@@ -23,6 +23,7 @@ def split(
     steps: int | None = None,
     learning_rate: float | None = None,
     channel: Channel | None = None,
+    hidden: int | None = None,
     network: nn.Module | None = None,
     decoder: nn.Module | None = None,
     conditional: bool = True,
@@ -49,6 +50,8 @@ def split(
         steps: Training steps.
         learning_rate: Its peak. The default, 0.005, is too high for deep networks of your own.
         channel: The code. The default is Gaussian, with up to 32 units.
+        hidden: Units in each hidden layer of the auto-encoder. The default is 256 for an `x` of
+            over 64 numbers, and otherwise 128. Fewer train faster.
         network: A Flax module from a batch of standardised x to features.
         decoder: A Flax module from features [batch, 256] to standardised x.
         conditional: False hides the named codes from the auto-encoder, so that "else" holds them
@@ -66,9 +69,8 @@ def split(
         ('shape', 'else')
     """
     knowledge.check(known, "split")
-    recipe = Recipe(
-        gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
-    )
+    choices = gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
+    recipe = Recipe(*choices) if hidden is None else SizedRecipe(*choices, hidden)
     examples = intake.take(x, known._fields, kinds, mask, groups=groups, test=test)
     intake.warn(examples, [f for f in examples.fields.values() if f not in known._fields])
     rows = example_inputs.divide(examples, known._history, groups, test)

@@ -22,7 +22,7 @@ from pij._partitions.knowledge import Knowledge
 from pij._partitions.learned import Learned
 from pij._partitions.probes import Dependence
 from pij._partitions.promoted import Concept, Promoted
-from pij._partitions.rest import Recipe, Rest
+from pij._partitions.rest import Recipe, Rest, SizedRecipe
 from pij._readings.curve import Curve
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing, Reliance
@@ -32,6 +32,8 @@ from pij._storage.schema import Tags
 from pij.channels import Bernoulli, Categorical, Gaussian
 from pij.heads import ChoiceHead, SetHead
 from pij.networks import MLP
+
+_RECIPE = "gamma steps channel network decoder learning_rate adversary conditional"
 
 KNOWLEDGE = {
     "Knowledge": Stored(Knowledge, "seeds _partitions _fields _history"),
@@ -43,9 +45,8 @@ KNOWLEDGE = {
     "Given": Stored(Given, "space"),
     "Learned": Stored(Learned, "space network gamma seed view params scaling score"),
     "Rest": Stored(Rest, "recipe channel seed gamma view context frame params"),
-    "Recipe": Stored(
-        Recipe, "gamma steps channel network decoder learning_rate adversary conditional"
-    ),
+    "Recipe": Stored(Recipe, _RECIPE),
+    "SizedRecipe": Stored(SizedRecipe, f"{_RECIPE} hidden"),
     "Frame": Stored(Frame, "trend basis unit variance gamma low high recovery"),
     "Promoted": Stored(Promoted, "name source concept"),
     "Concept": Stored(Concept, "port=bottleneck stream seed weights=params merged open labels"),

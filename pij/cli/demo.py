@@ -16,7 +16,10 @@ from pij.networks import MLP
 EXAMPLES = """example:
   pij demo --out out/demo
 """
-_SPLIT_STEPS = 1500  # A quarter of the default, which keeps the demo to minutes on a slow machine.
+# Smaller networks and fewer, longer steps than the defaults, which are made for more data.
+_LEARN_STEPS, _SPLIT_STEPS = 1000, 1500
+_LEARN: dict[str, Any] = {"network": MLP((128, 128), dropout=0.2), "learning_rate": 6e-3}
+_SPLIT: dict[str, Any] = {"hidden": 128, "learning_rate": 0.02}
 _HIDDEN = (32, 32)  # These tasks are simple, and the default networks read them no better.
 
 
@@ -45,9 +48,9 @@ def run(options: argparse.Namespace) -> None:
         return pij.interpret(known, x, y, steps=steps, network=network, head=head, **more)
 
     _say("Learning the digit")
-    known = pij.learn(known, "digit", x, digit, steps=steps)
+    known = pij.learn(known, "digit", x, digit, steps=steps or _LEARN_STEPS, **_LEARN)
     _say("Splitting off else")
-    before = pij.split(known, x, steps=steps or _SPLIT_STEPS)
+    before = pij.split(known, x, steps=steps or _SPLIT_STEPS, **_SPLIT)
     # The split blurs the ink. A concept drawn through that blur would leave some in the next else.
     recovered, parity = side_by_side(
         lambda: interpret("ink", before, ink, auxiliary=True),

@@ -12,7 +12,7 @@ from jax import Array
 
 from pij import heads, networks
 from pij._base.types import AnyArray, Tree
-from pij._engine import devices, runs
+from pij._engine import devices, kernels, runs
 from pij._inputs import targets
 from pij._partitions import code_samples
 from pij._partitions.bottleneck import (
@@ -66,7 +66,7 @@ class RunInputs(NamedTuple):
     def factor(self, codes: Sequence[Array], tables: Sequence[Array]) -> Factors:
         """The same for the features `code @ table` of each partition, left unmultiplied."""
         table = jax.scipy.linalg.block_diag(*tables) * jnp.repeat(self.open, FEATURES)[None]
-        return Factors(jnp.concatenate(codes, axis=1), table)
+        return Factors(kernels.join(codes), table)
 
 
 class Head(nn.Module):

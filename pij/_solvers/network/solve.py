@@ -6,6 +6,7 @@ import numpy as np
 
 from pij._base.seeds import stream_for
 from pij._base.types import ELSE
+from pij._engine.parallel import side_by_side
 from pij._partitions import code_samples, probes
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.probes import Dependence
@@ -15,6 +16,7 @@ from pij._readings.selection import choose
 from pij._readings.solution import Answers, Solution
 from pij._readings.task import Task
 from pij._solvers.network import auxiliary, ceiling, tuning
+from pij._solvers.network.ceiling import Fit
 from pij._solvers.network.codes import finished
 from pij._solvers.network.fitting import finish
 from pij._solvers.network.model import Model
@@ -22,6 +24,8 @@ from pij._solvers.network.objectives import BottleneckObjective
 from pij._solvers.network.predictor import NetworkPredictor
 from pij._solvers.network.sweep import Sweep, sweep
 from pij._solvers.settings import Settings
+
+_Codes = dict[str, np.ndarray]
 
 
 def solve(
@@ -31,23 +35,33 @@ def solve(
     first, names = tasks[0], known.names
     bottlenecks = settings.bottlenecks(known, classes=first.outputs * first.target.categorical)
     rests: Sequence[Rest | None] = [None] * len(tasks)
+    sources = [(known, codes)]
     if settings.auxiliary:
         rests = auxiliary.retrain(known, tasks, bottlenecks, codes, settings)
-        codes, dependence = _read_through(rests, first, known, codes, settings)
-    else:
-        dependence = [_probe(first, known, codes, settings)] * len(tasks)
+        codes, sources = _read_through(rests, first, known, codes)
     model = Model.of(tasks, bottlenecks, [codes[name] for name in names], settings.head)
-    del codes  # The device has them now.
     objective = BottleneckObjective(model, np.array([stream_for("read", names, n) for n in names]))
 
     schedule = tuning.schedule(ceiling.SCHEDULE, first.layout, settings)
-    ceilings = ceiling.fit(tasks, model, schedule, "ceiling")
-    named = raw = None
-    if ELSE in names:
-        named = ceiling.fit(tasks, model, schedule, "no else", closed=names.index(ELSE))
-        if settings.raw_check:
-            raw = ceiling.fit_on_raw(tasks, model, schedule, known)
-    sweeps = sweep(tasks, objective, ceilings, settings)
+
+    def main() -> tuple[list[Fit], list[Sweep]]:
+        ceilings = ceiling.fit(tasks, model, schedule, "ceiling")
+        return ceilings, sweep(tasks, objective, ceilings, settings)
+
+    def on_raw() -> list[Fit] | None:
+        wanted = ELSE in names and settings.raw_check
+        return ceiling.fit_on_raw(tasks, model, schedule, known) if wanted else None
+
+    def without_else() -> list[Fit] | None:
+        closed = names.index(ELSE) if ELSE in names else None
+        return None if closed is None else ceiling.fit(tasks, model, schedule, "no else", closed)
+
+    def probed() -> list[Dependence]:
+        found = [_probe(first, *source, settings) for source in sources]
+        return found if settings.auxiliary else found * len(tasks)
+
+    # In a small job most of the time goes to compiling, which keeps only one core busy.
+    (ceilings, sweeps), raw, dependence, named = side_by_side(main, on_raw, probed, without_else)
 
     def solution(i: int) -> Solution:
         task, swept, best = tasks[i], sweeps[i], ceilings[i]
@@ -87,19 +101,15 @@ def solve(
 
 
 def _read_through(
-    rests: Sequence[Rest | None],
-    task: Task,
-    known: Knowledge,
-    codes: dict[str, np.ndarray],
-    settings: Settings,
-) -> tuple[dict[str, np.ndarray], list[Dependence]]:
-    """The codes with each task's own "else" along the seed axis, and the probes of each."""
-    drawn, dependence = [], []
+    rests: Sequence[Rest | None], task: Task, known: Knowledge, codes: _Codes
+) -> tuple[_Codes, list[tuple[Knowledge, _Codes]]]:
+    """The codes with each task's own "else" along the seed axis, and each task's own."""
+    sources = []
     for rest in rests:
         source = with_rest(known, rest, tuple(task.seeds.tolist()))
-        drawn.append(code_samples.draw(source._partitions, task.examples)[ELSE])
-        dependence.append(_probe(task, source, codes | {ELSE: drawn[-1]}, settings))
-    return codes | {ELSE: np.concatenate(drawn)}, dependence
+        drawn = code_samples.draw(source._partitions, task.examples)[ELSE]
+        sources.append((source, codes | {ELSE: drawn}))
+    return codes | {ELSE: np.concatenate([own[ELSE] for _, own in sources])}, sources
 
 
 def _probe(
