@@ -48,11 +48,11 @@ PRESETS = {
         read={
             # Without dropout the training objects are learned by heart, and leave the border of a
             # code free to fall anywhere among the doubtful ones.
-            "network": {"position": MLP((16,)), "else": MLP((32,), dropout=0.2)},
-            "channel": dict.fromkeys(["position", "else"], Categorical(24)),
+            "network": {"position": MLP((16,)), "else": MLP((48,), dropout=0.4)},
+            "channel": dict.fromkeys(["position", "else"], Categorical(12)),
             "gamma": 0.3,
             "learning_rate": 0.01,
-            "batch": 128,
+            "batch": 32,
         },
         draw={"questions": 20_000, "test_questions": 20_000},
         # At the first split's prices, half of the size stays in "else".

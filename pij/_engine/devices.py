@@ -32,7 +32,10 @@ _ON_ANY_CPU: _Options = {
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
 }
-_QUICK_ON_CPU = _ON_ANY_CPU | {"xla_cpu_use_fusion_emitters": False}
+_QUICK_ON_CPU = _ON_ANY_CPU | {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
 _OPTIONS: dict[tuple[str, Effort], _Options] = {
     # Compiling is most of a small job, and these make it shorter.
     ("cpu", Effort.BRIEF): _QUICK_ON_CPU | {"xla_backend_optimization_level": 0},

@@ -19,7 +19,7 @@ EXAMPLES = """example:
 # Smaller networks and fewer, longer steps than the defaults, which are made for more data.
 _LEARN_STEPS, _SPLIT_STEPS = 1000, 1500
 _LEARN: dict[str, Any] = {"network": MLP((128, 128), dropout=0.2), "learning_rate": 6e-3}
-_SPLIT: dict[str, Any] = {"hidden": 128, "learning_rate": 0.02}
+_SPLIT: dict[str, Any] = {"hidden": 128, "learning_rate": 0.02, "gamma": 0.012}
 _HIDDEN = (32, 32)  # These tasks are simple, and the default networks read them no better.
 
 

@@ -26,9 +26,6 @@ from pij.information import entropy
 _MOST_SYMBOLS = 3  # More are a fine quantisation, where no one border matters.
 _STEPS = np.geomspace(3e-4, 0.08, 8)  # Shares of the examples that change sides.
 _PASSES = 2
-# A network has learned its training examples, so they understate what it costs to move a border
-# towards them. At the whole of γ, borders end up against them, and new examples fall across.
-_SHARE_OF_GAMMA = 0.25
 
 
 def _see(
@@ -92,7 +89,7 @@ def _is_searched(bottleneck: Bottleneck, merged: np.ndarray) -> bool:
 
 
 def move(objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray) -> Params:
-    """One run's weights, with each border where the loss and its price are least on these rows."""
+    """One run's weights, with each border where it serves these rows best."""
     for i, bottleneck in enumerate(objective.model.bottlenecks):
         if run.frozen.open[i] and _is_searched(bottleneck, run.frozen.merged[i]):
             for symbol in np.unique(run.frozen.merged[i])[1:]:
@@ -115,6 +112,9 @@ def _moved(
     lead, rival = _lead(np.asarray(logits[place]), merged, symbol)
     sides = [_with(codes, place, code) for code in (np.full_like(rival, symbol), rival)]
     costs = runs.compiled(_costs, devices.Effort.TRAINING)
+    # A third symbol has to pay for its share. Between two, a price would push the border up against
+    # the training examples of the rarer one, and new examples would fall across it.
+    price = run.gamma * (len(np.unique(merged)) > 2)
     ranked, border = np.sort(lead), np.float32(0)
     for _ in range(_PASSES):
         places = np.searchsorted(ranked, border) + len(lead) * np.r_[_STEPS, -_STEPS]
@@ -122,7 +122,7 @@ def _moved(
         inside = lead > borders[:, None]
         losses, shown = jax.device_get(costs(*shared, sides, inside))
         nats = [entropy(np.bincount(np.where(mask, symbol, rival), shown)) for mask in inside]
-        border = borders[np.argmin(losses + _SHARE_OF_GAMMA * run.gamma * np.array(nats))]
+        border = borders[np.argmin(losses + price * np.array(nats))]
     return own._replace(bias=own.bias - border * (merged == symbol))
 
 
