@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,7 +14,6 @@ import pij
 from pij._base.paths import local_folder
 
 FORMAT = 1
-_ORBAX = threading.Lock()  # Steps may run side by side, and it numbers its operations globally.
 
 
 class Store:
@@ -49,11 +47,8 @@ class Store:
         path = self.folder / "checkpoints" / name
         if not (path / "pij.json").exists():
             with self.step(name):
-                known = make()
-                with _ORBAX:
-                    pij.save(known, path)
-        with _ORBAX:
-            return pij.load(path, networks=networks)
+                pij.save(make(), path)
+        return pij.load(path, networks=networks)
 
     def result(self, name: str, make: Callable[[], Any]) -> Any:
         """The plain JSON from a step."""

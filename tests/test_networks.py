@@ -2,6 +2,7 @@ import chex
 import flax.linen as nn
 import jax
 import numpy as np
+import pytest
 
 from pij import networks
 from pij._engine import kernels
@@ -24,3 +25,13 @@ def test_a_network_for_each_category_is_that_network_of_one_hot_rows():
     expected = inner.apply({"params": params["network"]}, np.eye(5)[index]) @ kernel + bias[None]
     found = outer.apply({"params": params}, index, then=(kernel, bias))
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [3, 40])
+def test_looking_up_and_joining_have_the_values_and_gradients_of_indexing(rows):
+    rng = np.random.default_rng(0)
+    table, weights = (rng.standard_normal(s, np.float32) for s in [(rows, 2), (9, 4)])
+    index = rng.integers(rows, size=9)
+    found, back = jax.vjp(lambda t: kernels.join([kernels.look_up(t, index), t[-index]]), table)
+    expected, plain = jax.vjp(lambda t: jax.numpy.hstack([t[index], t[-index]]), table)
+    chex.assert_trees_all_close((found, back(weights)), (expected, plain(weights)), atol=1e-5)

@@ -92,12 +92,12 @@ class Head(ObjectHead):
         keys = jnp.where(mask.reshape(-1, slots).T, scores, -jnp.inf)
         # Comparing every pair of so few is several times as fast as a sort.
         slot = np.arange(slots)[:, None]
-        rank = sum(
+        ahead = sum(
             jnp.where(other < slot, keys[other, None] >= keys, keys[other, None] > keys) * 1
             for other in range(slots)
         )
         # As the result of a product the ranks are kept. XLA would work them out for each use.
-        rank = (np.eye(slots, dtype=np.float32) @ rank.astype(jnp.float32)).astype(jnp.int32)
+        rank = (np.eye(slots, dtype=np.float32) @ jnp.float32(ahead)).astype(jnp.int32)
         places = rank * scores.shape[1] + np.arange(scores.shape[1])[None]
         best = jnp.zeros(scores.size).at[places.ravel()].add(scores.ravel(), unique_indices=True)
         best = jnp.pad(best.reshape(slots, -1), [(0, OBJECTS), (0, 0)])[:OBJECTS]

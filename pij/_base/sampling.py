@@ -5,11 +5,13 @@ import math
 
 import numpy as np
 
+from pij._base.types import Tree
+
 _BLOCK_VALUES = 1_000_000  # Few enough for a few copies to stay in a cache.
 
 
-def blocks(array: np.ndarray) -> list[slice]:
-    """All the rows, in pieces that are small enough to copy."""
+def blocks(array: Tree) -> list[slice]:
+    """All the rows of anything with a shape, in pieces that are small enough to copy."""
     step = max(_BLOCK_VALUES // max(math.prod(array.shape[1:]), 1), 1)
     return [slice(first, first + step) for first in range(0, max(len(array), 1), step)]
 

@@ -16,13 +16,13 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from pij._base.sampling import blocks
 from pij._base.types import Tree
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _AHEAD = 4  # Batches that are read while one trains. A disk serves several reads at once.
-_BLOCK_VALUES = 16_000_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -94,5 +94,5 @@ def product(x: Matrix, matrix: np.ndarray) -> np.ndarray:
     """`x @ matrix`, which for a streamed array goes a block of rows at a time."""
     if isinstance(x, np.ndarray):
         return x @ matrix
-    blocks = np.array_split(np.arange(len(x)), -(-len(x) * x.shape[1] // _BLOCK_VALUES))
-    return np.concatenate([x[rows] @ matrix for rows in blocks])
+    every = np.arange(len(x))
+    return np.concatenate([x[every[rows]] @ matrix for rows in blocks(x)])

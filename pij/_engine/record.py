@@ -44,7 +44,8 @@ class Record(NamedTuple):
         self, params: Array, loss: Array, step: Array, limits: Limits, unit: Array
     ) -> "Record":
         """One run's record, once those weights have validated at that loss."""
-        better = self.running & (loss < self.loss)
+        # A loss that has rounded to zero ties, and the later weights have the wider margins.
+        better = self.running & (loss <= self.loss)
         least = jnp.where(better, loss, self.loss)
         moved = self.running & (loss < self.mark - limits.min_progress * unit)
         mark_step = jnp.where(moved, step, self.mark_step)

@@ -156,13 +156,17 @@ def _advance_singly(shared: Tree, chunk: Tree) -> State:
     more over its gradient inside a loop.
     """
     (training, first, last), (state, run, draws) = shared, chunk
-    step = run_axis.batched(_step, Effort.TRAINING)
+    step, streamed = run_axis.batched(_step, Effort.TRAINING), feeding.is_streamed(training)
 
     def prepared(offset: int) -> Tree:
         rows, keys = run_axis.take(draws, np.s_[:, offset])
-        return devices.replicate(feeding.fed(training, rows)), (rows, keys)
+        return devices.replicate(feeding.fed(training, rows)) if streamed else training, (
+            rows,
+            keys,
+        )
 
-    for index, (fed, draw) in enumerate(feeding.ahead(prepared, range(last - first)), first):
+    each = feeding.ahead if streamed else map
+    for index, (fed, draw) in enumerate(each(prepared, range(last - first)), first):
         before, state = state, step((fed, index), (state, run, draw))
         jax.block_until_ready(before)  # Or a span's steps would all hold their buffers at once.
     return state

@@ -1,7 +1,8 @@
 """The `x` of a step, checked, with its rows divided."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,12 @@ class Examples:
     placed: dict[str, Any] = dataclasses.field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+
+    @functools.cached_property
+    def ids(self) -> Callable[[tuple[str, ...]], np.ndarray]:
+        """From names of fields to a hash of each example. A step reads a large file once for it."""
+        values = self.values
+        return functools.cache(lambda names: holdout.identify([values[name] for name in names]))
 
     @property
     def size(self) -> int:
@@ -148,7 +155,7 @@ def divide(
             f"{n} rows are too few to train, validate and test on. "
             f"Give at least {holdout.MIN_ROWS}, and hundreds for a usable result."
         )
-    earlier, earlier_groups = holdout.recall(history, examples.values)
+    earlier, earlier_groups = holdout.recall(history, examples.values, examples.ids)
     if groups is not None:
         groups = as_column("groups", groups, n)
     else:
@@ -168,7 +175,7 @@ def remember(
     rows, names = rows.per_example(examples), tuple(examples.fields)
     past = holdout.Past(
         names,
-        holdout.identify([examples.values[name] for name in names]).tobytes(),
+        examples.ids(names).tobytes(),
         rows.roles.astype(np.int8).tobytes(),
         rows.groups.astype(np.int32).tobytes(),
     )

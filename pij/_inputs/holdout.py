@@ -5,7 +5,7 @@ a subset never scores a row that an earlier step trained on.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -54,14 +54,15 @@ def identify(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def recall(
-    history: Sequence[Past], values: Mapping[str, np.ndarray]
+    history: Sequence[Past],
+    values: Mapping[str, np.ndarray],
+    ids_of: Callable[[tuple[str, ...]], np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The role that each example had before, and its group if one step saw them all."""
     roles = np.full(len(next(iter(values.values()))), _UNKNOWN, np.int8)
     groups = None
-    ids_by = {f: identify([values[name] for name in f]) for f in {p.fields for p in history}}
     for past in history:
-        ids, old_ids = ids_by[past.fields], np.frombuffer(past.ids, np.uint64)
+        ids, old_ids = ids_of(past.fields), np.frombuffer(past.ids, np.uint64)
         old_roles = np.frombuffer(past.roles, np.int8)
         old_groups = np.frombuffer(past.groups, np.int32)
         if np.array_equal(ids, old_ids):

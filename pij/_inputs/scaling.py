@@ -1,12 +1,13 @@
 """Brings continuous arrays to the scale on which networks train well."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from pij._base.sampling import spread_over
+from pij._base.sampling import blocks, spread_over
 
-_BLOCK_VALUES = 4_000_000
+_FENCE_VALUES = 1_000_000
 _FOREIGN = 30
 WILD = 30.0  # Deviations. A value further out is pulled in to this, or it would swamp the others.
 _SWAMPED = 9  # Wild values that multiply a variance by so much are left out of it.
@@ -21,9 +22,8 @@ class Scaling(NamedTuple):
     def apply(self, values: np.ndarray) -> np.ndarray:
         """Standardises [..., n, columns], a block at a time to avoid a copy in double precision."""
         result = np.empty(values.shape, np.float32)
-        step = max(_BLOCK_VALUES // values.shape[-1], 1)
-        for first in range(0, values.shape[-2], step):
-            block = np.s_[..., first : first + step, :]
+        for rows in blocks(values.swapaxes(0, -2)):
+            block = np.s_[..., rows, :]
             result[block] = np.clip((values[block] - self.mean) / self.scale, -WILD, WILD)
         return result
 
@@ -50,7 +50,7 @@ def fences(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     column that is almost always one value has none, since its few others are all that it says.
     """
     low, high = np.quantile(
-        spread_over(values, max(_BLOCK_VALUES // 4 // values[0].size, 500)).astype(np.float64),
+        spread_over(values, max(_FENCE_VALUES // values[0].size, 500)).astype(np.float64),
         [0.02, 0.98],
         axis=0,
     )
@@ -83,10 +83,12 @@ def _moments(
     values: np.ndarray, low: np.ndarray, high: np.ndarray, shared: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of each column, once it is kept within those ends."""
-    blocks = np.array_split(values, -(-values.size // _BLOCK_VALUES))
-    mean = sum(np.clip(b, low, high).sum(axis=0, dtype=np.float64) for b in blocks) / len(values)
-    variance = sum(np.sum((np.clip(b, low, high) - mean) ** 2, axis=0) for b in blocks) / len(
-        values
-    )
+
+    def total(term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        parts = (term(np.clip(values[rows], low, high)) for rows in blocks(values))
+        return np.sum([part.sum(axis=0, dtype=np.float64) for part in parts], axis=0)
+
+    mean = total(np.asarray) / len(values)
+    variance = total(lambda part: (part - mean) ** 2) / len(values)
     variance = np.where(low == high, 0.0, variance)
-    return np.asarray(mean), np.full_like(variance, variance.mean()) if shared else variance
+    return mean, np.full_like(variance, variance.mean()) if shared else variance

@@ -1,5 +1,6 @@
 """Fields as a network sees them: standardised, one-hot, side by side."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,10 +52,8 @@ class View(struct.PyTreeNode):
 
     def standardise(self, values: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
         """Each field as indices [n], or bytes or standardised numbers [n, width], for `join`."""
-        return tuple(
-            values[f.name] if fitted is None or f.pixels else fitted.apply(values[f.name])
-            for f, fitted in zip(self.fields, self.scalings, strict=True)
-        )
+        pairs = zip(self.fields, self.scalings, strict=True)
+        return tuple(_standardised(f, fitted, values[f.name]) for f, fitted in pairs)
 
     def matrix(self, values: Mapping[str, np.ndarray], rows: np.ndarray | slice) -> np.ndarray:
         """Some rows, standardised and side by side, [rows, width]."""
@@ -74,7 +73,7 @@ class View(struct.PyTreeNode):
 
         def one(field: Field, fitted: scaling.Scaling | None) -> Tree:
             values = examples.values[field.name]
-            prepared = np.asarray if fitted is None or field.pixels else fitted.apply
+            prepared = functools.partial(_standardised, field, fitted)
             if large.streams(values):
                 shape = len(values), field.width
                 return Streamed(shape, lambda rows: prepared(values[rows]), (values, fitted))
@@ -107,6 +106,10 @@ class View(struct.PyTreeNode):
             field.name: field.decode(part if fitted is None else fitted.undo(part))
             for field, fitted, part in zip(self.fields, self.scalings, parts, strict=True)
         }
+
+
+def _standardised(field: Field, fitted: scaling.Scaling | None, values: np.ndarray) -> np.ndarray:
+    return np.asarray(values) if fitted is None or field.pixels else fitted.apply(values)
 
 
 def join(widths: Sequence[int], arrays: Sequence[Any], rows: Any) -> Any:

@@ -8,22 +8,22 @@ from pij._base import formatting
 from pij._base.doubt import Doubt, with_remedies
 from pij._readings.reliance import USED
 from pij._readings.relying import FEW_ROWS_APART, Relied
-from pij._readings.solution import Answers
+from pij._readings.solution import Solution
 from pij._readings.task import Task
-from pij._readings.warnings import LOST_SHARE, MOST_NAMED, which_seeds
+from pij._readings.warnings import LOST_SHARE, MOST_NAMED, split_remedies, which_seeds
 
 _UNEXPLAINED = 0.05
 
 
 def doubts(
-    task: Task, answers: Answers, relied: Relied | None, lost: dict[str, np.ndarray]
+    task: Task, solution: Solution, relied: Relied | None, lost: dict[str, np.ndarray]
 ) -> list[Doubt]:
     if relied is None:
         return []
     return [
         *_cannot_tell(relied),
         *_lost_distinction(task, relied, lost),
-        *_missed_by_else(task, answers, relied),
+        *_missed_by_else(task, solution, relied),
         *_many_concepts(relied),
     ]
 
@@ -53,7 +53,8 @@ def _lost_distinction(task: Task, relied: Relied, lost: dict[str, np.ndarray]) -
         )
 
 
-def _missed_by_else(task: Task, answers: Answers, relied: Relied) -> Iterator[Doubt]:
+def _missed_by_else(task: Task, solution: Solution, relied: Relied) -> Iterator[Doubt]:
+    answers = solution.answers
     if relied.probed is None or answers.named is None:
         return
     found = task.nats_gained(answers.ceiling.test, answers.named.test)
@@ -65,8 +66,7 @@ def _missed_by_else(task: Task, answers: Answers, relied: Relied) -> Iterator[Do
             f"A probe finds {relied.probed.value:.2f} nats about the target beyond the named "
             f"partitions, and in {which_seeds(task, missed)} 'else' gives only "
             f"{max(found.mean[missed].mean(), 0):.2f}. So `nats` from 'else' reads too low.",
-            "{auxiliary}",
-            "a lower {split_gamma}",
+            *split_remedies(solution),
         )
 
 

@@ -63,7 +63,7 @@ def summarise(
     raised = {doubt.code for doubt in doubts}
     doubts += [
         d
-        for d in reliance_warnings.doubts(task, answers, relied, judged.lost)
+        for d in reliance_warnings.doubts(task, solution, relied, judged.lost)
         if d.code not in raised
     ]
     shares = task.layout.shown / task.layout.shown.sum()

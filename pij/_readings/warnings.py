@@ -31,7 +31,7 @@ def doubts(task: Task, solution: Solution, spaces: Sequence[Field]) -> list[Doub
         *_unpredictable(task, answers, solution.gamma),
         *_at_chance(task, answers),
         *_below_ceiling(task, answers),
-        *_split_lost(task, answers, auxiliary=solution.rest is not None),
+        *_split_lost(task, solution),
         *_seeds_disagree(task, answers),
         *_dependent(solution.dependence),
         *_few_rows(task, spaces),
@@ -109,7 +109,13 @@ def _below_ceiling(task: Task, answers: Answers) -> Iterator[Doubt]:
         )
 
 
-def _split_lost(task: Task, answers: Answers, auxiliary: bool) -> Iterator[Doubt]:
+def split_remedies(solution: Solution) -> tuple[str, str]:
+    """What is left to try when "else" lacks something that the task needs."""
+    return "{auxiliary}" if solution.rest is None else "more {steps}", "a lower {split_gamma}"
+
+
+def _split_lost(task: Task, solution: Solution) -> Iterator[Doubt]:
+    answers = solution.answers
     if answers.raw is None:
         return
     rows = np.concatenate([task.validation, task.test])
@@ -125,8 +131,7 @@ def _split_lost(task: Task, answers: Answers, auxiliary: bool) -> Iterator[Doubt
             f"In {which_seeds(task, lost)} raw x predicts the target better than the partitions do "
             f"({_against(task, answers.raw.test, answers.ceiling.test, lost)}). The split lost "
             "something that the task needs, so `nats` from 'else' reads too low.",
-            "more {steps}" if auxiliary else "{auxiliary}",
-            "a lower {split_gamma}",
+            *split_remedies(solution),
         )
 
 

@@ -88,7 +88,7 @@ def retest(
 
 
 def _check_unseen(reading: Reading, examples: Examples) -> None:
-    roles, _ = holdout.recall(reading._record.history, examples.values)
+    roles, _ = holdout.recall(reading._record.history, examples.values, examples.ids)
     used = len(np.unique(examples.owner[np.isin(roles, [TRAIN, VALIDATION])]))
     if used:
         raise ValueError(

@@ -8,11 +8,14 @@ import contextlib
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import jax
 import numpy as np
+
+_ONE_AT_A_TIME = threading.Lock()  # Orbax numbers its operations globally.
 
 
 def write(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -41,7 +44,7 @@ def read(folder: Path) -> dict[str, np.ndarray]:
 
 @contextlib.contextmanager
 def _stage() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="pij-") as temporary:
+    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="pij-") as temporary:
         yield Path(temporary, "arrays")
 
 

@@ -5,11 +5,11 @@ import types
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pij
-from pij._solvers.network.batching import Batcher
+from pij._solvers.network.batching import Batcher, Listing
 from pij.information import entropy
 
 
@@ -107,18 +107,22 @@ def test_neither_order_nor_padding_changes_an_answer(head):
     assert not np.allclose(answer(params, changed + 1, mask[:, :, order]), before, atol=1e-3)
 
 
-@given(st.integers(0, 999), st.floats(0.1, 0.9))
-def test_each_list_of_examples_lays_out_as_the_same_rows(seed, share):
+@settings(max_examples=12)  # Most have shapes of their own, and compile.
+@given(st.integers(0, 999), st.sampled_from([0.1, 0.5, 0.9]), st.booleans())
+def test_each_list_of_examples_lays_out_as_the_same_rows(seed, share, votes):
     rng = np.random.default_rng(seed)
     mask, members = rng.random((12, 5)) < share, rng.integers(12, size=(1, 30, 3))
     slots = np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, 0)
     rows = rng.integers(30, size=16)
-    layout = Batcher(60, (7.0, 0.5, 15), rows, slots, mask, members, np.arange(60))
+    listing = Listing.of(slots, mask, members[:, rows])
+    layout = Batcher((7.0, 0.5, 15), votes, rows, slots, mask, members, listing)
     real = mask[members[0, rows]]
     expected = np.where(real, slots[members[0, rows]] + 1, 0)
     for batch, laid in _laid_out(layout, rows):
         kept = np.ones(16, bool) if batch.kept is None else np.asarray(batch.kept)
         assert kept[:7].all()
+        if batch.options is not None:
+            laid = np.asarray(laid)[:, 0][np.asarray(batch.options)]
         assert (np.asarray(laid)[..., 0] == expected * kept[:, None, None]).all()
         times = np.bincount(batch.examples, batch.shown, 60)
         assert (times == np.bincount(expected[kept].ravel(), minlength=61)[1:]).all()
@@ -126,5 +130,5 @@ def test_each_list_of_examples_lays_out_as_the_same_rows(seed, share):
 
 @jax.jit
 def _laid_out(layout, rows):
-    batches = [f(0, rows) for f in (layout.plain, layout.shared, layout.packed)]
+    batches = [f(0, rows) for f in (layout.plain, layout.packed)]
     return [(b, b.lay_out(b.examples[:, None] + 1)) for b in [*batches, layout.validating(0)]]

@@ -121,7 +121,9 @@ def test_a_reading_is_plain_json_and_prints_as_a_table(reading):
     assert result["curve"]["gamma"][0][-1] is None
     assert result["test_size"] == 450
     assert result["target_entropy"] == pytest.approx(BIT, abs=0.01)
-    assert f"nats from else {reading.nats['else'].mean():.3f} ± " in " ".join(str(reading).split())
+    (line,) = (line for line in str(reading).splitlines() if line.startswith("nats from else"))
+    cells, nats = line.split("[")[0].split(), reading.nats["else"]
+    assert [cells[3], *cells[-2:]] == [f"{value:.3f}" for value in (nats.mean(), *nats)]
 
 
 def test_a_sweep_compiles_once(compilations):

@@ -74,6 +74,6 @@ def test_copies_within_a_group_do_not_shrink_the_standard_error(seed, copies):
 def test_what_three_partitions_share_is_drawn_from_one_and_not_lost_from_all():
     a, b = np.random.default_rng(0).integers(2, size=(2, 3000))
     concepts = {"a": a, "copy": a, "another": a, "b": b}
-    reading = pij.measure(concepts, a & b, gamma=0.2, seeds=2, steps=400)
+    reading = pij.measure(concepts, a & b, gamma=0.2, seeds=5, steps=400)
     np.testing.assert_allclose(sum(reading.nats.values()), 2 * np.log(2), atol=0.01)
     assert (reading.score == 1).all()

@@ -148,3 +148,16 @@ def test_a_split_that_is_not_conditional_keeps_the_named_concept(learned, known,
     unsplit = pij.split(learned, world.x, steps=700, conditional=False)
     leaks = [pij.audit(k, world.x, steps=300).leak["shape"] for k in (known, unsplit)]
     assert leaks[0].max() < 0.1 and leaks[1].min() > np.log(4) - 0.1
+
+
+def test_the_width_of_a_split_is_kept_by_a_checkpoint_and_by_a_later_split(world, tmp_path):
+    x = {"x": world.x, "shape": world.shape}
+    known = pij.split(pij.give(pij.start(1), "shape", x), x, hidden=24, steps=1)
+    pij.save(known, tmp_path)
+    loaded = pij.load(tmp_path)
+    assert (pij.encode(loaded, x)["else"] == pij.encode(known, x)["else"]).all()
+    later = pij.learn(loaded, "bright", x, world.bright, steps=1)
+    assert later.partitions["else"].params["outward"]["Dense_3"]["kernel"].shape == (1, 24, 24)
+    for hidden in (0, 2.5, 5000):
+        with pytest.raises(ValueError, match="hidden must be a whole number from 1 to 4,096"):
+            pij.split(known, x, hidden=hidden)

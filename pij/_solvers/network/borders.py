@@ -74,18 +74,18 @@ def _costs(
     return jax.lax.map(loss, inside), batch.shown
 
 
-def suffice(model: Model, run: Run) -> np.ndarray:
-    """For each of some runs, whether `move` would search all that training could change."""
+def suffice(model: Model, run: Run, most: int) -> np.ndarray:
+    """For each of some runs, whether `move` can search every encoder, among `most` symbols."""
     enough = np.ones(len(run.seed), bool)
     for bottleneck, merged in zip(model.bottlenecks, run.frozen.merged, strict=True):
         if not isinstance(bottleneck, CategoryBottleneck):
-            enough &= np.array([_is_searched(bottleneck, table) for table in merged], bool)
+            enough &= np.array([_is_searched(bottleneck, table, most) for table in merged], bool)
     return enough
 
 
-def _is_searched(bottleneck: Bottleneck, merged: np.ndarray) -> bool:
+def _is_searched(bottleneck: Bottleneck, merged: np.ndarray, most: int = _MOST_SYMBOLS) -> bool:
     discrete = isinstance(bottleneck, DiscreteBottleneck)
-    return discrete and not bottleneck.categories and len(np.unique(merged)) <= _MOST_SYMBOLS
+    return discrete and not bottleneck.categories and len(np.unique(merged)) <= most
 
 
 def move(objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray) -> Params:

@@ -81,9 +81,9 @@ def sweep(
     searches = tuning.for_layout(tasks[0].layout).moves_borders
     most_runs = sum(len(each.parents) for each in branches)
 
-    def train_due(schedule: Schedule, label: str) -> None:
+    def train_due(schedule: Schedule, label: str, few: int) -> None:
         for each in branches if searches else ():
-            each.spare_the_solved()
+            each.spare_the_solved(few)
         due = [each for each in branches if len(each.due)]
         starts = [runs.take((each.params, each.run), each.due) for each in due]
         if due:
@@ -92,12 +92,11 @@ def sweep(
             for each, trained in zip(due, results, strict=True):
                 each.keep(trained.params)
 
-    train_due(warm_up, "warm up")
+    train_due(warm_up, "warm up", few=3)
     for index in range(_ROUNDS):
         for each in branches:
-            if index == 0 or len(each.due) or not searches:
-                each.branch(settings.sharpen, first=index == 0)
-        train_due(settle, "sweep γ")
+            each.branch(settings.sharpen, first=index == 0)
+        train_due(settle, "sweep γ", few=2)  # Training lets a third, for doubtful cases, merge.
     if searches:
         for each in branches:
             each.move_borders()
@@ -158,10 +157,10 @@ class _Runs:
         self.due = distinct[(trainable & changed)[distinct]]
         self.parents = distinct[twin.ravel()]
 
-    def spare_the_solved(self) -> None:
-        """Leaves out of `due` the runs that need no more than a search for their borders."""
+    def spare_the_solved(self, few: int) -> None:
+        """Leaves out of `due` the runs that do well with so few symbols in each learned code."""
         task, model = self.task, self.objective.model
-        plain = self.due[borders.suffice(model, runs.take(self.run, self.due))]
+        plain = self.due[borders.suffice(model, runs.take(self.run, self.due), few)]
         if len(plain):
             params, run = runs.take((self.params, self.run), plain)
             _, predictions = calibrate(task, self.objective, params, run)

@@ -93,7 +93,7 @@ def _look(
     example: Array,
 ) -> tuple[_Scene, tuple[Tree, ...]]:
     model = objective.model
-    head = functools.partial(model.head.apply, {"params": params.head})
+    head: Tree = functools.partial(model.head.apply, {"params": params.head})
     batch = model.batcher.shared(run.frozen.task, rows, model.batcher.taught)
     codes = objective.emit((params, run), batch.examples).codes
     gathered = objective.gathered(params, run, codes)
@@ -116,7 +116,7 @@ def _look(
 
 def _answer_with(model: Model, params: Tree, scene: _Scene, place: Array, features: Array) -> Tree:
     """The head's outputs, with `features` in one bottleneck of the examples that are tried."""
-    head = functools.partial(model.head.apply, {"params": params})
+    head: Tree = functools.partial(model.head.apply, {"params": params})
     where = (jnp.arange(len(model.bottlenecks)) == place)[None, :, None]
     values: Tree = head(jnp.where(where, features[None, None], scene.gathered), method="each")
     if scene.mask is not None:
