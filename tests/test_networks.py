@@ -3,6 +3,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+from scipy import special
 
 from pij import networks
 from pij._engine import kernels
@@ -35,3 +36,9 @@ def test_looking_up_and_joining_have_the_values_and_gradients_of_indexing(rows):
     found, back = jax.vjp(lambda t: kernels.join([kernels.look_up(t, index), t[-index]]), table)
     expected, plain = jax.vjp(lambda t: jax.numpy.hstack([t[index], t[-index]]), table)
     chex.assert_trees_all_close((found, back(weights)), (expected, plain(weights)), atol=1e-5)
+
+
+def test_logistic_noise_is_the_log_odds_of_uniform_noise():
+    key, shape = jax.random.key(0), (200_000,)
+    level = np.asarray(kernels.uniform(key, shape), np.float64)
+    np.testing.assert_allclose(kernels.logistic(key, shape), special.logit(level), atol=3e-4)

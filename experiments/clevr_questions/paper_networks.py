@@ -21,12 +21,13 @@ def _forward(z: Array, bias: Array, scale: Array, shift: Array) -> tuple[Array, 
     centred = z + bias[:, None]
     gain = jax.lax.rsqrt(jnp.full((1, len(z)), 1 / len(z)) @ centred**2 + _EPSILON)
     h = jnp.maximum(centred * gain * scale[:, None] + shift[:, None], 0)
-    return h, (z, bias, scale, gain, h)
+    return h, (z, bias, scale, shift, gain)
 
 
 def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, ...]:
-    z, bias, scale, gain, h = saved
-    unit, for_shift = (z + bias[:, None]) * gain, jnp.where(h > 0, cotangent, 0)
+    z, bias, scale, shift, gain = saved
+    unit = (z + bias[:, None]) * gain  # To work the output out again is quicker than to fetch it.
+    for_shift = jnp.where(unit * scale[:, None] + shift[:, None] > 0, cotangent, 0)
     for_scale = for_shift * unit
     for_z = gain * (for_shift * scale[:, None] - unit * (scale[None] / len(z) @ for_scale))
     return for_z, *(each @ jnp.ones(z.shape[1]) for each in (for_z, for_scale, for_shift))

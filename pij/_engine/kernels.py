@@ -83,3 +83,18 @@ def uniform(key: Array, shape: tuple[int, ...]) -> Array:
     word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
     word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
     return (((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**23).reshape(shape)
+
+
+def logistic(key: Array, shape: tuple[int, ...]) -> Array:
+    """The log-odds of `uniform`, to within 0.0003. A float's bits hold most of its logarithm."""
+
+    def log2_biased(x: Array) -> Array:
+        bits = jax.lax.bitcast_convert_type(x, jnp.int32)
+        m = jax.lax.bitcast_convert_type(bits & 0x7FFFFF | 0x3F800000, jnp.float32) - 1
+        # A least-squares fit to log2(1 + m) that is exact at 0 and 1.
+        return (bits >> 23).astype(jnp.float32) + m * (
+            1.438073 + m * (-0.674767 + m * (0.317001 - m * 0.080307))
+        )
+
+    level = uniform(key, shape)
+    return (log2_biased(level) - log2_biased(1 - level)) * math.log(2)

@@ -29,13 +29,8 @@ def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array
         temperature: Of the relaxation. It changes the gradient and not the bits.
     """
     # Transposed, the bits keep the layout of `kernels.project`.
-    noisy = logits.T + _logistic(key, logits.T.shape)
+    noisy = logits.T + kernels.logistic(key, logits.T.shape)
     return _threshold(noisy, jnp.float32(temperature)).T
-
-
-def _logistic(key: Array, shape: tuple[int, ...]) -> Array:
-    uniform = kernels.uniform(key, shape)
-    return jnp.log(uniform / (1 - uniform))
 
 
 @jax.custom_jvp
