@@ -15,12 +15,12 @@ from benchmarks.questions import baseline, rivals, scenes
 from experiments.clevr_questions import paper
 from experiments.clevr_questions.presets import PRESETS
 from pij._engine import devices, runs
-from pij._engine.train_loop import Schedule, train
+from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import examples as example_inputs
 from pij._partitions import code_samples as samples
 from pij._readings.task import Task
 from pij._solvers.network import ceiling, tuning
-from pij._solvers.network.model import Model
+from pij._solvers.network.model import Model, Params
 from pij._solvers.network.objectives import BottleneckObjective
 from pij._solvers.network.quantise import insert_bottlenecks
 from pij._solvers.settings import Settings
@@ -96,9 +96,15 @@ def _task() -> Task:
     drawn = scenes.draw(_SCENES)
     examples = example_inputs.as_examples(drawn.x, kinds=scenes.KINDS, mask=drawn.mask)
     rows = example_inputs.divide(examples, (), None, None)
-    # The baseline's steps include no validation, so ours get the least that there can be.
     choice = pij.MultipleChoice(drawn.matches, test_questions=100)
     return Task.of(examples, rows, choice, (0,))
+
+
+class _Unvalidated(BottleneckObjective):
+    """The baseline's steps include no validation, so ours do not."""
+
+    def validate(self, params: Params, run: Run) -> jax.Array:
+        return jax.numpy.zeros(())
 
 
 def _ours(task: Task) -> Callable[[int, int], None]:
@@ -118,7 +124,7 @@ def _ours(task: Task) -> Callable[[int, int], None]:
     model = Model.of([task], bottlenecks, codes, settings.head)
     untrained = ceiling.fit([task], model, Schedule(0), "start")[0].fitted
     start = insert_bottlenecks(task, model, untrained)
-    objective = BottleneckObjective(model, np.arange(len(bottlenecks), dtype=np.uint32))
+    objective = _Unvalidated(model, np.arange(len(bottlenecks), dtype=np.uint32))
 
     def take(count: int, steps: int) -> None:
         params, run = runs.take(start, np.zeros(count, int))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import special, stats
 
+from pij._engine import kernels
 from pij.channels import Bernoulli, bernoulli
 
 log_odds = st.floats(-8, 8)
@@ -68,7 +69,7 @@ def test_the_rates_gradient_is_that_of_its_definition(values):
 
 
 def test_training_noise_is_logistic_and_independent_between_places_and_keys():
-    draw = jax.jit(jax.vmap(lambda key: bernoulli._logistic(key, (2**14,))))
+    draw = jax.jit(jax.vmap(lambda key: kernels.logistic(key, (2**14,))))
     noise = np.asarray(draw(jax.vmap(jax.random.key)(np.arange(16))))
     assert stats.kstest(noise.ravel(), "logistic").pvalue > 0.01
     assert np.abs(np.corrcoef(noise) - np.eye(16)).max() < 0.03
