@@ -41,7 +41,7 @@ _BATCH_FOR_BITS = 1024
 _ROUNDS = 2  # Training after a merge can make further symbols alike, so merging is done again.
 _CURVE_EXAMPLES = 16_384
 # Where borders are searched for, a run that has lost no more than this share of the ceiling's gain
-# is not trained. On CLEVR that was half of the time, and left the scores no better.
+# is not trained. That would take half of a reading's time, and leave its score no better.
 _LITTLE = 0.05
 
 
