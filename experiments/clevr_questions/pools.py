@@ -16,7 +16,7 @@ from experiments.clevr_scenes import FIRST_TEST_SEED
 from experiments.store import Store
 from pij import clevr
 
-_FIRST_FRESH_SEED = 3 * FIRST_TEST_SEED  # No setting was chosen with these scenes in view.
+_FIRST_FRESH_SEED = 4 * FIRST_TEST_SEED  # No setting was chosen with these scenes in view.
 _FEW = 100  # Scenes to find. For so few, other processes would take longer to start.
 
 

@@ -5,6 +5,9 @@ objects bear on the answer, and the gradient is too faint to correct them afterw
 symbol's share of the examples is searched directly, on the loss of the finished code.
 """
 
+import functools
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,17 +18,21 @@ from pij._engine import devices, runs
 from pij._engine.train_loop import Run
 from pij._partitions.bottleneck import (
     Bottleneck,
-    BottleneckParams,
     CategoryBottleneck,
     DiscreteBottleneck,
 )
+from pij._readings.task import Task
 from pij._solvers.network.model import Model, Params
 from pij._solvers.network.objectives import BottleneckObjective
+from pij._solvers.network.tilting import tilted
 from pij.information import entropy
 
 _MOST_SYMBOLS = 3  # More are a fine quantisation, where no one border matters.
 _STEPS = np.geomspace(3e-4, 0.08, 8)  # Shares of the examples that change sides.
 _PASSES = 2
+# A better border gives truer labels, so it is fitted again while the loss falls to this share.
+_TILTS, _WORTH_ANOTHER = 3, 0.8
+_RARE = 1e-3  # A symbol whose share has been pressed below this is as good as gone.
 
 
 def _see(
@@ -88,42 +95,66 @@ def _is_searched(bottleneck: Bottleneck, merged: np.ndarray, most: int = _MOST_S
     return discrete and not bottleneck.categories and len(np.unique(merged)) <= most
 
 
-def move(objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray) -> Params:
+def move(
+    task: Task, objective: BottleneckObjective, params: Params, run: Run, rows: np.ndarray
+) -> Params:
     """One run's weights, with each border where it serves these rows best."""
     for i, bottleneck in enumerate(objective.model.bottlenecks):
-        if run.frozen.open[i] and _is_searched(bottleneck, run.frozen.merged[i]):
-            for symbol in np.unique(run.frozen.merged[i])[1:]:
-                moved = _moved(objective, params, run, rows, i, symbol)
-                params = params._replace(bottlenecks=_with(params.bottlenecks, i, moved))
+        symbols = np.unique(run.frozen.merged[i])
+        if not (run.frozen.open[i] and len(symbols) > 1 and _is_searched(bottleneck, symbols)):
+            continue
+        shift = functools.partial(_shifted, objective, run, rows, i)
+        # A third symbol has to pay for its share. Between two, a price would push the border up
+        # against the training examples of the rarer one, and new examples would fall across it.
+        for symbol in symbols[1:]:
+            params, loss, sent = shift(params, symbol, run.gamma * (len(symbols) > 2))
+        for _ in range(_TILTS if len(sent) == 2 else 0):
+            own = tilted(task, objective, params, run, rows, i, sent)
+            turned = params._replace(bottlenecks=_with(params.bottlenecks, i, own))
+            other, before = shift(turned, sent[1], 0), loss
+            if other.loss < loss:
+                params, loss = other.params, other.loss
+            if loss > _WORTH_ANOTHER * before:
+                break
     return params
 
 
-def _moved(
+class _Shifted(NamedTuple):
+    """A run's weights, their loss, and the symbols that some example then sends."""
+
+    params: Params
+    loss: float
+    sent: np.ndarray
+
+
+def _shifted(
     objective: BottleneckObjective,
-    params: Params,
     run: Run,
     rows: np.ndarray,
     place: int,
+    params: Params,
     symbol: int,
-) -> BottleneckParams:
+    price: float,
+) -> _Shifted:
+    """With the border of one symbol where loss + price × entropy is least."""
     shared = objective, *devices.replicate((params, run, rows))
     codes, logits = runs.compiled(_see)(*shared)
     merged, own = run.frozen.merged[place], params.bottlenecks[place]
     lead, rival = _lead(np.asarray(logits[place]), merged, symbol)
     sides = [_with(codes, place, code) for code in (np.full_like(rival, symbol), rival)]
     costs = runs.compiled(_costs, devices.Effort.TRAINING)
-    # A third symbol has to pay for its share. Between two, a price would push the border up against
-    # the training examples of the rarer one, and new examples would fall across it.
-    price = run.gamma * (len(np.unique(merged)) > 2)
     ranked, border = np.sort(lead), np.float32(0)
     for _ in range(_PASSES):
         places = np.searchsorted(ranked, border) + len(lead) * np.r_[_STEPS, -_STEPS]
         borders = np.r_[border, ranked[np.clip(places.astype(int), 0, len(lead) - 1)]]
         inside = lead > borders[:, None]
         losses, shown = jax.device_get(costs(*shared, sides, inside))
-        nats = [entropy(np.bincount(np.where(mask, symbol, rival), shown)) for mask in inside]
-        border = borders[np.argmin(losses + price * np.array(nats))]
-    return own._replace(bias=own.bias - border * (merged == symbol))
+        counts = [np.bincount(np.where(mask, symbol, rival), shown) for mask in inside]
+        best = np.argmin(losses + price * np.array([*map(entropy, counts)]))
+        border = borders[best]
+    own = own._replace(bias=own.bias - border * (merged == symbol))
+    params = params._replace(bottlenecks=_with(params.bottlenecks, place, own))
+    return _Shifted(params, losses[best], np.flatnonzero(counts[best] > _RARE * shown.sum()))
 
 
 def _lead(logits: np.ndarray, merged: np.ndarray, symbol: int) -> tuple[np.ndarray, np.ndarray]:

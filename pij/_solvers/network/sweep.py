@@ -42,7 +42,7 @@ _ROUNDS = 2  # Training after a merge can make further symbols alike, so merging
 _CURVE_EXAMPLES = 16_384
 # Where borders are searched for, a run that has lost no more than this share of the ceiling's gain
 # is not trained. That would take half of a reading's time, and leave its score no better.
-_LITTLE = 0.05
+_LITTLE = 0.02
 
 
 class Sweep(NamedTuple):
@@ -177,7 +177,7 @@ class _Runs:
 
         def moved(index: int) -> Params:
             params, run = runs.take((self.params, self.run), index)
-            return borders.move(self.objective, params, run, rows)
+            return borders.move(self.task, self.objective, params, run, rows)
 
         self.keep(runs.stack(in_parallel(moved, self.due.tolist())))
 

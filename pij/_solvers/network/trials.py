@@ -22,12 +22,14 @@ class Tried(NamedTuple):
 
     Attributes:
         occupied: Which rows have an example to try.
+        example: Its number.
         codes: What that example sends through each bottleneck.
         unchanged: The outputs as they are.
         outputs: For each bottleneck that can merge, symbol -> the outputs had it been sent.
     """
 
     occupied: Tree
+    example: Tree
     codes: tuple[Tree, ...]
     unchanged: Tree
     outputs: list[dict[int, Tree]]
@@ -70,7 +72,7 @@ def send(
         sendable = bottleneck.categories if isinstance(bottleneck, CategoryBottleneck) else None
         symbols = np.unique(run.frozen.merged[place][:sendable]).tolist() if merges else []
         outputs.append({s: answer(place, params.bottlenecks[place].table[s]) for s in symbols})
-    return Tried(occupied, codes, answer(-1, np.zeros(FEATURES, np.float32)), outputs)
+    return Tried(occupied, example, codes, answer(-1, np.zeros(FEATURES, np.float32)), outputs)
 
 
 def _singled_out(layout: Layout, rows: np.ndarray, seed: int) -> tuple[np.ndarray, ...]:
