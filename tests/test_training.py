@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from flax import struct
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from pij._engine import devices, kernels, train_loop
-from pij._engine.parallel import in_parallel
+from pij._engine.parallel import in_parallel, side_by_side
 from pij._engine.train_loop import Run, Schedule, train
 
 
@@ -155,6 +156,20 @@ def test_an_error_in_one_step_stops_the_training_beside_it_with_no_result():
     with pytest.raises(ConnectionError):
         in_parallel(lambda job: job(), [endless, failing])
     assert ended.wait(120) and not results
+
+
+@pytest.mark.skipif(not devices.on_cpu(), reason="an accelerator takes one job at a time")
+@pytest.mark.parametrize(("allowed", "each"), [(4, 2), (1, 1)])
+def test_jobs_side_by_side_share_numpys_threads_and_give_them_back(allowed, each):
+    def threads():
+        return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+    if not threads():
+        pytest.skip("this BLAS has no threads to set")
+    with threadpool_limits(allowed, "blas"):
+        outer, inner = side_by_side(threads, lambda: side_by_side(threads, threads))
+        assert [outer, *inner] == [{each}] * 3
+        assert threads() == {allowed}
 
 
 def test_hashed_noise_is_uniform_and_differs_between_keys():

@@ -1,6 +1,8 @@
 """Work that keeps the cores and the device busy at once, and stops when its caller gives up."""
 
+import contextlib
 import contextvars
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +10,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 import jax
+from threadpoolctl import ThreadpoolController
 
 from pij._base.types import Tree
 from pij._engine import devices
@@ -71,9 +74,25 @@ def side_by_side(*jobs: Callable[[], Tree]) -> list[Tree]:
 
     A CPU takes one on each core, which a step with few runs would leave idle.
     """
-    if devices.on_cpu() and jax.process_count() == 1:
+    if not devices.on_cpu() or jax.process_count() > 1:
+        return [job() for job in jobs]
+    # The limit holds for the whole process, so only the outermost call may set it and put it back.
+    with _numpy_shared_by(len(jobs)) if _STOP.get() is None else contextlib.nullcontext():
         return in_parallel(lambda job: job(), jobs, threads_a_core=1)
-    return [job() for job in jobs]
+
+
+@contextlib.contextmanager
+def _numpy_shared_by(jobs: int) -> Iterator[None]:
+    """Divides BLAS's threads among the jobs. It would spin while it waits for another's core."""
+    allowed = min((library["num_threads"] for library in _blas().info()), default=1)
+    with _blas().limit(limits=max(allowed // jobs, 1)):
+        yield
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    """Found once, since the search reads through every compiled program's memory maps."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 @devices.memory_errors()

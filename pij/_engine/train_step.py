@@ -160,10 +160,8 @@ def _advance_singly(shared: Tree, chunk: Tree) -> State:
 
     def prepared(offset: int) -> Tree:
         rows, keys = run_axis.take(draws, np.s_[:, offset])
-        return devices.replicate(feeding.fed(training, rows)) if streamed else training, (
-            rows,
-            keys,
-        )
+        fed = devices.replicate(feeding.fed(training, rows)) if streamed else training
+        return fed, (rows, keys)
 
     each = feeding.ahead if streamed else map
     for index, (fed, draw) in enumerate(each(prepared, range(last - first)), first):

@@ -29,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij._plots import html  # Matplotlib would slow `pij --help`.
+    from matplotlib.figure import Figure  # It would slow `pij --help`.
+
+    from pij._plots import html
     from pij._steps import latent_scan
 
     checkpoint, steps = options.out / "checkpoint", options.steps
@@ -51,27 +53,31 @@ def run(options: argparse.Namespace) -> None:
     known = pij.learn(known, "digit", x, digit, steps=steps or _LEARN_STEPS, **_LEARN)
     _say("Splitting off else")
     before = pij.split(known, x, steps=steps or _SPLIT_STEPS, **_SPLIT)
-    # The split blurs the ink. A concept drawn through that blur would leave some in the next else.
-    recovered, parity = side_by_side(
-        lambda: interpret("ink", before, ink, auxiliary=True),
-        lambda: interpret("parity", before, digit % 2, outputs=2),
+
+    def loop() -> tuple[pij.Reading, pij.Reading, Figure]:
+        # The split blurs the ink. A concept drawn through that blur would leave some in else.
+        recovered = interpret("ink", before, ink, auxiliary=True)
+        _say("Promoting ink, saving and loading")
+        pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
+        after = pij.load(checkpoint)
+        again, scan = side_by_side(
+            lambda: interpret("ink again", after, ink), lambda: latent_scan.figure(after, x)
+        )
+        return recovered, again, scan
+
+    (recovered, again, second), (parity, first) = side_by_side(
+        loop,
+        lambda: (interpret("parity", before, digit % 2, outputs=2), latent_scan.figure(before, x)),
     )
-    print(f"parity\n{parity}\n\nink\n{recovered}\n", flush=True)
-    _say("Promoting ink, saving and loading")
-    pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
-    after = pij.load(checkpoint)
-    again, scans = side_by_side(
-        lambda: interpret("ink again", after, ink),
-        lambda: [latent_scan.figure(each, x) for each in (before, after)],
-    )
-    print(f"ink again\n{again}\n", flush=True)
+    readings = {"parity": parity, "ink": recovered, "ink again": again}
+    for title, reading in readings.items():
+        print(f"{title}\n{reading}\n", flush=True)
 
     _say("Drawing the report")
-    readings = {"parity": parity, "ink": recovered, "ink again": again}
     page = html.render(
         "demo.html",
         readings=readings,
-        scans=dict(zip(("before", "after"), scans, strict=True)),
+        scans={"before": first, "after": second},
         version=pij.__version__,
     )
     content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}

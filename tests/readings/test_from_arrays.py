@@ -168,6 +168,13 @@ def test_a_command_words_a_remedy_with_its_flags_and_drops_those_that_it_lacks()
     assert list(reading.to_dict()["warnings"][0]) == ["code", "message"]
 
 
+def test_a_reading_that_retrained_else_is_not_advised_to_do_so():
+    task = task_of({"a": A}, 2 * A + B)
+    lossy = solution_of(task, A, raw=by_counting(task, 2 * A + B))
+    (doubt,) = warnings.doubts(task, dataclasses.replace(lossy, rest=object()), [])
+    assert doubt.message.endswith(" Try more steps= or a lower gamma= in pij.split.")
+
+
 @pytest.mark.parametrize("kind", [None, "pixels", "continuous"])
 def test_measure_and_give_make_the_same_partition(kind, rng, monkeypatch):
     x, kinds = {"a": rng.integers(256, size=(N, 2, 3), dtype=np.uint8)}, kind and {"a": kind}
