@@ -1,6 +1,7 @@
 """Excel workbooks, whose sheets are laid out as text is."""
 
 import dataclasses
+import functools
 import itertools
 import re
 import zipfile
@@ -41,13 +42,14 @@ def _choose(
     """The sheet that was asked for, or else the only one that could be meant."""
     about = [one for one in book.sheets_metadata if one.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [one.name for one in about]
+    load = functools.partial(book.get_sheet_by_name, load_merged_cells=True)
     if wanted is not None:
         by_key = {str(n): name for n, name in enumerate(names, 1)} | {folded(n): n for n in names}
         if folded(wanted) not in by_key:
             raise ValueError(f"{path} has no sheet '{wanted}'. It has {listed(names)}.")
-        return book.get_sheet_by_name(by_key[folded(wanted)])
+        return load(by_key[folded(wanted)])
     shown = [one.name for one in about if one.visible == calamine.SheetVisibleEnum.Visible]
-    pages = [page for page in map(book.get_sheet_by_name, shown) if page.start is not None]
+    pages = [page for page in map(load, shown) if page.start is not None]
     if len(pages) > 1 and target is not None:
         pages = [page for page in pages if _names(page, target)] or pages
     if not pages:
@@ -71,7 +73,7 @@ def _rows(page: calamine.CalamineSheet) -> Iterator[Row]:
         return
     left = page.start[1]
     tops: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, _) in page.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in page.merged_cell_ranges:
         if 0 <= column - left < page.width:
             tops.setdefault(top, []).append((column - left, bottom))
     merged: list[tuple[int, int, str]] = []
