@@ -10,6 +10,10 @@ from pij.networks import MLP
 
 Options = dict[str, Any]
 
+# A question needs three scenes that do not match. Of 70 training scenes, fewer than that go to
+# validation about once in a thousand.
+_LEAST_SCARCE = 70, 3
+
 
 @dataclasses.dataclass(frozen=True)
 class Preset:
@@ -39,7 +43,10 @@ class Preset:
             chosen,
             draw={name: min(count, 10 * scenes) for name, count in self.draw.items()},
             test_scenes=min(self.test_scenes, scenes),
-            scarce=(min(self.scarce[0], scenes // 4), min(self.scarce[1], scenes // 8)),
+            scarce=(
+                min(self.scarce[0], max(scenes // 4, _LEAST_SCARCE[0])),
+                min(self.scarce[1], max(scenes // 8, _LEAST_SCARCE[1])),
+            ),
         )
 
 
