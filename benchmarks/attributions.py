@@ -20,6 +20,8 @@ from pij import infoexplain
 
 _SECONDS = 1.0
 _LEAST_CALLS = 3
+_COPIES = 50  # Of each row, in Integrated Gradients and SmoothGrad.
+_CAPTUM_BATCH = 1000  # With PyTorch 2.14, its time for each row grows in larger batches.
 
 
 def _dense(widths: tuple[int, ...], activation: type[nn.Module]) -> list[nn.Module]:
@@ -69,10 +71,16 @@ def in_jax(network: nn.Sequential) -> Callable[[jax.Array], jax.Array]:
 
 
 def in_captum(network: nn.Sequential, x: np.ndarray, method: str) -> np.ndarray:
+    rows = _CAPTUM_BATCH // (_COPIES if method in ("integrated_gradients", "smoothgrad") else 1)
+    batches = np.split(x, range(rows, len(x), rows))
+    return np.concatenate([_captum_batch(network, batch, method) for batch in batches])
+
+
+def _captum_batch(network: nn.Sequential, x: np.ndarray, method: str) -> np.ndarray:
     inputs = torch.from_numpy(x).requires_grad_()
     if method == "smoothgrad":
         tunnel = attr.NoiseTunnel(attr.Saliency(network))
-        found = tunnel.attribute(inputs, nt_samples=50, stdevs=0.1, target=1, abs=False)
+        found = tunnel.attribute(inputs, nt_samples=_COPIES, stdevs=0.1, target=1, abs=False)
     else:
         explainer = {
             "saliency": attr.Saliency,
