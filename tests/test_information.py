@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import stats
 
 from pij import information
-from pij._base import pca
+from pij._stats import pca
 
 tables = arrays(int, array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 50)).filter(
     np.any

@@ -40,7 +40,7 @@ def test_an_example_prints_what_its_page_shows(page, capsys):
 @pytest.mark.parametrize(
     ("section", "patterns"),
     [
-        (1, ["_readings/*warnings.py", "_tables/**/*.py"]),
+        (1, ["_readings/*warnings.py", "_inputs/*.py", "_files/*.py"]),
         (2, ["_interventions/*.py"]),
         (3, ["_discovery/*.py"]),
     ],
@@ -92,13 +92,13 @@ def test_lint_refuses_an_import_against_the_layers_and_a_circle(tmp_path):
     for file, line in {
         "_plots/charts.py": "def late():\n    import pij._readings.reading",
         "_inputs/fields.py": "import pij._inputs.view",
-        "_steps/vary.py": "import pij",
+        "_steps/vary.py": "import pij\nimport pij._files.files",
     }.items():
         with (tmp_path / "pij" / file).open("a", encoding="utf-8") as source:
             print(line, file=source)
     command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 1 and "0 kept, 3 broken" in run.stdout
+    assert run.returncode == 1 and "0 kept, 4 broken" in run.stdout
     assert "pij._plots is not allowed to import pij._readings" in run.stdout
 
 

@@ -93,7 +93,7 @@ def test_padded_sets_in_a_file_train_else_again_as_in_memory(choose, world, know
 def test_a_file_is_never_copied_whole(order, mapped, rng):
     x = mapped(np.asarray(rng.standard_normal((8000, 50, 100), np.float32), order=order))
     tracemalloc.start()
-    examples = pij._tables.intake.take(x, ())
+    examples = pij._inputs.intake.take(x, ())
     holdout.identify(list(examples.values.values()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

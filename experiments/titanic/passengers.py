@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import fetch_openml
 
-from pij._tables import files
-from pij._tables.formats.layout import Layout
-from pij._tables.sheet import Sheet
+from pij._files import files
+from pij._files.layout import Layout
+from pij._inputs.sheet import Sheet
 
 _SOURCE = "https://hbiostat.org/data/repo/titanic3.csv"
 _NUMBERS = ("age", "sibsp", "parch", "fare")

@@ -12,13 +12,12 @@ from pij._discovery.embedding import Tools
 from pij._discovery.gather import Request
 from pij._discovery.given import Given
 from pij._discovery.source import IMAGE, REST, TEXT, Seen
-from pij._inputs import containers
+from pij._inputs import containers, table
 from pij._inputs.examples import TARGET, check_rows
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
+from pij._inputs.hints import Hints
 from pij._inputs.multiple_choice import MultipleChoice
-from pij._tables import table
-from pij._tables.hints import Hints
-from pij._tables.sheet import Sheet, listed
+from pij._inputs.sheet import Sheet, listed
 
 _MOST_CODES = 100  # Integers outside a table are categories, up to so many.
 

@@ -14,10 +14,10 @@ import pandas as pd
 from pij._discovery import regions
 from pij._discovery.features import ABSENT, CATEGORY, COORDINATE, NUMBER, REGION, WORD, Term
 from pij._inputs import scaling
+from pij._inputs.column import MISSING, RARE, Column, spelt_alike
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
+from pij._inputs.parse_columns import Columns
 from pij._inputs.scaling import Scaling
-from pij._tables.column import MISSING, RARE, Column, spelt_alike
-from pij._tables.parse_columns import Columns
 
 _FOREIGN = 50  # Images that are so many times brighter or darker are in other units.
 _MOST_PHRASES = 3000

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pij._counting.columns import Column
 from pij._discovery.features import ABSENT, Features, Term
+from pij._reliance.columns import Column
 
 CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
 

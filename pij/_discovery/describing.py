@@ -15,7 +15,7 @@ from pij._discovery.given import Division
 from pij._discovery.judge import Task
 from pij._discovery.result import Description
 from pij._discovery.rules import Rule
-from pij._tables.column import MISSING
+from pij._inputs.column import MISSING
 
 FAITHFUL = 0.5  # With less agreement, a rule is only a hint.
 _MOST_MATCHES = 3

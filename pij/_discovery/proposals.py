@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pij._counting.cells import Cells
 from pij._discovery import candidates
 from pij._discovery.candidates import Candidate
 from pij._discovery.clusters import Clusters, taught
@@ -12,6 +11,7 @@ from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, Features
 from pij._discovery.judge import SIGN, screened
 from pij._discovery.space import Space
 from pij._discovery.splits import Splits
+from pij._reliance.cells import Cells
 
 _HINTS = 5  # Directions that are followed in a round.
 _FOLDS = 5

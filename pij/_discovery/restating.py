@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pij._counting.cells import Cells
-from pij._counting.columns import Column
-from pij._counting.outcome import Outcome
 from pij._discovery.candidates import BLEND, CLUSTER, explained
 from pij._discovery.search import Search
 from pij._discovery.shaping import Shaped
+from pij._reliance.cells import Cells
+from pij._reliance.columns import Column
+from pij._reliance.outcome import Outcome
 from pij.information import entropy, mutual_information
 
 _MOSTLY = 0.7  # Of the entropy. Two fair flags share so much if they agree in 95% of the rows.

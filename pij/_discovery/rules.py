@@ -15,8 +15,8 @@ from pij._discovery.features import (
     Features,
     Term,
 )
+from pij._inputs.column import MISSING
 from pij._inputs.scaling import WILD
-from pij._tables.column import MISSING
 
 _MOST_TERMS = 300  # Are shown to the tree.
 # A list of words or of categories reads more easily than cuts, and coordinates say the least.

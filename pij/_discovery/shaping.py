@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._counting.cells import Cells, crossed
-from pij._counting.columns import Column
-from pij._counting.recode import completed
 from pij._discovery.candidates import CLUSTER, Candidate
 from pij._discovery.features import ABSENT
 from pij._discovery.reader import Reader
 from pij._discovery.search import Chosen, Search
+from pij._reliance.cells import Cells, crossed
+from pij._reliance.columns import Column
+from pij._reliance.recode import completed
 
 MOST_LEVELS = 6  # Of a concept that is cut from a number.
 _MOST_VALUES = 17  # Of one that is made of splits.

@@ -12,10 +12,10 @@ from pij._discovery.blocks import Block, Categories, Numbers, Regions, Vectors, 
 from pij._discovery.embedding import NONE, Embedded, Tools
 from pij._discovery.features import COORDINATE, NUMBER, Features, Term
 from pij._inputs import containers, scaling
-from pij._tables.column import FEW, Column
-from pij._tables.hints import Hints
-from pij._tables.parse_columns import Columns, doubts
-from pij._tables.sheet import Sheet, check_size
+from pij._inputs.column import FEW, Column
+from pij._inputs.hints import Hints
+from pij._inputs.parse_columns import Columns, doubts
+from pij._inputs.sheet import Sheet, check_size
 
 REST, TEXT, IMAGE = "rest", "text", "image"
 MAX_FEATURES = 20_000

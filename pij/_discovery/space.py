@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._base import pca
 from pij._reliance.directions import MOST_COMPONENTS
+from pij._stats import pca
 
 _ROUNDING = 1e-10  # A component with so small a share of the first one's variance is not real.
 _MOST_LEVERAGE = 0.9  # A row with more is alone in its direction, and no other row can score it.

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pij._base.sampling import spread_over
-from pij._counting.cells import Cells, crossed
-from pij._counting.columns import Column
 from pij._discovery.candidates import CLUSTER, Candidate, explained
 from pij._discovery.clusters import Split
 from pij._discovery.space import Space
+from pij._reliance.cells import Cells, crossed
+from pij._reliance.columns import Column
 
 SHARP = 12.0  # A wider separation misplaces no row either, so it counts as this.
 TWINS = 0.93  # Splits with a higher correlation are one split, placed with more or less luck.

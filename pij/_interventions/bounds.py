@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from pij._base.constants import STANDARD_ERRORS
-from pij._base.uncertainty import Mean
 from pij._interventions.changes import Changes
+from pij._stats.uncertainty import Mean
 
 
 class Expected:

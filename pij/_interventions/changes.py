@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._base import uncertainty
-from pij._base.uncertainty import Mean
 from pij._interventions.concepts import with_one
 from pij._interventions.study import Study
+from pij._stats import uncertainty
+from pij._stats.uncertainty import Mean
 
 _MOST_CHANGES = 5000
 _LEAST_APART = 5

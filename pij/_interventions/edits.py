@@ -8,11 +8,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from pij._inputs import containers
+from pij._inputs.sheet import tidy
 from pij._interventions.effects import COLUMN, EDIT, PAIRS, Edit
 from pij._interventions.labels import Labels
 from pij._models.model import Model
 from pij._models.rows import Rows
-from pij._tables.sheet import tidy
 
 
 @dataclasses.dataclass(frozen=True)

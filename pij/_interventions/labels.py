@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from pij._base.doubt import Doubt
-from pij._inputs import containers
+from pij._inputs import containers, table
+from pij._inputs.column import Column
 from pij._inputs.examples import check_rows
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
+from pij._inputs.hints import Hints
+from pij._inputs.parse_columns import Columns, doubts
+from pij._inputs.sheet import Sheet, listed, tidy
 from pij._interventions.concepts import Concept
-from pij._tables import table
-from pij._tables.column import Column
-from pij._tables.hints import Hints
-from pij._tables.parse_columns import Columns, doubts
-from pij._tables.sheet import Sheet, listed, tidy
 
 MAX_CONCEPTS, MAX_VALUES, MAX_ALL_VALUES = 50, 100, 500
 _KNOTS = 5  # Enough for a curve with one or two bends.

@@ -8,6 +8,8 @@ from scipy import special
 from tqdm.auto import tqdm
 
 from pij._base.types import Stored
+from pij._inputs.intake import check_aligned
+from pij._inputs.sheet import Sheet, listed, tidy
 from pij._interventions import edits, labels
 from pij._interventions.changes import Change
 from pij._interventions.concepts import Concept, encode, with_one
@@ -32,8 +34,6 @@ from pij._models import adapt
 from pij._models.forms import Form
 from pij._models.model import Model, Options, Visitor
 from pij._models.passes import Passes
-from pij._tables.intake import check_aligned
-from pij._tables.sheet import Sheet, listed, tidy
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, sparse, special
 
-from pij._base import uncertainty
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._interventions.concepts import Concept
+from pij._stats import uncertainty
 
 _MOST_FEATURES = 1024  # More are summed at random into so many, as a fit's time is cubic in them.
 _PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)  # Per row, on features of unit variance.

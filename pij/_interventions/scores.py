@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._base import uncertainty
 from pij._base.estimate import UNKNOWN, Estimate
+from pij._stats import uncertainty
 
 MOST = np.array([1.0, math.log(2)])  # That flips and nats can be.
 _Z = 1.96

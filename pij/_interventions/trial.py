@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._base.uncertainty import Mean
 from pij._interventions import scores
 from pij._interventions.bounds import Expected, surely
 from pij._interventions.changes import Change, Changes
@@ -18,6 +17,7 @@ from pij._interventions.tokens import Match
 from pij._interventions.witness import Outcome, Testimony, testify
 from pij._models.forms import real_tokens
 from pij._models.model import Visitor
+from pij._stats.uncertainty import Mean
 
 _Mover = Callable[[np.ndarray], Visitor]  # For a batch's places among the changes.
 

@@ -17,12 +17,13 @@ from flax import struct
 from jax import Array
 
 from pij import networks
-from pij._base import constants, pca
+from pij._base import constants
 from pij._base.types import AnyArray, Tree
 from pij._engine import runs
 from pij._engine.train_loop import Run
 from pij._inputs.view import join
 from pij._partitions.adversary import Critic, opposed
+from pij._stats import pca
 from pij.channels import Channel
 
 DECODER_FEATURES = 256

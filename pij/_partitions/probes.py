@@ -15,11 +15,9 @@ from flax import struct
 from jax import Array
 
 from pij import networks
-from pij._base import pca
 from pij._base.sampling import spread_over
 from pij._base.seeds import stream_for
 from pij._base.types import ELSE, AnyArray, Tree
-from pij._base.uncertainty import Mean, estimate
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import targets
@@ -28,6 +26,8 @@ from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.view import join
 from pij._partitions import code_samples, knowledge
 from pij._partitions.knowledge import Knowledge
+from pij._stats import pca
+from pij._stats.uncertainty import Mean, estimate
 
 _MAX_CATEGORIES = 256
 _MAX_COMPONENTS = 64

@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 
 from pij import networks
-from pij._base import checks, constants, pca
+from pij._base import checks, constants
 from pij._base.sampling import shuffled, spread_over
 from pij._base.seeds import stream_for
 from pij._base.types import ELSE, Tree
@@ -25,6 +25,7 @@ from pij._partitions import code_samples, knowledge
 from pij._partitions.autoencoder import Autoencoder, Frame, Side, Splitting, fit_frame
 from pij._partitions.given import Given
 from pij._partitions.knowledge import Codes, Knowledge, Partition
+from pij._stats import pca
 from pij.channels import Categorical, Channel, Gaussian, check_channel
 
 MAX_CONTEXT = MAX_HIDDEN = 4096

@@ -4,7 +4,6 @@ import numpy as np
 
 from pij._base.estimate import Estimate
 from pij._base.types import ELSE
-from pij._counting.grid import Grid
 from pij._engine.feeding import Matrix
 from pij._partitions.knowledge import Knowledge
 from pij._readings.named import Named
@@ -12,6 +11,7 @@ from pij._readings.solution import Answers, Predictions
 from pij._readings.task import Task
 from pij._reliance import assess
 from pij._reliance.assess import Finding
+from pij._reliance.grid import Grid
 from pij._reliance.study import Study
 
 _FIT_NOISE = 0.01  # Nats by which two networks on the same partitions can differ.

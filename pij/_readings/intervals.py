@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._base.uncertainty import Mean, estimate
-from pij._counting.cells import Cells, crossed
-from pij._counting.outcome import Outcome
-from pij._counting.recode import MOST_INTERVALS
 from pij._readings.reliance import USED, Reliance
 from pij._readings.solution import Code
 from pij._readings.task import Task
 from pij._reliance import loss as losses
 from pij._reliance import significance
+from pij._reliance.cells import Cells, crossed
+from pij._reliance.outcome import Outcome
+from pij._reliance.recode import MOST_INTERVALS
+from pij._stats.uncertainty import Mean, estimate
 
 _PLAIN = 1e-3  # The chance below which the rows show a distinction plainly.
 _NEXT_TO_NOTHING = 0.005

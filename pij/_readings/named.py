@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._counting.columns import column_of, is_single
-from pij._counting.grid import Codes, Grid
-from pij._counting.outcome import Outcome
 from pij._engine.feeding import Matrix
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._readings.task import Task
 from pij._reliance.assess import Concept
+from pij._reliance.columns import column_of, is_single
+from pij._reliance.grid import Codes, Grid
 from pij._reliance.loss import blurred
+from pij._reliance.outcome import Outcome
 from pij._reliance.vectors import with_vector
 
 

@@ -11,8 +11,6 @@ import numpy as np
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE
-from pij._base.uncertainty import Mean
-from pij._counting.terms import FEW_COLUMNS
 from pij._inputs.holdout import TRAIN
 from pij._partitions import knowledge
 from pij._partitions.given import Given
@@ -26,6 +24,8 @@ from pij._reliance import assess
 from pij._reliance.assess import Finding
 from pij._reliance.gains import Gain
 from pij._reliance.study import Study, only_counts, regressed_rows
+from pij._reliance.terms import FEW_COLUMNS
+from pij._stats.uncertainty import Mean
 
 LEVEL = 0.05  # The chance that any idle concept of a reading is called used.
 SMALL_SHARE = 0.05  # Of what `unique` could have been. An interval must end below it for "unused".

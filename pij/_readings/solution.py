@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pij._counting.grid import Codes, Grid
 from pij._inputs.holdout import Past
 from pij._inputs.layout import Layout
 from pij._inputs.targets import Target
@@ -16,6 +15,7 @@ from pij._partitions.promoted import Concept
 from pij._partitions.rest import Rest
 from pij._readings.curve import Curve
 from pij._readings.task import Task
+from pij._reliance.grid import Codes, Grid
 
 
 class Predictions(NamedTuple):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pij._base.uncertainty import Mean, estimate
 from pij._inputs.examples import TARGET
 from pij._inputs.holdout import MIN_ROWS, Past
 from pij._partitions.code_samples import Views
@@ -14,6 +13,7 @@ from pij._readings import intervals, reliance_warnings, relying, warnings
 from pij._readings.reading import Reading
 from pij._readings.solution import Record, Solution
 from pij._readings.task import Task
+from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
 
 _TYPICAL = 64  # Examples whose codes stand in for one that `Reading.example` replaces.

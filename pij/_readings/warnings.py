@@ -7,12 +7,12 @@ import numpy as np
 from pij._base import formatting
 from pij._base.doubt import Doubt, with_remedies
 from pij._base.types import ELSE
-from pij._base.uncertainty import estimate
 from pij._inputs import holdout, scaling
 from pij._inputs.fields import Field
 from pij._partitions.probes import Dependence
 from pij._readings.solution import Answers, Solution
 from pij._readings.task import Task
+from pij._stats.uncertainty import estimate
 
 MOST_NAMED = 4
 # A reading may give up its tolerance on purpose, so a shortfall counts from 2.5 times that.

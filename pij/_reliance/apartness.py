@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.sampling import spread_over
-from pij._base.uncertainty import Mean, estimate
-from pij._counting import regression
-from pij._counting.cells import Cells, crossed
-from pij._counting.outcome import Outcome
-from pij._counting.strata import stratify
 from pij._reliance import loss as losses
+from pij._reliance import regression
+from pij._reliance.cells import Cells, crossed
+from pij._reliance.outcome import Outcome
+from pij._reliance.strata import stratify
 from pij._reliance.study import Study
+from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
 
 _SEARCHED_ROWS = 3000

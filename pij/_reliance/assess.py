@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.estimate import Estimate
-from pij._base.uncertainty import Mean
-from pij._counting.cells import Cells, crossed
-from pij._counting.grid import Grid
-from pij._counting.outcome import Outcome
-from pij._counting.terms import FEW_COLUMNS
 from pij._reliance import loss as losses
 from pij._reliance import significance
 from pij._reliance.apartness import Apartness, apartness
+from pij._reliance.cells import Cells, crossed
 from pij._reliance.gains import Gain, shapley
+from pij._reliance.grid import Grid
 from pij._reliance.loss import Loss
+from pij._reliance.outcome import Outcome
 from pij._reliance.significance import Test
 from pij._reliance.study import NEXT_TO_NOTHING, Study, members
+from pij._reliance.terms import FEW_COLUMNS
+from pij._stats.uncertainty import Mean
 from pij.information import entropy
 
 _SLIGHT = 0.02  # Nats, up to which a test's statistic is in proportion to them.

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._base import pca
 from pij._base.sampling import shuffled
-from pij._counting.cells import Cells
-from pij._counting.outcome import Outcome
 from pij._engine.feeding import Matrix
 from pij._inputs.scaling import fences
+from pij._reliance.cells import Cells
+from pij._reliance.outcome import Outcome
+from pij._stats import pca
 
 MOST_COMPONENTS = 1024
 _FOLDS = 5

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from pij._base.estimate import Estimate
-from pij._counting.cells import Cells
+from pij._reliance.cells import Cells
 from pij._reliance.loss import Loss
 
 Coalition = frozenset[int]

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._base import pca
-from pij._counting.agreement import Agreement, agreements
-from pij._counting.cells import Cells
-from pij._counting.columns import Column
-from pij._counting.outcome import LEAST_VARIANCE, Outcome
-from pij._counting.strata import stratify
 from pij._inputs.scaling import fences
+from pij._reliance.agreement import Agreement, agreements
+from pij._reliance.cells import Cells
+from pij._reliance.columns import Column
+from pij._reliance.outcome import LEAST_VARIANCE, Outcome
+from pij._reliance.strata import stratify
+from pij._stats import pca
 
 _SMALL_CELL = 4  # Rows in cells up to this size stand in for those that are alone in theirs.
 _MOST_TARGETS = 8  # Of a wider target, the principal components.

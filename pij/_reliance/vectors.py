@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pij._counting.cells import Cells
-from pij._counting.columns import Column
-from pij._counting.grid import Codes, Grid
 from pij._engine.feeding import Matrix
 from pij._reliance import directions
 from pij._reliance.assess import Concept
+from pij._reliance.cells import Cells
+from pij._reliance.columns import Column
+from pij._reliance.grid import Codes, Grid
 
 _NARROW = 4  # A vector of so few numbers is searched in its own coordinates, interactions and all.
 _ROWS_A_CONTEXT = 100

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from pij._base import checks, formatting
 from pij._base.types import ELSE, Data, Json
 from pij._inputs import examples as example_inputs
+from pij._inputs import intake
 from pij._inputs.holdout import TEST, TRAIN
 from pij._partitions import code_samples, knowledge, probes
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import retention
-from pij._tables import intake
 
 # With a quarter of these, a probe on MNIST misses a quarter of the leak.
 _ENOUGH_EXAMPLES = 300_000

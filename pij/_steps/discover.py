@@ -5,7 +5,7 @@ from typing import Any
 
 from pij._base.seeds import as_seeds
 from pij._discovery.result import Discovery
-from pij._tables.intake import check_aligned
+from pij._inputs.intake import check_aligned
 
 
 def discover(

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from pij._base.types import ELSE, Data, Tree
 from pij._engine import runs
+from pij._inputs import intake
 from pij._inputs.examples import BARE, check_rows
 from pij._inputs.fields import as_array, check_finite
 from pij._partitions import knowledge
 from pij._partitions.given import Given
 from pij._partitions.knowledge import Knowledge
-from pij._tables import intake
 
 
 def encode(known: Knowledge, x: Data, *, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:

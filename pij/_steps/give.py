@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from numpy.typing import ArrayLike
 
 from pij._base.types import ELSE
+from pij._inputs import intake
 from pij._partitions import knowledge
 from pij._partitions.given import Given
 from pij._partitions.knowledge import Knowledge
-from pij._tables import intake
 
 
 def give(

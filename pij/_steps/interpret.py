@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pij._base.seeds import as_seeds
 from pij._base.types import Data
-from pij._inputs import containers
+from pij._inputs import containers, intake
 from pij._inputs import examples as example_inputs
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import knowledge
@@ -18,7 +18,6 @@ from pij._readings.reading import Reading
 from pij._readings.task import Task
 from pij._solvers.settings import Settings
 from pij._steps.read import read
-from pij._tables import intake
 from pij.channels import Channel
 
 MAX_TASKS = 1000

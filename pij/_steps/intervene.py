@@ -74,9 +74,9 @@ def intervene(
         {'round': 'unused', 'light': 'used'}
     """
     # Late, so that `import pij` loads no table code.
+    from pij._inputs.intake import check_aligned
     from pij._interventions import gather, labels
     from pij._models import adapt
-    from pij._tables.intake import check_aligned
 
     request = gather.Request(layers, edit, pairs, positions, mask, rows, seed)
     adapted = adapt.adapt(model, adapt.options(outputs, next_tokens, batch), tokenizer)

@@ -10,14 +10,13 @@ from pij import networks
 from pij._base import checks
 from pij._base.types import Data
 from pij._inputs import examples as example_inputs
-from pij._inputs import targets
+from pij._inputs import intake, targets
 from pij._inputs.examples import TARGET, Examples
 from pij._inputs.fields import Field, as_array
 from pij._inputs.holdout import TEST
 from pij._partitions import knowledge, learned
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import extend
-from pij._tables import intake
 
 
 def learn(

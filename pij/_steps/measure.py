@@ -6,13 +6,12 @@ import flax.linen as nn
 from numpy.typing import ArrayLike
 
 from pij._base.types import Data
-from pij._inputs import containers
+from pij._inputs import containers, intake
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import knowledge
 from pij._readings.reading import Reading
 from pij._solvers.settings import Settings
 from pij._steps.read import read_concepts
-from pij._tables import intake
 from pij.channels import Channel
 
 
@@ -96,7 +95,7 @@ def measure(
     if isinstance(y, MultipleChoice):
         raise ValueError("MultipleChoice is for arrays. Give a mapping of the table's columns.")
     # Late, so that `import pij` loads no table code.
+    from pij._inputs import frames
     from pij._steps.measure_table import measure_table
-    from pij._tables import frames
 
     return measure_table(frames.understand(concepts, y, rest, kinds, groups, test), known, settings)

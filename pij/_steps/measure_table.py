@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from pij._base.types import ELSE
-from pij._discovery import distinctions
+from pij._inputs import arrays, target_leakage
+from pij._inputs.column import Column
 from pij._inputs.examples import TARGET
 from pij._inputs.fields import CONTINUOUS
+from pij._inputs.table import Table
 from pij._partitions import bottleneck
 from pij._partitions.knowledge import Knowledge
+from pij._readings import distinctions
 from pij._readings.reading import Reading
 from pij._solvers.settings import MAX_PARTITIONS, Settings
 from pij._steps.read import read_concepts
-from pij._tables import arrays, target_leakage
-from pij._tables.column import Column
-from pij._tables.table import Table
 from pij.channels import Categorical
 from pij.networks import MLP
 

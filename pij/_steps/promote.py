@@ -11,12 +11,12 @@ from pij._base.seeds import place_of
 from pij._base.types import ELSE, Data
 from pij._engine import runs
 from pij._inputs import examples as example_inputs
+from pij._inputs import intake
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.promoted import Promoted
 from pij._partitions.rest import extend
 from pij._readings.reading import Reading, predictor_of
-from pij._tables import intake
 from pij.channels import Channel
 
 

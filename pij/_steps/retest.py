@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from pij._base.types import ELSE, Data
 from pij._inputs import examples as example_inputs
-from pij._inputs import holdout, targets
+from pij._inputs import holdout, intake, targets
 from pij._inputs.examples import Examples, Rows
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.multiple_choice import MultipleChoice
@@ -17,7 +17,6 @@ from pij._readings.reading import Reading, predictor_of
 from pij._readings.solution import Solution
 from pij._readings.summary import summarise
 from pij._readings.task import Task
-from pij._tables import intake
 
 
 def retest(

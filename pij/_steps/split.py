@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from pij._base.types import Data
 from pij._inputs import examples as example_inputs
+from pij._inputs import intake
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import Recipe, SizedRecipe, extend
-from pij._tables import intake
 from pij.channels import Channel
 
 

@@ -7,7 +7,6 @@ entry here follows. Any other change needs a new format number and a migration.
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Stored
-from pij._base.uncertainty import Mean
 from pij._inputs.fields import Field, Gapped
 from pij._inputs.holdout import Past
 from pij._inputs.layout import Layout
@@ -28,6 +27,7 @@ from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing, Reliance
 from pij._readings.solution import Record
 from pij._reliance.gains import Gain
+from pij._stats.uncertainty import Mean
 from pij._storage.schema import Tags
 from pij.channels import Bernoulli, Categorical, Gaussian
 from pij.heads import ChoiceHead, SetHead

@@ -11,11 +11,11 @@ import numpy as np
 from pij import infoexplain, networks
 from pij._base.sampling import spread_over
 from pij._engine import runs
+from pij._inputs import arrays, target_leakage
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
+from pij._inputs.table import Table
 from pij._partitions.knowledge import start
 from pij._steps.learn import learn
-from pij._tables import arrays, target_leakage
-from pij._tables.table import Table
 from pij.infoexplain import Ranking
 
 _HIDDEN = (64, 64)

@@ -11,7 +11,7 @@ from pij.cli import output, table_options
 if TYPE_CHECKING:
     from pij._discovery.gather import Request
     from pij._discovery.given import Given
-    from pij._tables.sheet import Sheet
+    from pij._inputs.sheet import Sheet
 
 EXAMPLES = """examples:
   What does survival need beyond the class?
@@ -80,7 +80,7 @@ def _understand(
     from pij._discovery import given, source
     from pij._discovery.embedding import Tools
     from pij._discovery.gather import Request
-    from pij._tables import table
+    from pij._inputs import table
 
     parts = _parts(sheet, options)
     hints = table_options.hints(sheet, options)

@@ -10,7 +10,7 @@ from pij._base.seeds import as_seeds
 from pij.cli import output, table_options
 
 if TYPE_CHECKING:
-    from pij._tables.sheet import Sheet
+    from pij._inputs.sheet import Sheet
     from pij.infoexplain import Ranking
 
 EXAMPLES = """examples:
@@ -94,7 +94,7 @@ def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
 
 def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
     from pij import infoexplain
-    from pij._tables import table
+    from pij._inputs import table
 
     given = {"decisions": options.target, "x": options.input, "outputs": options.outputs}
     given |= {"groups": options.group, "test": options.test}

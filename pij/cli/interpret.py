@@ -55,10 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij._discovery import extremes
     from pij._plots import charts, html
     from pij._steps.measure_table import measure_table
-    from pij.cli import conclusions, wording
+    from pij.cli import conclusions, extremes, wording
 
     sheet = table_options.read_sheet(options)
     table = table_options.understand(sheet, options, table_options.names(sheet, options.concepts))

@@ -10,8 +10,8 @@ from pij.cli import output, table_options
 if TYPE_CHECKING:
     import numpy as np
 
-    from pij._tables.hints import Hints
-    from pij._tables.sheet import Sheet
+    from pij._inputs.hints import Hints
+    from pij._inputs.sheet import Sheet
 
 EXAMPLES = """examples:
   Which aspects of a review does a sentiment model use, and in which layers?
@@ -95,7 +95,7 @@ def _pairs(sheet: "Sheet", column: str, hints: "Hints", values: "np.ndarray") ->
     """Both ways round, of the rows in one set that differ in exactly one label."""
     import numpy as np
 
-    from pij._tables import table
+    from pij._inputs import table
 
     name = sheet.find(column)
     sets = table.groups(sheet, name, hints)

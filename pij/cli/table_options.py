@@ -14,11 +14,11 @@ from pij.cli import output
 
 if TYPE_CHECKING:
     from pij._discovery.result import Discovery
+    from pij._inputs.hints import Hints
+    from pij._inputs.sheet import Sheet
+    from pij._inputs.table import Table
     from pij._interventions.effects import Effects
     from pij._readings.reading import Reading
-    from pij._tables.hints import Hints
-    from pij._tables.sheet import Sheet
-    from pij._tables.table import Table
     from pij.infoexplain import Ranking
 
 _FORMATS = (
@@ -105,8 +105,11 @@ def read_sheet(options: argparse.Namespace) -> "Sheet":
 
 def read_file(options: argparse.Namespace, needed: str, more: Sequence[Path] = ()) -> "Sheet":
     """Checks the cheap options first, and then reads a file that has the column `needed`."""
-    from pij._tables import files, second_file  # Late, as pandas would slow `pij --help`.
-    from pij._tables.formats.layout import Layout
+    from pij._files import (
+        files,  # Late, as pandas would slow `pij --help`.
+        second_file,
+    )
+    from pij._files.layout import Layout
 
     if not options.dry_run:
         output.check(options, [output.FIGURES] if options.figures else [])
@@ -154,7 +157,7 @@ def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
 
 def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str]) -> "Table":
     """And prints how."""
-    from pij._tables import table
+    from pij._inputs import table
 
     parts = table.Parts(
         sheet.find(options.target),

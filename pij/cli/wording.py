@@ -5,8 +5,8 @@ import shlex
 
 from pij._base.doubt import reworded
 from pij._inputs.fields import CATEGORICAL
+from pij._inputs.hints import Hints
 from pij._readings.reading import Reading
-from pij._tables.hints import Hints
 
 _FLAGS = {
     "auxiliary": "--auxiliary",

@@ -13,8 +13,8 @@ from scipy import sparse
 
 import pij
 from pij import infoexplain
+from pij._inputs import frames, intake
 from pij._inputs.fields import as_array
-from pij._tables import frames, intake
 from tests.random_tables import SEEDS, assert_same_table, random_table
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 import pij
 from pij import infoexplain
-from pij._tables import arrays, frames, intake
+from pij._inputs import arrays, frames, intake
 from pij.infoexplain._decoding.columns import Columns
 from tests.random_tables import SEEDS, random_table
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pij
-from pij._base.uncertainty import estimate
 from pij._partitions.autoencoder import water_level
 from pij._readings import merging
+from pij._stats.uncertainty import estimate
 
 
 def evidence(table, counts, categorical=True):

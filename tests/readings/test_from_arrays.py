@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij._base.uncertainty import Mean
 from pij._inputs.examples import as_examples, divide
 from pij._partitions.probes import Dependence
 from pij._readings import selection, warnings
 from pij._readings.solution import Answers, Code, Predictions, Solution
 from pij._readings.task import Task
 from pij._solvers.settings import Settings
+from pij._stats.uncertainty import Mean
 from pij._steps import read
 from pij.cli import wording
 from pij.information import entropy

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pij._discovery import distinctions
-from pij._tables import arrays, files, frames, table, target_leakage
-from pij._tables.formats.layout import Layout
-from pij._tables.hints import Hints
-from pij._tables.parse_columns import Columns
-from pij._tables.sheet import Sheet
+from pij._files import files
+from pij._files.layout import Layout
+from pij._inputs import arrays, frames, table, target_leakage
+from pij._inputs.hints import Hints
+from pij._inputs.parse_columns import Columns
+from pij._inputs.sheet import Sheet
+from pij._readings import distinctions
 
 N = 400
 _rng = np.random.default_rng(1)

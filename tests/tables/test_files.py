@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij._tables import files, sheet, table
-from pij._tables.formats.layout import Layout
+from pij._files import files
+from pij._files.layout import Layout
+from pij._inputs import sheet, table
 from pij.cli.wording import FlagHints
 
 _rng = np.random.default_rng(0)

@@ -17,10 +17,10 @@ import safetensors.torch
 import torch
 from hypothesis import given, settings
 
-from pij._tables import files, frames, table
-from pij._tables.formats import unpacking
-from pij._tables.formats.layout import Layout
-from pij._tables.hints import Hints
+from pij._files import files, unpacking
+from pij._files.layout import Layout
+from pij._inputs import frames, table
+from pij._inputs.hints import Hints
 from pij.cli import main
 from tests.random_tables import SEEDS, assert_same_table, random_table
 

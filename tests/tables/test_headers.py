@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 
-from pij._tables import files, second_file
-from pij._tables.formats.layout import Layout
+from pij._files import files, second_file
+from pij._files.layout import Layout
 from pij.cli import main
 
 _rng = np.random.default_rng(0)

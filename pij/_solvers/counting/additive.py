@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pij._counting import recode
-from pij._counting.cells import Cells
-from pij._counting.grid import Grid
-from pij._counting.outcome import Outcome
-from pij._counting.regression import Regression
+from pij._reliance import recode
+from pij._reliance.cells import Cells
+from pij._reliance.grid import Grid
+from pij._reliance.outcome import Outcome
+from pij._reliance.regression import Regression
 
 
 def refined(grid: Grid, codes: list[np.ndarray], regression: Regression) -> list[np.ndarray]:

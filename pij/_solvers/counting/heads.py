@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pij._counting.cells import Cells, crossed
-from pij._counting.grid import Grid
-from pij._counting.outcome import Outcome
-from pij._counting.regression import Regression, Term, indicators
+from pij._reliance.cells import Cells, crossed
+from pij._reliance.grid import Grid
+from pij._reliance.outcome import Outcome
+from pij._reliance.regression import Regression, Term, indicators
 
 Sets = Sequence[tuple[int, ...]]  # The columns that each term of a regression joins.
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from pij._base.types import Stored
-from pij._counting.columns import Ruler, single_numbers
-from pij._counting.regression import Regression, Term
 from pij._partitions.promoted import Concept
 from pij._readings.solution import Answers, Code, Predictions, Record, Row
 from pij._readings.task import Task
+from pij._reliance.columns import Ruler, single_numbers
+from pij._reliance.regression import Regression, Term
 from pij._solvers.counting.heads import Head, Lookup
 from pij.information import entropy
 

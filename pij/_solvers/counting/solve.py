@@ -8,9 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pij._counting.columns import column_of, is_single
-from pij._counting.grid import Codes, Grid
-from pij._counting.regression import Regression
 from pij._inputs.examples import Examples
 from pij._inputs.holdout import TEST
 from pij._partitions.knowledge import Knowledge
@@ -18,6 +15,9 @@ from pij._partitions.probes import Dependence
 from pij._readings.curve import Curve
 from pij._readings.solution import Solution
 from pij._readings.task import Task
+from pij._reliance.columns import column_of, is_single
+from pij._reliance.grid import Codes, Grid
+from pij._reliance.regression import Regression
 from pij._reliance.study import Study, only_counts, regressed_rows
 from pij._solvers.counting import additive
 from pij._solvers.counting.heads import Head

@@ -9,8 +9,8 @@ import numpy as np
 
 from pij._base import constants
 from pij._base.sampling import spread_over
-from pij._counting.grid import Grid
 from pij._readings import merging
+from pij._reliance.grid import Grid
 from pij._solvers.counting.heads import Head, Sets
 from pij._solvers.settings import Settings
 from pij.information import entropy

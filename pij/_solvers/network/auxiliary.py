@@ -19,7 +19,6 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from pij._base import pca
 from pij._base.sampling import shuffled, spread_over
 from pij._base.types import ELSE, Tree
 from pij._engine import devices, runs
@@ -40,6 +39,7 @@ from pij._solvers.network.fitting import train_together
 from pij._solvers.network.model import Model, Params
 from pij._solvers.network.objectives import CeilingObjective
 from pij._solvers.settings import Settings
+from pij._stats import pca
 from pij.channels import Categorical
 
 _WHITENED = 256

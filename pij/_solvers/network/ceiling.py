@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._base import pca
 from pij._base.types import ELSE
 from pij._engine import feeding, runs
 from pij._engine.train_loop import Run, Schedule
@@ -21,6 +20,7 @@ from pij._solvers.network.batching import shown_in
 from pij._solvers.network.fitting import Fitted, finish, train_together
 from pij._solvers.network.model import Model, Params, RunInputs
 from pij._solvers.network.objectives import CeilingObjective
+from pij._stats import pca
 
 # The ceiling must not stop short, since every warning compares with it. An XOR can sit at chance
 # for a thousand steps or more, so a run that has learned nothing yet gets five times the patience.

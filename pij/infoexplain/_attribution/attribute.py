@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 from pij._base.doubt import Doubt
 from pij._engine import devices
 from pij._engine.parallel import in_parallel
+from pij._inputs import intake
 from pij._inputs.fields import MAX_VALUES, as_array, check_finite
-from pij._tables import intake
 from pij.infoexplain._attribution import checks, methods, tracing
 from pij.infoexplain._attribution.methods import Batch
 from pij.infoexplain._attribution.tracing import Program

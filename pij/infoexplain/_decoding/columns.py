@@ -10,10 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from pij._base.doubt import Doubt
-from pij._inputs import containers
+from pij._inputs import containers, intake
 from pij._inputs.examples import check_rows
 from pij._inputs.fields import Field, Gapped, as_array, check_finite, describe
-from pij._tables import intake
 
 MAX_COLUMNS = 5000
 MAX_CELLS = 200_000_000

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from pij._base.seeds import as_seeds
 from pij._base.types import Data
+from pij._inputs import intake
 from pij._inputs.examples import check_rows
-from pij._tables import intake
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import guarantee, learners
 from pij.infoexplain._decoding.columns import Columns, check_kinds

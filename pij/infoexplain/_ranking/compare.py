@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from pij._base.doubt import Doubt
 from pij._base.seeds import as_seeds
-from pij._inputs import containers
+from pij._inputs import containers, intake
 from pij._inputs.examples import as_column, as_test_mask, check_rows
 from pij._inputs.holdout import MIN_ROWS
-from pij._tables import intake
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import learners
 from pij.infoexplain._decoding.columns import Columns, check_kinds

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._base.doubt import Doubt
-from pij._tables import intake
+from pij._inputs import intake
 from pij.infoexplain._attribution.attribute import (
     METHODS,
     NOISE_SHARE,

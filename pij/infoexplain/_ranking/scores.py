@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from pij import information
-from pij._base.uncertainty import estimate
+from pij._stats.uncertainty import estimate
 from pij.infoexplain._decoding import learners
 
 _TEST_SHARE = 0.3  # Decoders need no validation rows, so the test can have those too.

@@ -1,1 +1,0 @@
-"""Predictors that are counted or fitted in NumPy. Arrays go in, and nothing is compiled."""

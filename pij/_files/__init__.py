@@ -1,0 +1,1 @@
+"""Readers of users' files, which only the commands import."""

@@ -1,0 +1,140 @@
+"""Opens a file that may be compressed, and keeps what comes out of it within the limits."""
+
+import bz2
+import contextlib
+import dataclasses
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from pij._files.layout import Layout
+from pij._inputs.sheet import check_size, listed
+
+MAX_BYTES = 4_000_000_000
+MAX_LINE = 16_000_000
+# Unpacking 4 GB to refuse it takes long, and a real table seldom shrinks a hundredfold.
+_ANY_RATIO_BYTES, _MAX_RATIO = 1_000_000_000, 100
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+}
+# Of these, a RuntimeError is how `zipfile` refuses a password or a method that it lacks.
+_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+def check_bytes(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{path} holds at least {size:,} bytes of data; the limit is {MAX_BYTES:,}. Give a "
+            "part of it."
+        )
+
+
+@contextlib.contextmanager
+def damage_named(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turns a library's complaint about a file into one sentence."""
+    faults: tuple[type[Exception], ...] = (*_DAMAGE, *errors)
+    try:
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except faults as error:
+        raise OSError(f"{path} is not a whole {kind} file: {str(error).rstrip('.')}.") from None
+
+
+def check_archive(path: Path, archive: zipfile.ZipFile) -> None:
+    """`zipfile` never gives more of a member than the directory declares."""
+    check_bytes(path, sum(entry.file_size for entry in archive.infolist()))
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A file, and the name of what it holds once it is unpacked."""
+
+    path: Path
+    inner: PurePath
+
+    @classmethod
+    def of(cls, path: Path) -> "Source":
+        if path.suffix.lower() in _OPENERS:
+            return cls(path, PurePath(path.stem))
+        if path.suffix.lower() != ".zip":
+            return cls(path, path)
+        with damage_named(path, ".zip"), zipfile.ZipFile(path) as archive:
+            check_archive(path, archive)
+            files = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+        # macOS adds hidden files of its own.
+        files = [name for name in files if not PurePath(name).name.startswith(".")]
+        if len(files) != 1:
+            raise ValueError(
+                f"{path} must hold one file, and holds {listed(files) or 'none'}. Unpack it."
+            )
+        return cls(path, PurePath(files[0]))
+
+    @property
+    def packed(self) -> bool:
+        return self.inner is not self.path
+
+    def _open(self) -> IO[bytes]:
+        if self.path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(self.path) as archive:
+                entries = (e for e in archive.infolist() if PurePath(e.filename) == self.inner)
+                return archive.open(next(entries))
+        return (
+            _OPENERS[self.path.suffix.lower()](self.path) if self.packed else self.path.open("rb")
+        )
+
+    def count_lines(self) -> int:
+        """Goes through the file without keeping any of it, and stops at the first limit."""
+        size = lines = 0
+        most = max(_ANY_RATIO_BYTES, _MAX_RATIO * self.path.stat().st_size)
+        with damage_named(self.path, self.path.suffix), self._open() as file:
+            while block := file.read(MAX_LINE):
+                ends = block.count(b"\n") or block.count(b"\r")
+                size, lines = size + len(block), lines + ends
+                check_bytes(self.path, size)
+                check_size(lines - 1, 1)
+                if not ends and len(block) == MAX_LINE:
+                    raise ValueError(
+                        f"{self.path} has a line past the limit of {MAX_LINE:,} bytes."
+                    )
+                if size > most:
+                    raise ValueError(
+                        f"{self.path} unpacks to over {most:,} bytes, which is the limit for a "
+                        f"file of its size. If it holds under {MAX_BYTES:,}, unpack it first."
+                    )
+        if not size:
+            raise ValueError("The file is empty.")
+        return lines
+
+    @contextlib.contextmanager
+    def text(self, encoding: str) -> Iterator[Iterator[str]]:
+        """Its lines, with their own line ends."""
+        try:
+            with io.TextIOWrapper(self._open(), encoding, newline="") as file:
+                yield _without_nulls(file)
+        except UnicodeError:
+            name = "UTF-8" if encoding == Layout.encoding else encoding
+            raise ValueError(
+                f"{self.path} is not {name} text. If it is text, name its --encoding: files from "
+                "Windows are often cp1252 or utf-16. If not, it has the wrong ending, or is in a "
+                "format that pij does not read."
+            ) from None
+
+
+def _without_nulls(lines: Iterator[str]) -> Iterator[str]:
+    """UTF-16 and many binary formats are valid UTF-8, but have these near their start."""
+    for _, line in zip(range(200), lines, strict=False):
+        if "\0" in line:
+            raise UnicodeError
+        yield line
+    yield from lines

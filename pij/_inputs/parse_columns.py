@@ -1,0 +1,194 @@
+"""Reads the columns of a sheet, whatever type they were stored in."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from pij._base.doubt import Doubt
+from pij._inputs.column import FEW, Column, ends, left_out, of_numbers, of_text, taken_for
+from pij._inputs.fields import CATEGORICAL, CONTINUOUS, as_array, check_finite
+from pij._inputs.hints import Hints
+from pij._inputs.parse_cells import Text, stand_in_values
+from pij._inputs.sheet import Sheet, listed
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """A sheet, and the user's word on it."""
+
+    sheet: Sheet
+    hints: Hints
+
+    def read(self, name: str, is_target: bool = False) -> Column:
+        column = self.parse(name, is_target)
+        if column.values is None or column.values.ndim > 1:
+            return column
+        missing = column.missing
+        if missing.all():
+            return left_out(name, "empty")
+        if not missing.any() and np.all(column.values == column.values[0]):
+            return left_out(name, "constant")
+        if missing.any() and not is_target:
+            done = "marked as such" if column.labels is None else "a category of their own"
+            account = f"{column.account}; {missing.sum():,} missing, {done}"
+            return dataclasses.replace(column, account=account)
+        return column
+
+    def parse(self, name: str, is_target: bool = False) -> Column:
+        """Even if it is empty or constant."""
+        cells, kind = self.sheet.cells[name], self.hints.kinds.get(name)
+        if isinstance(cells, np.ndarray):
+            array = as_array(name, cells)
+            if array.dtype.kind == "U" or kind == CATEGORICAL:
+                raise ValueError(f"'{name}' has several values in a row, so they must be numbers.")
+            check_finite(name, array, self.sheet.places)
+            return Column(name, array, f"arrays of shape {array.shape[1:]}")
+        if types.is_datetime64_any_dtype(cells) and kind != CATEGORICAL:
+            return self._days(name, pd.to_datetime(cells, utc=True), is_target)
+        if types.is_numeric_dtype(cells) and (kind == CONTINUOUS or not types.is_bool_dtype(cells)):
+            if types.is_complex_dtype(cells):
+                raise ValueError(f"'{name}' holds complex numbers. Give real ones.")
+            return self._numbers(name, cells.to_numpy(float, na_value=np.nan), is_target)
+        if types.is_timedelta64_dtype(cells) and self._takes_seconds(name, is_target):
+            return self._seconds(name, cells.dt.total_seconds().to_numpy(float))
+        text = self._text(name)
+        if isinstance(cells.dtype, pd.CategoricalDtype) and kind is None:
+            hints = dataclasses.replace(self.hints, kinds={name: CATEGORICAL})
+            return of_text(name, text, hints, is_target)
+        if text.marks:
+            return self._numbers(name, text.numbers(self._mark(name, text)), is_target)
+        if kind == CATEGORICAL:
+            return of_text(name, text, self.hints, is_target)
+        if self._takes_seconds(name, is_target) and (seconds := text.seconds()) is not None:
+            return self._seconds(name, seconds)
+        if text.is_date:
+            return self._days(name, text.dates() if kind or is_target else None, is_target)
+        doubt = self._check_strays(name, text)
+        column = of_text(name, text, self.hints, is_target)
+        if column.values is None and self.sheet.separator and text.has_several_numbers:
+            what = "several numbers in a cell (if each is a column, pass --separator space)"
+            return taken_for(name, what, self.hints, CATEGORICAL)
+        both = " ".join(filter(None, [column.doubt, doubt]))
+        return dataclasses.replace(column, doubt=both or None)
+
+    def _text(self, name: str) -> Text:
+        cells, cure = self.sheet.cells[name], self.hints.to_leave_out(name)
+        if cells.dtype == object and cells.map(types.is_list_like).any():
+            raise ValueError(
+                f"'{name}' holds lists that are missing or differ in length. Make them alike, or "
+                f"{cure}."
+            )
+        try:
+            return Text.of(cells, self.hints)
+        except UnicodeError:
+            raise ValueError(
+                f"'{name}' holds bytes that are not text. Give pictures as arrays, or {cure}."
+            ) from None
+
+    def _numbers(self, name: str, values: np.ndarray, is_target: bool) -> Column:
+        if self.hints.missing:
+            said = stand_in_values(self.hints)
+            with np.errstate(over="ignore"):  # -99.9 is another number in single precision.
+                values = np.where(np.isin(values, [said, said.astype(np.float32)]), np.nan, values)
+        for row in np.flatnonzero(np.isinf(values))[:1]:
+            raise ValueError(
+                f"'{name}' holds infinity in {self.sheet.place(row)}. If that means a missing "
+                f"value, {self.hints.to_miss(str(values[row]))}."
+            )
+        labels_rows = name == "column 1" and "column 2" not in self.sheet.cells
+        return of_numbers(name, values, self.hints, is_target, labels_rows)
+
+    def _takes_seconds(self, name: str, is_target: bool) -> bool:
+        """Whether durations would be numbers. As a target, a few of them are classes."""
+        kind = self.hints.kinds.get(name)
+        few = kind is None and is_target and self.sheet.cells[name].nunique() <= FEW
+        return kind != CATEGORICAL and not few
+
+    def _seconds(self, name: str, seconds: np.ndarray) -> Column:
+        return Column(name, seconds, f"durations, {ends(seconds[~np.isnan(seconds)])} seconds")
+
+    def _days(self, name: str, dates: pd.Series | None, is_target: bool) -> Column:
+        if name not in self.hints.kinds and not is_target:
+            return taken_for(name, "dates", self.hints)
+        if dates is None:
+            raise ValueError(
+                f"The dates in '{name}' can be read in two ways, or in none. Write them as "
+                "YYYY-MM-DD."
+            )
+        days = (dates - dates.min()) / pd.Timedelta(days=1)
+        account = f"dates, as days since {str(dates.min())[:10]}"
+        origin = (dates.min() - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        return Column(name, days.to_numpy(float, na_value=np.nan), account, origin=origin)
+
+    def _mark(self, name: str, text: Text) -> str:
+        """The decimal mark. Where the column leaves it open, as 1,234 does, the others decide."""
+        marked = text.distinct[text.distinct.str.contains("[.,]") & text.is_number[text.marks[0]]]
+        if len(text.marks) == 1 or marked.empty:
+            return text.marks[0]
+        if len(self._certain_marks) == 1:
+            return next(iter(self._certain_marks))
+        if "." in marked.iloc[0] and self.sheet.separator != ";":
+            return "."
+        advice = self.hints.to_mark_decimals
+        raise ValueError(
+            f"'{name}' holds '{marked.iloc[0]}', whose mark may set off decimals or thousands. "
+            + advice
+        )
+
+    @functools.cached_property
+    def _certain_marks(self) -> set[str]:
+        marks = set()
+        for name, cells in self.sheet.cells.items():
+            if isinstance(cells, pd.Series) and not types.is_numeric_dtype(cells):
+                with contextlib.suppress(ValueError):  # That column may not be in use.
+                    marks.add(self._text(name).marks)
+        return marks & {".", ","}
+
+    def _check_strays(self, name: str, text: Text) -> str | None:
+        """Refuses numbers with a few cells of text among them, and doubts an even mixture."""
+        hints, rows = self.hints, np.bincount(text.index)
+        is_number = max(text.is_number.values(), key=lambda found: rows[found].sum())
+        stray = ~is_number & ~text.missing_number
+        if not stray.any():
+            return None
+        share = rows[is_number].sum() / rows[is_number | stray].sum()
+        first = np.flatnonzero(stray[text.index])[0]
+        cell, place = text.distinct[text.index[first]][:40], self.sheet.place(first)
+        mostly = is_number.sum() > 5 and (share >= 0.95 or (share >= 0.5 and stray.sum() <= 2))
+        if mostly or name in hints.kinds:
+            skip = f", or pass --skip-lines {self.sheet.places[first]}" * (
+                self.sheet.unit == "line"
+            )
+            raise ValueError(
+                f"'{name}' is read as numbers, but {place} holds '{cell}'. Correct it{skip}. If it "
+                f"means a missing value, {hints.to_miss(cell)}; if the column is not numbers, "
+                f"{hints.to_read(name, CATEGORICAL)}."
+            )
+        if share < 0.25 or is_number.sum() <= 5:
+            return None
+        return (
+            f"'{name}' mixes numbers with text, such as '{cell}' in {place}, and was not read as "
+            f"numbers. If it should be, correct those cells and {hints.to_read(name, CONTINUOUS)}."
+        )
+
+
+def doubts(columns: Sequence[Column], hints: Hints) -> list[Doubt]:
+    """The warnings that come of how some columns were read."""
+    piled = collections.defaultdict(list)
+    for column in columns:
+        for value in column.stand_ins:
+            piled[f"{value:.7g}" if value % 1 else f"{value:.15g}"].append(column.name)
+    return [Doubt("doubtful_kind", column.doubt) for column in columns if column.doubt] + [
+        Doubt(
+            "stand_in",
+            f"The value {value} is set apart from the others in {listed(names, 5)}, and was read "
+            f"as it stands. If it means a missing value, {hints.to_miss(value)}.",
+        )
+        for value, names in piled.items()
+    ]

@@ -1,0 +1,1 @@
+"""The statistics that every verb shares: splits, intervals and linear models."""

@@ -1,1 +1,0 @@
-"""Users' tables: reading their files, and understanding their columns. Not public API."""

@@ -1,1 +1,0 @@
-"""A reader for each kind of file. None can run code from the file."""
