@@ -30,6 +30,7 @@ class Labels:
         groups: Numbered from 0.
         cells: Each concept's column, as it came.
         accounts: How each was understood.
+        test: The rows on which the user wants the effects scored, if any.
     """
 
     concepts: tuple[Concept, ...]
@@ -38,6 +39,7 @@ class Labels:
     cells: list[pd.Series]
     accounts: dict[str, str]
     doubts: list[Doubt]
+    test: np.ndarray | None = None
 
     def as_given(self, place: int, values: np.ndarray) -> np.ndarray:
         """Values of one concept, spelt and typed as the user's own are."""
