@@ -70,7 +70,7 @@ def run(options: argparse.Namespace) -> None:
     save(found, options.out / _SAVED)
     values = {sheet.unit: sheet.places, "held out": found.held_out.astype(int), **found.concepts}
     pd.DataFrame(values).to_csv(options.out / _VALUES, index=False)
-    table_options.publish(options, found, finding, {}, report)
+    output.publish(options, found, finding, {}, report)
 
 
 def _understand(

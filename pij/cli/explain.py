@@ -67,7 +67,7 @@ def run(options: argparse.Namespace) -> None:
     report = functools.partial(
         html.render, "explain.html", target=target, ranking=ranking, model=model, **more
     )
-    table_options.publish(options, ranking, finding, more, report)
+    output.publish(options, ranking, finding, more, report)
     if options.figures and ranking.faithfulness:
         figure = ranking.faithfulness_figure()
         output.write_figures(options.out, {"faithfulness": figure}, options.figures)

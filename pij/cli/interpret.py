@@ -89,4 +89,4 @@ def run(options: argparse.Namespace) -> None:
         ends=found,
         pictures=found and found.images and charts.images(found.images),
     )
-    table_options.publish(options, reading, finding, {"ends": found and found.to_dict()}, report)
+    output.publish(options, reading, finding, {"ends": found and found.to_dict()}, report)

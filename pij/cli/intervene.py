@@ -79,7 +79,7 @@ def run(options: argparse.Namespace) -> None:
     finding = conclusions.of_effects(effects)
     print(f"{finding}\n\n{effects}", flush=True)
     report = functools.partial(html.render, "intervene.html", effects=effects, notes=notes)
-    table_options.publish(options, effects, finding, {}, report, ("torch", "transformers"))
+    output.publish(options, effects, finding, {}, report, ("torch", "transformers"))
 
 
 def _texts(sheet: "Sheet", wanted: str) -> list[str]:

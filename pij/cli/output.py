@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -67,3 +67,37 @@ def versions(*more: str) -> dict[str, str]:
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def _settings(options: argparse.Namespace) -> dict[str, Any]:
+    """The options that shaped a result. The file's folder is not for whoever gets the report."""
+    idle = ("run", "out", "overwrite", "figures", "file")
+    given = {k: v for k, v in vars(options).items() if k not in idle and v is not False}
+    given["embeddings"] = [path.name for path in given.get("embeddings", ())]
+    for key in ("model", "encoder"):
+        if given.get(key) and Path(given[key]).is_dir():
+            given[key] = Path(given[key]).resolve().name
+    return {"file": options.file.name} | {
+        name.replace("_", "-"): ", ".join(map(str, value)) if isinstance(value, list) else value
+        for name, value in given.items()
+        if value not in (None, [])
+    }
+
+
+def publish(
+    options: argparse.Namespace,
+    result: Any,
+    finding: str,
+    more: dict[str, Any],
+    report: Callable[..., str],
+    libraries: Sequence[str] = (),
+) -> None:
+    """Writes a result with `more` keys, the page that `report` renders, and any figures."""
+    about = {
+        "finding": finding,
+        "settings": _settings(options),
+        "versions": versions(*libraries),
+    }
+    write(options.out, result.to_dict() | about | more, report(**about))
+    if options.figures:
+        write_figures(options.out, result.figures(), options.figures)

@@ -3,7 +3,7 @@
 import argparse
 import codecs
 import csv
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,9 @@ from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij.cli import output
 
 if TYPE_CHECKING:
-    from pij._discovery.result import Discovery
     from pij._inputs.hints import Hints
     from pij._inputs.sheet import Sheet
     from pij._inputs.table import Table
-    from pij._interventions.effects import Effects
-    from pij._readings.reading import Reading
-    from pij.infoexplain import Ranking
 
 _FORMATS = (
     "CSV or other columns of text, .jsonl or .arff, which may be compressed; or .xlsx, Parquet, "
@@ -170,37 +166,3 @@ def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str])
     for doubt in understood.doubts if options.dry_run else ():  # A result prints its own.
         print(f"warning [{doubt.code}]: {doubt.message}")
     return understood
-
-
-def _settings(options: argparse.Namespace) -> dict[str, Any]:
-    """The options that shaped a result. The file's folder is not for whoever gets the report."""
-    idle = ("run", "out", "overwrite", "figures", "file")
-    given = {k: v for k, v in vars(options).items() if k not in idle and v is not False}
-    given["embeddings"] = [path.name for path in given.get("embeddings", ())]
-    for key in ("model", "encoder"):
-        if given.get(key) and Path(given[key]).is_dir():
-            given[key] = Path(given[key]).resolve().name
-    return {"file": options.file.name} | {
-        name.replace("_", "-"): ", ".join(map(str, value)) if isinstance(value, list) else value
-        for name, value in given.items()
-        if value not in (None, [])
-    }
-
-
-def publish(
-    options: argparse.Namespace,
-    result: "Reading | Ranking | Effects | Discovery",
-    finding: str,
-    more: dict[str, Any],
-    report: Callable[..., str],
-    libraries: Sequence[str] = (),
-) -> None:
-    """Writes a result with `more` keys, the page that `report` renders, and any figures."""
-    about = {
-        "finding": finding,
-        "settings": _settings(options),
-        "versions": output.versions(*libraries),
-    }
-    output.write(options.out, result.to_dict() | about | more, report(**about))
-    if options.figures:
-        output.write_figures(options.out, result.figures(), options.figures)
