@@ -17,6 +17,7 @@ from experiments.clevr_questions.presets import PRESETS
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import examples as example_inputs
+from pij._inputs import intake
 from pij._partitions import code_samples as samples
 from pij._readings.task import Task
 from pij._solvers.network import ceiling, tuning
@@ -94,8 +95,8 @@ def lines(result: dict[str, Any]) -> list[str]:
 
 def _task() -> Task:
     drawn = scenes.draw(_SCENES)
-    examples = example_inputs.as_examples(drawn.x, kinds=scenes.KINDS, mask=drawn.mask)
-    rows = example_inputs.divide(examples, (), None, None)
+    examples = intake.take(drawn.x, kinds=scenes.KINDS, mask=drawn.mask)
+    rows = example_inputs.divide(examples)
     choice = pij.MultipleChoice(drawn.matches, test_questions=100)
     return Task.of(examples, rows, choice, (0,))
 

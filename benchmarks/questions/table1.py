@@ -12,6 +12,7 @@ from benchmarks.questions import baseline, rivals, step
 from experiments.clevr_questions import paper, scoring
 from experiments.clevr_questions.asker import Asker
 from pij._inputs import examples as example_inputs
+from pij._inputs import intake
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.multiple_choice import draw
 
@@ -43,8 +44,8 @@ def race(asker: Asker, known: pij.Knowledge, most_steps: int) -> dict[str, Any]:
     time of that encoding is part of pij's own, so it is given too.
     """
     scenes = asker.pools.main
-    examples = example_inputs.as_examples(scenes.x, known._fields, mask=scenes.mask)
-    rows = example_inputs.divide(examples, known._history, None, scenes.held_out)
+    examples = intake.take(scenes.x, known._fields, mask=scenes.mask, test=scenes.held_out)
+    rows = example_inputs.divide(examples, known._history)
     began = time.perf_counter()
     codes = {name: np.array(code[0]) for name, code in pij.encode(known, scenes.x).items()}
     encoding = time.perf_counter() - began

@@ -10,16 +10,15 @@ from pij._discovery import given as giving
 from pij._discovery import source
 from pij._discovery.embedding import Tools
 from pij._discovery.gather import Request
-from pij._discovery.given import Given
+from pij._discovery.given import MAX_TASKS, MIN_ROWS, Given
 from pij._discovery.source import IMAGE, REST, TEXT, Seen
-from pij._inputs import containers, table
+from pij._inputs import containers, division, schema
+from pij._inputs.column import Column
 from pij._inputs.examples import TARGET, check_rows
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
-from pij._inputs.hints import Hints
 from pij._inputs.multiple_choice import MultipleChoice
+from pij._inputs.parse_columns import Columns
 from pij._inputs.sheet import Sheet, listed
-
-_MOST_CODES = 100  # Integers outside a table are categories, up to so many.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,33 +40,23 @@ def understand(given: Arguments, tools: Tools, seed: int, mask: Any) -> tuple[Gi
     parts = {"concepts": given.concepts, "describe": given.describe, "candidates": given.candidates}
     parts[REST] = given.rest if tools.model is None else None
     sheets = {name: source.sheet_of(name, one) for name, one in parts.items() if _has_any(one)}
-    roles = {TARGET: given.y, "groups": given.groups, "test": given.test}
-    taken = {role: _taken(role, one, sheets) for role, one in roles.items() if one is not None}
+    held = division.read(given.groups, given.test, [*sheets.values(), given.y, given.rest])
+    targets = _targets(given.y, list(sheets.values()))
+    taken = {*held.columns, *(targets.cells if isinstance(given.y, str) else ())}
+    sheets = {k: s.select(n for n in s.cells if n not in taken) for k, s in sheets.items()}
     sheets = {name: sheet for name, sheet in sheets.items() if sheet.cells}
-    targets = taken[TARGET]
-    for name, sheet in (sheets | taken).items():
+    if containers.has_columns(given.y):
+        targets = targets.select(name for name in targets.cells if name not in taken)
+    held.check_rows("y", len(targets.places))
+    for name, sheet in sheets.items():
         check_rows(f"'{name}'", len(sheet.places), "y", len(targets.places))
     kinds = _found(given.kinds, [targets, *sheets.values()])
-
-    named = sheets.get("concepts")
-    plain = {} if containers.is_table(given.y) or isinstance(given.y, str) else targets.cells
-    plain = plain | (named.cells if named and containers.is_mapping(given.concepts) else {})
-    codes = [n for n, c in plain.items() if c.dtype.kind in "iu" and c.ndim == 1]
-    coded = {name: CATEGORICAL for name in codes if plain[name].nunique() <= _MOST_CODES}
-    hints = Hints({n: kind for n, kind in kinds.items() if kind not in (TEXT, IMAGE)})
-    groups, test = (
-        read(taken[role], next(iter(taken[role].cells)), hints) if role in taken else None
-        for role, read in (("groups", table.groups), ("test", table.test_rows))
-    )
-    read = giving.read(
-        named.join(targets) if named else targets,
-        [*named.cells] if named else [],
-        [*targets.cells],
-        Hints(coded | dict(hints.kinds)),
-        groups,
-        test,
-    )
-    stated = {name: kind for name, kind in kinds.items() if kind in (TEXT, IMAGE)}
+    plain = {name: kind for name, kind in kinds.items() if kind not in (TEXT, IMAGE)}
+    columns = Columns.of(targets, plain)
+    tasks = _tasks(columns, is_named=isinstance(given.y, str) or containers.has_columns(given.y))
+    concepts = Columns.of(sheets["concepts"], plain) if "concepts" in sheets else None
+    read = giving.read(concepts, tasks, columns.hints, held)
+    read.doubts.extend(targets.doubts)
 
     def seen(name: str) -> Seen | None:
         if name not in sheets:
@@ -75,7 +64,7 @@ def understand(given: Arguments, tools: Tools, seed: int, mask: Any) -> tuple[Gi
         lone = sheets[name].cells.get(name)
         texts = lone is not None and name != "candidates" and _are_texts(lone)
         own = {name: TEXT} if texts and name not in kinds else {}
-        return source.understand(sheets[name], hints, stated | own)
+        return source.understand(sheets[name], kinds | own)
 
     rest, describe = seen(REST), seen("describe")
     if tools.model is None:
@@ -88,8 +77,8 @@ def understand(given: Arguments, tools: Tools, seed: int, mask: Any) -> tuple[Gi
 def _check(given: Arguments, tools: Tools, mask: Any) -> None:
     if given.rest is None or given.y is None:
         raise ValueError(f"{'y' if given.y is None else 'rest'} must be given, and is None.")
-    for name in ("concepts", "candidates"):
-        if (one := getattr(given, name)) is not None and not containers.has_columns(one):
+    for name, one in {"concepts": given.concepts, "candidates": given.candidates}.items():
+        if one is not None and not containers.has_columns(one):
             raise ValueError(
                 f"{name} must be a table, or map names to a label for each row, not "
                 f"{containers.type_of(one)}."
@@ -109,29 +98,36 @@ def _check(given: Arguments, tools: Tools, mask: Any) -> None:
 
 
 def _has_any(one: Any) -> bool:
-    return one is not None and not (containers.has_columns(one) and not containers.columns_of(one))
+    return one is not None and not containers.is_empty(one)
 
 
-def _taken(role: str, value: Any, sheets: dict[str, Sheet]) -> Sheet:
-    """The columns of a role. One that is given by name is taken out of every sheet that has it."""
-    if not isinstance(value, str):
-        several = role == TARGET and containers.has_columns(value)
-        return Sheet.of(containers.columns_of(value) if several else [(role, value)])
-    if not sheets:
-        raise ValueError(f"'{value}' would be the name of a column, and no table was given.")
-    every = {name: cells for sheet in sheets.values() for name, cells in sheet.cells.items()}
-    name = Sheet(every, np.zeros(0)).find(value)
-    for key, sheet in sheets.items():
-        cells = {other: one for other, one in sheet.cells.items() if other != name}
-        sheets[key] = dataclasses.replace(sheet, cells=cells)
-    return Sheet.of([(name, every[name])])
+def _targets(y: Any, sheets: list[Sheet]) -> Sheet:
+    if isinstance(y, str):
+        return division.column_named(y, sheets)
+    return Sheet.of_any(schema.name_of(y, TARGET) if not containers.has_columns(y) else TARGET, y)
+
+
+def _tasks(columns: Columns, is_named: bool) -> list[Column]:
+    """A lone array goes by "target", although the name of a series helps to type it."""
+    rows, names = len(columns.sheet.places), list(columns.sheet.cells)
+    if rows < MIN_ROWS:
+        raise ValueError(
+            f"There are {rows} rows. Give at least {MIN_ROWS}, and thousands if you can."
+        )
+    if not 0 < len(names) <= MAX_TASKS:
+        raise ValueError(f"There are {len(names):,} tasks. Give from 1 to {MAX_TASKS}.")
+    tasks = [columns.target(name) for name in names]
+    return tasks if is_named else [dataclasses.replace(tasks[0], name=TARGET)]
 
 
 def _found(kinds: Mapping[str, str], sheets: list[Sheet]) -> dict[str, str]:
     """By the columns' own names. "target" stands for every task."""
     allowed = [CATEGORICAL, CONTINUOUS, TEXT, IMAGE]
-    for name, kind in (item for item in kinds.items() if item[1] not in allowed):
-        raise ValueError(f"The kind of '{name}' must be one of {listed(allowed)}, not {kind!r}.")
+    for name, kind in kinds.items():
+        if kind not in allowed:
+            raise ValueError(
+                f"The kind of '{name}' must be one of {listed(allowed)}, not {kind!r}."
+            )
     every = Sheet({n: c for sheet in sheets for n, c in sheet.cells.items()}, np.zeros(0))
     return {
         name: kind
@@ -154,6 +150,6 @@ def _own_words(x: Any) -> Seen | None:
     if cells is not None and not texts and cells.ndim == 2 and cells.dtype.kind != "f":
         return None  # Tokens.
     try:
-        return source.understand(sheet, Hints(), {REST: TEXT} if texts else {})
+        return source.understand(sheet, {REST: TEXT} if texts else {})
     except ValueError:  # Too wide, or nothing that has a name.
         return None

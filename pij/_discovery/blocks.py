@@ -13,9 +13,8 @@ import pandas as pd
 
 from pij._discovery import regions
 from pij._discovery.features import ABSENT, CATEGORY, COORDINATE, NUMBER, REGION, WORD, Term
-from pij._inputs import scaling
-from pij._inputs.column import MISSING, RARE, Column, spelt_alike
-from pij._inputs.fields import CATEGORICAL, CONTINUOUS
+from pij._inputs import scaling, schema
+from pij._inputs.column import MISSING, Column
 from pij._inputs.parse_columns import Columns
 from pij._inputs.scaling import Scaling
 
@@ -23,14 +22,6 @@ _FOREIGN = 50  # Images that are so many times brighter or darker are in other u
 _MOST_PHRASES = 3000
 _LEAST_TEXTS = 5  # That a word or a phrase must be in.
 _WORD = r"\w+(?:['’]\w+)?|[^\w\s.,'’\"]"  # A mark such as ! or an emoji counts as a word.
-
-
-def _as(columns: Columns, name: str, kind: str) -> Column:
-    hints = dataclasses.replace(columns.hints, kinds={name: kind})
-    column = Columns(columns.sheet, hints).parse(name, is_target=True)  # Which pools no category.
-    if column.data.ndim > 1:
-        raise ValueError(f"'{name}' had one value in each row, and now has several.")
-    return column
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +42,7 @@ class Numbers:
         return cls(column.name, float(np.median(present)), bool(column.missing.any()), fitted)
 
     def parse(self, columns: Columns) -> np.ndarray:
-        column = _as(columns, columns.sheet.find(self.name), CONTINUOUS)
-        return column.data + column.origin
+        return schema.numbers(columns, columns.sheet.find(self.name))
 
     def values(self, data: np.ndarray) -> np.ndarray:
         filled = self.scaling.apply(np.where(np.isnan(data), self.fill, data)[:, None])
@@ -76,17 +66,12 @@ class Categories:
 
     @classmethod
     def fit(cls, column: Column) -> "Categories":
-        return cls(column.name, (*(column.labels or ()), *[MISSING] * bool(column.missing.any())))
+        return cls(
+            column.name, (*(column.labels or ()), *([MISSING] if column.missing.any() else []))
+        )
 
     def parse(self, columns: Columns) -> np.ndarray:
-        column = _as(columns, columns.sheet.find(self.name), CATEGORICAL)
-        known, found = (
-            pd.Series(c, dtype="string") for c in (self.labels, [*(column.labels or ()), MISSING])
-        )
-        places = dict(zip([*spelt_alike(known), *known], [*range(len(known))] * 2, strict=True))
-        other = places.get(RARE, -1)
-        spellings = zip(found, spelt_alike(found), strict=True)
-        return np.array([places.get(a, places.get(b, other)) for a, b in spellings])[column.data]
+        return schema.match(self.labels, columns, columns.sheet.find(self.name))
 
     def values(self, data: np.ndarray) -> np.ndarray:
         return data[:, None] == np.arange(len(self.labels))
@@ -126,7 +111,7 @@ class Words:
             return cls(name, (), 0)
         # Single words go first, so that one is preferred to a pair that always has it.
         phrases = sorted(counter.get_feature_names_out().tolist(), key=lambda p: p.count(" "))
-        return cls(name, tuple(phrases), sum(" " not in p for p in phrases) * alone)
+        return cls(name, tuple(phrases), sum(" " not in p for p in phrases) if alone else 0)
 
     def parse(self, columns: Columns) -> np.ndarray:
         return texts_of(columns, self.name)
@@ -163,7 +148,7 @@ class Regions:
     def fit(cls, name: str, images: np.ndarray, alone: bool) -> "Regions":
         values = regions.features(images)
         fitted = scaling.fit(values, shared=True)
-        return cls(name, images.shape[1:], _peak(images), fitted, values.shape[1] * alone)
+        return cls(name, images.shape[1:], _peak(images), fitted, values.shape[1] if alone else 0)
 
     def parse(self, columns: Columns) -> np.ndarray:
         images = arrays_of(columns, self.name, self.shape, images=True)

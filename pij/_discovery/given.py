@@ -2,7 +2,6 @@
 
 import dataclasses
 import zlib
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,10 @@ from pij._base.seeds import stream_for
 from pij._discovery.judge import Task
 from pij._inputs import arrays
 from pij._inputs.column import Column
+from pij._inputs.division import HeldOut
 from pij._inputs.hints import Hints
 from pij._inputs.holdout import identify
 from pij._inputs.parse_columns import Columns, doubts
-from pij._inputs.sheet import Sheet
-from pij._inputs.targets import MAX_CLASSES
 from pij._reliance import columns as counting
 from pij._reliance.cells import Cells
 from pij._reliance.grid import Grid
@@ -51,39 +49,23 @@ class Given:
     doubts: list[Doubt]
 
 
-def read(
-    sheet: Sheet,
-    concepts: Sequence[str],
-    targets: Sequence[str],
-    hints: Hints,
-    groups: np.ndarray | None,
-    test: np.ndarray | None,
-) -> Given:
-    count, columns = len(sheet.places), Columns(sheet, hints)
-    if count < MIN_ROWS:
-        raise ValueError(
-            f"There are {count} rows. Give at least {MIN_ROWS}, and thousands if you can."
-        )
-    if not 0 < len(targets) <= MAX_TASKS:
-        raise ValueError(f"There are {len(targets):,} tasks. Give from 1 to {MAX_TASKS}.")
-    if len(concepts) > MAX_CONCEPTS:
-        raise ValueError(f"There are {len(concepts):,} concepts; the limit is {MAX_CONCEPTS}.")
-    named = [columns.read(name) for name in concepts]
-    for column in (column for column in named if column.values is None):
-        hints.on_unusable_concept(column.name, column.account)
-    tasks = [columns.read(name, is_target=True) for name in targets]
-    for task in tasks:
-        if task.values is None or len(np.unique(task.data[~task.missing], axis=0)) < 2:
-            why = task.account.removeprefix("left out: ") if task.values is None else "constant"
-            raise ValueError(f"The target '{task.name}' is {why}, so there is nothing to explain.")
-        if len(task.labels or ()) > MAX_CLASSES:
-            raise ValueError(f"'{task.name}' has {task.account}; the limit is {MAX_CLASSES:,}.")
+def read(concepts: Columns | None, tasks: list[Column], hints: Hints, held: HeldOut) -> Given:
+    count, names = len(tasks[0].data), [*concepts.sheet.cells] if concepts else []
+    if len(names) > MAX_CONCEPTS:
+        raise ValueError(f"There are {len(names):,} concepts; the limit is {MAX_CONCEPTS}.")
+    named = [concepts.read(name) for name in names] if concepts else []
     accounts = {c.name: f"concept; {c.account}" for c in named}
+    for column in named:
+        if column.values is None:
+            hints.on_unusable_concept(column.name, column.account)
     for task in tasks:
-        lacking = f"; {task.missing.sum():,} rows lack it" * bool(task.missing.any())
+        if task.name in accounts:
+            raise ValueError(f"2 columns are named '{task.name}'. Give each a name of its own.")
+        lacking = f"; {task.missing.sum():,} rows lack it" if task.missing.any() else ""
         accounts[task.name] = f"target; {task.account}{lacking}"
     used = [column for column in named if column.values is not None]
-    return Given(count, used, tasks, groups, test, accounts, doubts([*tasks, *named], hints))
+    doubted = doubts([*tasks, *named], hints)
+    return Given(count, used, tasks, held.groups, held.test, accounts, doubted)
 
 
 def sample(given: Given, width: int, seed: int) -> np.ndarray:

@@ -12,10 +12,11 @@ from pij._discovery.blocks import Block, Categories, Numbers, Regions, Vectors, 
 from pij._discovery.embedding import NONE, Embedded, Tools
 from pij._discovery.features import COORDINATE, NUMBER, Features, Term
 from pij._inputs import containers, scaling
-from pij._inputs.column import FEW, Column
+from pij._inputs.column import FREE_TEXT, Column
 from pij._inputs.hints import Hints
 from pij._inputs.parse_columns import Columns, doubts
 from pij._inputs.sheet import Sheet, check_size
+from pij._inputs.whole_numbers import FEW
 
 REST, TEXT, IMAGE = "rest", "text", "image"
 MAX_FEATURES = 20_000
@@ -25,6 +26,8 @@ _MOST_NUMBERS = 60  # A table with more columns of numbers is taken for an embed
 
 def sheet_of(name: str, given: Any) -> Sheet:
     """A table or a mapping, or else one column of that name."""
+    if isinstance(given, Sheet):
+        return given
     columns = containers.columns_of(given) if containers.has_columns(given) else [(name, given)]
     sheet = Sheet.of((key, regions.stacked(values)) for key, values in columns)
     check_size(len(sheet.places), len(sheet.cells))
@@ -53,16 +56,18 @@ class Seen(NamedTuple):
         return own + 3500 * len(self.texts) + 1000 * len(self.images)
 
 
-def understand(sheet: Sheet, hints: Hints, stated: Mapping[str, str]) -> Seen:
-    """`stated` has the columns that are said to be text or image."""
-    columns = Columns(sheet, hints)
+def understand(sheet: Sheet, kinds: Mapping[str, str]) -> Seen:
+    """Beside the usual `kinds`, a column may be said to be text or image."""
+    stated = {name: kind for name, kind in kinds.items() if kind in (TEXT, IMAGE)}
+    columns = Columns.of(sheet, {n: kind for n, kind in kinds.items() if n not in stated})
+    hints = columns.hints
     seen, read = Seen(columns, {}, {}, [], {}, []), []
-    for name, cells in sheet.cells.items():
+    for name in sheet.cells:
         column = None if stated.get(name) == TEXT else columns.read(name)
         guessed = name not in hints.kinds
         if column is None or (guessed and _is_text(column)):
             seen.texts[name], seen.accounts[name] = blocks.texts_of(columns, name), "texts"
-        elif guessed and cells.ndim > 2 and (images := regions.as_images(column.data)) is not None:
+        elif guessed and (images := _images(column)) is not None:
             seen.images[name] = images
             seen.accounts[name] = f"images of {' × '.join(map(str, images.shape[1:]))}"
         elif name in stated:
@@ -92,10 +97,16 @@ def check_usable(rest: Seen | None, tools: Tools) -> None:
         raise ValueError("An encoder is for texts or images, and no column was read as those.")
 
 
+def _images(column: Column) -> np.ndarray | None:
+    return (
+        None if column.values is None or column.data.ndim <= 2 else regions.as_images(column.data)
+    )
+
+
 def _is_text(column: Column) -> bool:
     labels = column.labels or ()
     wordy = len(labels) > FEW and np.mean([label.count(" ") for label in labels]) >= _WORDY
-    return bool(wordy) or column.account == "left out: free text"
+    return bool(wordy) or column.unused == FREE_TEXT
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,7 +165,7 @@ class Parsed(NamedTuple):
     def values(self, rows: np.ndarray, embeds: bool = True) -> np.ndarray:
         """[rows, features]. Unless it `embeds`, they end with the blocks'."""
         parts = [b.values(one[rows]) for b, one in zip(self.source.blocks, self.data, strict=True)]
-        for how, make in zip(self.source.embedded * embeds, self.makers, strict=False):
+        for how, make in zip(self.source.embedded if embeds else (), self.makers, strict=False):
             assert how.scaling is not None
             vectors, width = make(rows), len(how.scaling.mean)
             if vectors.shape[1] != width:

@@ -1,26 +1,23 @@
 """Whether a column is a number, a category, or nothing that a model should learn from."""
 
 import dataclasses
-import re
 
 import numpy as np
 import pandas as pd
 
-from pij._inputs import stand_ins
+from pij._inputs import stand_ins, whole_numbers
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.hints import Hints
 from pij._inputs.parse_cells import Text
 from pij._inputs.sheet import listed
+from pij._inputs.whole_numbers import FEW, LEAST_ROWS
 
 MISSING, RARE = "(missing)", "(rare)"
-MAX_CATEGORIES = 250
-FEW = 20
-_MAX_CODES = 12
-_LEAST_ROWS = 5
+CONSTANT, FREE_TEXT = "constant", "free text"  # Two reasons to leave a column out.
+_MOST_UNPOOLED = 250
 _MUCH_POOLED = 0.1
-_AMOUNT = {"age", "count", "cnt", "n", "num", "number", "quantity", "total", "years"}
-_RANKING = {"rank", "ranks", "ranked", "ranking", "place", "placing", "position", "standing"}
-_ROW_NUMBER = {"row", "rownames", "index", "line", "n", "no", "nr", "num", "number"}
+# One word with a digit or an underscore in it, or with a capital after a small letter.
+_LIKE_AN_ID = r"\S*(?:[0-9_]|[a-z][A-Z])\S*"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +31,7 @@ class Column:
         doubt: Why that may be wrong, if it may.
         stand_ins: Values that may stand for a missing one.
         origin: For dates, the day from which `values` count, in days since 1970.
+        unused: Why it is left out, if it is.
         instead: If it is left out on a guess, the kind as which it could be used.
     """
 
@@ -44,6 +42,7 @@ class Column:
     doubt: str | None = None
     stand_ins: tuple[float, ...] = ()
     origin: float = 0.0
+    unused: str | None = None
     instead: str | None = None
 
     @property
@@ -64,7 +63,7 @@ class Column:
 
 
 def left_out(name: str, why: str) -> Column:
-    return Column(name, None, f"left out: {why}")
+    return Column(name, None, f"left out: {why}", unused=why)
 
 
 def taken_for(name: str, what: str, hints: Hints, kind: str = CONTINUOUS) -> Column:
@@ -83,87 +82,51 @@ def of_numbers(
     present = values[~np.isnan(values)]
     distinct, counts = np.unique(present, return_counts=True)
     whole = np.array_equal(distinct, np.round(distinct))
-    kind, words, doubt = hints.kinds.get(name), {*_words(name)}, None
-    if kind is None and whole and len(distinct) > FEW:
-        named = _words(name)[-1] in ("id", "idx") or name.lower() in ("index", "key")
-        if not is_target and (what := _identifier(name, present, distinct, named, labels_rows)):
-            return taken_for(name, what, hints, CATEGORICAL if what == "an ID" else CONTINUOUS)
-        kind = CATEGORICAL if named and not is_target else CONTINUOUS
-        if kind == CONTINUOUS and not words & (_AMOUNT | _RANKING):
-            doubt = _other_reading(name, distinct, counts, hints, is_target)
-    if kind is None:
-        coded = whole and not _AMOUNT & words and _are_codes(distinct, counts, is_target)
-        kind = CATEGORICAL if coded or len(distinct) <= 2 else CONTINUOUS
+    kind, doubt = hints.kinds.get(name), None
+    if kind is None and counts.tolist() == [len(values)]:
+        kind = CONTINUOUS  # A constant, which later rows need not share.
+    if kind is None and whole:
+        if not is_target and _is_mere_id(name, counts):
+            return taken_for(name, "an ID", hints, CATEGORICAL)
+        what = whole_numbers.identifier(name, present, len(distinct), labels_rows)
+        if not is_target and what:
+            return taken_for(name, what, hints)
+        guess = whole_numbers.guess(name, distinct, counts, is_target)
+        kind = CATEGORICAL if guess.codes else CONTINUOUS
+        doubt = _other_reading(name, kind, counts, hints, is_target) if guess.doubtful else None
+    elif kind is None:
+        kind = CATEGORICAL if len(distinct) <= 2 else CONTINUOUS
     piles = () if hints.kinds.get(name) == CATEGORICAL else stand_ins.find(distinct, counts)
     if kind == CONTINUOUS:
-        account = f"{'whole ' * whole}numbers, {ends(distinct)}"
+        account = f"{'whole numbers' if whole else 'numbers'}, {ends(distinct)}"
         return Column(name, values, account, None, doubt, piles)
     index = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
     column = _categories(name, index, [f"{value:.15g}" for value in distinct], is_target)
-    return dataclasses.replace(column, stand_ins=piles)
+    return dataclasses.replace(column, doubt=doubt, stand_ins=piles)
 
 
 def ends(values: np.ndarray) -> str:
     return f"{values.min():.6g} to {values.max():.6g}" if len(values) else "none"
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)] or [""]
+def _is_mere_id(name: str, counts: np.ndarray) -> bool:
+    """Whether it is named as an ID, and has too many values to learn anything about each."""
+    most = np.clip(counts.sum() / 10, FEW, _MOST_UNPOOLED)
+    return whole_numbers.is_named_as_id(name) and len(counts) > most
 
 
-def _identifier(
-    name: str, values: np.ndarray, distinct: np.ndarray, named: bool, labels_rows: bool
-) -> str | None:
-    """What many whole numbers are, if they only tell the rows apart."""
-    words, each_once = {*_words(name)}, len(distinct) == len(values)
-    if named and len(distinct) > min(len(values) / 10, MAX_CATEGORIES):
-        return "an ID"
-    if words & _RANKING:
-        return None
-    # A ranking has each number once too, but in no order.
-    steps, gapless = np.diff(values), each_once and len(distinct) == np.ptp(distinct) + 1
-    counts_up = (gapless or len(distinct) > 100) and np.mean(steps == 1) > 0.8
-    so_named = labels_rows or "unnamed" in words or (gapless and words <= _ROW_NUMBER)
-    if counts_up or (gapless and np.all(steps == -1)) or (each_once and so_named):
-        return "a row number"
-    return "probably an ID" if _is_serial(values, distinct) else None
-
-
-def _other_reading(
-    name: str, distinct: np.ndarray, counts: np.ndarray, hints: Hints, is_target: bool
-) -> str | None:
-    """A doubt about whole numbers that are read as numbers, and skip none."""
-    if distinct[0] not in (0, 1) or len(distinct) != np.ptp(distinct) + 1:
-        return None
+def _other_reading(name: str, kind: str, counts: np.ndarray, hints: Hints, is_target: bool) -> str:
+    confirm = f"to confirm, {hints.to_read(name, kind)}."
     if counts.max() == 1 and not is_target:
         return (
             f"'{name}' has each number once, in no order, and was read as a ranking. If it numbers "
-            f"the rows, {hints.to_leave_out(name)}; to confirm, {hints.to_read(name, CONTINUOUS)}."
+            f"the rows, {hints.to_leave_out(name)}; {confirm}"
         )
-    if counts.min() >= _LEAST_ROWS and _all_common(counts):
-        return (
-            f"'{name}' has {len(distinct):,} whole numbers that are all common, and was read as a "
-            f"number. If they are codes, {hints.to_read(name, CATEGORICAL)}; to confirm, "
-            f"{hints.to_read(name, CONTINUOUS)}."
-        )
-    return None
-
-
-def _all_common(counts: np.ndarray) -> bool:
-    return bool(counts.min() > counts.mean() / 3)
-
-
-def _is_serial(values: np.ndarray, distinct: np.ndarray) -> bool:
-    rising = np.mean(np.diff(values) >= 0) > 0.75
-    return bool(len(distinct) > 0.9 * len(values) and rising and distinct[0] >= 10_000)
-
-
-def _are_codes(distinct: np.ndarray, counts: np.ndarray, is_target: bool) -> bool:
-    """Codes run from 0 or 1 and are all in use, where a count thins out towards its top."""
-    if is_target or not len(distinct):
-        return len(distinct) <= FEW
-    consecutive = distinct[0] in (0, 1) and np.ptp(distinct) + 1 == len(distinct) <= _MAX_CODES
-    return bool(consecutive and _all_common(counts))
+    seen = f"'{name}' has {len(counts):,} different whole numbers, and was read as"
+    if kind == CONTINUOUS:
+        return f"{seen} a number. If they are codes, {hints.to_read(name, CATEGORICAL)}; {confirm}"
+    read = "classes" if is_target else "categories"
+    return f"{seen} {read}. If they are amounts, {hints.to_read(name, CONTINUOUS)}; {confirm}"
 
 
 def _lower(cells: pd.Series) -> pd.Series:
@@ -171,53 +134,66 @@ def _lower(cells: pd.Series) -> pd.Series:
 
 
 def spelt_alike(cells: pd.Series) -> pd.Series:
-    """Without case or a final stop. Short codes keep theirs, as the genotypes Aa and AA differ."""
+    """Words without case or a final stop. IDs keep theirs, as do short codes: Aa is not AA."""
     lower = _lower(cells)
-    return lower.where((cells.str.len() > 2).fillna(False) | lower.isin(["no"]), cells)
+    word = (cells.str.len() > 2) & ~cells.str.fullmatch(_LIKE_AN_ID)
+    return lower.where(word.fillna(False) | lower.isin(["no"]), cells)
 
 
-def of_text(name: str, text: Text, hints: Hints, is_target: bool) -> Column:
+def of_text(name: str, text: Text, hints: Hints, is_target: bool, typed: bool = False) -> Column:
+    """`typed` says that the container has a type for categories, and the column is of it."""
     stated, cells = name in hints.kinds, text.distinct.mask(text.missing)
-    lower, keys = _lower(cells), cells if stated else spelt_alike(cells)
+    named_id, sure = whole_numbers.is_named_as_id(name), stated or typed
+    ids = named_id or cells.dropna().str.fullmatch(_LIKE_AN_ID).sum() > cells.count() / 2
+    lower, keys = _lower(cells), cells if sure or ids else spelt_alike(cells)
     group, _ = pd.factorize(lower + "\t" + keys, sort=True)
     index = group[text.index]
     counts = np.bincount(index[index >= 0], minlength=group.max() + 1)
-    common = counts[counts >= _LEAST_ROWS].sum()
+    common = counts[counts >= LEAST_ROWS].sum()
     remarks = len(counts) > 5 and text.distinct.str.fullmatch(r"(\S+ ){3,}\S+\.").mean() > 0.5
-    if not stated and (remarks or (len(counts) > FEW and common < counts.sum() / 2)):
+    if not sure and (remarks or (len(counts) > FEW and common < counts.sum() / 2)):
         wordy = cells.str.count(" ").mean() >= 1
-        what = "free text" if wordy else "an ID, or text that seldom repeats"
+        what = FREE_TEXT if wordy else "an ID, or text that seldom repeats"
         return taken_for(name, what, hints, CATEGORICAL)
+    if not (stated or is_target) and _is_mere_id(name, counts):
+        return taken_for(name, "an ID", hints, CATEGORICAL)
     spelt = pd.DataFrame({"cell": cells, "group": group, "rows": np.bincount(text.index)}).dropna()
     usual = spelt.sort_values("rows", ascending=False, kind="stable").drop_duplicates("group")
     column = _categories(name, index, usual.sort_values("group")["cell"].tolist(), is_target)
+    if not (stated or is_target or named_id):
+        column = _pooled(column, counts)
+    account, doubts = column.account, [column.doubt]
     if cells.nunique() > len(counts):
-        return dataclasses.replace(
-            column, account=f"{column.account}; case and final stops ignored"
+        account += "; case and final stops ignored"
+    if not (sure or named_id) and lower.nunique() < len(counts):
+        doubts.append(
+            f"'{name}' has codes or short values that differ only in letter case, and they were "
+            f"kept apart. Spell them alike, or {hints.to_read(name, CATEGORICAL)} to confirm it."
         )
-    if not stated and lower.nunique() < len(counts):
-        doubt = (
-            f"'{name}' has short values that differ only in letter case, and they were kept apart. "
-            f"Spell them alike, or {hints.to_read(name, CATEGORICAL)} to confirm it."
-        )
-        return dataclasses.replace(column, doubt=doubt)
-    return column
+    return dataclasses.replace(
+        column, account=account, doubt=" ".join(filter(None, doubts)) or None
+    )
 
 
 def _categories(name: str, index: np.ndarray, labels: list[str], is_target: bool) -> Column:
     account = f"{len(labels):,} {'classes' if is_target else 'categories'}: {listed(labels, 4)}"
-    counts = np.bincount(index[index >= 0], minlength=len(labels))
-    kept = np.zeros(len(labels), bool)
-    kept[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]] = True
-    kept &= counts >= _LEAST_ROWS
-    doubt = None
-    if not is_target and len(labels) > FEW and np.sum(~kept) > 1:
-        account += f"; the {np.sum(~kept):,} rarest are pooled"
-        if (share := counts[~kept].sum() / counts.sum()) > _MUCH_POOLED:
-            doubt = (
-                f"The {np.sum(~kept):,} rarest values of '{name}', in {share:.0%} of its rows, "
-                "were pooled as one, so nothing here says whether their differences matter."
-            )
-        index = np.where(index < 0, -1, np.where(kept, np.cumsum(kept) - 1, kept.sum())[index])
-        labels = [labels[i] for i in np.flatnonzero(kept)] + [RARE]
-    return Column(name, index.astype(np.int32), account, tuple(labels), doubt)
+    return Column(name, index.astype(np.int32), account, tuple(labels))
+
+
+def _pooled(column: Column, counts: np.ndarray) -> Column:
+    """With the rarest of many categories as one."""
+    kept = np.zeros(len(counts), bool)
+    kept[np.argsort(-counts, kind="stable")[:_MOST_UNPOOLED]] = True
+    kept &= counts >= LEAST_ROWS
+    rare, share, doubt = np.sum(~kept), counts[~kept].sum() / max(counts.sum(), 1), None
+    if len(counts) <= FEW or rare <= 1:
+        return column
+    if share > _MUCH_POOLED:
+        doubt = (
+            f"The {rare:,} rarest values of '{column.name}', in {share:.0%} of its rows, were "
+            "pooled as one, so nothing here says whether their differences matter."
+        )
+    places = np.array([*np.where(kept, np.cumsum(kept) - 1, kept.sum()), -1], np.int32)
+    labels = (*(label for label, keep in zip(column.labels or (), kept, strict=True) if keep), RARE)
+    account = f"{column.account}; the {rare:,} rarest are pooled"
+    return Column(column.name, places[column.data], account, labels, doubt)

@@ -34,6 +34,11 @@ def _is_dataset(value: object) -> bool:
     return _offers(value, "with_format", "num_rows", "features")
 
 
+def _is_sheet(value: object) -> bool:
+    """Our own, in which the commands pass a file to the verbs."""
+    return _offers(value, "find_all", "place")
+
+
 def _has_splits(value: object) -> bool:
     return _offers(value, "with_format", "keys")
 
@@ -52,8 +57,10 @@ def is_mapped(array: object) -> bool:
 def is_table(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
-    return _is_dataset(value) or (
-        _offers(value, "columns") and (is_pandas(value) or is_arrow(value))
+    return (
+        _is_dataset(value)
+        or _is_sheet(value)
+        or (_offers(value, "columns") and (is_pandas(value) or is_arrow(value)))
     )
 
 
@@ -65,6 +72,11 @@ def is_mapping(value: object) -> bool:
 
 def has_columns(value: object) -> bool:
     return is_table(value) or is_mapping(value)
+
+
+def is_empty(value: object) -> bool:
+    """Whether it is a table or a mapping with no column."""
+    return has_columns(value) and not columns_of(value)
 
 
 def type_of(value: object) -> str:
@@ -80,6 +92,8 @@ def columns_of(table: Any) -> list[tuple[Any, Any]]:
         return [(name, table[name]) for name in table.dtype.names or ()]
     if is_pandas(table):
         return list(table.items())
+    if _is_sheet(table):
+        return list(table.cells.items())
     if is_mapping(table):
         return list(dict(table).items())
     from pij._inputs import arrow  # Late, so that `import pij` loads no table code.

@@ -1,4 +1,4 @@
-"""One named array of examples: whether it is a category or a number, and how to read it."""
+"""What has been fitted to one column: whether it is a category or a number, and of what shape."""
 
 import dataclasses
 import math
@@ -16,7 +16,6 @@ PIXELS = "pixels"
 MAX_CATEGORIES = 10_000
 MAX_PIXELS = 4 * MAX_VALUES  # They stay bytes, and other numbers take four each.
 MAX_MAPPED = 10**12  # A step reads them all, to know its rows again.
-_MANY_INTEGERS = 100
 
 Category = str | int | float | bool
 
@@ -49,30 +48,19 @@ class Field:
         """Numbers an example, with a category written one-hot."""
         return math.prod(self.shape) if self.categories is None else len(self.categories)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        """Category indices [n], or the numbers themselves [n, width]."""
+    def flatten(self, values: np.ndarray) -> np.ndarray:
+        """Checks the numbers of a continuous field, and gives them as [n, width]."""
         if values.shape[1:] != self.shape:
             raise ValueError(
                 f"Each example of '{self.name}' has shape {values.shape[1:]}, but earlier steps "
                 f"learned from shape {self.shape}. Give it in the same shape."
             )
-        if self.categories is None:
-            if self.pixels and values.dtype != np.uint8:
-                raise ValueError(
-                    f"'{self.name}' is read as pixels, which must be uint8, not {values.dtype}."
-                )
-            if values.dtype.kind == "U":
-                raise ValueError(f"'{self.name}' holds text, but is read as continuous.")
-            _check_size(self.name, values, self.pixels)
-            return large.flat(values)
-        index = {category: i for i, category in enumerate(self.categories)}
-        present, inverse = np.unique(values, return_inverse=True)
-        for value in present.tolist():
-            if value not in index:
-                raise ValueError(
-                    f"'{self.name}' holds {value!r}, a category that earlier steps never saw."
-                )
-        return np.array([index[value] for value in present.tolist()], np.int32)[inverse.ravel()]
+        if self.pixels and values.dtype != np.uint8:
+            raise ValueError(
+                f"'{self.name}' is read as pixels, which must be uint8, not {values.dtype}."
+            )
+        _check_size(self.name, values, self.pixels)
+        return large.flat(values)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         """From [..., width] back to the user's form: the likeliest category, or the shape."""
@@ -90,6 +78,13 @@ class Gapped(Field):
     """
 
     fill: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Stacked(Field):
+    """Many columns of numbers side by side, as those of an embedding that was saved in a table."""
+
+    parts: tuple[Field, ...] = ()
 
 
 def as_array(name: str, values: Any) -> np.ndarray:
@@ -158,43 +153,3 @@ def check_kind(name: str, kind: str | None) -> None:
             f"The kind of '{name}' must be '{CATEGORICAL}' or '{CONTINUOUS}', or '{PIXELS}' for "
             f"bytes, not {kind!r}."
         )
-
-
-def describe(name: str, values: np.ndarray, kind: str | None = None) -> Field:
-    """The field for an array: one-dimensional integers, booleans and text are categories."""
-    check_kind(name, kind)
-    shape = values.shape[1:]
-    if kind == PIXELS:
-        return Field(name, shape, pixels=True)
-    is_text = values.dtype.kind == "U"
-    if math.prod(shape) > 1:
-        if kind == CATEGORICAL or is_text:
-            raise ValueError(
-                f"'{name}' has shape {shape} for each example, but a category is one value. "
-                "Give each column a name of its own."
-            )
-        return Field(name, shape)
-    if kind == CONTINUOUS:
-        return Field(name, shape)
-    distinct = np.unique(values)
-    doubt = None
-    if kind is None and not is_text and (shape or values.dtype.kind == "f"):
-        whole = len(distinct) <= 20 and np.array_equal(distinct, np.round(distinct * 1.0))
-        if len(distinct) == 2 or (whole and len(distinct) > 2):
-            doubt = _doubt(name, f"has only {len(distinct)} values", CONTINUOUS, CATEGORICAL)
-        return Field(name, shape, None, doubt)
-    if len(distinct) > MAX_CATEGORIES:
-        raise ValueError(
-            f"'{name}' has {len(distinct):,} categories; the limit is {MAX_CATEGORIES:,}. If it "
-            f"is a number, pass kinds={{{name!r}: '{CONTINUOUS}'}}; if it is an ID, leave it out."
-        )
-    if kind is None and not is_text and len(distinct) > _MANY_INTEGERS:
-        doubt = _doubt(name, f"has {len(distinct):,} different integers", CATEGORICAL, CONTINUOUS)
-    return Field(name, shape, tuple(distinct.tolist()), doubt)
-
-
-def _doubt(name: str, reason: str, taken: str, other: str) -> str:
-    return (
-        f"'{name}' {reason} and was read as {taken}. Pass kinds={{{name!r}: '{other}'}} to "
-        f"change that, or '{taken}' to confirm it."
-    )

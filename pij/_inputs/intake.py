@@ -1,17 +1,17 @@
-"""The door through which every step takes its `x`, so that a column means the same in each."""
+"""The door through which each step of the loop takes its `x`, and the check that rows line up."""
 
-import dataclasses
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from pij._base.doubt import Doubt
 from pij._base.types import Data
 from pij._inputs import containers
-from pij._inputs.examples import TARGET, Examples, as_examples
-from pij._inputs.fields import Field
+from pij._inputs.examples import BARE, TARGET, Examples, check_rows, real_objects
+from pij._inputs.fields import Field, as_array
+from pij._inputs.holdout import Past
 from pij._inputs.multiple_choice import MultipleChoice
 
 
@@ -44,52 +44,78 @@ def _indexes(inputs: Any) -> Iterator[tuple[str, Any]]:
 
 def take(
     x: Data,
-    expected: Sequence[Field],
+    expected: Sequence[Field] = (),
     kinds: Mapping[str, str] | None = None,
     mask: ArrayLike | None = None,
     *,
     wanted: Collection[str] | None = (),
+    groups: Any = None,
+    test: Any = None,
+    history: Sequence[Past] = (),
+    partitions: Collection[str] = (),
     **beside: Any,
 ) -> Examples:
-    """The `x` of a step of the loop.
+    """Checks and encodes an array, a mapping or a table.
 
     Args:
-        expected: The fields that earlier steps saw. A table's columns are read as those were.
+        expected: The fields that earlier steps fitted, by which those columns are encoded.
         wanted: Columns that the user has named, which are never left out. With None, the step has
             no use for a column that is not expected.
+        groups, test: A column of `x` that either names is no input, now or in later steps, unless
+            it is among `partitions` or a step in `history` has trained on it.
         beside: The step's other inputs with a value for each row, which must line up with `x`.
     """
-    check_aligned(x=x, mask=mask, **beside)
-    if not containers.is_table(x):
-        return as_examples(x, expected, kinds, mask)
-    from pij._inputs import as_fields  # Late, so that `import pij` loads no table code.
+    from pij._inputs import division, schema  # Late, so that `import pij` loads no table code.
 
-    kinds = dict(kinds or {})
-    found = as_fields.read(x, expected, kinds, wanted)
-    if TARGET not in kinds and mask is None and not isinstance(beside.get("y"), MultipleChoice):
-        found.doubts.extend(as_fields.target_doubts(beside.get("y")))
-    kinds = {name: kind for name, kind in kinds.items() if name not in found.fields}
-    examples = as_examples(found.arrays, list(found.fields.values()), kinds, mask)
-    return dataclasses.replace(examples, doubts=tuple(found.doubts))
+    check_aligned(x=x, mask=mask, groups=groups, test=test, **beside)
+    held = division.read(groups, test, [x])
+    in_use = {*partitions, *(wanted or ()), *(name for past in history for name in past.fields)}
+    aside = {*held.columns, *(name for past in history for name in past.aside)} - in_use
+    named = containers.columns_of(x) if containers.has_columns(x) else [(BARE, x)]
+    named = [(name, values) for name, values in named if schema.tidy(name) not in aside]
+    expected = [field for field in expected if schema.tidy(field.name) not in aside]
+    if not named:
+        raise ValueError("x has no column to use. Give at least one named array.")
+    if not containers.has_columns(x):
+        wanted = None if wanted is None else [BARE]
+    if [field.name for field in expected] == [BARE] and BARE not in dict(named):
+        raise ValueError(f"x has no field '{BARE}'. Earlier steps were given a plain array.")
+    if mask is not None:
+        mask = _as_mask(mask)
+        named = _objects(named, mask)
+    found = schema.read(named, expected, kinds, wanted)
+    if not containers.has_columns(x) and BARE not in found.fields:
+        raise ValueError("x holds a dict in each row. Give a table, or one array.")
+    targets = [schema.name_of(beside.get("y"), TARGET), *beside.get("tasks", ())]
+    allowed = dict.fromkeys([*(name for name, _ in named), *found.fields, TARGET, *targets])
+    if unknown := [name for name in kinds or () if name not in allowed]:
+        raise ValueError(f"kinds= names {unknown[0]!r}, which is not one of {list(allowed)}.")
+    examples = Examples(
+        found.fields,
+        found.values,
+        mask,
+        tuple(found.doubts),
+        held.groups,
+        held.test,
+        tuple(sorted(aside)),
+    )
+    held.check_rows("x", examples.rows)
+    return examples
 
 
-def for_decoder(
-    named: Any, expected: Sequence[Field] | None, kinds: Mapping[str, str]
-) -> tuple[dict[Any, Any], dict[str, Field], list[Doubt]]:
-    """A table or a mapping as arrays, with the fields and doubts of a table.
+def _as_mask(mask: ArrayLike) -> np.ndarray:
+    array = as_array("mask", mask)
+    if array.dtype != bool or array.ndim < 2 or not array.any():
+        raise ValueError("mask= must be a boolean array [rows, objects, ...] with some True in it.")
+    return array
 
-    Floats stay numbers, because a decoder's cut serves for a few values as well as categories do,
-    and attributions must keep their sum.
 
-    Args:
-        expected: The fields that the decoder was fitted to; None if it is being fitted.
-    """
-    if not containers.is_table(named):
-        return dict(containers.columns_of(named)), {}, []
-    from pij._inputs import as_fields
-
-    wanted = () if expected is None else None
-    return as_fields.read(named, expected or (), kinds, wanted, floats_stay=True)
+def _objects(named: list[tuple[str, Any]], mask: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Each array with a row for each real object."""
+    arrays = [(name, as_array(name, values)) for name, values in named]
+    for name, array in arrays:
+        check_rows(f"'{name}'", len(array), f"'{arrays[0][0]}'", len(arrays[0][1]))
+    return [(name, real_objects(name, array, mask)) for name, array in arrays]
 
 
 def warn(examples: Examples, fields: Sequence[Field] = ()) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._engine import hosts
-from pij._inputs.examples import Rows, as_column
+from pij._inputs.examples import Rows, check_rows
+from pij._inputs.fields import as_array
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 
 MAX_OPTIONS = 32
@@ -107,9 +108,12 @@ def draw(choice: MultipleChoice, rows: Rows) -> Questions:
 
 
 def _as_mask(name: str, values: ArrayLike, rows: Rows) -> np.ndarray:
-    mask = as_column(name, values, len(rows.roles))
-    if mask.dtype != bool:
-        raise ValueError(f"{name} must be True or False for each row, not {mask.dtype}.")
+    mask = as_array(name, values)
+    check_rows(f"'{name}'", len(mask), "x", len(rows.roles))
+    if mask.dtype != bool or mask.ndim != 1:
+        raise ValueError(
+            f"{name} must be True or False for each row, not {mask.dtype} of shape {mask.shape}."
+        )
     return mask
 
 

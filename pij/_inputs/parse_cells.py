@@ -26,6 +26,7 @@ _DATE = "|".join(
 _CLOCK = r"-?(?:\d+ days?,? )?\+?\d+:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?|-?\d+ days?"
 _ISO_DURATION = r"-?P(?:\d+D(?:T[\d.HMS]+)?|T[\d.HMS]+)"
 _SPANS = r"(?:\d+(?:\.\d+)? ?(?:days?|d|hours?|hr|h|minutes?|min|ms|m|seconds?|sec|s) ?)+"
+_EXACT_DIGITS = 15  # A float holds so many.
 _MANY_SPANS = 20  # Fewer may be categories: "20s" and "30s", or "3m" and "6m" for months.
 
 
@@ -73,6 +74,9 @@ class Text:
 
     @classmethod
     def of(cls, cells: pd.Series, hints: Hints) -> "Text":
+        if cells.dtype == bool:  # Quicker than spelling out every row.
+            index, distinct = pd.factorize(cells)
+            return cls(pd.Series(distinct).astype("string[pyarrow]"), index, hints)
         index, distinct = pd.factorize(cells.astype("string[pyarrow]").fillna(""))
         tidied = pd.Series(distinct).str.strip()
         if tidied.str.contains(r"[^ -~]|  ").any():
@@ -125,6 +129,15 @@ class Text:
         missing = self.missing_number
         return "".join(m for m, ok in self.is_number.items() if ok.any() and (ok | missing).all())
 
+    def are_numeric_ids(self, said_to_be: bool) -> bool:
+        """Whether they are digits that would be merged as numbers, or changed if they are IDs."""
+        cells = self.distinct[~self.missing].drop_duplicates()
+        if not (len(cells) and cells.str.fullmatch(r"-?[0-9]+").all()):
+            return False
+        padded = cells.str.match("0[0-9]").any()
+        merged = padded and cells.str.lstrip("0").duplicated().any()
+        return bool(cells.str.len().max() > _EXACT_DIGITS or merged or (padded and said_to_be))
+
     def numbers(self, mark: str) -> np.ndarray:
         """For each row; NaN where a cell is not a number."""
         return _to_float(self._bare.where(self.is_number[mark], "nan"), mark)[self.index]
@@ -132,7 +145,7 @@ class Text:
     def seconds(self) -> np.ndarray | None:
         """For each row, if every cell is a duration or missing. 12:30 is minutes and seconds."""
         cells = self.distinct[~self.missing_number]
-        forms = [_CLOCK, _ISO_DURATION, *[_SPANS] * (len(cells) > _MANY_SPANS)]
+        forms = [_CLOCK, _ISO_DURATION, *([_SPANS] if len(cells) > _MANY_SPANS else [])]
         if not (len(cells) and cells.str.fullmatch("|".join(forms)).all()):
             return None
         cells = cells.str.replace(r"^(-?)(\d+:\d\d(?:\.\d+)?)$", r"\g<1>0:\2", regex=True)

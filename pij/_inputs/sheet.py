@@ -14,6 +14,7 @@ from pij._base.doubt import Doubt
 from pij._base.formatting import first_few
 from pij._inputs import arrow, containers
 from pij._inputs.examples import check_rows
+from pij._inputs.hints import Hints
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 5_000
@@ -35,6 +36,9 @@ class Sheet:
         families: A name as it came -> its columns, if it was repeated or held records.
         doubts: Why the header may have been misread.
         index: The one that pandas stored in the file, if any.
+        hints: What the user has said about its columns.
+        origin: The sheet that its columns were selected from, if any.
+        parsed: The columns that have been typed so far, which its selections share.
     """
 
     cells: dict[str, Any]
@@ -45,6 +49,9 @@ class Sheet:
     families: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
     doubts: tuple[Doubt, ...] = ()
     index: pd.Index | None = None
+    hints: Hints = dataclasses.field(default_factory=Hints)
+    origin: "Sheet | None" = None
+    parsed: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -81,12 +88,34 @@ class Sheet:
         several = {name: parts for name, parts in families.items() if parts != [name]}
         return cls(cells, notes=tuple(notes), families=several, **about)
 
+    @classmethod
+    def of_column(cls, name: str, values: Any) -> "Sheet":
+        sheet = cls.of([(name, values)])
+        if sheet.families:
+            raise ValueError(f"'{name}' holds a dict in each row. Give a table, or one array.")
+        return sheet
+
+    @classmethod
+    def of_any(cls, name: str, given: Any) -> "Sheet":
+        """A table or a mapping, or else one column of that name."""
+        if isinstance(given, Sheet):
+            return given
+        if containers.has_columns(given):
+            return cls.of(containers.columns_of(given))
+        return cls.of_column(name, given)
+
+    def select(self, names: Iterable[str]) -> "Sheet":
+        cells = {name: self.cells[name] for name in names}
+        return dataclasses.replace(self, cells=cells, origin=self.origin or self)
+
     def take(self, kept: np.ndarray) -> "Sheet":
         """The rows of a boolean mask."""
         if kept.all():
             return self
         cells = {name: values[kept] for name, values in self.cells.items()}
-        return dataclasses.replace(self, cells=cells, places=self.places[kept], index=None)
+        return dataclasses.replace(
+            self, cells=cells, places=self.places[kept], index=None, parsed={}
+        )
 
     def join(self, other: "Sheet") -> "Sheet":
         """With the other's columns after its own, row by row."""
@@ -97,9 +126,9 @@ class Sheet:
         return dataclasses.replace(
             self,
             cells=self.cells | other.cells,
-            notes=self.notes + other.notes,
+            notes=(*self.notes, *(note for note in other.notes if note not in self.notes)),
             families={**self.families, **other.families},
-            doubts=self.doubts + other.doubts,
+            doubts=tuple(dict.fromkeys(self.doubts + other.doubts)),
         )
 
     def place(self, row: int | np.integer) -> str:
@@ -122,9 +151,11 @@ class Sheet:
             if len(found) == 1:
                 return known[found[0]]
         by_key = {folded(name): name for name in known}
-        for near in difflib.get_close_matches(folded(wanted), by_key, n=1):
-            raise ValueError(f"There is no column '{wanted}'. Did you mean '{by_key[near]}'?")
-        advice = " If those are not its names, pass --header or --separator." * bool(self.separator)
+        if near := difflib.get_close_matches(folded(wanted), by_key, n=1):
+            raise ValueError(f"There is no column '{wanted}'. Did you mean '{by_key[near[0]]}'?")
+        advice = (
+            " If those are not its names, pass --header or --separator." if self.separator else ""
+        )
         raise ValueError(
             f"There is no column '{wanted}'. The table has {listed(list(self.cells))}.{advice}"
         )
@@ -144,12 +175,16 @@ def _cells(name: str, values: Any) -> Any:
         except ValueError:
             return values  # Its rows differ in shape, and it is refused only if it is used.
     array = containers.to_numpy(name, values)
+    if len(array) == 0:
+        raise ValueError(f"'{name}' has no rows.")
     if array.dtype.kind == "S":
         array = np.char.decode(array, "utf-8")
     if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):
         array = array.astype(np.float32)  # bfloat16 and its kin
     if array.size == len(array):
-        return pd.Series(array.ravel().astype(array.dtype.newbyteorder("="))).infer_objects()
+        half = array.dtype == np.float16  # Which pandas cannot index by.
+        native = np.dtype(np.float32) if half else array.dtype.newbyteorder("=")
+        return pd.Series(array.ravel().astype(native)).infer_objects()
     return array
 
 

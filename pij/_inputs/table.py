@@ -1,38 +1,39 @@
-"""A sheet whose columns have been understood and given their parts."""
+"""A sheet whose columns have been typed and given their parts: target, concepts and the rest."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.types import ELSE
-from pij._inputs.column import Column
+from pij._inputs import containers, division, schema
+from pij._inputs.column import CONSTANT, Column
 from pij._inputs.examples import TARGET
-from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.hints import Hints
 from pij._inputs.holdout import MIN_ROWS
-from pij._inputs.parse_cells import Text
 from pij._inputs.parse_columns import Columns, doubts
-from pij._inputs.sheet import Sheet, listed
-from pij._inputs.targets import MAX_CLASSES
+from pij._inputs.sheet import Sheet, check_size, listed
 
 _RARE_CLASS = 20
-_IS_TEST = {"1", "1.0", "true", "yes", "test"}
-_IS_NOT_TEST = {"0", "0.0", "false", "no", "train", "training", "val", "valid", "validation", "dev"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Parts:
-    """The names of the columns that have a special part."""
+    """The names of the columns that have a special part.
+
+    Attributes:
+        kept: Those that are used even if they are constant, as the user will look them up.
+    """
 
     target: str
     concepts: Sequence[str] = ()
     ignored: Sequence[str] = ()
     group: str | None = None
     test: str | None = None
+    kept: Sequence[str] = ()
 
     def special(self) -> dict[str, str]:
         pairs = [(self.target, "target"), (self.group, "group"), (self.test, "test rows")]
@@ -71,11 +72,6 @@ class Table:
         return len(self.sheet.places)
 
     @property
-    def y(self) -> np.ndarray:
-        labels = self.target.labels
-        return self.target.data if labels is None else np.array(labels)[self.target.data]
-
-    @property
     def partitions(self) -> dict[str, Column]:
         """The columns that are partitions, under names that are not reserved."""
         return {
@@ -92,11 +88,60 @@ class Table:
         return formatting.accounts(self.accounts, [*self.notes, f"{self.rows:,} rows are used."])
 
 
+def of_arguments(
+    concepts: Any,
+    y: Any,
+    rest: Any = None,
+    kinds: Mapping[str, str] | None = None,
+    groups: Any = None,
+    test: Any = None,
+) -> Table:
+    """From those of `measure`. `y`, `groups` and `test` are each an array or a column's name."""
+    if y is None:
+        raise ValueError("y must be an array or the name of a column, not None.")
+    named = sheet = Sheet.of_any("concepts", concepts)
+    if rest is not None and not containers.is_empty(rest):
+        others = Sheet.of_any(ELSE, rest)
+        if shared := [name for name in others.cells if name in named.cells]:
+            raise ValueError(f"'{shared[0]}' is in both concepts and rest. Give it in one only.")
+        sheet = sheet.join(others)
+    has_rest, found = sheet is not named, {}
+    for role, given in {TARGET: y, "groups": groups, "test": test}.items():
+        if isinstance(given, str):
+            found[role] = sheet.find(given)
+        elif given is not None:
+            label = schema.name_of(given, role)
+            found[role] = label if label not in sheet.cells else f"{label} (as {role})"
+            sheet = sheet.join(Sheet.of_column(found[role], given))
+    if containers.is_table(concepts) or containers.is_table(rest):
+        check_size(len(sheet.places), len(sheet.cells))
+    chosen = [name for name in named.cells if name not in found.values()]
+    parts = Parts(
+        found[TARGET],
+        chosen if has_rest else (),
+        group=found.get("groups"),
+        test=found.get("test"),
+        kept=chosen if containers.is_mapping(concepts) else (),
+    )
+    aliases = {TARGET: found[TARGET]}
+    if has_rest and not containers.has_columns(rest):
+        aliases["rest"] = ELSE
+        if Columns.of(sheet).parse(ELSE).values is None and not {"rest", ELSE} & {*(kinds or ())}:
+            raise ValueError(f"rest would be {Columns.of(sheet).parse(ELSE).account}.")
+    stated = {
+        name: kind
+        for wanted, kind in (kinds or {}).items()
+        for name in ([aliases[wanted]] if wanted in aliases else sheet.find_all(wanted))
+    }
+    return understand(sheet, parts, Columns.of(sheet, stated).hints)
+
+
 def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
+    """Leaves out the rows that have no target, and types every column that is in use."""
     special, notes = parts.special(), list(sheet.notes)
-    check_kinds(hints)
+    sheet = dataclasses.replace(sheet, hints=hints)
     _check_rows(len(sheet.places), "")
-    lacking = _target(sheet, parts.target, hints).missing
+    lacking = Columns.of(sheet).target(parts.target).missing
     if lacking.any():
         places = listed(sheet.places[lacking].tolist(), 5)
         spellings = sorted({str(cell).strip() for cell in sheet.cells[parts.target][lacking]})
@@ -106,9 +151,11 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
         )
         sheet = sheet.take(~lacking)
         _check_rows(len(sheet.places), " with a target")
-    target, columns = _target(sheet, parts.target, hints), Columns(sheet, hints)
+    columns = Columns.of(sheet)
+    target = columns.target(parts.target)
     notes += _rare_classes(target)
     read = {n: columns.read(n) for n in sheet.cells if special.get(n, "concept") == "concept"}
+    read |= {name: columns.parse(name) for name in parts.kept if read[name].unused == CONSTANT}
     features = {name: column for name, column in read.items() if column.values is not None}
     if not features or (parts.concepts and not {*parts.concepts} & {*features}):
         unused = [f"'{name}' is {read[name].account}" for name in parts.concepts or read][:5]
@@ -120,46 +167,30 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
     for column in (target, *read.values()):
         part = special.get(column.name)
         accounts[column.name] = f"{part}; {column.account}" if part else column.account
-    for name in (name for name in parts.concepts if name not in features):
-        hints.on_unusable_concept(name, read[name].account)
+    for name in parts.concepts:
+        if name not in features:
+            hints.on_unusable_concept(name, read[name].account)
+    held = division.read(parts.group, parts.test, [sheet])
     return Table(
         sheet,
         hints,
         target,
         features,
         tuple(name for name in dict.fromkeys(parts.concepts) if name in features),
-        None if parts.group is None else groups(sheet, parts.group, hints),
-        None if parts.test is None else test_rows(sheet, parts.test, hints),
+        held.groups,
+        held.test,
         accounts,
         notes,
         [*sheet.doubts, *doubts([target, *read.values()], hints)],
     )
 
 
-def check_kinds(hints: Hints) -> None:
-    for name, kind in hints.kinds.items():
-        if kind not in (CATEGORICAL, CONTINUOUS):
-            raise ValueError(
-                f"The kind of '{name}' must be '{CATEGORICAL}' or '{CONTINUOUS}', not {kind!r}."
-            )
-
-
 def _check_rows(rows: int, which: str) -> None:
     if rows < MIN_ROWS:
         raise ValueError(
-            f"The table has {rows} row(s){which}. Give at least {MIN_ROWS}, and hundreds for a "
+            f"{rows} rows{which} are too few. Give at least {MIN_ROWS}, and hundreds for a "
             "usable result."
         )
-
-
-def _target(sheet: Sheet, name: str, hints: Hints) -> Column:
-    column = Columns(sheet, hints).read(name, is_target=True)
-    if column.values is None:
-        why = column.account.removeprefix("left out: ")
-        raise ValueError(f"The target '{name}' is {why}, so there is nothing to predict.")
-    if len(column.labels or ()) > MAX_CLASSES:
-        raise ValueError(f"The target '{name}' has {column.account}; the limit is {MAX_CLASSES:,}.")
-    return column
 
 
 def _rare_classes(target: Column) -> list[str]:
@@ -169,40 +200,3 @@ def _rare_classes(target: Column) -> list[str]:
     rare = [target.labels[i] for i in np.argsort(counts, kind="stable") if counts[i] < _RARE_CLASS]
     note = f"Classes with under {_RARE_CLASS} rows are kept, and are too rare to learn well"
     return [f"{note}: {listed(rare, 5)}."] if rare else []
-
-
-def whole(sheet: Sheet, name: str, hints: Hints) -> np.ndarray:
-    """A column for which no cell may be missing, such as a model's decisions."""
-    cells = sheet.cells[name]
-    if sheet.unit == "row":  # The file's types say what it is.
-        return np.asarray(cells)
-    column = _target(sheet, name, hints)
-    for row in np.flatnonzero(column.missing)[:1]:
-        raise ValueError(f"'{name}' is missing in {sheet.place(row)}. Fill it in.")
-    return column.data
-
-
-def _text(sheet: Sheet, name: str, hints: Hints) -> Text:
-    if not isinstance(sheet.cells[name], pd.Series):
-        raise ValueError(f"'{name}' must have one value for each row.")
-    return Text.of(sheet.cells[name], hints)
-
-
-def groups(sheet: Sheet, name: str, hints: Hints) -> np.ndarray:
-    """Numbered as they first appear, so that their spelling does not move the division."""
-    cells = _text(sheet, name, hints)
-    for row in np.flatnonzero(cells.missing[cells.index])[:1]:
-        raise ValueError(f"The group '{name}' is missing in {sheet.place(row)}. Fill it in.")
-    return pd.factorize(cells.distinct.str.lower())[0][cells.index]
-
-
-def test_rows(sheet: Sheet, name: str, hints: Hints) -> np.ndarray:
-    cells = _text(sheet, name, hints)
-    words = cells.distinct.str.lower()
-    for row in np.flatnonzero(~words.isin([*_IS_TEST, *_IS_NOT_TEST]).to_numpy()[cells.index])[:1]:
-        raise ValueError(
-            f"'{name}' marks the test rows, but {sheet.place(row)} holds "
-            f"'{cells.distinct[cells.index[row]]:.40}'. Use test and train, true and false, or "
-            "1 and 0."
-        )
-    return words.isin(_IS_TEST).to_numpy(bool)[cells.index]

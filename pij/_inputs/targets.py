@@ -13,10 +13,9 @@ from pij._base import constants
 from pij._engine import hosts
 from pij._inputs import scaling
 from pij._inputs.examples import TARGET, Rows, check_rows
-from pij._inputs.fields import Field, as_array, check_finite, describe
+from pij._inputs.fields import Field
 from pij._inputs.holdout import TRAIN
 
-MAX_CLASSES = 1000
 # Factors on the logits, from a quarter to nearly three, among which calibration chooses.
 _CONFIDENCES = 2 ** np.linspace(-2, 1.5, 15, dtype=np.float32)
 
@@ -106,34 +105,35 @@ def _is_repeated(predictions: np.ndarray) -> bool:
 
 
 def as_target(
-    y: ArrayLike, rows: Rows, kinds: Mapping[str, str] | None, beside: str = "x"
+    y: ArrayLike,
+    rows: Rows,
+    kinds: Mapping[str, str] | None,
+    beside: str = "x",
+    name: str | None = None,
 ) -> Target:
-    """Checks a target against the rows of the input, which errors call `beside`."""
-    array = as_array(TARGET, y)
-    check_rows(beside, len(rows.roles), "the target", len(array))
-    check_finite(TARGET, array)
-    if np.all(array == array[:1]):
-        raise ValueError("The target is constant, so there is nothing to predict.")
-    field = describe(TARGET, array, (kinds or {}).get(TARGET))
-    values = field.encode(array)
+    """Types a target, and checks it against the rows of the input, which errors call `beside`."""
+    from pij._inputs import schema  # Late, so that `import pij` loads no table code.
+
+    field, values = schema.of_target(y, kinds or {}, name)
+    check_rows(beside, len(rows.roles), "the target", len(values))
+    return scaled(field, values, rows)
+
+
+def scaled(field: Field, values: np.ndarray, rows: Rows) -> Target:
+    """An encoded target. Numbers are standardised on the training rows."""
     hosts.check_same("their target", values)
-    if field.categories is None:
-        fitted = scaling.fit(values[rows.of(TRAIN)])
-        return Target(field, fitted.apply(values), fitted)
-    if field.width > MAX_CLASSES:
-        raise ValueError(
-            f"The target has {field.width:,} classes; the limit is {MAX_CLASSES:,}. "
-            "If it is a number, pass kinds={'target': 'continuous'}."
-        )
-    return Target(field, values, None)
+    if field.categories is not None:
+        return Target(field, values, None)
+    fitted = scaling.fit(values[rows.of(TRAIN)])
+    return Target(field, fitted.apply(values), fitted)
 
 
 def as_target_like(earlier: Target, y: ArrayLike, rows: int) -> Target:
     """Checks more rows of an earlier target, and gives them its classes or its scale."""
-    array = as_array(TARGET, y)
-    check_rows("x", rows, "the target", len(array))
-    check_finite(TARGET, array)
-    values = earlier.field.encode(array)
+    from pij._inputs import schema
+
+    values = schema.read([(TARGET, y)], [earlier.field], wanted=None).values[TARGET]
+    check_rows("x", rows, "the target", len(values))
     values = values if earlier.scaling is None else earlier.scaling.apply(values)
     return dataclasses.replace(earlier, values=values)
 

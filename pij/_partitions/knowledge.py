@@ -11,6 +11,7 @@ from flax import struct
 from pij._base.seeds import as_seeds
 from pij._base.types import ELSE
 from pij._engine import runs
+from pij._inputs import intake
 from pij._inputs.examples import BARE, TARGET, Examples
 from pij._inputs.fields import Field
 from pij._inputs.holdout import Past
@@ -97,6 +98,12 @@ def check_name(known: Knowledge, name: object) -> None:
         raise ValueError(f"The name '{name}' is reserved. Choose another for this partition.")
     if name in known.names:
         raise ValueError(f"There is already a partition named '{name}'. Choose another name.")
+
+
+def take(known: Knowledge, x: Any, **options: Any) -> Examples:
+    """The `x` of a step that follows `known`. The options are those of `intake.take`."""
+    options.setdefault("history", known._history)
+    return intake.take(x, known._fields, partitions=known.names, **options)
 
 
 def named(known: Knowledge) -> tuple[Partition, ...]:

@@ -19,7 +19,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = 1
-_NOT_JSON = ("codes", "questions", "used_rows", "known", "_record", "_predictor", "_pairing")
+_NOT_JSON = (
+    "codes",
+    "questions",
+    "used_rows",
+    "known",
+    "_record",
+    "_predictor",
+    "_pairing",
+    "_has_schema",
+)
 _LEGEND = """\
 Nats about the target, with 95% intervals; unique is what would be lost without that one.
 The nats below are how much of each must be known, and not how much it matters."""
@@ -108,6 +117,7 @@ class Reading:
     distinctions: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     reliance: dict[str, Reliance] = dataclasses.field(default_factory=dict)
     _pairing: Pairing | None = None
+    _has_schema: bool = False
 
     def to_dict(self) -> dict[str, Json]:
         """Plain JSON, without the per-example codes. An infinite γ is null."""

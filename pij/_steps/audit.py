@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from pij._base import checks, formatting
 from pij._base.types import ELSE, Data, Json
 from pij._inputs import examples as example_inputs
-from pij._inputs import intake
 from pij._inputs.holdout import TEST, TRAIN
 from pij._partitions import code_samples, knowledge, probes
 from pij._partitions.knowledge import Knowledge
@@ -56,8 +55,8 @@ def audit(
     x: Data,
     *,
     steps: int | None = None,
-    groups: ArrayLike | None = None,
-    test: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
 ) -> Audit:
     """Measures the leak between partitions, and how much of `x` they keep.
@@ -78,8 +77,8 @@ def audit(
     """
     knowledge.check(known, "audit")
     checks.check_steps(steps)
-    examples = intake.take(x, known._fields, mask=mask, wanted=None, groups=groups, test=test)
-    rows = example_inputs.divide(examples, known._history, groups, test).per_example(examples)
+    examples = knowledge.take(known, x, mask=mask, wanted=None, groups=groups, test=test)
+    rows = example_inputs.divide(examples, known._history).per_example(examples)
     codes = code_samples.draw(known._partitions, examples, _ENOUGH_EXAMPLES)
     codes = code_samples.standardise(codes, code_samples.fit_views(known, codes, rows.of(TRAIN)))
     schedule = dataclasses.replace(probes.THOROUGH, steps=steps or probes.THOROUGH.steps)

@@ -51,8 +51,9 @@ def discover(
         tokenizer, mask: For that model, as in `intervene`.
         kinds: A column's name, "target" or "rest" -> "categorical", "continuous", "text" or
             "image", in place of the guess.
-        groups: A label for each row. Rows that share one all search or all confirm.
-        test: Marks the rows to confirm on.
+        groups: A label for each row, or the name of a column. Rows that share a label all search
+            or all confirm.
+        test: A mask of the rows to confirm on, or the name of a column.
         seed: Of the division of the rows.
 
     Returns:

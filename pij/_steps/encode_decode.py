@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from pij._base.types import ELSE, Data, Tree
 from pij._engine import runs
-from pij._inputs import intake
 from pij._inputs.examples import BARE, check_rows
 from pij._inputs.fields import as_array, check_finite
 from pij._partitions import knowledge
@@ -30,7 +29,7 @@ def encode(known: Knowledge, x: Data, *, mask: ArrayLike | None = None) -> dict[
         (1, 3000, 4)
     """
     knowledge.check(known, "encode")
-    examples = intake.take(x, known._fields, mask=mask, wanted=None)
+    examples = knowledge.take(known, x, mask=mask, wanted=None)
     codes = {}
     for name, code in knowledge.draw_codes(known._partitions, examples).items():
         space = known.partitions[name].space

@@ -39,7 +39,7 @@ def give(
     knowledge.check_name(known, name)
     if ELSE in known.names:
         raise ValueError(f"Give '{name}' before pij.split: the present 'else' may hold it too.")
-    examples = intake.take(x, known._fields, kinds, mask, wanted=[name])
+    examples = knowledge.take(known, x, kinds=kinds, mask=mask, wanted=[name])
     intake.warn(examples)
     if name not in examples.fields:
         raise ValueError(f"x has no field '{name}' to give. It has {list(examples.fields)}.")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pij._base.seeds import as_seeds
 from pij._base.types import Data
-from pij._inputs import containers, intake
+from pij._inputs import containers, targets
 from pij._inputs import examples as example_inputs
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import knowledge
@@ -42,8 +42,8 @@ def interpret(
     auxiliary: bool = False,
     raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
-    groups: ArrayLike | None = None,
-    test: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
 ) -> Reading:
     """Measures the least information from each partition that predicts `y` as well as all of it.
@@ -80,8 +80,9 @@ def interpret(
         raw_check: Whether to solve the task from x too, to see what the split has lost. For
             images that can cost more than the reading. Without it, nothing warns `split_lost`.
         kinds: "categorical" or "continuous" for "target", or for a field new to `known`.
-        groups: A label for each row. Rows that share one are all trained on or all held out.
-        test: A boolean mask of the test rows.
+        groups: A label for each row, or the name of a column of `x`. Rows that share a label are
+            all trained on or all held out.
+        test: A mask of the test rows, or the name of a column of `x`.
         mask: For sets of objects, which slots of [n, objects, ...] are real. The reading is then
             in nats per real object.
 
@@ -110,8 +111,8 @@ def interpret(
         raw_check=raw_check,
     )
     chosen = _check(known, settings, seeds)
-    examples = intake.take(x, known._fields, kinds, mask, y=y, groups=groups, test=test)
-    rows = example_inputs.divide(examples, known._history, groups, test)
+    examples = knowledge.take(known, x, kinds=kinds, mask=mask, y=y, groups=groups, test=test)
+    rows = example_inputs.divide(examples, known._history)
     return read(known, [Task.of(examples, rows, y, chosen, kinds)], settings)[0]
 
 
@@ -133,8 +134,8 @@ def interpret_each(
     auxiliary: bool = False,
     raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
-    groups: ArrayLike | None = None,
-    test: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
 ) -> dict[str, Reading]:
     """`interpret` for several tasks, which train side by side on the run axis.
@@ -179,12 +180,16 @@ def interpret_each(
             f"tasks must map from 1 to {MAX_TASKS:,} names to targets, and is a "
             f"{containers.type_of(tasks)} with {len(named):,}."
         )
-    examples = intake.take(x, known._fields, kinds, mask, tasks=named, groups=groups, test=test)
-    rows = example_inputs.divide(examples, known._history, groups, test)
+    examples = knowledge.take(
+        known, x, kinds=kinds, mask=mask, tasks=named, groups=groups, test=test
+    )
+    rows = example_inputs.divide(examples, known._history)
     alike = collections.defaultdict(list)
     for name, y in named.items():
         try:
-            task = Task.of(examples, rows, y, chosen, kinds)
+            is_choice = isinstance(y, MultipleChoice)
+            target = y if is_choice else targets.as_target(y, rows, kinds, name=str(name))
+            task = Task.of(examples, rows, target, chosen)
         except ValueError as error:
             raise ValueError(f"Task {name!r}: {error}") from None
         alike[_form(y, task)].append((name, task))

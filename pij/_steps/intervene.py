@@ -16,6 +16,7 @@ def intervene(
     pairs: Any = None,
     positions: Sequence[int] | None = None,
     groups: Any = None,
+    test: Any = None,
     kinds: Mapping[str, str] | None = None,
     mask: Any = None,
     tokenizer: Any = None,
@@ -46,7 +47,10 @@ def intervene(
         pairs: Row numbers [m, 2]: an example, and its edit in one concept.
         positions: The tokens to patch one by one, for edits and pairs. The default is the first
             32 and the last, and `[]` is none.
-        groups: For each row, what it shares with others, such as a person or a template.
+        groups: For each row, what it shares with others, such as a person or a template; or the
+            name of a column of `concepts` or `x`.
+        test: A mask of rows, or the name of such a column. The effects are then those in these
+            rows, and swaps and probes are fitted to the others.
         kinds: Concept -> "categorical" or "continuous", in place of the guess.
         mask: True at the real tokens of padded sequences, [rows, tokens]. An "attention_mask"
             in x serves too.
@@ -80,5 +84,5 @@ def intervene(
 
     request = gather.Request(layers, edit, pairs, positions, mask, rows, seed)
     adapted = adapt.adapt(model, adapt.options(outputs, next_tokens, batch), tokenizer)
-    check_aligned(x=x, concepts=concepts, groups=groups, mask=mask)
-    return gather.gather(adapted, x, labels.of_python(concepts, kinds, groups), request)
+    check_aligned(x=x, concepts=concepts, groups=groups, test=test, mask=mask)
+    return gather.gather(adapted, x, labels.read(concepts, kinds, groups, test, x), request)

@@ -31,8 +31,8 @@ def learn(
     network: nn.Module | None = None,
     fields: Sequence[str] | None = None,
     kinds: Mapping[str, str] | None = None,
-    groups: ArrayLike | None = None,
-    test: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
 ) -> Knowledge:
     """Learns to predict `y` from `x`, and freezes the prediction as a partition.
@@ -54,8 +54,9 @@ def learn(
         network: A Flax module from a batch of standardised x to features.
         fields: The fields of a mapping to learn from. The default is all of them.
         kinds: "categorical", "continuous" or "pixels" for any field, or for "target".
-        groups: A label for each row. Rows that share one are all trained on or all held out.
-        test: A boolean mask of the test rows.
+        groups: A label for each row, or the name of a column of `x`. Rows that share a label are
+            all trained on or all held out.
+        test: A mask of the test rows, or the name of a column of `x`.
         mask: For sets of objects, which slots of [n, objects, ...] are real, in `x` and `y`.
 
     Returns:
@@ -73,11 +74,11 @@ def learn(
     checks.check_steps(steps)
     checks.check_learning_rate(learning_rate)
     networks.check_module("network", network)
-    examples = intake.take(
-        x, known._fields, kinds, mask, wanted=fields or (), y=y, groups=groups, test=test
+    examples = knowledge.take(
+        known, x, kinds=kinds, mask=mask, wanted=fields or (), y=y, groups=groups, test=test
     )
     used = _choose_fields(examples, fields)
-    rows = example_inputs.divide(examples, known._history, groups, test)
+    rows = example_inputs.divide(examples, known._history)
     each = rows.per_example(examples)
     if mask is not None:
         y = example_inputs.real_objects(TARGET, as_array(TARGET, y), examples.mask)

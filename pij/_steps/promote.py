@@ -11,7 +11,6 @@ from pij._base.seeds import place_of
 from pij._base.types import ELSE, Data
 from pij._engine import runs
 from pij._inputs import examples as example_inputs
-from pij._inputs import intake
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.promoted import Promoted
@@ -34,8 +33,8 @@ def promote(
     channel: Channel | None = None,
     network: nn.Module | None = None,
     decoder: nn.Module | None = None,
-    groups: ArrayLike | None = None,
-    test: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
 ) -> Knowledge:
     """Makes what `reading` drew from "else" a partition of its own, and splits again.
@@ -83,10 +82,10 @@ def promote(
     recipe = dataclasses.replace(
         known.partitions[ELSE].recipe, **{k: v for k, v in changes.items() if v is not None}
     )
-    examples = intake.take(x, known._fields, mask=mask, groups=groups, test=test)
     # The concept was trained on the reading's rows, so their roles bind later steps too.
     history = reading._record.history
-    rows = example_inputs.divide(examples, history, groups, test)
+    examples = knowledge.take(known, x, mask=mask, groups=groups, test=test, history=history)
+    rows = example_inputs.divide(examples, history)
     places = [*range(len(reading.seeds))] if seed is None else [place_of(seed, reading.seeds)]
     empty = [reading.seeds[place] for place in places if reading.nats[ELSE][place] < 1e-3]
     if empty:

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._base.types import ELSE, Data
-from pij._inputs import examples as example_inputs
-from pij._inputs import holdout, intake, targets
+from pij._inputs import holdout, targets
 from pij._inputs.examples import Examples, Rows
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.multiple_choice import MultipleChoice
-from pij._partitions import code_samples
+from pij._partitions import code_samples, knowledge
 from pij._partitions.rest import retention, with_rest
 from pij._readings.reading import Reading, predictor_of
 from pij._readings.solution import Solution
@@ -24,7 +23,7 @@ def retest(
     x: Data,
     y: ArrayLike | MultipleChoice,
     *,
-    groups: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
 ) -> Reading:
     """The same codes and head on new rows, all of which are test rows.
@@ -34,11 +33,12 @@ def retest(
     `split_lost` and `unsettled`.
 
     Args:
-        reading: From `interpret`, or from `measure` on arrays.
-        x: As before. After `measure` it maps the concepts' names and those of the rest to arrays,
-            and a rest that was a plain array goes by "else".
+        reading: From `interpret` or `measure`.
+        x: As before. After `measure` it is a table or a mapping with the concepts and the columns
+            of the rest, and a rest that was a plain array goes by "else".
         y: As before. Of a `MultipleChoice`, only the test questions are drawn.
-        groups: A label for each row. Rows that share one count as one observation.
+        groups: A label for each row, or the name of a column of `x`. Rows that share a label count
+            as one observation.
         mask: For sets of objects, which slots are real.
 
     Returns:
@@ -52,15 +52,15 @@ def retest(
     """
     if not isinstance(reading, Reading):
         raise ValueError(f"pij.retest takes a Reading, not {type(reading).__name__}.")
-    if reading.columns:
-        raise ValueError("pij.retest is for arrays. For a table, mark the new rows with test=.")
+    if reading.columns and not reading._has_schema:
+        raise ValueError("This reading did not keep how its table was encoded. Measure it again.")
     known, record, predictor = reading.known, reading._record, predictor_of(reading)
     if (mask is None) != (record.layout.mask is None):
         made = "without" if record.layout.mask is None else "with"
         raise ValueError(f"This reading was made {made} mask=, so it is tested {made} it.")
-    examples = intake.take(x, known._fields, mask=mask, y=y, groups=groups)
+    examples = knowledge.take(known, x, mask=mask, wanted=None, y=y, groups=groups)
     _check_unseen(reading, examples)
-    task = _task(reading, examples, y, groups)
+    task = _task(reading, examples, y)
     source = with_rest(known, record.rest, reading.seeds)
     codes = code_samples.draw(known._partitions, examples, enough=0)
     if record.rest is not None:
@@ -95,14 +95,10 @@ def _check_unseen(reading: Reading, examples: Examples) -> None:
         )
 
 
-def _task(
-    reading: Reading, examples: Examples, y: ArrayLike | MultipleChoice, groups: ArrayLike | None
-) -> Task:
+def _task(reading: Reading, examples: Examples, y: ArrayLike | MultipleChoice) -> Task:
     record, count = reading._record, examples.rows
-    labels = (
-        np.arange(count) if groups is None else example_inputs.as_column("groups", groups, count)
-    )
-    rows = Rows(np.full(count, TEST, np.int8), np.unique(labels, return_inverse=True)[1])
+    groups = np.arange(count) if examples.groups is None else examples.groups
+    rows = Rows(np.full(count, TEST, np.int8), groups)
     options = None if reading.questions is None else reading.questions.shape[1]
     if options != (y.options if isinstance(y, MultipleChoice) else None):
         was = (

@@ -28,8 +28,8 @@ def split(
     decoder: nn.Module | None = None,
     conditional: bool = True,
     kinds: Mapping[str, str] | None = None,
-    groups: ArrayLike | None = None,
-    test: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
 ) -> Knowledge:
     """Adds the partition "else": the least that the others need beside them to rebuild `x`.
@@ -57,8 +57,9 @@ def split(
         conditional: False hides the named codes from the auto-encoder, so that "else" holds them
             too. That is the control for the split itself (Sec. 8.7).
         kinds: "categorical", "continuous" or "pixels" for any field, in place of a guess.
-        groups: A label for each row. Rows that share one are all trained on or all held out.
-        test: A boolean mask of the test rows.
+        groups: A label for each row, or the name of a column of `x`. Rows that share a label are
+            all trained on or all held out.
+        test: A mask of the test rows, or the name of a column of `x`.
         mask: For sets of objects, which slots of [n, objects, ...] are real.
 
     Returns:
@@ -71,7 +72,7 @@ def split(
     knowledge.check(known, "split")
     choices = gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
     recipe = Recipe(*choices) if hidden is None else SizedRecipe(*choices, hidden)
-    examples = intake.take(x, known._fields, kinds, mask, groups=groups, test=test)
+    examples = knowledge.take(known, x, kinds=kinds, mask=mask, groups=groups, test=test)
     intake.warn(examples, [f for f in examples.fields.values() if f not in known._fields])
-    rows = example_inputs.divide(examples, known._history, groups, test)
+    rows = example_inputs.divide(examples, known._history)
     return extend(known, None, examples, rows, recipe)

@@ -7,7 +7,7 @@ entry here follows. Any other change needs a new format number and a migration.
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Stored
-from pij._inputs.fields import Field, Gapped
+from pij._inputs.fields import Field, Gapped, Stacked
 from pij._inputs.holdout import Past
 from pij._inputs.layout import Layout
 from pij._inputs.scaling import Scaling
@@ -37,9 +37,10 @@ _RECIPE = "gamma steps channel network decoder learning_rate adversary condition
 
 KNOWLEDGE = {
     "Knowledge": Stored(Knowledge, "seeds _partitions _fields _history"),
-    "Past": Stored(Past, "fields ids roles groups"),
+    "Past": Stored(Past, "fields ids roles groups aside"),
     "Field": Stored(Field, "name shape categories doubt pixels"),
     "Gapped": Stored(Gapped, "name shape categories doubt pixels fill"),
+    "Stacked": Stored(Stacked, "name shape categories doubt pixels parts"),
     "Scaling": Stored(Scaling, "mean scale"),
     "View": Stored(View, "fields scalings"),
     "Given": Stored(Given, "space"),
@@ -74,7 +75,7 @@ READING = {
         "log_loss balanced_accuracy target_entropy named_score retention raw_score bounds "
         "nats_interval score_interval leak overlap kinds auxiliary codes questions known "
         "record=_record predictor=_predictor columns notes used_rows distinctions reliance "
-        "pairing=_pairing",
+        "pairing=_pairing has_schema=_has_schema",
     ),
     "Reliance": Stored(Reliance, "alone unique share verdict p_value rows lower_bound"),
     "Pairing": Stored(Pairing, "rows gains groups digests"),

@@ -7,6 +7,7 @@ from experiments.clevr_questions.paper_networks import Head, Layers
 from pij import MultipleChoice
 from pij._engine.train_loop import Run
 from pij._inputs import examples as example_inputs
+from pij._inputs import intake
 from pij._partitions.bottleneck import (
     BottleneckParams,
     NoisyBottleneck,
@@ -38,8 +39,8 @@ class Unfolded(ObjectHead):
 def test_folding_the_tables_into_the_papers_head_changes_no_gradient():
     rng = np.random.default_rng(0)
     x = {"a": rng.normal(size=(200, 3, 2)), "b": rng.normal(size=(200, 3, 4))}
-    examples = example_inputs.as_examples(x, mask=np.arange(3) <= rng.integers(3, size=(200, 1)))
-    rows = example_inputs.divide(examples, (), None, None)
+    examples = intake.take(x, mask=np.arange(3) <= rng.integers(3, size=(200, 1)))
+    rows = example_inputs.divide(examples)
     choice = MultipleChoice(rng.random(200) < 0.4, questions=100, test_questions=100)
     task = Task.of(examples, rows, choice, (0,))
     codes = [np.float32(values)[None, None] for values in examples.values.values()]

@@ -13,8 +13,9 @@ from scipy import sparse
 
 import pij
 from pij import infoexplain
-from pij._inputs import frames, intake
+from pij._inputs import intake
 from pij._inputs.fields import as_array
+from pij._inputs.table import of_arguments
 from tests.random_tables import SEEDS, assert_same_table, random_table
 
 
@@ -45,11 +46,11 @@ TABLES = {
 @given(SEEDS)
 def test_a_table_is_understood_alike_in_every_container(seed):
     frame = random_table(seed, vectors=True, durations=True)
-    expected = frames.understand(frame, "y", None, None, None, None)
+    expected = of_arguments(frame, "y")
     examples = intake.take(frame, ())
     for name, container in TABLES.items():
         table = container(frame)
-        assert_same_table(frames.understand(table, "y", None, None, None, None), expected, name)
+        assert_same_table(of_arguments(table, "y"), expected, name)
         again = intake.take(table, list(examples.fields.values()))
         np.testing.assert_equal(again.values, examples.values, name)
 
@@ -102,8 +103,8 @@ def test_an_array_is_the_same_in_every_container(name, rng):
     np.testing.assert_array_equal(as_array("x", values), x)
     if name != "a Polars frame":
         np.testing.assert_array_equal(intake.take(values, ()).values["x"], x)
-        table = frames.understand(pd.DataFrame({"a": x[:, 0]}), x[:, 1] > 0, values, *[None] * 3)
-        np.testing.assert_array_equal(table.features["rest"].values, x)
+        table = of_arguments(pd.DataFrame({"a": x[:, 0]}), x[:, 1] > 0, values)
+        np.testing.assert_array_equal(table.features["else"].values, x)
 
 
 def test_a_datasets_features_keep_their_meaning(rng):
@@ -111,8 +112,10 @@ def test_a_datasets_features_keep_their_meaning(rng):
     labels = np.r_[-1, np.arange(399) % 40]
     features = {"y": datasets.ClassLabel(names=names), "x": datasets.Array2D((2, 3), "float32")}
     data = datasets.Dataset.from_dict({"y": labels, "x": images}, datasets.Features(features))
-    table = frames.understand(data, "y", None, None, None, None)
-    assert table.y.tolist() == [names[label] for label in labels[1:]]
+    table = of_arguments(data, "y")
+    assert [table.target.labels[i] for i in table.target.values] == [
+        names[label] for label in labels[1:]
+    ]
     np.testing.assert_array_equal(table.features["x"].values, images[1:])
 
 
@@ -120,9 +123,9 @@ def test_a_datasets_pictures_are_arrays(rng):
     pixels = rng.integers(256, size=(20, 4, 5), dtype=np.uint8)
     pictures = [Image.fromarray(one) for one in pixels]
     data = datasets.Dataset.from_dict({"image": pictures, "y": [0, 1] * 10})
-    table = frames.understand(data, "y", None, None, None, None)
+    table = of_arguments(data, "y")
     np.testing.assert_array_equal(table.features["image"].values, pixels)
-    with pytest.raises(ValueError, match="'x' holds lists that are missing or differ"):
+    with pytest.raises(ValueError, match="'x' is left out: lists that are missing or differ"):
         intake.take(datasets.Dataset.from_dict({"x": [*pictures, Image.new("L", (2, 2))]}), ())
 
 
@@ -137,7 +140,6 @@ _DATASET = datasets.Dataset.from_dict({"a": [1, 2] * 10})
         ({1, 2}, "set"),
         ("table.csv", "str"),
         ([object()] * 20, "object|list"),
-        ([{"a": 1}] * 20, "dict|list"),
         (torch.utils.data.DataLoader([1] * 20), "torch.DataLoader"),
         (torch.empty(20, 2, device="meta"), "torch.Tensor"),
         (_DATASET.to_iterable_dataset(), "datasets.IterableDataset"),
@@ -157,6 +159,17 @@ def test_anything_else_is_refused_by_its_type(value, named):
     ]
     for call in calls:
         with pytest.raises(ValueError, match=named):
+            call()
+
+
+def test_a_list_of_records_is_no_array():
+    records, y = [{"a": i % 3} for i in range(20)], np.arange(20) % 2
+    for call in [
+        lambda: pij.measure({"b": y}, y, rest=records),
+        lambda: pij.learn(pij.start(1), "a", records, y),
+        lambda: infoexplain.compare({"e": records}, y),
+    ]:
+        with pytest.raises(ValueError, match="a dict"):
             call()
 
 

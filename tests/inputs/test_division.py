@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij._inputs import examples
+from pij._inputs import examples, intake
 from pij._inputs.holdout import TEST, TRAIN
 
 X = np.random.default_rng(0).normal(size=(400, 3))
@@ -11,8 +11,8 @@ GROUPS = np.arange(400) // 10
 
 
 def step(x, history=(), groups=None, test=None, mask=None):
-    read = examples.as_examples(x, mask=mask)
-    rows = examples.divide(read, history, groups, test)
+    read = intake.take(x, mask=mask, groups=groups, test=test)
+    rows = examples.divide(read, history)
     return rows, examples.remember(history, read, rows)
 
 
@@ -75,10 +75,10 @@ def test_rows_that_were_all_trained_on_are_refused():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"groups": GROUPS, "test": np.arange(400) < 55}, "divides a group"),
+        ({"groups": GROUPS, "test": np.arange(400) < 55}, "divide a group"),
         ({"groups": GROUPS % 2}, "more rows or groups"),
         ({"groups": GROUPS[1:]}, "'groups' has 399 rows"),
-        ({"test": GROUPS % 2}, "boolean mask"),
+        ({"test": GROUPS % 3}, "boolean mask"),
         ({"test": GROUPS >= 0}, "not all"),
     ],
 )

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij._inputs import examples, scaling
+from pij._inputs import intake, scaling
 from pij._inputs.view import View, join
 
 
 def field(values, kind=None):
-    return examples.as_examples({"a": values}, kinds=kind and {"a": kind}).fields["a"]
+    return intake.take({"a": values}, kinds=kind and {"a": kind}).fields["a"]
 
 
 @pytest.mark.parametrize(
@@ -22,13 +22,16 @@ def field(values, kind=None):
         (np.array([b"red", b"blue"]), "categorical", False),
         (pd.Series(["red", "blue"], dtype="category"), "categorical", False),
         (np.array([["red"], ["blue"]]), "categorical", False),
-        (np.arange(300), "categorical", True),
+        (np.arange(300) % 30, "categorical", True),
+        (np.arange(3000) % 300, "continuous", True),
         ([0.1, 0.2, 0.3], "continuous", False),
         (jnp.array([0.1, 0.2, 0.3], jnp.bfloat16), "continuous", False),
         (np.eye(3, dtype=int), "continuous", False),
-        ([0.0, 1.0, 1.0], "continuous", True),
-        ([1.0, 2.0, 3.0], "continuous", True),
-        (np.array([[0], [1], [2]]), "continuous", True),
+        ([0.0, 1.0, 1.0], "categorical", False),
+        ([1.0, 2.0, 3.0], "categorical", False),
+        (np.array([[0], [1], [2]]), "categorical", False),
+        (["red", float("nan")], "categorical", False),
+        (pd.Series([0.5, 1, 7, None], dtype="Float64"), "continuous", True),
     ],
 )
 def test_kinds_are_guessed_and_a_doubtful_guess_is_marked(values, kind, doubted):
@@ -43,16 +46,13 @@ def test_a_stated_kind_wins_and_leaves_no_doubt():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (["red", float("nan")], "missing value.*row 1"),
-        (np.array(["red", None]), "missing value.*row 1"),
-        (pd.Series([1, None], dtype="Int64"), "NaN.*row 1"),
+        (np.array([[1.0, 2], [3, np.nan]]), "NaN.*row 1"),
         (np.ma.array([1, 2], mask=[0, 1]), "masked"),
-        (["1", 1], "mixes text with numbers"),
         ([[1, 2], [3]], "differ in shape"),
         (np.array([1j, 2j]), "complex"),
-        (np.array(["2020-01-01"], "datetime64[D]"), "datetime"),
-        (np.zeros((3, 0)), "empty"),
-        (np.arange(10_001), "10,001 categories; the limit"),
+        (np.array(["2020-01-01"], "datetime64[D]"), "left out: dates"),
+        (np.zeros((3, 0)), "lists that are missing"),
+        (np.arange(10_001), "left out: a row number"),
         (np.broadcast_to(0.0, (10**6, 10**4)), "the limit"),
         (5, "one row per example"),
     ],
@@ -64,16 +64,16 @@ def test_unusable_arrays_are_refused(values, message):
 
 def test_categories_keep_their_numbers_in_a_later_step():
     first = field(["a", "b", "c"])
-    assert examples.as_examples({"a": ["c", "b"]}, [first]).values["a"].tolist() == [2, 1]
+    assert intake.take({"a": ["c", "b"]}, [first]).values["a"].tolist() == [2, 1]
     with pytest.raises(ValueError, match="'d', a category that earlier steps never saw"):
-        examples.as_examples({"a": ["d"]}, [first])
+        intake.take({"a": ["d"]}, [first])
 
 
 @given(st.integers(0, 99), st.floats(-1e9, 1e9), st.floats(1e-3, 1e6))
 def test_a_view_standardises_and_restores(seed, shift, scale):
     rng = np.random.default_rng(seed)
     x = {"n": shift + scale * rng.normal(size=(30, 2)), "c": rng.choice(["p", "q"], 30)}
-    read = examples.as_examples(x)
+    read = intake.take(x)
     view = View.fit(list(read.fields.values()), read.values, np.arange(30))
     matrix = join(view.widths, view.standardise(read.values), slice(None))
     np.testing.assert_allclose(matrix[:, :2].std(axis=0), 1, rtol=1e-3)
@@ -92,7 +92,7 @@ def test_flat_pixels_share_a_scale_and_table_columns_do_not():
 @given(st.integers(0, 2**31 - 1))
 def test_pixels_stay_bytes_until_a_batch_is_taken(seed):
     pixels = np.random.default_rng(seed).integers(256, size=(6, 2, 3), dtype=np.uint8)
-    read = examples.as_examples({"a": pixels}, kinds={"a": "pixels"})
+    read = intake.take({"a": pixels}, kinds={"a": "pixels"})
     view = View.fit(list(read.fields.values()), read.values, np.arange(6))
     (kept,) = view.standardise(read.values)
     assert np.shares_memory(kept, pixels)
@@ -100,4 +100,4 @@ def test_pixels_stay_bytes_until_a_batch_is_taken(seed):
     np.testing.assert_allclose(batch, pixels.reshape(6, 6) / 255, rtol=1e-6)
     np.testing.assert_allclose(view.restore(batch)["a"], pixels, rtol=1e-6)
     with pytest.raises(ValueError, match="must be uint8, not float64"):
-        examples.as_examples({"a": pixels / 255}, list(read.fields.values()))
+        intake.take({"a": pixels / 255}, list(read.fields.values()))

@@ -1,13 +1,17 @@
-"""A table's column means the same to `measure`, the loop and a decoder, and keeps that meaning."""
+"""A column means the same to every verb, in every container, and keeps that meaning."""
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 
 import pij
 from pij import infoexplain
-from pij._inputs import arrays, frames, intake
+from pij._inputs import arrays, division, intake, schema, targets
+from pij._inputs.examples import divide
+from pij._inputs.table import of_arguments
 from pij.infoexplain._decoding.columns import Columns
 from tests.random_tables import SEEDS, random_table
 
@@ -29,7 +33,7 @@ DEAR = HOUSES["price"] > 50_000
 @given(SEEDS)
 def test_every_step_reads_the_same_columns(seed):
     frame = random_table(seed, vectors=True, durations=True)
-    table, x = frames.understand(frame, "y", None, None, None, None), frame.drop(columns="y")
+    table, x = of_arguments(frame, "y"), frame.drop(columns="y")
     examples, decoded = intake.take(x, ()), Columns.of("x", x)
     kinds = {name: column.kind for name, column in table.features.items()}
     assert {name: field.kind for name, field in examples.fields.items()} == kinds
@@ -60,16 +64,12 @@ def test_a_price_is_a_number_to_a_decoder_and_what_is_left_out_is_named():
     assert any("In 'x': 'owner' was left out" in doubt.message for doubt in ranking.warnings)
 
 
-def test_integers_in_a_mapping_are_categories_with_a_warning_until_a_kind_is_stated():
-    def ranked(**options):
-        named = {"e": {"price": HOUSES["price"]}}
-        return infoexplain.compare(named, DEAR, seeds=1, controls=False, **options)
-
-    assert "kinds={'price': 'continuous'}" in ranked().warnings[-1].message
-    stated = ranked(kinds={"price": "continuous"})
-    assert stated.consistency["e"]["tree"] > 0.98 and "price" not in str(stated.warnings)
+def test_a_decoder_takes_a_stated_kind_and_keeps_fractions_as_numbers():
+    named = {"rooms": HOUSES["rooms"], "part": 0.3 * DEAR}
+    assert Columns.of("e", named).names == ["rooms is 1", "rooms is 2", "rooms is 3", "part"]
+    assert Columns.of("e", named, kinds={"rooms": "continuous"}).names == ["rooms", "part"]
     with pytest.raises(ValueError, match="kinds= names 'prize'"):
-        ranked(kinds={"prize": "continuous"})
+        infoexplain.compare({"e": named}, DEAR, kinds={"prize": "continuous"})
 
 
 def test_a_decoder_reads_gaps_and_spellings_in_new_rows():
@@ -94,7 +94,7 @@ def test_knowledge_of_a_table_is_saved_with_how_to_read_it(tmp_path):
     towns = np.array(known.partitions["town"].space.categories)
     assert towns[codes["town"][0].argmax(axis=1)].tolist() == ["(missing)", "Ulm"]
     assert known.partitions["rooms"].space.categories == (1, 2, 3)
-    with pytest.raises(ValueError, match="'price' is missing in row 1"):
+    with pytest.raises(ValueError, match="'price' is missing .* row 1"):
         pij.encode(known, new.assign(price=[5, None]))
     with pytest.raises(ValueError, match="'Jena', a category that earlier steps never saw"):
         pij.encode(known, new.assign(town="Jena"))
@@ -106,14 +106,196 @@ def test_a_column_that_is_named_is_never_left_out_or_pooled():
 
 
 def test_a_field_that_was_learned_from_arrays_stays_as_it_was():
-    x = {"price": HOUSES["price"].to_numpy(), "town": np.array(["NA", " b", "B"] * (N // 3))}
+    x = {"price": HOUSES["price"].to_numpy(), "town": np.array(["a", " b", "B"] * (N // 3))}
     known = pij.give(pij.give(pij.start(1), "price", x), "town", x)
     np.testing.assert_equal(pij.encode(known, pd.DataFrame(x)), pij.encode(known, x))
 
 
-def test_the_loop_warns_where_its_target_would_be_a_number_in_a_table(rng):
-    x, y = HOUSES[["rooms"]], rng.integers(20, 70, N)
-    (doubt,) = intake.take(x, (), y=y).doubts
-    assert "50 different integers and was read as classes" in doubt.message
-    assert not intake.take(x, (), {"target": "continuous"}, y=y).doubts
-    assert not intake.take(x, (), y=y % 5).doubts
+CONTAINERS = {
+    "arrays": lambda c: {name: np.asarray(cells) for name, cells in c.items()},
+    "lists": lambda c: {name: np.asarray(cells).tolist() for name, cells in c.items()},
+    "series": lambda c: dict(pd.DataFrame(c).items()),
+    "pandas": pd.DataFrame,
+    "Polars": pl.DataFrame,
+    "Arrow": pa.table,
+    "records": lambda c: np.rec.fromarrays(list(c.values()), names=list(c)),
+}
+IDS = np.array([f"id_{'aA'[i % 2]}{i // 2}" for i in range(100)])[np.arange(N) % 100]
+FLAG = _rng.random(N) < 0.5
+# Each with its number of categories, or 0 if it is a number.
+MEANINGS = {
+    "30 codes": (_rng.integers(30, size=N), 30),
+    "30 ages": (_rng.integers(20, 50, N), 0),
+    "150 integers": (_rng.permutation(N) % 150, 0),
+    "floats 0, 1, 2": (1.0 * _rng.integers(3, size=N), 3),
+    "uneven codes": (_rng.choice(4, N, p=[0.7, 0.05, 0.2, 0.05]), 4),
+    "a NaN": (np.r_[np.nan, _rng.normal(size=N - 1)], 0),
+    "IDs that differ in case": (IDS, 100),
+    "words that differ in case": (_rng.choice(["Bonn", "BONN", "Ulm"], N), 2),
+    "long IDs": (2**60 + _rng.integers(7, size=N), 7),
+    "padded IDs": (_rng.choice(["007", "07", "7"], N), 3),
+}
+
+
+def _count(account):
+    """Of categories, in the words with which a result says how it read a column."""
+    account = account.removeprefix("concept; ")
+    return 0 if "numbers" in account else int(account.split()[0])
+
+
+def _width(field):
+    return len(field.categories or ())
+
+
+VERBS = {
+    "measure": lambda x: _count(pij.measure(x, FLAG, seeds=1).columns["c"]),
+    "give": lambda x: _width(pij.give(pij.start(1), "c", x).partitions["c"].space),
+    "intervene": lambda x: _count(pij.intervene(lambda b: b - 0.5, 1.0 * FLAG, x).columns["c"]),
+    "discover": lambda x: _count(pij.discover(x, FLAG, rest={"r": ~FLAG}).columns["c"]),
+    "fit_decoder": lambda x: _width(infoexplain.fit_decoder(x, FLAG)._columns.parts[0].field),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("column", MEANINGS)
+def test_every_verb_finds_one_meaning_in_every_container(column):
+    values, categories = MEANINGS[column]
+    found = {
+        (verb, name): run(container({"c": values}))
+        for verb, run in VERBS.items()
+        for name, container in CONTAINERS.items()
+    }
+    assert {key: count for key, count in found.items() if count != categories} == {}
+
+
+def _without_leaks(reading):
+    found = reading.to_dict()
+    return found | {"warnings": [w for w in found["warnings"] if w["code"] != "gives_away"]}
+
+
+def test_the_figures_are_the_same_in_every_container():
+    columns = {name: MEANINGS[name][0] for name in ("30 ages", "floats 0, 1, 2", "a NaN")}
+    y = (columns["30 ages"] > 33) ^ (columns["floats 0, 1, 2"] == 1)
+
+    def results(x):
+        ranking = infoexplain.compare({"e": x}, y, seeds=1, controls=False, groups=IDS)
+        return _without_leaks(pij.measure(x, y, seeds=1, groups=IDS)), ranking.to_dict()
+
+    expected = results(columns)
+    for name, container in CONTAINERS.items():
+        assert results(container(columns)) == expected, name
+
+
+def _drawn(weights, rows=4000):
+    return _rng.choice(len(weights), rows, p=weights / weights.sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "classes"),
+    [
+        ("y", _rng.integers(30, size=4000), True),
+        ("y", _rng.integers(1000, size=2000), True),
+        ("y", _drawn(_rng.lognormal(0, 1.5, 150)), True),
+        ("y", _drawn(1 / np.arange(1, 61)), True),
+        ("y", _rng.choice(50_000, 40)[_drawn(np.ones(40))], True),
+        ("y", 1.0 * _rng.integers(50, size=4000), True),
+        ("predicted class", _rng.poisson(60, 4000), True),
+        ("y", _rng.poisson(60, 4000), False),
+        ("y", _rng.geometric(0.01, 4000), False),
+        ("y", _rng.integers(20_000, 90_000, 600), False),
+        ("y", 1000 * _rng.integers(20, 90, 4000), False),
+        ("age", _rng.integers(30, size=4000), False),
+    ],
+)
+def test_decisions_are_classes_and_amounts_are_numbers(name, values, classes):
+    flag, y = np.arange(len(values)) % 2 == 0, pd.Series(values, name=name)
+    frame, rows = pd.DataFrame({"flag": flag, name: y}), divide(intake.take(flag))
+    kinds = [
+        of_arguments({"flag": flag}, y).target.kind,
+        of_arguments(frame, name).target.kind,
+        targets.as_target(y, rows, None).field.kind,
+    ]
+    assert kinds == ["categorical" if classes else "continuous"] * 3
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        IDS,
+        np.array(["NA", "na", " na", "x.", "x", "1", "1.0", "ﬁ", "fi", "null"] * (N // 10)),
+        2**60 + np.arange(N) % 100,
+    ],
+)
+def test_groups_are_never_merged(labels):
+    expected = pd.factorize(labels)[0]
+    for name, container in CONTAINERS.items():
+        table = container({"g": labels})
+        np.testing.assert_array_equal(division.read("g", None, [table]).groups, expected, name)
+    np.testing.assert_array_equal(division.read(labels, None).groups, expected)
+
+
+_TEST = np.arange(N) % 100 >= 70
+_PLAIN = {"flag": FLAG, "rooms": HOUSES["rooms"].to_numpy()}
+_Y = FLAG ^ (_rng.random(N) < 0.2)
+_GIVEN = pij.give(pij.start(1), "flag", {"flag": FLAG})
+HOLDING_OUT = {
+    "measure": lambda x, **o: _figures(pij.measure(x, _Y, seeds=1, **o)),
+    "the loop": lambda x, **o: vars(divide(pij._partitions.knowledge.take(_GIVEN, x, **o))),
+    "intervene": lambda x, **o: _figures(pij.intervene(lambda b: b - 0.5, 1.0 * _Y, x, **o)),
+    "discover": lambda x, **o: _figures(pij.discover(x, _Y, rest={"r": ~_Y}, **o)),
+    "compare": lambda x, **o: _figures(infoexplain.compare({"e": x}, _Y, seeds=1, **o)),
+}
+
+
+def _figures(result):
+    return {key: value for key, value in result.to_dict().items() if key != "columns"}
+
+
+@pytest.mark.parametrize("verb", HOLDING_OUT)
+def test_groups_and_test_rows_are_given_alike_to_every_verb(verb):
+    run, words = HOLDING_OUT[verb], np.where(_TEST, "test", "train")
+    expected = run(_PLAIN, groups=IDS, test=_TEST)
+    for container in (dict, pl.DataFrame):
+        named = container(_PLAIN | {"Who": IDS, "part": words})
+        np.testing.assert_equal(run(named, groups="who", test="part"), expected)
+    with pytest.raises(AssertionError):
+        np.testing.assert_equal(run(_PLAIN, groups=IDS), expected)
+    for options, message in [
+        ({"groups": IDS, "test": np.arange(N) < 150}, "divide a group"),
+        ({"test": np.flatnonzero(np.ones(N))}, "boolean mask"),
+        ({"test": np.zeros(N, bool)}, "some rows"),
+        ({"groups": IDS[1:]}, "599 rows"),
+        ({"groups": np.where(_TEST, None, IDS)}, "missing in row 70"),
+        ({"groups": "room"}, "Did you mean 'rooms'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            run(_PLAIN, **options)
+
+
+def test_a_column_of_groups_is_no_input_in_any_later_step(tmp_path):
+    frame = pd.DataFrame(_PLAIN | {"who": IDS})
+    known = pij.give(pij.start(1), "flag", frame)
+    examples = pij._partitions.knowledge.take(known, frame, groups="who")
+    assert list(examples.fields) == ["flag", "rooms"]
+    history = pij._inputs.examples.remember((), examples, divide(examples))
+    known = known.replace(_fields=tuple(examples.fields.values()), _history=history)
+    pij.save(known, tmp_path / "known")
+    later = pij._partitions.knowledge.take(pij.load(tmp_path / "known"), frame)
+    assert list(later.fields) == ["flag", "rooms"]
+
+
+def test_a_reading_of_a_table_is_tested_on_new_rows_of_it(tmp_path):
+    frame = HOUSES.assign(y=np.where(HOUSES["town"].str.lower() == "bonn", "near", "far"))
+    pij.save(pij.measure(frame[:400], "y", seeds=1), tmp_path / "reading")
+    new = frame[400:].assign(town=frame["town"].str.upper(), price=frame["price"] + 0.5)
+    again = pij.retest(pij.load(tmp_path / "reading"), new, new["y"])
+    assert (again.test_size, again.score[0]) == (200, 1.0)
+
+
+def test_many_columns_as_one_field_encode_new_rows(rng):
+    columns = {f"e{i}": rng.normal(size=50) for i in range(3)}
+    first = schema.read(list(columns.items()))
+    field, values = schema.stack("all", [(first.fields[n], first.values[n]) for n in columns])
+    again = schema.read([(n, v[:5]) for n, v in reversed(columns.items())], [field])
+    np.testing.assert_array_equal(again.values["all"], values[:5])
+    assert list(again.fields) == ["all"]

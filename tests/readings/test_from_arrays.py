@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij._inputs.examples import as_examples, divide
+from pij._inputs import intake
+from pij._inputs.examples import divide
 from pij._partitions.probes import Dependence
 from pij._readings import selection, warnings
 from pij._readings.solution import Answers, Code, Predictions, Solution
 from pij._readings.task import Task
 from pij._solvers.settings import Settings
 from pij._stats.uncertainty import Mean
+from pij._steps import measure as measure_module
 from pij._steps import read
 from pij.cli import wording
 from pij.information import entropy
@@ -24,8 +26,8 @@ A, B = np.random.default_rng(2).integers(2, size=(2, N))
 
 
 def task_of(x, y, groups=None, kinds=None, seeds=(0,)):
-    examples = as_examples(x, kinds=kinds)
-    return Task.of(examples, divide(examples, (), groups, None), y, seeds)
+    examples = intake.take(x, kinds=kinds, groups=groups)
+    return Task.of(examples, divide(examples), y, seeds)
 
 
 def by_counting(task, cells):
@@ -117,9 +119,10 @@ def test_few_rows_of_a_class():
 
 
 def test_doubtful_kind():
-    assert [doubt.code for doubt in measure({"a": A * 1.0}, A).warnings] == ["doubtful_kind"]
-    stated = measure({"a": A * 1.0, "b": B}, A, kinds={"a": "categorical"})
-    assert stated.warnings == [] and stated.kinds["a"] == "categorical"
+    codes = np.arange(N) % 25
+    assert "doubtful_kind" in [doubt.code for doubt in measure({"a": codes}, A).warnings]
+    stated = measure({"a": codes}, A, kinds={"a": "categorical"})
+    assert "doubtful_kind" not in str(stated.warnings) and stated.kinds["a"] == "categorical"
 
 
 @pytest.mark.parametrize(
@@ -178,7 +181,13 @@ def test_a_reading_that_retrained_else_is_not_advised_to_do_so():
 @pytest.mark.parametrize("kind", [None, "pixels", "continuous"])
 def test_measure_and_give_make_the_same_partition(kind, rng, monkeypatch):
     x, kinds = {"a": rng.integers(256, size=(N, 2, 3), dtype=np.uint8)}, kind and {"a": kind}
-    monkeypatch.setattr(read, "read", lambda known, *_: [known])
-    known = pij.measure(x, A, kinds=kinds, seeds=1)
+
+    def stop(known, *_):
+        raise LookupError(known)
+
+    monkeypatch.setattr(measure_module, "read", stop)
+    with pytest.raises(LookupError) as stopped:
+        pij.measure(x, A, kinds=kinds, seeds=1)
+    (known,) = stopped.value.args
     assert known == pij.give(pij.start(1), "a", x, kinds=kinds)
     assert not known.partitions["a"].space.pixels

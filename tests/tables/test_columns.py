@@ -6,10 +6,11 @@ import pytest
 
 from pij._files import files
 from pij._files.layout import Layout
-from pij._inputs import arrays, frames, table, target_leakage
+from pij._inputs import arrays, table, target_leakage
 from pij._inputs.hints import Hints
 from pij._inputs.parse_columns import Columns
 from pij._inputs.sheet import Sheet
+from pij._inputs.table import of_arguments
 from pij._readings import distinctions
 
 N = 400
@@ -19,7 +20,7 @@ Y = _rng.integers(2, size=N)
 
 def understand(frame, y=Y, **options):
     defaults = {"rest": None, "kinds": None, "groups": None, "test": None}
-    return frames.understand(pd.DataFrame(frame), y, **defaults | options)
+    return of_arguments(pd.DataFrame(frame), y, **defaults | options)
 
 
 @pytest.mark.parametrize("stored_as_text", [False, True])
@@ -81,7 +82,10 @@ def test_rows_without_a_target_go_and_rows_without_a_feature_stay(rng):
         ("remark", [f"seen by {i}" for i in range(N)], "left out: free text", "left out as"),
         ("when", pd.date_range("2020-01-01", periods=N), "left out: dates", "'continuous'"),
         ("same", [3] * N, "left out: constant", None),
-        ("breed", np.arange(N) % 37, "whole numbers", "If they are codes"),
+        ("breed", np.arange(N) % 37, "37 categories", "If they are amounts"),
+        ("breed", 100 + np.arange(N) % 37, "whole numbers", "If they are codes"),
+        ("tags", pd.Series([["a"] * (i % 3) for i in range(N)]), "left out: lists", "left out, as"),
+        ("tags", [["a", "b"]] * N, "left out: lists", "left out, as"),
         ("town", [f"town {i % 20 if i < 300 else i}" for i in range(N)], "120 cat", "25% of its"),
     ],
 )
@@ -209,5 +213,5 @@ def test_published_tables(file, target, layout, rows, features, classes, real_da
 def test_a_mixture_that_is_left_out_is_warned_of_as_both():
     tickets = [f"{'PC' * (i % 2)}{7 * i}" for i in range(60)]
     frame = pd.DataFrame({"ticket": tickets, "a": [0, 1, 2] * 20, "y": [0, 1] * 30})
-    (doubt,) = frames.understand(frame, "y", None, None, None, None).doubts
+    (doubt,) = of_arguments(frame, "y").doubts
     assert "'ticket' was left out" in doubt.message and "mixes numbers" in doubt.message

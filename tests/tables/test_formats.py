@@ -19,8 +19,9 @@ from hypothesis import given, settings
 
 from pij._files import files, unpacking
 from pij._files.layout import Layout
-from pij._inputs import frames, table
+from pij._inputs import table
 from pij._inputs.hints import Hints
+from pij._inputs.table import of_arguments
 from pij.cli import main
 from tests.random_tables import SEEDS, assert_same_table, random_table
 
@@ -31,7 +32,7 @@ def understand(path, target="y", **layout):
 
 
 def in_memory(frame):
-    return frames.understand(frame, "y", None, None, None, None)
+    return of_arguments(frame, "y")
 
 
 def as_csv(frame, path):

@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from pij._base.doubt import Doubt
-from pij._inputs import containers, intake
-from pij._inputs.examples import check_rows
-from pij._inputs.fields import Field, Gapped, as_array, check_finite, describe
+from pij._inputs import containers, intake, schema
+from pij._inputs.fields import CONTINUOUS, Field, Gapped, as_array, check_finite
 
 MAX_COLUMNS = 5000
 MAX_CELLS = 200_000_000
@@ -95,7 +94,7 @@ class Columns:
         arrays, fields, doubts = _arrays(label, explanation, None, kinds)
         parts = []
         for key, values in arrays.items():
-            field = fields.get(key) or _field(label, key, values, kinds.get(key or label))
+            field = fields[key]
             part = _part(label, field, values, regions, has_classes)
             parts.append(dataclasses.replace(part, rounding=_rounding(values)))
             doubts += [Doubt("doubtful_kind", field.doubt)] if field.doubt else []
@@ -142,12 +141,12 @@ class Columns:
 
     def arrays(self, explanation: Any) -> list[np.ndarray]:
         """The array of each part."""
-        arrays = _arrays(self.label, explanation, [part.field for part in self.parts], {})[0]
-        keys = [part.field.name for part in self.parts]
-        if set(arrays) != set(keys):
-            wanted = "a plain array" if keys == [_WHOLE] else f"named columns {keys}"
+        fields = [part.field for part in self.parts]
+        if containers.has_columns(explanation) == (fields[0].name == _WHOLE):
+            names = [field.name for field in fields]
+            wanted = "a plain array" if names == [_WHOLE] else f"named columns {names}"
             raise ValueError(f"The decoder was fitted to {wanted}. Give the same again.")
-        return [arrays[key] for key in keys]
+        return list(_arrays(self.label, explanation, fields, {})[0].values())
 
     def encode(self, explanation: Any) -> np.ndarray:
         """[n, columns], in double precision."""
@@ -165,8 +164,10 @@ class Columns:
 
 def check_kinds(kinds: Mapping[str, str] | None, read: Sequence[Columns]) -> None:
     names = {part.field.name or columns.label for columns in read for part in columns.parts}
-    for name in {*(kinds or ())} - names:
-        raise ValueError(f"kinds= names {name!r}, which is not a column: {sorted(names)[:20]}.")
+    if unknown := [name for name in kinds or () if name not in names]:
+        raise ValueError(
+            f"kinds= names {unknown[0]!r}, which is not a column: {sorted(names)[:20]}."
+        )
 
 
 def unwrapped(explanation: Any) -> Any:
@@ -190,30 +191,66 @@ def _title(label: str, key: str) -> str:
 def _arrays(
     label: str, explanation: Any, expected: list[Field] | None, kinds: Mapping[str, str]
 ) -> tuple[dict[str, np.ndarray], dict[str, Field], list[Doubt]]:
-    """With the fields and doubts of a table's columns."""
-    if not containers.has_columns(explanation):
-        return {_WHOLE: as_array(label, unwrapped(explanation))}, {}, []
-    intake.check_aligned(explanation=explanation)
-    named, fields, doubts = intake.for_decoder(explanation, expected, kinds)
-    arrays = {str(k) or '""': as_array(_title(label, str(k)), v) for k, v in named.items()}
-    if not named or len(arrays) < len(named):
-        raise ValueError(f"'{label}' must have at least one column, and no name twice.")
-    first, *_ = arrays
-    for key, values in arrays.items():
-        check_rows(f"'{_title(label, key)}'", len(values), f"'{first}'", len(arrays[first]))
-    return arrays, fields, doubts
+    """Each column in the user's form, with its field, and the doubts that no field holds."""
+    if containers.has_columns(explanation):
+        intake.check_aligned(explanation=explanation)
+        pairs = [(str(name), cells) for name, cells in containers.columns_of(explanation)]
+        return _of_columns(pairs, expected, kinds, ())
+    values = containers.to_numpy(label, unwrapped(explanation))
+    if values.ndim > 1 or (expected and expected[0].shape and not isinstance(expected[0], Gapped)):
+        values = as_array(label, values)
+        if values.dtype.kind == "U" and values.ndim > 1:
+            raise ValueError(
+                f"'{label}' is text with several values a row. Give a mapping from each concept's "
+                "name to its column."
+            )
+        return {_WHOLE: values}, {_WHOLE: Field(_WHOLE, values.shape[1:])}, []
+    named = expected and [dataclasses.replace(expected[0], name=label)]
+    arrays, fields, doubts = _of_columns([(label, values)], named, kinds, [label])
+    if label not in fields:
+        raise ValueError(f"'{label}' holds a dict in each row. Give a table, or one array.")
+    return (
+        {_WHOLE: arrays[label]},
+        {_WHOLE: dataclasses.replace(fields[label], name=_WHOLE)},
+        doubts,
+    )
 
 
-def _field(label: str, key: str, values: np.ndarray, kind: str | None) -> Field:
-    """Of an array. Floats with few values raise no doubt, since attributions often have few."""
-    if values.dtype.kind == "U" and values.ndim > 1:
-        raise ValueError(
-            f"'{_title(label, key)}' is text with several values a row. Give a mapping from each "
-            "concept's name to its column."
-        )
-    if kind is None and (values.dtype.kind == "f" or values.ndim > 1):
-        return Field(key, values.shape[1:])
-    return dataclasses.replace(describe(key or label, values, kind), name=key)
+def _of_columns(
+    pairs: list[tuple[str, Any]],
+    expected: list[Field] | None,
+    kinds: Mapping[str, str],
+    wanted: Sequence[str],
+) -> tuple[dict[str, np.ndarray], dict[str, Field], list[Doubt]]:
+    if expected is None:
+        # Even two different fractions are attributions, which must keep their sum.
+        kinds = {name: CONTINUOUS for name, cells in pairs if _has_fractions(name, cells)} | {
+            **kinds
+        }
+    found = schema.read(pairs, expected or (), kinds, None if expected else wanted, True)
+    arrays = {}
+    for name, field in found.fields.items():
+        values = found.values[name]
+        if field.categories is None:
+            arrays[name] = values.reshape(len(values), *field.shape)
+        else:  # A new category stays as it came.
+            known = np.array(field.categories, object)[np.maximum(values, 0)]
+            cells = found.sheet.cells[schema.tidy(name)].astype(object)
+            own = cells.astype(str) if isinstance(known[0], str) else cells
+            arrays[name] = as_array(name, np.where(values < 0, own, known))
+    return arrays, found.fields, found.doubts
+
+
+def _has_fractions(name: str, cells: Any) -> bool:
+    try:
+        values = containers.to_numpy(name, cells)
+    except ValueError:  # The schema says what is wrong with it.
+        return False
+    return (
+        values.ndim == 1
+        and values.dtype.kind == "f"
+        and bool(np.nanmax(np.abs(np.modf(values)[0]), initial=0))
+    )
 
 
 def _part(label: str, field: Field, values: np.ndarray, regions: Any, per_class: bool) -> Part:

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._inputs.fields import as_array, check_finite
-
-MAX_CLASSES = 1000
+from pij._inputs.whole_numbers import MAX_CLASSES
 
 
 def as_decisions(decisions: ArrayLike, name: str = "decisions") -> np.ndarray:

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from pij._base.doubt import Doubt
 from pij._base.seeds import as_seeds
-from pij._inputs import containers, intake
-from pij._inputs.examples import as_column, as_test_mask, check_rows
+from pij._inputs import containers, division, intake
+from pij._inputs.examples import check_rows
 from pij._inputs.holdout import MIN_ROWS
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import learners
@@ -40,8 +40,8 @@ def compare(
     untrained: Mapping[str, Any] | None = None,
     untrained_decisions: ArrayLike | None = None,
     regions: Any = None,
-    groups: ArrayLike | None = None,
-    test: ArrayLike | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
     jobs: int | None = None,
     kinds: Mapping[str, str] | None = None,
     model: Any = None,
@@ -75,8 +75,10 @@ def compare(
         untrained_decisions: That model's own decisions, to run the whole test on it too.
         regions: How to pool examples with several axes: the most blocks along each axis, or the
             region of each pixel. The default is 8 blocks, for examples of over 256 values.
-        groups: A label for each row. Rows that share one are all trained on or all held out.
-        test: A boolean mask of the test rows, for every seed.
+        groups: A label for each row, or the name of a column of `x` or of an explanation. Rows that
+            share a label are all trained on or all held out. No decoder reads that column, unless
+            `model` takes it.
+        test: A mask of the test rows for every seed, or the name of such a column.
         jobs: How many processes fit decoders. The default is one, or up to 8 for long work.
         kinds: "categorical" or "continuous" for any column, or any explanation that is one.
         model: Anything that `pij.intervene` takes. It is needed for faithfulness.
@@ -118,7 +120,12 @@ def compare(
     request = testing.Request(model, target, baseline, slopes, sample)
     request.check(x, explanations)
     y = decision_inputs.number(decision_inputs.as_decisions(decisions))[1]
-    splits = _splits(as_seeds(seeds), len(y), groups, test)
+    held = division.read(groups, test, [x, *explanations.values()])
+    held.check_rows("'decisions'", len(y))
+    x = held.without_columns(x) if model is None else x
+    owners = np.arange(len(y)) if held.groups is None else held.groups
+    splits = _splits(as_seeds(seeds), owners, held.test)
+    explanations = {name: held.without_columns(one) for name, one in explanations.items()}
 
     def read(label: str, values: Any, has_classes: bool = False) -> tuple[Columns, np.ndarray]:
         columns = Columns.of(label, values, None, regions, has_classes, kinds)
@@ -134,7 +141,8 @@ def compare(
         keys = [k for one in explanations.values() if containers.is_mapping(one) for k in one]
         inputs = Inputs.of(x, keys)
     if x is not None:
-        columns, table = read("x", shapes.joined("x", x) if shapes.is_several(x, len(y)) else x)
+        several = shapes.is_several(x, len(y))
+        columns, table = read("x", shapes.joined("x", x) if several else x)
         like = columns.parts[0].field.shape if len(columns.parts) == 1 else (table.shape[1],)
         like = like if inputs is None else inputs.shape
         main.append(Input(ABILITY, table, y, columns.rounding))
@@ -168,7 +176,6 @@ def compare(
     recommend = None
     if inputs is not None:  # First, as it is quick, and finds more faults in the input.
         among = np.arange(len(y)) if test is None else np.flatnonzero(splits[0].test)
-        owners = _groups(groups, len(y))
         bench = testing.Bench(request, inputs, regions, among, owners, splits[0].seed)
         recommend = recommending.findings(bench, shaped, fakes, slopes, y)
     fakes_too = itertools.chain(made(), given) if controls else None
@@ -222,22 +229,10 @@ def _read_untrained_decisions(decisions: Any, untrained: Any, rows: int) -> np.n
     return decision_inputs.number(array, name)[1]
 
 
-def _groups(groups: Any, rows: int) -> np.ndarray:
-    labels = np.arange(rows) if groups is None else as_column("groups", groups, rows, "decisions")
-    return np.unique(labels, return_inverse=True)[1]
-
-
-def _splits(seeds: Sequence[int], rows: int, groups: Any, test: Any) -> list[Split]:
-    index = _groups(groups, rows)
-    if index.max() + 1 < MIN_ROWS:
+def _splits(seeds: Sequence[int], groups: np.ndarray, test: np.ndarray | None) -> list[Split]:
+    if groups.max() + 1 < MIN_ROWS:
         raise ValueError(
-            f"{index.max() + 1} rows or groups are too few to fit and test a decoder on. Give at "
+            f"{groups.max() + 1} rows or groups are too few to fit and test a decoder on. Give at "
             f"least {MIN_ROWS}, and hundreds for a usable result."
         )
-    if test is not None:
-        test = as_test_mask(test, rows, "decisions")
-        if np.isin(index[test], index[~test]).any():
-            raise ValueError(
-                "test= divides a group. Put each group wholly in it or wholly out of it."
-            )
-    return [scores.split(seed, index, test) for seed in seeds]
+    return [scores.split(seed, groups, test) for seed in seeds]

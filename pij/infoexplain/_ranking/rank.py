@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._base.doubt import Doubt
-from pij._inputs import intake
+from pij._inputs import division, intake
 from pij.infoexplain._attribution.attribute import (
     METHODS,
     NOISE_SHARE,
@@ -68,6 +68,9 @@ def rank(
     """
     check_lined_up(x, baseline=baseline, noise=noise)
     intake.check_aligned(x=x, **options)
+    options["groups"], options["test"], _ = division.read(
+        options.get("groups"), options.get("test"), [x]
+    )
     x = as_inputs(x)
     logits = outputs(model, x)
     chosen, classes = _decide(logits - are_probabilities(logits) / 2), logits.shape[1]
