@@ -1,4 +1,4 @@
-"""Text in which each line is a record with typed values: JSON Lines and ARFF."""
+"""Text that holds records with typed values: a JSON array, JSON Lines and ARFF."""
 
 import collections
 import itertools
@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import arff
 import numpy as np
 import pandas as pd
 
-from pij._files.layout import Layout
-from pij._files.unpacking import Source
+from pij._base.extras import require
+from pij._files.layout import BLOCK_CELLS, Layout, Skipped
+from pij._files.unpacking import MAX_LINE, Source
 from pij._inputs.sheet import Sheet, check_size, folded
 
-_BLOCK_CELLS = 500_000
+_ARRAY_START, _COMMA, _ARRAY_END = map(re.compile, (r"\s*\[\s*", r"\s*,\s*", r"\s*\]\s*\Z"))
 _WORD = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s,'"{}]+)"""
 _NOMINAL = rf"\{{\s*{_WORD}(?:\s*,\s*{_WORD})*\s*\}}"
 _ATTRIBUTE = re.compile(
@@ -23,73 +23,96 @@ _ATTRIBUTE = re.compile(
     r"\s*(?:%.*)?",
     re.IGNORECASE,
 )
-_ARFF_FAULTS = {
-    arff.BadDataFormat: "does not have one value for each attribute",
-    arff.BadNominalValue: "holds a value that its attribute does not list",
-    arff.BadNumericalValue: "holds text where its attribute is a number",
-    arff.BadAttributeName: "repeats the name of an attribute",
-}
+
+_Record = tuple[int, dict[Any, Any]]  # Its line or its position, and its values.
 
 
-class _Lines:
-    """Those that are not blank or skipped, with the number of the latest."""
-
-    def __init__(self, lines: Iterable[str], layout: Layout) -> None:
-        self.lines, self.skipped, self.number = lines, frozenset(layout.skip_lines), 0
-
-    def __iter__(self) -> Iterator[str]:
-        for self.number, line in enumerate(self.lines, 1):  # noqa: B020
-            if line.strip() and self.number not in self.skipped:
-                yield line.strip()
-
-
-def _gather(records: Iterable[Any], lines: _Lines, count: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """A frame, and each record's line. It goes by blocks, since Python's objects are large."""
-    blocks, block, places, cells = [], [], [], 0
+def _gather(records: Iterable[_Record], count: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
+    """A frame, and each record's place. The file's `count` of lines lets a limit be seen early."""
+    blocks, block, places = [], [], []
     keys: set[Any] = set()
-    for record in records:
-        if not keys.issuperset(record):
-            keys.update(record)
-            check_size(count - 1, len(keys))
-        block.append(record)
-        places.append(lines.number)
-        cells += len(keys)
-        if cells > _BLOCK_CELLS:
+    for place, record in records:
+        if len(block) * max(len(keys), 1) > BLOCK_CELLS:
             blocks.append(pd.DataFrame(block))
-            block, cells = [], 0
+            block = []
+        if not (block and keys.issuperset(record)):
+            keys.update(record)
+            check_size(max(count - 1, len(places)), len(keys))
+        block.append(record)
+        places.append(place)
     if not places:
         raise ValueError("The file has no rows.")
-    frame = pd.concat(blocks + [pd.DataFrame(block)] * bool(block), ignore_index=True)
+    frame = pd.concat([*blocks, pd.DataFrame(block)], ignore_index=True)
     return frame.infer_objects(), np.array(places)
 
 
-def json_lines(source: Source, layout: Layout, _: str | None) -> Sheet:
-    count = source.count_lines()
-    with source.text(layout.encoding) as text:
-        lines = _Lines(text, layout)
-        frame, places = _gather(_objects(lines), lines, count)
-    alike = collections.defaultdict(list)
-    for key in frame:
-        alike[folded(key)].append(key)
-    for keys in alike.values():
-        if len(keys) > 1 and frame[keys].count(axis=1).max() == 1:
-            raise ValueError(f"Some lines have the key {keys[0]!r}, and some {keys[1]!r}. Use one.")
-    return Sheet.of(frame.items(), places=places, unit="line")
+def json_file(source: Source, layout: Layout, target: str | None) -> Sheet:
+    """An array of objects, or JSON Lines, which Hugging Face's `to_json` also names .json."""
+    start = "".join(itertools.islice(source.lines(100), 100)).lstrip()
+    if start.startswith("["):
+        if layout.skip_lines:
+            raise ValueError("--skip-lines does not apply to a JSON array. Remove the objects.")
+        source.measure(by_lines=False)
+        frame, _ = _gather(enumerate(_array(source)))
+        return Sheet.of(_columns(frame))
+    if re.match(r"\{\s*\n", start) or len((sheet := json_lines(source, layout, target)).places) < 2:
+        raise ValueError(
+            f"{source.path} is one JSON object, and not a table. Save its rows as an array of "
+            "objects: in pandas, with orient='records'."
+        )
+    return sheet
 
 
-def _objects(lines: _Lines) -> Iterator[dict[str, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object)
-    for line in lines:
+def _array(source: Source) -> Iterator[dict[str, Any]]:
+    """Yields an array's objects one by one, since all of them may stand on one huge line."""
+    pieces, text, at = source.lines(MAX_LINE), "", 0
+    for row in itertools.count():
+        if len(text) - at < MAX_LINE and (piece := next(pieces, "")):
+            ahead, size = [text[at:], piece], len(piece)
+            while size < 2 * MAX_LINE and (piece := next(pieces, "")):
+                ahead.append(piece)
+                size += len(piece)
+            text, at = "".join(ahead), 0
+        if _ARRAY_END.match(text, at) or (not row and re.fullmatch(r"\s*\[\s*\]\s*", text)):
+            return
         try:
-            record = decoder.decode(line)
-            if not isinstance(record, dict):
-                raise ValueError(f"it is a {type(record).__name__}")
+            if not (before := (_COMMA if row else _ARRAY_START).match(text, at)):
+                raise ValueError("a comma or the last bracket is missing, or text follows that")
+            value, at = _DECODER.raw_decode(text, before.end())
+            yield _record(value)
         except (ValueError, RecursionError) as error:
             raise ValueError(
-                f"Line {lines.number:,} is not one JSON object ({getattr(error, 'msg', error)}). "
-                f"Write an object on each line, or pass --skip-lines {lines.number}."
+                f"Row {row:,} of the array, counted from 0, is not one JSON object of up to "
+                f"{MAX_LINE:,} characters ({getattr(error, 'msg', error)}). Correct it."
             ) from None
-        yield record
+
+
+def json_lines(source: Source, layout: Layout, _: str | None) -> Sheet:
+    skipped = Skipped()
+    lines = _lines(source, layout, skipped)
+    frame, places = _gather(((n, _line(n, text)) for n, text in lines), source.measure())
+    return Sheet.of(_columns(frame), skipped.notes(), places=places, unit="line")
+
+
+def _lines(source: Source, layout: Layout, skipped: Skipped) -> Iterator[tuple[int, str]]:
+    rows = enumerate(([line.strip()] for line in source.lines()), 1)
+    return ((number, text) for number, (text,) in skipped.filter(rows, layout))
+
+
+def _line(number: int, text: str) -> dict[str, Any]:
+    try:
+        return _record(_DECODER.decode(text))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"Line {number:,} is not one JSON object ({getattr(error, 'msg', error)}). Write an "
+            f"object on each line, or pass --skip-lines {number}."
+        ) from None
+
+
+def _record(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"it is a {type(value).__name__}")
+    return value
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -98,51 +121,74 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         ((key, _),) = collections.Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"it has the key {key!r} twice")
     for key, value in pairs:
-        if type(value) is list and value and type(value[0]) is float:
-            record[key] = _compact(value)
+        if type(value) is int and abs(value) > 2**53:
+            record[key] = str(value)  # Beside a missing cell, pandas would round such an ID.
+        elif type(value) is list and {*map(type, value)} in ({float}, {float, int}):
+            record[key] = np.array(value)  # An embedding takes a quarter of the room so.
     return record
 
 
-def _compact(values: list[Any]) -> Any:
-    """An embedding takes a quarter of the room as an array."""
-    return np.array(values) if {*map(type, values)} <= {float, int} else values
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _columns(frame: pd.DataFrame) -> Iterable[tuple[str, pd.Series]]:
+    """The frame's columns, unless two are one key spelt in two ways."""
+    alike = collections.defaultdict(list)
+    for key in frame:
+        alike[folded(key)].append(key)
+    for keys in alike.values():
+        if len(keys) > 1 and frame[keys].count(axis=1).max() == 1:
+            raise ValueError(f"Some rows have the key {keys[0]!r}, and some {keys[1]!r}. Use one.")
+    return frame.items()
 
 
 def weka(source: Source, layout: Layout, _: str | None) -> Sheet:
-    """ARFF. A nominal attribute is a category."""
-    count = source.count_lines()
-    with source.text(layout.encoding) as text:
-        lines = _Lines(text, layout)
-        try:
-            found = arff.load(_declared(lines), return_type=arff.DENSE_GEN)
-            frame, places = _gather((dict(enumerate(row)) for row in found["data"]), lines, count)
-        except arff.ArffException as error:
-            fault = _ARFF_FAULTS.get(type(error), "is not ARFF, or something is missing before it")
-            raise ValueError(f"Line {lines.number:,} {fault}. Correct it.") from None
+    """Reads ARFF. A nominal attribute is a category."""
+    arff, count, skipped, number = require("arff", "arff"), source.measure(), Skipped(), 0
+
+    def lines() -> Iterator[str]:
+        nonlocal number
+        in_data = False
+        for number, text in _lines(source, layout, skipped):
+            if text.startswith("%"):
+                skipped.add("holding a remark", number)
+            elif in_data:
+                yield text
+            else:
+                skipped.clear()  # What stands among the declarations is no row.
+                in_data = text.lower().startswith("@data")
+                yield "@data" if in_data else _declaration(number, text)
+
+    try:
+        found = arff.load(lines(), return_type=arff.DENSE_GEN)
+        frame, places = _gather(((number, dict(enumerate(row))) for row in found["data"]), count)
+    except arff.ArffException as error:
+        fault = {
+            arff.BadDataFormat: "does not have one value for each attribute",
+            arff.BadNominalValue: "holds a value that its attribute does not list",
+            arff.BadNumericalValue: "holds text where its attribute is a number",
+            arff.BadAttributeName: "repeats the name of an attribute",
+        }.get(type(error), "is not ARFF, or something is missing before it")
+        raise ValueError(f"Line {number:,} {fault}. Correct it.") from None
     columns = (
         (name, frame[i].astype("category") if isinstance(kind, list) else frame[i])
         for i, (name, kind) in enumerate(found["attributes"])
     )
-    return Sheet.of(columns, places=places, unit="line")
+    return Sheet.of(columns, skipped.notes(), places=places, unit="line")
 
 
-def _declared(lines: _Lines) -> Iterator[str]:
-    """With each declaration in the form that the library reads rightly.
+def _declaration(number: int, text: str) -> str:
+    """Rewrites a line of the header in the form that the library reads rightly.
 
     It would cut the fraction off an "integer", which to Weka is any number. It lacks dates and
     tabs, and can take for ever to refuse a faulty list of values.
     """
-    rest = iter(lines)
-    for line in itertools.takewhile(lambda line: not line.lower().startswith("@data"), rest):
-        if line.lower().startswith("@relation"):
-            yield "@relation table"
-        elif found := _ATTRIBUTE.fullmatch(line):
-            name, nominal, number = found.groups()
-            yield f"@attribute {name} {nominal or ('numeric' if number else 'string')}"
-        elif not line.startswith("%"):
-            raise ValueError(
-                f"Line {lines.number:,} comes before @data, and is not an @attribute that is "
-                "numeric, string, date or a {list}. Put quotes round names and values with spaces."
-            )
-    yield "@data"
-    yield from rest
+    if text.lower().startswith("@relation"):
+        return "@relation table"
+    if not (found := _ATTRIBUTE.fullmatch(text)):
+        raise ValueError(
+            f"Line {number:,} comes before @data, and is not an @attribute that is numeric, "
+            "string, date or a {list}. Put quotes round names and values with spaces."
+        )
+    name, nominal, numeric = found.groups()
+    return f"@attribute {name} {nominal or ('numeric' if numeric else 'string')}"

@@ -34,13 +34,15 @@ def attach(table: Sheet, path: Path, layout: Layout) -> Sheet:
     taken = [
         (name, cells[rows] if cells.ndim > 1 else cells.iloc[rows]) for name, cells in added.items()
     ]
-    return table.join(
-        Sheet.of(taken, [*other.notes, f"The rows of {path.name} were matched {how}."])
-    )
+    notes = [f"In {path.name}: {note}" for note in other.notes]
+    notes.append(f"The rows of {path.name} were matched {how}.")
+    if unused := len(other.places) - len(np.unique(other.places[rows])):
+        notes.append(f"Skipped {unused:,} row(s) of {path.name} that the table lacks.")
+    return table.join(Sheet.of(taken, notes))
 
 
 def _key(cells: pd.Series) -> pd.Index:
-    """The same for 7, 7.0 and "7"."""
+    """A column as keys to match by, which are the same for 7, 7.0 and "7"."""
     text = Text.of(cells, Hints())
     return pd.Index(text.distinct.str.replace(r"^(-?\d+)\.0*$", r"\1", regex=True)).take(text.index)
 
@@ -53,7 +55,8 @@ def _match(
     if by is not None:
         ours, theirs = keys[by]
         rows = found = theirs.get_indexer(ours)
-        for lacking in ours[found < 0][:1]:
+        if (found < 0).any():
+            lacking = ours[found < 0][0]
             raise ValueError(f"{path} has no row whose '{by}' is '{lacking}', as the table does.")
     for name, (ours, theirs) in keys.items():
         if not ours.equals(theirs[rows]):

@@ -14,7 +14,6 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from pij._files.layout import Layout
 from pij._inputs.sheet import check_size, listed
 
 MAX_BYTES = 4_000_000_000
@@ -52,7 +51,7 @@ def damage_named(path: Path, kind: str, *errors: type[Exception]) -> Iterator[No
 
 
 def check_archive(path: Path, archive: zipfile.ZipFile) -> None:
-    """`zipfile` never gives more of a member than the directory declares."""
+    """Checks the declared sizes, since `zipfile` never gives more of a member than those."""
     check_bytes(path, sum(entry.file_size for entry in archive.infolist()))
 
 
@@ -62,13 +61,14 @@ class Source:
 
     path: Path
     inner: PurePath
+    encoding: str
 
     @classmethod
-    def of(cls, path: Path) -> "Source":
+    def of(cls, path: Path, encoding: str) -> "Source":
         if path.suffix.lower() in _OPENERS:
-            return cls(path, PurePath(path.stem))
+            return cls(path, PurePath(path.stem), encoding)
         if path.suffix.lower() != ".zip":
-            return cls(path, path)
+            return cls(path, path, encoding)
         with damage_named(path, ".zip"), zipfile.ZipFile(path) as archive:
             check_archive(path, archive)
             files = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
@@ -78,23 +78,16 @@ class Source:
             raise ValueError(
                 f"{path} must hold one file, and holds {listed(files) or 'none'}. Unpack it."
             )
-        return cls(path, PurePath(files[0]))
-
-    @property
-    def packed(self) -> bool:
-        return self.inner is not self.path
+        return cls(path, PurePath(files[0]), encoding)
 
     def _open(self) -> IO[bytes]:
-        if self.path.suffix.lower() == ".zip":
-            with zipfile.ZipFile(self.path) as archive:
-                entries = (e for e in archive.infolist() if PurePath(e.filename) == self.inner)
-                return archive.open(next(entries))
-        return (
-            _OPENERS[self.path.suffix.lower()](self.path) if self.packed else self.path.open("rb")
-        )
+        if self.path.suffix.lower() != ".zip":
+            return _OPENERS.get(self.path.suffix.lower(), io.FileIO)(self.path)
+        with zipfile.ZipFile(self.path) as archive:
+            return archive.open(next(n for n in archive.namelist() if PurePath(n) == self.inner))
 
-    def count_lines(self) -> int:
-        """Goes through the file without keeping any of it, and stops at the first limit."""
+    def measure(self, by_lines: bool = True) -> int:
+        """Counts the lines without keeping any, and stops at the first limit."""
         size = lines = 0
         most = max(_ANY_RATIO_BYTES, _MAX_RATIO * self.path.stat().st_size)
         with damage_named(self.path, self.path.suffix), self._open() as file:
@@ -102,8 +95,8 @@ class Source:
                 ends = block.count(b"\n") or block.count(b"\r")
                 size, lines = size + len(block), lines + ends
                 check_bytes(self.path, size)
-                check_size(lines - 1, 1)
-                if not ends and len(block) == MAX_LINE:
+                check_size(lines - 1 if by_lines else 0, 1)
+                if by_lines and not ends and len(block) == MAX_LINE:
                     raise ValueError(
                         f"{self.path} has a line past the limit of {MAX_LINE:,} bytes."
                     )
@@ -116,25 +109,18 @@ class Source:
             raise ValueError("The file is empty.")
         return lines
 
-    @contextlib.contextmanager
-    def text(self, encoding: str) -> Iterator[Iterator[str]]:
-        """Its lines, with their own line ends."""
+    def lines(self, longest: int = -1) -> Iterator[str]:
+        """Yields the lines with their own line ends, in pieces if they are over `longest`."""
         try:
-            with io.TextIOWrapper(self._open(), encoding, newline="") as file:
-                yield _without_nulls(file)
+            with io.TextIOWrapper(self._open(), self.encoding, newline="") as file:
+                for number, line in enumerate(iter(lambda: file.readline(longest), "")):
+                    if number < 200 and "\0" in line:  # UTF-16 and binary data can be valid UTF-8.
+                        raise UnicodeError
+                    yield line
         except UnicodeError:
-            name = "UTF-8" if encoding == Layout.encoding else encoding
+            name = self.encoding.replace("utf-8-sig", "UTF-8")
             raise ValueError(
                 f"{self.path} is not {name} text. If it is text, name its --encoding: files from "
                 "Windows are often cp1252 or utf-16. If not, it has the wrong ending, or is in a "
                 "format that pij does not read."
             ) from None
-
-
-def _without_nulls(lines: Iterator[str]) -> Iterator[str]:
-    """UTF-16 and many binary formats are valid UTF-8, but have these near their start."""
-    for _, line in zip(range(200), lines, strict=False):
-        if "\0" in line:
-            raise UnicodeError
-        yield line
-    yield from lines

@@ -1,6 +1,5 @@
 """Excel workbooks, whose sheets are laid out as text is."""
 
-import dataclasses
 import functools
 import itertools
 import re
@@ -11,9 +10,7 @@ from typing import Any
 
 import python_calamine as calamine
 
-from pij._files import grid
-from pij._files.header import Row
-from pij._files.layout import Layout
+from pij._files.layout import SAMPLE_ROWS, Layout, Row, to_sheet
 from pij._files.unpacking import check_archive, damage_named
 from pij._inputs.sheet import Sheet, check_size, folded, listed
 
@@ -29,11 +26,9 @@ def read(path: Path, layout: Layout, target: str | None) -> Sheet:
         with calamine.CalamineWorkbook.from_path(path) as book:
             page, count = _choose(path, book, layout.sheet, target), len(book.sheet_names)
     check_size(page.height - 1, page.width)
-    rows = (row for row in _rows(page) if row[0] not in layout.skip_lines)
-    first = list(itertools.islice(rows, grid.SAMPLE_ROWS + (layout.header or 0)))
-    sheet = grid.read(first, rows, page.height, layout, target)
-    notes = (f"Read the sheet '{page.name}', of {count}.",) * (count > 1)
-    return dataclasses.replace(sheet, notes=notes + sheet.notes)
+    notes = [f"Read the sheet '{page.name}', of {count}."] if count > 1 else []
+    sample = SAMPLE_ROWS + (layout.header or 0)
+    return to_sheet(_rows(page), page.height, sample, layout, target, notes)
 
 
 def _choose(
@@ -63,12 +58,12 @@ def _choose(
 
 
 def _names(page: calamine.CalamineSheet, target: str) -> bool:
-    first = itertools.islice(_rows(page), grid.SAMPLE_ROWS)
+    first = itertools.islice(_rows(page), SAMPLE_ROWS)
     return folded(target) in {folded(cell) for _, row in first for cell in row}
 
 
 def _rows(page: calamine.CalamineSheet) -> Iterator[Row]:
-    """Those that are not blank. A cell that is merged downwards stands in each of its rows."""
+    """Yields every row as text. A cell that is merged downwards stands in each of its rows."""
     if page.start is None:
         return
     left = page.start[1]
@@ -84,12 +79,12 @@ def _rows(page: calamine.CalamineSheet) -> Iterator[Row]:
         for column, _, text in merged:
             row[column] = text
         filled = [cell for cell in row if cell.strip()]
-        if filled:  # A cell alone is a title or a remark, as a line with no separator is.
-            yield number + 1, row if len(filled) > 1 else filled
+        # A cell alone is a title or a remark, as a line with no separator is.
+        yield number + 1, row if len(filled) > 1 else filled
 
 
 def _text(value: Any) -> str:
-    """A number is spelt so that its point cannot pass for a mark of thousands."""
+    """Spells a cell so that a number's point cannot pass for a mark of thousands."""
     if not isinstance(value, float):
         return str(value)
     text = repr(value).removesuffix(".0")

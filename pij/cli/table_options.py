@@ -18,11 +18,9 @@ if TYPE_CHECKING:
     from pij._inputs.table import Table
 
 _FORMATS = (
-    "CSV or other columns of text, .jsonl or .arff, which may be compressed; or .xlsx, Parquet, "
-    "Feather, .npy, .npz or .safetensors"
+    "CSV or other columns of text, .json, .jsonl or .arff, which may be compressed; or .xlsx, "
+    "Parquet, Arrow, a folder from save_to_disk, .npy, .npz or .safetensors"
 )
-
-
 MANY: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
 
 
@@ -74,6 +72,11 @@ def add_reading(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("--separator", metavar="CHARACTER", help="or tab or space (default: found)")
     group.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma")
     group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: utf-8)")
+    group.add_argument(
+        "--quotes",
+        choices=("csv", "plain"),
+        help="whether quotation marks enclose cells, or are only characters (default: found)",
+    )
     header = group.add_mutually_exclusive_group()
     header.add_argument("--header", type=int, metavar="LINE", help="the line that has the names")
     header.add_argument("--no-header", action="store_true", help="number the columns from 1")
@@ -101,10 +104,8 @@ def read_sheet(options: argparse.Namespace) -> "Sheet":
 
 def read_file(options: argparse.Namespace, needed: str, more: Sequence[Path] = ()) -> "Sheet":
     """Checks the cheap options first, and then reads a file that has the column `needed`."""
-    from pij._files import (
-        files,  # Late, as pandas would slow `pij --help`.
-        second_file,
-    )
+    # Late, as pandas would slow `pij --help`.
+    from pij._files import files, second_file
     from pij._files.layout import Layout
 
     if not options.dry_run:
@@ -125,6 +126,7 @@ def read_file(options: argparse.Namespace, needed: str, more: Sequence[Path] = (
         options.skip_bad_rows,
         options.unnamed,
         options.sheet,
+        options.quotes,
     )
     sheet = files.read(options.file, layout, needed)
     for path in more:

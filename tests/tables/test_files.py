@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pij._files import files
@@ -123,15 +123,19 @@ def test_a_first_row_of_data_is_never_taken_for_the_header(target, tmp_path):
     st.lists(st.lists(st.text('ab ,;"\né'), min_size=3, max_size=3), min_size=2, max_size=6),
     st.sampled_from(",;\t|"),
 )
+@example([["", "", ";"], ["", "", ";\n;"]], ",")
 def test_any_cells_that_are_written_are_read(tmp_path_factory, rows, separator):
     rows = [[f"<{cell}>" for cell in row] for row in rows]
     written = io.StringIO()
     csv.writer(written, delimiter=separator).writerows([["x", "y", "z"], *rows])
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(written.getvalue().encode())
-    cells = files.read(path, Layout(), "y").cells
-    found = [[cell.replace(" ", "") for cell in row] for row in zip(*cells.values(), strict=True)]
-    assert found == [[cell.replace(" ", "") for cell in row] for row in rows]
+    # Only where cells hold both line breaks and separators can the file have two readings.
+    crowded = any("\n" in cell for row in rows for cell in row) and any(
+        separator in cell for row in rows for cell in row
+    )
+    cells = files.read(path, Layout(quotes="csv" if crowded else None), "y").cells
+    assert [list(row) for row in zip(*cells.values(), strict=True)] == rows
 
 
 def test_parquet_and_npz_give_the_same_table_and_keep_embeddings_whole(rng, tmp_path):

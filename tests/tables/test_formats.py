@@ -49,6 +49,10 @@ def as_json_lines(frame):
     return "".join(json.dumps(row, default=lambda v: np.asarray(v).tolist()) + "\n" for row in rows)
 
 
+def as_json_array(frame):
+    return json.dumps([json.loads(line) for line in as_json_lines(frame).splitlines()])
+
+
 def as_arff(frame):
     def cell(value):
         return "?" if pd.isna(value) else repr(value) if isinstance(value, str) else str(value)
@@ -77,6 +81,10 @@ WRITERS = {
     "t.jsonl.gz": lambda frame, path: path.write_bytes(
         gzip.compress(as_json_lines(frame).encode())
     ),
+    "t.json": lambda frame, path: path.write_text(as_json_array(frame), "utf-8"),
+    "t.json.xz": lambda frame, path: path.write_bytes(lzma.compress(as_json_array(frame).encode())),
+    "lines.json": lambda frame, path: path.write_text(as_json_lines(frame), "utf-8"),
+    "stream.arrow": lambda frame, path: pl.from_pandas(frame).write_ipc_stream(path),
     "t.arff": lambda frame, path: path.write_text(as_arff(frame), "utf-8"),
     "t.parquet": pd.DataFrame.to_parquet,
     "t.feather": pd.DataFrame.to_feather,
@@ -105,7 +113,7 @@ def test_so_are_durations_and_embeddings_where_a_format_has_them(tmp_path_factor
     folder = tmp_path_factory.mktemp("formats")
     for option, names in {
         "durations": ["t.csv", "t.parquet", "t.arrow"],
-        "vectors": ["t.jsonl", "t.parquet", "t.feather", "t.arrow"],
+        "vectors": ["t.json", "t.jsonl", "t.parquet", "t.feather", "t.arrow"],
     }.items():
         frame = random_table(seed, **{option: True})
         for name in names:
@@ -148,6 +156,7 @@ SAME = {
     "mark and Windows line ends.jsonl": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "nulls.ndjson": FRAME.to_json(orient="records", lines=True),
     "numbers as text.jsonl": FRAME.astype({"price": str}).to_json(orient="records", lines=True),
+    "indented.json": "\ufeff\n" + FRAME.to_json(orient="records", indent=2).replace("\n", "\r\n"),
     "capitals and tabs.arff": ARFF.replace("@attribute ", "@ATTRIBUTE\t").replace("@data", "@DATA"),
     "comments.arff": "% About\n\n" + ARFF.replace("}\n", "} % a list\n% more\n") + "%\n",
     "integer means any number.arff": ARFF.replace("numeric", "integer"),
@@ -202,6 +211,14 @@ FAULTS = {
     "twice.jsonl": ('{"y": 1, "y": 2}', "the key 'y' twice"),
     "case.jsonl": (JSON_LINES.replace('"price"', '"Price"', 3), "key 'Price', and some 'price'"),
     "ragged.jsonl": ('{"y": 1, "v": [1.5]}\n{"y": 0, "v": [1.5, 2]}\n' * 9, "'v' holds lists"),
+    "cut.json": (as_json_array(FRAME)[:-9], f"Row {len(FRAME) - 1} of the array"),
+    "no bracket.json": (as_json_array(FRAME)[:-1], "the last bracket is missing"),
+    "two arrays.json": (as_json_array(FRAME) * 2, "or text follows"),
+    "last comma.json": ('[{"y": 1},]', "Row 1 of the array"),
+    "lists.json": ("[[1, 2], [3, 4]]", "Row 0 of the array.*it is a list"),
+    "empty.json": (" [ ]\n", "no rows"),
+    "by columns.json": (FRAME.to_json(), "is one JSON object.*orient='records'"),
+    "a document.json": (FRAME.to_json(orient="table", indent=1), "is one JSON object"),
     "empty.jsonl": ("\n", "no rows"),
     "empty.arff": ("", "is empty"),
     "long.arff": (ARFF + "1,5,Köln,3,sold\n", f"Line {len(FRAME) + 7} does not have one value"),
