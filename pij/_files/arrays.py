@@ -9,7 +9,7 @@ from pij._files.unpacking import check_archive, damage_named
 from pij._inputs import containers
 from pij._inputs.sheet import Sheet, check_size
 
-_NO_OBJECTS = "Save it as numbers, or with .astype(str)."
+_CURE = "If it is not cut short, save it as numbers, or with .astype(str)."
 
 
 def npy(path: Path, target: str | None) -> Sheet:
@@ -17,8 +17,7 @@ def npy(path: Path, target: str | None) -> Sheet:
     try:
         array = np.array(np.lib.format.open_memmap(path, mode="r"))  # Never a pickle.
     except ValueError as error:
-        cure = _NO_OBJECTS if "objects" in str(error) else "It may be cut short."
-        raise ValueError(f"Cannot read {path} as .npy: {str(error).rstrip('.')}. {cure}") from None
+        raise ValueError(f"Cannot read {path} as .npy: {str(error).rstrip('.')}. {_CURE}") from None
     if containers.is_table(array):
         return Sheet.of(containers.columns_of(array))
     if target is None:
@@ -47,7 +46,7 @@ def _member(archive: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
     try:
         return np.asarray(archive[name])
     except ValueError as error:
-        raise ValueError(f"Cannot read the array '{name}': {error}. {_NO_OBJECTS}") from None
+        raise ValueError(f"Cannot read the array '{name}': {error}. {_CURE}") from None
 
 
 def tensors(path: Path, _: str | None) -> Sheet:
@@ -68,7 +67,7 @@ def tensors(path: Path, _: str | None) -> Sheet:
 
 
 def _named(arrays: dict[str, np.ndarray]) -> Sheet:
-    """A list of class names or a setting is often saved beside the data."""
+    """Skips short arrays, since class names or a setting are often saved beside the data."""
     rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
     aside = [name for name, array in arrays.items() if not array.ndim or len(array) < rows / 10]
     notes = (f"Skipped '{name}', which does not have an entry for each row." for name in aside)

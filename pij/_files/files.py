@@ -9,11 +9,7 @@ from pij._files.layout import Layout
 from pij._files.unpacking import Source, check_bytes
 from pij._inputs.sheet import Sheet, check_size
 
-_TEXT = {
-    ".json": records.json_file,
-    **dict.fromkeys((".jsonl", ".ndjson"), records.json_lines),
-    ".arff": records.weka,
-}
+_TEXT = {".arff": records.weka} | dict.fromkeys((".json", ".jsonl", ".ndjson"), records.json_file)
 _WORKBOOKS = (".xlsx", ".xlsm")
 _BINARY = {
     **dict.fromkeys((".parquet", ".pq"), columnar.parquet),

@@ -46,21 +46,23 @@ def _gather(records: Iterable[_Record], count: int = 0) -> tuple[pd.DataFrame, n
     return frame.infer_objects(), np.array(places)
 
 
-def json_file(source: Source, layout: Layout, target: str | None) -> Sheet:
-    """An array of objects, or JSON Lines, which Hugging Face's `to_json` also names .json."""
-    start = "".join(itertools.islice(source.lines(100), 100)).lstrip()
-    if start.startswith("["):
+def json_file(source: Source, layout: Layout, _: str | None) -> Sheet:
+    """Reads an array of objects, or an object on each line. Either goes by either ending."""
+    start, skipped = "".join(itertools.islice(source.lines(100), 100)), Skipped()
+    if re.match(r"\s*\[\s*\{", start):
         if layout.skip_lines:
             raise ValueError("--skip-lines does not apply to a JSON array. Remove the objects.")
         source.measure(by_lines=False)
-        frame, _ = _gather(enumerate(_array(source)))
-        return Sheet.of(_columns(frame))
-    if re.match(r"\{\s*\n", start) or len((sheet := json_lines(source, layout, target)).places) < 2:
-        raise ValueError(
-            f"{source.path} is one JSON object, and not a table. Save its rows as an array of "
-            "objects: in pandas, with orient='records'."
-        )
-    return sheet
+        return Sheet.of(_columns(_gather(enumerate(_array(source)))[0]))
+    if not re.match(r"\s*\{\s*\n", start):
+        objects = ((n, _line(n, text)) for n, text in _lines(source, layout, skipped))
+        frame, places = _gather(objects, source.measure())
+        if len(places) > 1:
+            return Sheet.of(_columns(frame), skipped.notes(), places=places, unit="line")
+    raise ValueError(
+        f"{source.path} is neither an array of JSON objects nor lines that each hold one. Save "
+        "its rows so: in pandas, with orient='records'."
+    )
 
 
 def _array(source: Source) -> Iterator[dict[str, Any]]:
@@ -73,7 +75,7 @@ def _array(source: Source) -> Iterator[dict[str, Any]]:
                 ahead.append(piece)
                 size += len(piece)
             text, at = "".join(ahead), 0
-        if _ARRAY_END.match(text, at) or (not row and re.fullmatch(r"\s*\[\s*\]\s*", text)):
+        if _ARRAY_END.match(text, at):
             return
         try:
             if not (before := (_COMMA if row else _ARRAY_START).match(text, at)):
@@ -85,13 +87,6 @@ def _array(source: Source) -> Iterator[dict[str, Any]]:
                 f"Row {row:,} of the array, counted from 0, is not one JSON object of up to "
                 f"{MAX_LINE:,} characters ({getattr(error, 'msg', error)}). Correct it."
             ) from None
-
-
-def json_lines(source: Source, layout: Layout, _: str | None) -> Sheet:
-    skipped = Skipped()
-    lines = _lines(source, layout, skipped)
-    frame, places = _gather(((n, _line(n, text)) for n, text in lines), source.measure())
-    return Sheet.of(_columns(frame), skipped.notes(), places=places, unit="line")
 
 
 def _lines(source: Source, layout: Layout, skipped: Skipped) -> Iterator[tuple[int, str]]:

@@ -18,11 +18,14 @@ from pij._inputs.sheet import Sheet, folded
 def attach(table: Sheet, path: Path, layout: Layout) -> Sheet:
     """Rows are matched by the columns that both have, and by position only if there is none."""
     try:
-        other = files.read(path, layout, None)
+        return table.join(_matched(table, files.read(path, layout, None), path))
     except ValueError as error:
         raise ValueError(
             f"In --embeddings {path}, to which no option but --encoding applies: {error}"
         ) from None
+
+
+def _matched(table: Sheet, other: Sheet, path: Path) -> Sheet:
     own = {folded(name): name for name, cells in table.cells.items() if cells.ndim == 1}
     single = [name for name, cells in other.cells.items() if cells.ndim == 1]
     # With no header, a column's number is no name that it shares.
@@ -38,7 +41,7 @@ def attach(table: Sheet, path: Path, layout: Layout) -> Sheet:
     notes.append(f"The rows of {path.name} were matched {how}.")
     if unused := len(other.places) - len(np.unique(other.places[rows])):
         notes.append(f"Skipped {unused:,} row(s) of {path.name} that the table lacks.")
-    return table.join(Sheet.of(taken, notes))
+    return Sheet.of(taken, notes)
 
 
 def _key(cells: pd.Series) -> pd.Index:
@@ -82,7 +85,7 @@ def _by_position(table: Sheet, other: Sheet, path: Path) -> tuple[slice, str]:
 
 
 def _arrays(other: Sheet, single: list[str], path: Path, keyed: bool) -> dict[str, Any]:
-    """Its arrays and other columns. If it has no array, its columns of numbers make one."""
+    """The columns to add. If the file has no array, its columns of numbers make one."""
     arrays = {name: cells for name, cells in other.cells.items() if cells.ndim > 1}
     kept = []
     for name in single:
@@ -103,9 +106,6 @@ def _arrays(other: Sheet, single: list[str], path: Path, keyed: bool) -> dict[st
             raise ValueError(f"{path} holds nothing that the table lacks.")
         return arrays | {name: other.cells[name] for name in kept}
     numbers = Columns(other, Hints(dict.fromkeys(kept, CONTINUOUS)))
-    try:
-        columns = [numbers.parse(name) for name in kept]
-    except ValueError as error:
-        raise ValueError(f"In {path}: {str(error).partition(' Correct it')[0]}") from None
+    columns = [numbers.parse(name) for name in kept]
     matrix = np.column_stack([column.data for column in columns if not column.missing.all()])
     return {path.name.partition(".")[0]: matrix}
