@@ -80,13 +80,12 @@ def _quotes(source: Source, layout: Layout, sample: list[str]) -> tuple[str, lis
     """
     separator = layout.separator or ","
     width, _ = _commonest_width(sample, separator)
-    for_csv = for_plain = inside = swallowed = broken = 0
+    for_csv = for_plain = inside = 0  # Rows that speak for each reading, or have a mark in a cell.
+    swallowed = broken = 0  # Lines within quotes that fit as rows, and that do not.
     all_fit, joined, doubtful = True, [], []
     for line, row, written in _records(source, layout, only_quoted=True):
         lines = [text for text in written if text.strip()]
-        fit = [
-            width == (len(t.split()) if separator == " " else t.count(separator) + 1) for t in lines
-        ]
+        fit = [len(text.split(None if separator == " " else separator)) == width for text in lines]
         whole = row is not None and len(row) == width
         all_fit &= all(fit) or not whole
         for_csv += whole and (not all(fit) or bool(_MARK_DOUBLED.search(lines[0])))
@@ -98,12 +97,10 @@ def _quotes(source: Source, layout: Layout, sample: list[str]) -> tuple[str, lis
             if fit[0] and fit[-1]:
                 doubtful.append((line, line + len(written) - 1))
                 swallowed += sum(fit[1:-1]) if whole else sum(fit)
-    names_quoted = re.fullmatch(r'".*"\s*', sample[0])
+    names_quoted = re.fullmatch(r'".*"\s*', "".join(sample[:1]))
     plain = for_plain > for_csv or (inside > for_csv and not joined)
     if plain and separator == "\t" and not names_quoted:
-        return "plain", [
-            "Quotation marks were read as characters, since they do not enclose cells."
-        ]
+        return "plain", ["Quotation marks were read as characters: they do not enclose cells."]
     if doubtful and (all_fit or swallowed > broken):
         raise ValueError(
             "A quotation opens on line {:,} and closes on line {:,}, so those lines may be one row "
@@ -119,7 +116,7 @@ def _records(source: Source, layout: Layout, only_quoted: bool = False) -> Itera
     separator, unwanted = layout.separator or ",", frozenset(layout.skip_lines)
     mark = re.escape(separator)
     padded = re.compile(rf'((?:^|{mark}) *"(?:[^"]|"")*+"?)(?: +(?=[{mark}\r\n]|$))?')
-    quoting = csv.QUOTE_NONE if layout.quotes == "plain" else csv.QUOTE_MINIMAL
+    quote = None if layout.quotes == "plain" else '"'
     written: list[str] = []
     number = 0
 
@@ -129,12 +126,12 @@ def _records(source: Source, layout: Layout, only_quoted: bool = False) -> Itera
             if written or not only_quoted or ('"' in text and number not in unwanted):
                 opening = '"' if written else ""  # A row goes on only inside quotes.
                 written.append(line := "" if number in unwanted else text)
-                if '" ' in line and quoting != csv.QUOTE_NONE:  # Drops spaces after a cell.
+                if quote and '" ' in line:  # Drops spaces after a cell.
                     line = padded.sub(r"\1", opening + line)[len(opening) :]
                 yield line
 
     reader = csv.reader(
-        lines(), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
+        lines(), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
     )
     while True:
         try:

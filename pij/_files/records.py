@@ -29,7 +29,7 @@ _Record = tuple[int, dict[Any, Any]]  # Its line or its position, and its values
 
 def _gather(records: Iterable[_Record], count: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
     """A frame, and each record's place. The file's `count` of lines lets a limit be seen early."""
-    blocks, block, places = [], [], []
+    blocks, block, places = [], list[Any](), list[int]()
     keys: set[Any] = set()
     for place, record in records:
         if len(block) * max(len(keys), 1) > BLOCK_CELLS:

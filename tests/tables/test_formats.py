@@ -221,6 +221,7 @@ FAULTS = {
     "by columns.json": (FRAME.to_json(), "is neither an array.*orient='records'"),
     "a document.json": (FRAME.to_json(orient="table", indent=1), "is neither an array"),
     "empty.jsonl": ("\n", "no rows"),
+    "only a mark.csv": ("\ufeff", "is empty"),
     "empty.arff": ("", "is empty"),
     "long.arff": (ARFF + "1,5,Köln,3,sold\n", f"Line {len(FRAME) + 7} does not have one value"),
     "unlisted.arff": (ARFF + "1,Ulm,3,sold\n", "a value that its attribute does not list"),

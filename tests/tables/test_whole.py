@@ -114,7 +114,7 @@ def test_rows_read_and_rows_counted_are_the_rows_written(ending, seed, tmp_path)
         junk += [header, ["A title"], ["", "", ""]]
     if ending in ("csv", "tsv"):
         junk += [["1", "2"], ["1", "2", "3", "4"]]
-    above = [["Houses"], []][: rng.integers(3)] + [header] if grid else []
+    above = [*[["Houses"], []][: rng.integers(3)], header] if grid else []
     if ending == "arff":
         above = [["@relation r"], [], *([f"@attribute {n} string"] for n in header), ["@data"]]
     rows, good, unwanted = list(above), {}, []
