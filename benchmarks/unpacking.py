@@ -33,10 +33,10 @@ _PACKERS: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
-def _text(path: Path, line: bytes, head: bytes = b"x,y\n") -> None:
+def _text(path: Path, line: bytes) -> None:
     """These formats read parts that follow one another as one file."""
     pack = _PACKERS[path.suffix[1:]]
-    path.write_bytes(pack(head) + pack(line * (_PART // len(line))) * (BYTES // _PART))
+    path.write_bytes(pack(b"x,y\n") + pack(line * (_PART // len(line))) * (BYTES // _PART))
 
 
 def _varied(path: Path) -> None:
@@ -75,7 +75,6 @@ FILES: dict[str, Callable[[Path], None]] = {
     },
     **{f"varied.csv.{ending}": _varied for ending in _PACKERS},
     "long-lines.jsonl.gz": functools.partial(_text, line=_LINES["long-lines"]),
-    "one-line.json.gz": functools.partial(_text, line=b'{"y":1},', head=b"["),
     "long-lines.arff.gz": functools.partial(_text, line=_LINES["long-lines"]),
     "zeros.zip": functools.partial(_archive, member="table.csv"),
     "zeros.xlsx": functools.partial(_archive, member="xl/worksheets/sheet1.xml"),
