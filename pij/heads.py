@@ -23,11 +23,11 @@ class ObjectHead(nn.Module):
     """
 
     def each(self, objects: Array) -> Array:
-        """[n, features] -> [n, width]."""
+        """Maps each object's features [n, features] to values [n, width]."""
         raise NotImplementedError("A subclass of ObjectHead must define `each`.")
 
     def pool(self, values: Array, mask: Array) -> Array:
-        """[batch, ..., width], with zeros where the mask [batch, ...] is false -> outputs."""
+        """Maps values [batch, ..., width], zero where `mask` is false, to the outputs."""
         raise NotImplementedError("A subclass of ObjectHead must define `pool`.")
 
     def __call__(self, objects: Array, mask: Array) -> Array:
@@ -36,7 +36,7 @@ class ObjectHead(nn.Module):
 
 
 class SetHead(ObjectHead):
-    """Predicts from the sum and the maximum of the objects' features."""
+    """Deep Sets (Zaheer et al. 2017): predicts from the sum and maximum over the objects."""
 
     outputs: int
     hidden: int = 64

@@ -20,7 +20,7 @@ class Bounds(NamedTuple):
 
 
 def entropy(weights: ArrayLike) -> np.ndarray:
-    """H = -Σ p ln p, for the distributions along the last axis.
+    """The plug-in Shannon entropy H = -Σ p ln p (Shannon 1948), along the last axis.
 
     Args:
         weights: Probabilities or counts, shape [..., outcomes].
@@ -38,7 +38,7 @@ def entropy(weights: ArrayLike) -> np.ndarray:
 
 
 def mutual_information(joint: ArrayLike) -> float:
-    """I(A; B) = H(A) + H(B) - H(A, B).
+    """The plug-in estimate I(A; B) = H(A) + H(B) - H(A, B). From few counts it is biased upwards.
 
     Args:
         joint: Probabilities or counts, shape [values of A, values of B].
@@ -55,12 +55,11 @@ def mutual_information(joint: ArrayLike) -> float:
 
 
 def contrastive_bounds(log_density: ArrayLike) -> Bounds:
-    """Bounds on I(input; code), which hold in expectation over the sample.
+    """The InfoNCE lower and leave-one-out upper bounds on I(input; code) (Poole et al. 2019).
 
-    Each is the mean over i of ln p(code i | input i) - ln meanⱼ p(code i | input j).
-
-    The lower one is InfoNCE and cannot exceed log n. The upper one leaves each code's own input
-    out of the estimate of the marginal.
+    Each is the mean over i of ln p(code i | input i) - ln meanⱼ p(code i | input j). The lower one
+    cannot exceed ln n, and the upper one leaves out j = i. They assume independent inputs, and hold
+    in expectation over the sample.
 
     Args:
         log_density: log p(code i | input j), where code i was drawn from input i, shape [n, n].

@@ -40,7 +40,7 @@ class MLP(nn.Module):
 
 
 class Modulated(nn.Module):
-    """An MLP beside a linear map, in which a context scales and shifts every layer.
+    """An MLP with feature-wise linear modulation (Perez et al. 2018), beside a linear map.
 
     A network that is merely shown the context is slow to learn to take it out of its code.
     """
@@ -111,9 +111,9 @@ def call(network: nn.Module, *inputs: Array, train: bool) -> Array:
 def initialise(module: nn.Module, key: Array, *inputs: Tree, **options: Tree) -> Tree:
     """The initial weights of a module, which must keep no other state."""
     variables = module.init({"params": key, "dropout": key}, *inputs, **options)
-    for collection in variables.keys() - {"params"}:
+    if state := variables.keys() - {"params"}:
         raise ValueError(
-            f"A network keeps state in '{collection}', which pij does not train. "
+            f"A network keeps state in '{min(state)}', which pij does not train. "
             "Use LayerNorm or GroupNorm in place of BatchNorm."
         )
     return variables.get("params", {})

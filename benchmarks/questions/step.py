@@ -20,8 +20,7 @@ from pij._inputs import examples as example_inputs
 from pij._partitions import code_samples as samples
 from pij._readings.task import Task
 from pij._solvers.network import ceiling, tuning
-from pij._solvers.network.model import Model, Params
-from pij._solvers.network.objectives import BottleneckObjective
+from pij._solvers.network.model import BottleneckObjective, Params, TaskModel
 from pij._solvers.network.quantise import insert_bottlenecks
 from pij._solvers.settings import Settings
 
@@ -121,7 +120,7 @@ def _ours(task: Task) -> Callable[[int, int], None]:
     settings = Settings(**options)
     bottlenecks = settings.bottlenecks(known, task.outputs)
     codes = list(samples.draw(known._partitions, task.examples).values())
-    model = Model.of([task], bottlenecks, codes, settings.head)
+    model = TaskModel.of([task], bottlenecks, codes, settings.head)
     untrained = ceiling.fit([task], model, Schedule(0), "start")[0].fitted
     start = insert_bottlenecks(task, model, untrained)
     objective = _Unvalidated(model, np.arange(len(bottlenecks), dtype=np.uint32))

@@ -11,7 +11,7 @@ from jax import Array
 from experiments.clevr_partitions import occlusion
 from pij._engine import kernels
 from pij.clevr.cropping import CHANNELS, OTHERS, OWN, WIDE
-from pij.clevr.voting import folded
+from pij.clevr.segmenter import folded
 
 CELLS = 32
 _USUAL_SIDE = 80.0

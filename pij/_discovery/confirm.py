@@ -8,7 +8,7 @@ import numpy as np
 from pij._base.estimate import Estimate
 from pij._discovery.features import Features
 from pij._discovery.judge import Task
-from pij._readings.relying import LEVEL, judged
+from pij._readings.reliance_estimation import LEVEL, with_verdict
 from pij._reliance import assess
 from pij._reliance.assess import Concept, Finding
 from pij._reliance.columns import Column
@@ -71,7 +71,7 @@ def _each(task: Task, columns: Sequence[Column]) -> list[Finding]:
 
 
 def _nats(found: Finding) -> Estimate:
-    return judged(found, found.chance, False).unique
+    return with_verdict(found, found.chance, False).unique
 
 
 def _plain(found: Finding) -> Estimate:

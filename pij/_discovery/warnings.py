@@ -14,7 +14,7 @@ from pij._discovery.confirm import Left
 from pij._discovery.describing import FAITHFUL
 from pij._discovery.restating import shared
 from pij._discovery.result import Found
-from pij._readings.relying import LEVEL
+from pij._readings.reliance_estimation import LEVEL
 from pij._reliance.cells import Cells
 
 _NOTABLE = 0.02  # Nats.

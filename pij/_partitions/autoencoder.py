@@ -1,9 +1,9 @@
-"""The conditional auto-encoder that finds "else" (He and Toyoizumi, Eq. 5).
+"""The conditional variational auto-encoder that finds "else" (He and Toyoizumi 2023, Eq. 5).
 
-Trained as the paper describes, it leaves most of a known concept in its code after a short run.
-Four changes remove that leak: the linear effect of the known codes is subtracted first; the
-networks work on principal components of what is left; the known codes scale and shift every
-layer; and an adversary looks for them in the code.
+Eq. 5 charges a nat of the named codes no more than any other nat, so after a short run most of a
+known concept leaks into the code. Four changes remove that leak: the linear effect of the known
+codes is subtracted first; the networks work on principal components of what is left; the known
+codes scale and shift every layer; and an adversary estimates the leak, which is charged again.
 """
 
 import math
@@ -22,12 +22,46 @@ from pij._base.types import AnyArray, Tree
 from pij._engine import runs
 from pij._engine.train_loop import Run
 from pij._inputs.view import join
-from pij._partitions.adversary import Critic, opposed
 from pij._stats import pca
 from pij.channels import Channel
 
+_ADVERSARY_RAMP = (
+    0.3  # The share of training over which the leak's price rises, while the critic learns.
+)
+_CONTRASTS = 128  # InfoNCE can show at most the log of this, 4.9 nats.
+_CRITIC_FEATURES = 32
 DECODER_FEATURES = 256
-_PLAIN = 50.0  # A component with so many times the water level passes with 2% of noise.
+_MAGNIFIED_SNR = 50.0  # A component with so many times the water level passes with 2% of noise.
+
+
+class Critic(nn.Module):
+    """The InfoNCE lower bound on I(code; context) (van den Oord, Li and Vinyals 2018)."""
+
+    @nn.compact
+    def __call__(self, code: Array, context: Array, real: Array | None = None) -> Array:
+        """Each example's term of the bound, in nats. The bound is their mean.
+
+        Args:
+            code: Shape [batch, units].
+            context: Shape [batch, width].
+            real: Which examples are not padding, shape [batch].
+        """
+        for _ in range(2):
+            code = nn.silu(nn.Dense(128)(code))
+        code = nn.Dense(_CRITIC_FEATURES, kernel_init=nn.initializers.zeros)(code)
+        context = nn.Dense(_CRITIC_FEATURES)(nn.silu(nn.Dense(64)(context)))
+        others = jnp.arange(len(code))[:, None] != jnp.arange(min(len(code), _CONTRASTS))[None]
+        if real is not None:
+            others &= real[None, :_CONTRASTS]
+        margins = code @ context[:_CONTRASTS].T - jnp.sum(code * context, axis=1, keepdims=True)
+        rivals = jax.nn.logsumexp(jnp.where(others, margins, -1e9), axis=1)
+        return jnp.log1p(others.sum(axis=1)) - jax.nn.softplus(rivals)
+
+
+def opposed(code: Array, weight: float, progress: Array) -> Array:
+    """A gradient reversal layer (Ganin and Lempitsky 2015), so one loss trains both players."""
+    fixed = jax.lax.stop_gradient(code)
+    return fixed + weight * jnp.minimum(progress / _ADVERSARY_RAMP, 1.0) * (fixed - code)
 
 
 class Frame(NamedTuple):
@@ -68,10 +102,8 @@ def fit_frame(x: np.ndarray, context: np.ndarray, needed: np.ndarray | None = No
     budget = min(constants.SPLIT_NATS, constants.SPLIT_NATS_A_COLUMN * x.shape[1])
     level = max(water_level(variances, budget), 1e-5 * variance)
     if needed is not None and needed.size:
-        basis, variances = _magnified(x - context @ trend, needed, _PLAIN * level) or (
-            basis,
-            variances,
-        )
+        magnified = _magnified(x - context @ trend, needed, _MAGNIFIED_SNR * level)
+        basis, variances = magnified or (basis, variances)
     unit = np.sqrt(variances + level).astype(np.float32)
     gamma = np.float32(2 * level / variance)
     return Frame(trend, basis, unit, np.float32(variance), gamma, x.min(axis=0), x.max(axis=0))
@@ -91,17 +123,17 @@ def _magnified(x: np.ndarray, needed: np.ndarray, least: float) -> pca.Component
 
 
 def water_level(variances: np.ndarray, nats: float) -> float:
-    """The error left in each component when a Gaussian source is coded in so many nats.
+    """The distortion D of each component when a Gaussian source is coded in so many nats.
 
-    This is reverse water-filling: the level D at which Σ max(0, ½ log(variance / D)) = nats.
+    Reverse water-filling (Cover and Thomas 2006, Ch. 10) solves Σ max(0, ½ ln(variance / D)) =
+    nats.
     """
     logs = np.log(np.maximum(np.sort(variances)[::-1], 1e-300))
     return float(np.exp(np.max((np.cumsum(logs) - 2 * nats) / np.arange(1, len(logs) + 1))))
 
 
 class Terms(NamedTuple):
-    """The parts of the loss. Each is over the default γ, which gives the gradient a usual size
-    however little of x is left to explain.
+    """The terms of the loss, each divided by the default γ to keep the gradient's size steady.
 
     Attributes:
         lost: The share of x's variance that is lost, up to a constant.
@@ -114,16 +146,16 @@ class Terms(NamedTuple):
     leak: Array
 
     def in_training(self) -> tuple[Array, Array]:
-        """From their means: the error, and what γ weighs."""
+        """The distortion, and the term that γ multiplies, from the mean terms."""
         return self.lost, self.rate - self.leak
 
     def in_validation(self, gamma: Array, adversary: float) -> Array:
-        """From their means: the figure by which the best weights are kept."""
+        """The validation loss that selects the weights, from the mean terms."""
         return self.lost + gamma * (self.rate + adversary * jnp.maximum(self.leak, 0))
 
 
 class Autoencoder(nn.Module):
-    """x and the known codes -> a channel -> x. Users' networks replace the projections."""
+    """Encodes and decodes x given the known codes. Users' networks replace the projections."""
 
     channel: Channel
     shape: tuple[int, ...]
@@ -194,7 +226,7 @@ def _project(frame: Frame, x: Array, context: Array, onto: AnyArray) -> Array:
 
 
 class Side(NamedTuple):
-    """What one seed's auto-encoder is conditioned on. Each known code is [draws, n, ...]."""
+    """The side information of one seed's auto-encoder. Each known code is [draws, n, ...]."""
 
     frame: Frame
     codes: tuple[AnyArray, ...]

@@ -39,14 +39,14 @@ class BottleneckParams(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Bottleneck(abc.ABC):
-    """The static description of that path.
+    """The architecture of one partition's path to the head, without its weights.
 
     A discrete code has a table `merged` beside its weights, which sends each symbol to the one that
     stands for it. The table changes between rounds of training and not within them.
 
     Attributes:
         categories: How many the partition has; 0 if it is continuous.
-        shape: Of one example of a continuous partition.
+        shape: The shape of one example of a continuous partition.
         network: Its feature network. Categories need none.
     """
 
@@ -72,7 +72,7 @@ class Bottleneck(abc.ABC):
     def features(
         self, encoder: Tree, x: Array, key: Array | None = None, then: networks.Affine | None = None
     ) -> Tree:
-        """[n, FEATURES] from a batch of the partition. A key means that it is training."""
+        """The features [n, FEATURES] of a batch of the partition. A key means training."""
         rngs = None if key is None else {"dropout": key}
         return self._encoder.apply(
             {"params": encoder}, self._shaped(x), key is not None, then, rngs=rngs
@@ -91,7 +91,7 @@ class Bottleneck(abc.ABC):
     def sample(
         self, params: BottleneckParams, merged: Array, x: Array, key: Array, progress: Array
     ) -> tuple[Array, Array]:
-        """In training: a code that gradients pass through, and what γ weighs, [n]."""
+        """A differentiable sample of the code for training, and its rate penalty [n]."""
         stats = self.stats(params, merged, x, key)
         return self.channel.sample(key, stats, progress), self.channel.penalty(stats, params.prior)
 
@@ -103,7 +103,7 @@ class Bottleneck(abc.ABC):
     def emit(
         self, params: BottleneckParams, merged: Array, x: Array, keys: Array
     ) -> tuple[Array, Array | None]:
-        """After training: the finished code, and for a noisy one the stats it was drawn from."""
+        """The code after training, and for a noisy code the parameters that it was drawn from."""
 
     @abc.abstractmethod
     def received(self, params: BottleneckParams, code: AnyArray) -> Tree:
@@ -113,11 +113,11 @@ class Bottleneck(abc.ABC):
     def rate(
         self, params: BottleneckParams, code: Array, stats: Array, mean: Callable[[Array], Array]
     ) -> Array | float:
-        """What γ weighs in validation, given the way to take a `mean` over examples."""
+        """The rate that γ multiplies in validation, given a `mean` over examples."""
 
 
 class NoisyBottleneck(Bottleneck):
-    """The paper's: a Gaussian or Bernoulli code [n, width]."""
+    """A Gaussian or Bernoulli code [n, width] (He and Toyoizumi 2023, Sec. 8.3)."""
 
     def emit(
         self, params: BottleneckParams, merged: Array, x: Array, keys: Array
@@ -193,7 +193,7 @@ def build(
 def for_partition(
     space: Field, network: nn.Module | None, channel: Channel | None = None, classes: int = 0
 ) -> Bottleneck:
-    """With the defaults filled in, and enough symbols for a target of so many classes."""
+    """A partition's bottleneck, by default with enough symbols for so many classes."""
     symbols = symbols_for(classes, Categorical().width)
     if space.categories:
         symbols = space.width if space.width <= _MAX_SYMBOLS else symbols

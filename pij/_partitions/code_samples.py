@@ -1,6 +1,6 @@
 """The partitions' codes as training data for the networks that read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from jax import Array
@@ -39,7 +39,7 @@ def draw(
 
 
 def fit_views(known: Knowledge, codes: dict[str, np.ndarray], training: np.ndarray) -> Views:
-    """For each continuous code from `draw`, each seed's scaling on the training examples."""
+    """Fits each seed's scaling of each continuous code from `draw` to the training examples."""
     spaces = [partition.space for partition in knowledge.named(known)]  # "Else" has unit scale.
     return {
         space.name: [View.fit([space], {space.name: d[0]}, training) for d in codes[space.name]]
@@ -55,10 +55,6 @@ def standardise(codes: dict[str, np.ndarray], views: Views) -> dict[str, np.ndar
         )
         for name, each in views.items()
     }
-
-
-def for_each_seed(function: Callable[[np.ndarray], np.ndarray], code: np.ndarray) -> np.ndarray:
-    return np.stack([function(draws) for draws in code])
 
 
 def pick(

@@ -15,7 +15,7 @@ class Given(struct.PyTreeNode):
 
     @classmethod
     def of(cls, field: Field) -> "Given":
-        """A code is numbers, so bytes that were read as pixels are standardised like any others."""
+        """The partition for a field. Pixels are standardised like any other numbers."""
         return cls(dataclasses.replace(field, pixels=False))
 
     @property

@@ -1,4 +1,4 @@
-"""A partition that is a network's prediction from x (He and Toyoizumi, Sec. 4.2)."""
+"""A partition that is a network's prediction from x (He and Toyoizumi 2023, Sec. 4.2)."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from pij._inputs.view import View, join
 from pij._partitions.knowledge import Codes
 from pij.channels import categorical
 
-_PASSES = 25  # Over the rows. The best weights are kept, so too many cost only time.
+_PASSES = 25  # Epochs. The best weights are kept, so too many cost only time.
 _WIDE = 256  # Inputs this wide are redundant enough for dropout to help.
 
 

@@ -1,8 +1,8 @@
-"""Fresh probes that look for one partition in others.
+"""Probes that estimate the mutual information between partitions.
 
-A probe's figure is H(partition) less its cross-entropy on the test rows. That is a lower bound on
-the mutual information: a probe can find dependence, and cannot prove that there is none. For a
-continuous partition both terms take it to be Gaussian, so the figure is an estimate.
+A probe q gives the variational bound I(A; B) ≥ H(A) + E ln q(A | B) (Barber and Agakov 2003), on
+the test rows. So it can find dependence, and cannot prove that there is none. For a continuous
+partition both terms assume a Gaussian, so the figure is an estimate and not a bound.
 """
 
 import itertools
@@ -39,7 +39,7 @@ THOROUGH = Schedule(6000, 256, learning_rate=5e-3, weight_decay=0.2, patience=30
 
 
 class Dependence(NamedTuple):
-    """Nats about each named partition, for each seed.
+    """The information that other partitions hold about each named one, in nats for each seed.
 
     Attributes:
         overlap: Found in the other named partitions together. Empty if there is only one.
@@ -52,14 +52,14 @@ class Dependence(NamedTuple):
     settled: bool = True
 
 
-class _Aim(NamedTuple):
+class _ProbeSpec(NamedTuple):
     source: Tree
     shown: Tree
     sought: Tree
 
 
 class _Probing(struct.PyTreeNode):
-    """One network for every probe: a run's `_Aim` says which codes it sees and which it seeks."""
+    """One network for every probe. A run's `_ProbeSpec` picks its inputs and its target."""
 
     widths: tuple[int, ...] = struct.field(pytree_node=False)
     named: int = struct.field(pytree_node=False)
@@ -70,25 +70,25 @@ class _Probing(struct.PyTreeNode):
     def _model(self) -> networks.MLP:
         return networks.MLP((128, 128), sum(self.widths[: self.named]))
 
-    def _batch(self, aim: _Aim, draw: Array | int, rows: Array) -> tuple[Array, list[Array]]:
-        codes = [code_samples.pick(code, aim.source, draw, rows) for code in self.codes]
-        shown = aim.shown[np.repeat(np.arange(len(codes)), self.widths)]
+    def _batch(self, spec: _ProbeSpec, draw: Array | int, rows: Array) -> tuple[Array, list[Array]]:
+        codes = [code_samples.pick(code, spec.source, draw, rows) for code in self.codes]
+        shown = spec.shown[np.repeat(np.arange(len(codes)), self.widths)]
         return join(self.widths, codes, slice(None)) * shown[None], codes[: self.named]
 
     def _apply(
-        self, params: Tree, aim: _Aim, draw: Array | int, rows: Array
+        self, params: Tree, spec: _ProbeSpec, draw: Array | int, rows: Array
     ) -> list[tuple[Array, Array]]:
-        inputs, truths = self._batch(aim, draw, rows)
+        inputs, truths = self._batch(spec, draw, rows)
         outputs: Tree = self._model.apply({"params": params}, inputs)
         parts = jnp.split(outputs, np.cumsum(self.widths)[: self.named - 1], axis=-1)
         return list(zip(parts, truths, strict=True))
 
-    def _loss(self, params: Tree, aim: _Aim, draw: Array | int, rows: Array) -> Array:
+    def _loss(self, params: Tree, spec: _ProbeSpec, draw: Array | int, rows: Array) -> Array:
         losses = [
             targets.loss(outputs, y).mean() * (y.shape[1] if y.ndim == 2 else 1)
-            for outputs, y in self._apply(params, aim, draw, rows)
+            for outputs, y in self._apply(params, spec, draw, rows)
         ]
-        return jnp.stack(losses)[aim.sought]
+        return jnp.stack(losses)[spec.sought]
 
     def initial(self, run: Run) -> Tree:
         key = runs.key(run.seed, stream_for("probe"))
@@ -103,8 +103,8 @@ class _Probing(struct.PyTreeNode):
     def validate(self, params: Tree, run: Run) -> Array:
         return self._loss(params, run.frozen, 0, self.validation)
 
-    def misses(self, run: tuple[Tree, _Aim], rows: Array) -> Array:
-        """For the code sought: each row's log-loss in column 0, or its residuals."""
+    def misses(self, run: tuple[Tree, _ProbeSpec], rows: Array) -> Array:
+        """The errors on the target code: each row's log-loss in column 0, or its residuals."""
         misses = [
             y - outputs if y.ndim == 2 else targets.loss(outputs, y)[:, None]
             for outputs, y in self._apply(*run, 0, rows)
@@ -115,7 +115,7 @@ class _Probing(struct.PyTreeNode):
 
 
 def quick_schedule(known: Knowledge) -> Schedule:
-    """For the probes that come with a reading."""
+    """The training schedule of the probes that come with a reading."""
     return _QUICK if len(knowledge.named(known)) <= _FEW_PARTITIONS else _BRIEF
 
 
@@ -124,7 +124,7 @@ def dependence(
 ) -> Dependence:
     """Probes for every named partition, given standardised codes and each example's role."""
     names = [name for name in known.names if name != ELSE]
-    order = names + [ELSE] * (ELSE in known.names)
+    order = [*names, ELSE] if ELSE in known.names else names
     is_else = np.array([name == ELSE for name in order])
     wanted = {}
     for sought, name in enumerate(names):
@@ -148,7 +148,7 @@ def dependence(
     seeds = known.seeds if jax.tree.leaves(known) else (0,)
     run = runs.stack(
         [
-            Run(np.int32(seed), 0.0, _Aim(source, shown.astype(np.float32), sought))
+            Run(np.int32(seed), 0.0, _ProbeSpec(source, shown.astype(np.float32), sought))
             for (shown, sought), (source, seed) in itertools.product(
                 wanted.values(), enumerate(seeds)
             )
@@ -185,17 +185,17 @@ def _reduce(code: np.ndarray, training: np.ndarray) -> np.ndarray:
         transform = pca.whitener(sample - mean, _MAX_COMPONENTS)
         return draws @ transform - mean @ transform
 
-    return code_samples.for_each_seed(commonest if code.ndim == 3 else whitened, code)
+    return np.stack([commonest(draws) if code.ndim == 3 else whitened(draws) for draws in code])
 
 
 def _gains(code: np.ndarray, misses: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    """How much less surprising each tested example's code is to the probe than on its own."""
+    """Each test example's ln q(code | probe's inputs) - ln p(code)."""
     if code.ndim == 1:
         return -np.log(np.bincount(code)[code[tested]] / len(code)) - misses[:, 0]
-    return _surprise(code[tested]) - _surprise(misses[:, : code.shape[1]])
+    return _gaussian_log_loss(code[tested]) - _gaussian_log_loss(misses[:, : code.shape[1]])
 
 
-def _surprise(values: np.ndarray) -> np.ndarray:
+def _gaussian_log_loss(values: np.ndarray) -> np.ndarray:
     """Minus the log-density of each row under a fitted Gaussian, up to a constant."""
     centred = values - values.mean(axis=0, dtype=np.float64)
     covariance = centred.T @ centred / len(centred) + 1e-3 * np.eye(centred.shape[1])

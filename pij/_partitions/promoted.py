@@ -13,7 +13,7 @@ from pij._partitions.knowledge import Codes
 from pij._partitions.rest import Rest, code_space
 
 
-class Concept(struct.PyTreeNode):
+class ConceptEncoder(struct.PyTreeNode):
     """The encoder through which a reading drew on "else".
 
     Attributes:
@@ -30,7 +30,7 @@ class Concept(struct.PyTreeNode):
     labels: AnyArray | None
 
 
-def _emit(stream: Array, run: tuple[Concept, Array], rows: Array) -> Array:
+def _emit(stream: Array, run: tuple[ConceptEncoder, Array], rows: Array) -> Array:
     concept, source = run
     keys = runs.row_keys(concept.seed, stream, rows)
     code, _ = concept.bottleneck.emit(concept.params, concept.merged, source[rows], keys)
@@ -43,7 +43,7 @@ class Promoted(struct.PyTreeNode):
 
     name: str = struct.field(pytree_node=False)
     source: Rest
-    concept: Concept
+    concept: ConceptEncoder
 
     @property
     def space(self) -> Field:

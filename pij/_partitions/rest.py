@@ -1,4 +1,4 @@
-"""Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
+"""Splits off "else": what the named partitions leave of x (He and Toyoizumi 2023, Sec. 4.2)."""
 
 import dataclasses
 import math
@@ -105,7 +105,7 @@ class Rest(struct.PyTreeNode):
         return code.argmax(axis=-1).astype(np.int32) if self.space.categories else code
 
     def source(self, examples: Examples) -> Matrix:
-        """What it was split from, standardised, [n, width]."""
+        """The standardised x that it was split from, [n, width]."""
         return runs.take(self.view, 0).whole(examples.values)
 
     def rebuild(self, codes: Codes) -> np.ndarray:
@@ -143,7 +143,7 @@ class Rest(struct.PyTreeNode):
 
 
 def code_space(name: str, channel: Channel) -> Field:
-    """What comes out of a channel."""
+    """The `Field` that describes a channel's output."""
     if isinstance(channel, Categorical):
         return Field(name, (), tuple(range(channel.width)))
     return Field(name, (channel.width,))
@@ -157,7 +157,7 @@ def extend(
     recipe: Recipe | None = None,
     needed: Needed | None = None,
 ) -> Knowledge:
-    """`known` after a step that trained on these rows, with any new partition and a fitting else.
+    """Adds any new partition to `known`, and records that these rows were trained on.
 
     Given a recipe, or with an "else" already there, it splits.
     """
@@ -235,7 +235,7 @@ def _train_rest(
 def retention(
     known: Knowledge, examples: Examples, tested: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """`Audit.retention` and `Audit.mse` of those examples."""
+    """The share of x's variance that the codes rebuild, and the mean squared error, on `tested`."""
     rest = known.partitions[ELSE]
     view = runs.take(rest.view, 0)
     tested = spread_over(tested, max(_REBUILT_VALUES // sum(view.widths), 200))
@@ -250,7 +250,7 @@ def retention(
 
 
 def with_rest(known: Knowledge, rest: Rest | None, seeds: tuple[int, ...]) -> Knowledge:
-    """`known`, or with another "else" for each of these seeds in place of its own."""
+    """`known` for these seeds with `rest` as its "else", or unchanged if `rest` is None."""
     if rest is None:
         return known
     known = knowledge.for_seeds(known, seeds)

@@ -1,4 +1,4 @@
-"""What a code tells apart, in the words of the column that it was drawn from."""
+"""Describes a code in words, by the values of its column that it tells apart."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _MOST_NAMED = 6
 
 
 def describe(column: Column, code: np.ndarray) -> str:
-    """Such as "{green} against the rest", for the symbols [n] of one seed."""
+    """Describes one seed's symbols [n], as in "{green} against the rest"."""
     rows = spread_over(np.arange(len(code)), _ROWS)
     values, missing, code = column.data[rows], column.missing[rows], code[rows]
     if np.ptp(code) == 0:
@@ -41,7 +41,7 @@ def describe(column: Column, code: np.ndarray) -> str:
         and sum(len(s) == len(largest) for s in sets) == 1
     )
     shown = [_braced(labels) for labels in sets if not (unnamed and labels is largest)]
-    return " against ".join([*shown, *["the rest"] * unnamed])
+    return " against ".join([*shown, "the rest"] if unnamed else shown)
 
 
 def _usual(code: np.ndarray) -> int:
@@ -69,6 +69,6 @@ def _ranges(values: np.ndarray, code: np.ndarray) -> list[tuple[str, int]]:
 
 
 def number(value: float, span: float) -> str:
-    """With the digits that matter in a column of that span."""
+    """Formats a value with the digits that matter in a column of that span."""
     decimals = 3 - int(np.floor(np.log10(span))) if span else 6
     return f"{round(float(value), max(decimals, 0)):.12g}"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pij._base import constants
 from pij._inputs.fields import Category
 from pij._inputs.targets import Target
-from pij._readings.solution import Predictor, Record, Row
+from pij._readings.solution import Predictor, Row, TaskRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,7 +75,7 @@ class Example:
 
 def explain(
     predictor: Predictor,
-    record: Record,
+    record: TaskRecord,
     codes: Mapping[str, np.ndarray],
     row: int,
     place: int,

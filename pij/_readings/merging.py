@@ -1,8 +1,8 @@
-"""Greedy merging of a code's symbols: the agglomerative information bottleneck.
+"""The agglomerative information bottleneck (Slonim and Tishby 1999): greedy merging of symbols.
 
-Gradient descent does not merge symbols that mean the same, so on its own it over-reads. Here a
-merged symbol predicts the weighted mean of what its members predicted, which prices every merge
-without training the head again.
+It minimises loss + γ H(code), the objective of the deterministic bottleneck (Strouse and Schwab
+2017). Gradient descent alone leaves equivalent symbols apart, which overstates the rate. We assume
+that a merged symbol predicts its members' weighted mean, so no merge needs the head retrained.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ from pij.information import entropy
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    """What the head makes of each symbol of one code.
+    """The head's prediction for each example under each symbol of one code.
 
     Attributes:
         symbols: The symbol of each example, from 0 with none skipped, shape [n].
@@ -105,7 +105,7 @@ class _Groups:
 
 
 def _both_ways(totals: np.ndarray) -> np.ndarray:
-    """From totals over a's examples once joined to b, the rise over both a's and b's."""
+    """The rise in loss from merging a and b, given totals[a, b] over a's examples alone."""
     rise = totals - totals.diagonal()[:, None]
     return rise + rise.T
 
@@ -142,7 +142,7 @@ def sharpen(evidence: Evidence, stage: Stage, worst_loss: float) -> Stage:
     gives up at most a quarter of what the code is worth, so a real change of odds survives.
 
     Args:
-        evidence: For a categorical target.
+        evidence: Its target must be categorical.
         stage: Where to start.
         worst_loss: The loss with all symbols merged.
     """

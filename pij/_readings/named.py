@@ -1,4 +1,4 @@
-"""A task's partitions as the columns of a grid."""
+"""The named partitions as the columns of a MODL data grid, for estimating reliance."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from pij._reliance.outcome import Outcome
 from pij._reliance.vectors import with_vector
 
 
-class Named(NamedTuple):
-    """One seed's named partitions as a grid of all the rows, and the codes found in some."""
+class ConceptGrid(NamedTuple):
+    """One seed's named partitions as a grid of all the rows, with a discretisation of each."""
 
     grid: Grid
     concepts: list[Concept]
@@ -32,8 +32,8 @@ class Named(NamedTuple):
         values: Mapping[str, np.ndarray],
         rows: np.ndarray,
         search: tuple[Grid, Codes] | None = None,
-    ) -> "Named":
-        """Searches those rows for codes, unless a solver has made that `search` already."""
+    ) -> "ConceptGrid":
+        """Discretises the columns on `rows`, unless a solver passes its own `search`."""
         if search is not None:
             columns, codes = search[0].columns, search[1]
             concepts = [Concept((place,)) for place in range(len(columns))]
@@ -48,15 +48,15 @@ class Named(NamedTuple):
                 named, placed[space.name], _ = named.beside(values[space.name], rows)
         return named._replace(concepts=[placed[space.name] for space in spaces])
 
-    def beside(self, x: Matrix, rows: np.ndarray) -> tuple["Named", Concept, np.ndarray]:
-        """With a vector's columns too, as `with_vector` gives them."""
+    def beside(self, x: Matrix, rows: np.ndarray) -> tuple["ConceptGrid", Concept, np.ndarray]:
+        """Adds a vector's columns, and also returns their concept and their directions in x."""
         grid, concept, directions = with_vector(self.grid, self.codes, x, rows)
         return self._replace(grid=grid, codes=grid.take(rows).search()), concept, directions
 
 
 def needed_directions(known: Knowledge, task: Task, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Those [width, count] in which x [rows, width] tells more than the given partitions do."""
+    """The directions [width, count] of x [rows, width] that add to the given partitions."""
     values = {name: task.examples.values[name][rows] for name in known.names}
     some, every = task.outcome.take(rows), np.arange(len(rows))
-    wider, concept, directions = Named.of(some, known, values, every).beside(x, every)
+    wider, concept, directions = ConceptGrid.of(some, known, values, every).beside(x, every)
     return directions[:, [place in wider.codes for place in concept.places]]

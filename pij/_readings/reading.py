@@ -13,7 +13,7 @@ from pij._partitions.knowledge import Knowledge
 from pij._readings.curve import Curve
 from pij._readings.example import Example, explain
 from pij._readings.reliance import Pairing, Reliance, cells
-from pij._readings.solution import Predictor, Record
+from pij._readings.solution import Predictor, TaskRecord
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,7 +100,7 @@ class Reading:
     codes: dict[str, np.ndarray]
     questions: np.ndarray | None
     known: Knowledge
-    _record: Record
+    _record: TaskRecord
     _predictor: Predictor | None
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Which point of a sweep is the reading."""
+"""Model selection along a sweep of γ."""
 
 import numpy as np
 
@@ -13,15 +13,15 @@ def choose(
     ceiling: np.ndarray,
     tolerance: float | None = None,
 ) -> int:
-    """The cheapest point of one seed's sweep that validates as well as any, within the tolerance.
+    """The point of least rate whose validation loss is within a margin of the best.
 
-    The margin is `tolerance` times what the ceiling gains over chance (at most one nat), plus one
-    standard error. Where nothing beats chance, it is the last point.
+    This is the one-standard-error rule (Breiman et al. 1984), widened by `tolerance` times the gain
+    over chance (at most one nat). Where nothing beats chance, it is the last point.
 
     Args:
-        task: Its validation rows judge.
-        predictions: On those rows, [points, rows, width]. At the last point nothing passes.
-        nats: From all partitions together, [points].
+        task: The points are compared on its validation rows.
+        predictions: Shape [points, rows, width]. At the last point nothing passes.
+        nats: The total rate of all the partitions, [points].
         ceiling: The predictions with no bottleneck, [rows, width].
         tolerance: The default depends on the kind of target.
     """
@@ -34,16 +34,16 @@ def choose(
     overfit = constants.OVERFIT_NATS / (len(rows) + constants.OVERFIT_ROWS) * categorical
     points, closed, cost = predictions[:-1], predictions[-1], nats[:-1].round(9)
     best = np.argmin(task.target.losses(points, rows).mean(axis=-1) + overfit * cost)
-    gain = task.advantage(np.stack([ceiling, points[best]]), closed, rows)
+    gain = task.loss_reduction(np.stack([ceiling, points[best]]), closed, rows)
     if not (gain.exceeds(0.0).any() or _is_evident(task, ceiling, closed)):
         return len(points)
-    behind = task.advantage(points[best], points, rows)
+    behind = task.loss_reduction(points[best], points, rows)
     margin = tolerance * min(gain.mean.max(), 1.0) + behind.error + overfit * (cost[best] - cost)
     return int(np.lexsort([behind.mean, np.where(behind.mean <= margin, cost, np.inf)])[0])
 
 
 def _is_evident(task: Task, better: np.ndarray, worse: np.ndarray) -> bool:
-    """A likelihood-ratio test, which a few rows of a rare class can pass where a mean cannot."""
+    """A likelihood-ratio test, which can detect a rare class where a test of the mean cannot."""
     rows = task.validation
     gains = task.target.losses(worse, rows) - task.target.losses(better, rows)
     independent = len(np.unique(task.rows.groups[rows]))

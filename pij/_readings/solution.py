@@ -1,4 +1,4 @@
-"""What a solver hands back. A reading is made from this alone, whichever solver found it."""
+"""A solver's result. A reading is made from this alone, whichever solver found it."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from pij._inputs.layout import Layout
 from pij._inputs.targets import Target
 from pij._partitions.code_samples import Views
 from pij._partitions.probes import Dependence
-from pij._partitions.promoted import Concept
+from pij._partitions.promoted import ConceptEncoder
 from pij._partitions.rest import Rest
 from pij._readings.curve import Curve
 from pij._readings.task import Task
@@ -26,11 +26,11 @@ class Predictions(NamedTuple):
 
 
 class Code(NamedTuple):
-    """What passed from one partition.
+    """The code that passed through one partition's bottleneck.
 
     Attributes:
         values: Symbols [seeds, examples], or a noisy code [seeds, examples, width].
-        bounds: On the nats in it, [seeds, 2].
+        bounds: Lower and upper bounds on its information in nats, [seeds, 2].
     """
 
     values: np.ndarray
@@ -47,9 +47,9 @@ class Answers:
 
     Attributes:
         codes: By partition, at the point of the sweep that each seed chose.
-        chosen: From those codes.
-        closed: With no information from any partition.
-        ceiling: From all the partitions, with no bottleneck.
+        chosen: The predictions from those codes.
+        closed: The predictions with no information from any partition.
+        ceiling: The predictions from all the partitions, with no bottleneck.
         named: The ceiling without "else"; None if there is no "else".
         raw: The ceiling with x in place of "else"; None if it was not fitted.
         settled: Whether each seed's ceiling had stopped improving.
@@ -82,18 +82,18 @@ class Predictor(Protocol):
     """The fitted models behind a reading, which `example`, `retest` and `promote` consult."""
 
     def answer(self, task: Task, codes: Mapping[str, np.ndarray]) -> Answers:
-        """For a task that has only test rows, given its partitions' standardised codes."""
+        """Predicts a task that has only test rows, from its partitions' standardised codes."""
 
     def replacer(
-        self, record: "Record", place: int, row: Row
+        self, record: "TaskRecord", place: int, row: Row
     ) -> Callable[[int, str | None], np.ndarray]:
-        """For the seed at that place, a function of a slot and a partition.
+        """A function of a slot and a partition that ablates one code of the seed at `place`.
 
         It gives the mean prediction [width] with that one code replaced by each typical one, or
         with no code replaced if the partition is None.
         """
 
-    def concept(self, name: str) -> Concept:
+    def concept(self, name: str) -> ConceptEncoder:
         """The encoder through which each seed drew on a partition."""
 
 
@@ -117,13 +117,13 @@ class Solution:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Record:
-    """What a reading keeps of its task, which is all but x.
+class TaskRecord:
+    """The parts of a task that a reading keeps: everything but x.
 
     Attributes:
         guess: The best prediction that ignores the input.
         typical: Some examples, each as likely to be among them as it is to be shown.
-        mistakes: For each seed, the test rows that it got wrong, the surest first.
+        mistakes: For each seed, the test rows that it got wrong, the most confident first.
         history: The rows that it and earlier steps saw, with their roles.
         views: How the partitions' continuous codes were standardised.
         dependence, rest: As in `Solution`.

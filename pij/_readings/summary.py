@@ -9,9 +9,10 @@ from pij._inputs.examples import TARGET
 from pij._inputs.holdout import MIN_ROWS, Past
 from pij._partitions.code_samples import Views
 from pij._partitions.knowledge import Knowledge
-from pij._readings import intervals, reliance_warnings, relying, warnings
+from pij._readings import intervals, warnings
 from pij._readings.reading import Reading
-from pij._readings.solution import Record, Solution
+from pij._readings.reliance_estimation import estimate_reliance
+from pij._readings.solution import Solution, TaskRecord
 from pij._readings.task import Task
 from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
@@ -33,41 +34,38 @@ def summarise(
 
     Args:
         known: The partitions that were read.
-        task, solution: What was asked, and what was found.
-        views, history: As in `Record`.
+        task, solution: The task, and the solver's result.
+        views, history: As in `TaskRecord`.
         retention: The share of x's variance that is kept, for each seed of the partitions.
         codes: As `code_samples.draw` gives them.
-        probe_x: As in `relying.rely`.
+        probe_x: As in `estimate_reliance`.
     """
     values = {name: code[:, 0] for name, code in codes.items()}
     target, examples, tested, answers = task.target, task.examples, task.test, solution.answers
     chosen, named, raw = answers.chosen.test, answers.named, answers.raw
     scored = estimate(target.credits(chosen, tested), task.rows.groups[tested])
-    relied, missing, dependence = None, None, solution.dependence
+    estimates, missing, dependence = None, None, solution.dependence
     if task.layout.single and examples.rows >= MIN_ROWS:
-        relied = relying.rely(known, task, values, solution, probe_x)
-        missing = relied.missing
+        estimates = estimate_reliance(known, task, values, solution, probe_x)
+        missing = estimates.missing
         if not dependence.overlap:
             each = {
                 n: Mean(*(np.full(len(task.seeds), a) for a in m))
-                for n, m in relied.overlap.items()
+                for n, m in estimates.overlap.items()
             }
             dependence = dependence._replace(overlap=each)
             solution = dataclasses.replace(solution, dependence=dependence)
     elif named is not None:
         missing = np.maximum(task.nats_gained(answers.ceiling.test, named.test).mean, 0.0)
-    reliance = relied.reliance if relied else {}
+    reliance = estimates.reliance if estimates else {}
     categories = {name: each for name, each in values.items() if each.ndim == 2}
-    judged = intervals.judge(task, answers.codes, categories, reliance)
+    rates = intervals.rate_intervals(task, answers.codes, categories, reliance)
     doubts = warnings.doubts(task, solution, [p.space for p in known._partitions])
     raised = {doubt.code for doubt in doubts}
-    doubts += [
-        d
-        for d in reliance_warnings.doubts(task, solution, relied, judged.lost)
-        if d.code not in raised
-    ]
+    more = warnings.reliance_doubts(task, solution, estimates, rates.lost)
+    doubts += [doubt for doubt in more if doubt.code not in raised]
     shares = task.layout.shown / task.layout.shown.sum()
-    record = Record(
+    record = TaskRecord(
         task.layout,
         target,
         task.guess,
@@ -98,7 +96,7 @@ def summarise(
         retention=None if retention is None else np.resize(retention, len(task.seeds)),
         raw_score=None if raw is None else task.score(raw.test),
         bounds={name: code.bounds for name, code in answers.codes.items()},
-        nats_interval=judged.intervals,
+        nats_interval=rates.intervals,
         score_interval=scored.interval(0.0 if target.categorical else -np.inf, 1.0),
         leak={name: found.mean for name, found in solution.dependence.leak.items()},
         overlap={name: found.mean for name, found in solution.dependence.overlap.items()},
@@ -110,7 +108,7 @@ def summarise(
         _record=record,
         _predictor=solution.predictor,
         reliance=reliance,
-        _pairing=relied.pairing if relied else None,
+        _pairing=estimates.pairing if estimates else None,
     )
 
 

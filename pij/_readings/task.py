@@ -81,7 +81,7 @@ class Task:
 
     @functools.cached_property
     def outcome(self) -> Outcome:
-        """The target of plain rows, as counting takes it."""
+        """The target in the form that `_reliance` takes, for rows that are single examples."""
         groups, target = Cells.of(self.rows.groups), self.target
         values = target.values.astype(np.intp if target.categorical else np.float64)
         fields = list(self.examples.values.values())
@@ -120,8 +120,8 @@ class Task:
         return self.target.constant_guess(self.training)
 
     @functools.cached_property
-    def ignorant_loss(self) -> float:
-        """The loss of that guess on the validation rows, kept above zero to serve as a scale."""
+    def null_loss(self) -> float:
+        """The validation loss of the null model `guess`, kept above zero to serve as a scale."""
         return max(float(self.target.losses(self.guess, self.validation).mean()), 1e-4)
 
     def score(self, on_test: np.ndarray) -> np.ndarray:
@@ -129,22 +129,22 @@ class Task:
         return self.target.credits(on_test, self.test).mean(axis=-1)
 
     def chance(self, closed: np.ndarray) -> float:
-        """The best score with no information, given the test predictions that had none."""
+        """The chance-level score: the better of a constant's and that of the `closed` model."""
         return max(self.target.chance(self.test), float(self.score(closed).mean()))
 
-    def advantage(self, better: np.ndarray, worse: np.ndarray, rows: np.ndarray) -> Mean:
-        """By how much one set of predictions has a lower loss than another on the same rows."""
+    def loss_reduction(self, better: np.ndarray, worse: np.ndarray, rows: np.ndarray) -> Mean:
+        """The paired mean of loss(worse) - loss(better), with a cluster-robust standard error."""
         gains = self.target.losses(worse, rows) - self.target.losses(better, rows)
         return estimate(gains, self.rows.groups[rows])
 
     def nats_gained(self, better: np.ndarray, worse: np.ndarray) -> Mean:
-        """The same on the test rows, in nats. For numbers, those of Gaussians with such errors."""
+        """The reduction in test log-loss, in nats. Numbers are taken to have Gaussian errors."""
         if self.target.categorical:
-            return self.advantage(better, worse, self.test)
+            return self.loss_reduction(better, worse, self.test)
 
-        def surprise(predictions: np.ndarray) -> np.ndarray:
+        def log_loss(predictions: np.ndarray) -> np.ndarray:
             squares = (predictions - self.target.values[self.test]).astype(np.float64) ** 2 + 1e-6
             variance = squares.mean(axis=-2, keepdims=True)
             return np.sum(squares / variance + np.log(variance), axis=-1) / 2
 
-        return estimate(surprise(worse) - surprise(better), self.rows.groups[self.test])
+        return estimate(log_loss(worse) - log_loss(better), self.rows.groups[self.test])

@@ -1,4 +1,4 @@
-"""The checks that a reading makes on itself. They need only arrays, and each yields its doubts."""
+"""The warnings of a reading. Each check needs only arrays, and yields its `Doubt`s."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,22 +10,25 @@ from pij._base.types import ELSE
 from pij._inputs import holdout, scaling
 from pij._inputs.fields import Field
 from pij._partitions.probes import Dependence
+from pij._readings.reliance import USED
+from pij._readings.reliance_estimation import FEW_ROWS_APART, RelianceEstimates
 from pij._readings.solution import Answers, Solution
 from pij._readings.task import Task
 from pij._stats.uncertainty import estimate
 
-MOST_NAMED = 4
+_MOST_NAMED = 4
 # A reading may give up its tolerance on purpose, so a shortfall counts from 2.5 times that.
 _SHORTFALL_FOR_CLASSES, _SHORTFALL_FOR_NUMBERS = 0.025, 0.1
-LOST_SHARE = 0.1  # Two fits of one task differ by a few percent of their gain anyway.
+_LOST_SHARE = 0.1  # Two fits of one task differ by a few percent of their gain anyway.
 _NOTABLE_NATS = 0.1  # A seventh of a bit. It is also the leak that He and Toyoizumi accept.
 _SHARED_NATS = 0.05  # Half of that, since what two partitions share can move from one to the other.
 _FEW_TEST_ROWS = 100  # With fewer, the 95% interval of an accuracy can pass ± 10 points.
 _FEW_ROWS_OF_A_KIND = 20  # With fewer, about three are left to validate and three to test.
+_UNEXPLAINED = 0.05
 
 
 def doubts(task: Task, solution: Solution, spaces: Sequence[Field]) -> list[Doubt]:
-    """Every reason to doubt a solution, given what each partition's values can be."""
+    """The warnings about a solution, given each partition's space of values."""
     answers = solution.answers
     return [
         *_unpredictable(task, answers, solution.gamma),
@@ -39,15 +42,15 @@ def doubts(task: Task, solution: Solution, spaces: Sequence[Field]) -> list[Doub
         *_loose_bounds(answers),
         *_repeated_rows(task),
         *_doubtful_kinds(task),
-        *_wild_target(task),
+        *_target_outliers(task),
     ]
 
 
-def which_seeds(task: Task, where: np.ndarray) -> str:
+def _seeds(task: Task, where: np.ndarray) -> str:
     seeds = task.seeds[where].tolist()
     if where.all():
         return "every seed" if len(seeds) > 1 else f"seed {seeds[0]}"
-    return f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+    return f"{'seeds' if len(seeds) > 1 else 'seed'} {', '.join(map(str, seeds))}"
 
 
 def _against(task: Task, first: np.ndarray, second: np.ndarray, where: np.ndarray) -> str:
@@ -56,13 +59,13 @@ def _against(task: Task, first: np.ndarray, second: np.ndarray, where: np.ndarra
 
 
 def _unpredictable(task: Task, answers: Answers, gamma: np.ndarray) -> Iterator[Doubt]:
-    gain = task.advantage(answers.chosen.test, answers.closed.test, task.test)
-    possible = task.advantage(answers.ceiling.test, answers.closed.test, task.test)
+    gain = task.loss_reduction(answers.chosen.test, answers.closed.test, task.test)
+    possible = task.loss_reduction(answers.ceiling.test, answers.closed.test, task.test)
     failed = np.isinf(gamma) | ((gain.mean <= 0) & (possible.mean <= 0))
     if failed.any():
         yield Doubt(
             "unpredictable",
-            f"In {which_seeds(task, failed)} the partitions predict the target no better than "
+            f"In {_seeds(task, failed)} the partitions predict the target no better than "
             "chance, so a zero does not show that a partition is unneeded. Check that the rows "
             "line up, or give more rows, steps or partitions.",
         )
@@ -73,16 +76,14 @@ def _at_chance(task: Task, answers: Answers) -> Iterator[Doubt]:
     ahead = estimate(
         credits - task.target.credits(answers.closed.test, task.test), task.rows.groups[task.test]
     )
-    nats, chance = (
-        sum(code.nats for code in answers.codes.values()),
-        task.chance(answers.closed.test),
-    )
-    idle = (credits.mean(axis=-1) - chance <= ahead.error) & (nats > _NOTABLE_NATS / 4)
-    if idle.any():
+    nats = sum(code.nats for code in answers.codes.values())
+    chance = task.chance(answers.closed.test)
+    flat = (credits.mean(axis=-1) - chance <= ahead.error) & (nats > _NOTABLE_NATS / 4)
+    if flat.any():
         yield Doubt(
             "at_chance",
-            f"In {which_seeds(task, idle)} the codes carry nats, but their {task.target.metric} of "
-            f"{credits[idle].mean():.3f} is not clearly above chance, {chance:.3f}. They may only "
+            f"In {_seeds(task, flat)} the codes carry nats, but their {task.target.metric} of "
+            f"{credits[flat].mean():.3f} is not clearly above chance, {chance:.3f}. They may only "
             "shift the odds a little, or they may be noise. The verdicts in `reliance` tell which.",
         )
 
@@ -95,12 +96,12 @@ def _below_ceiling(task: Task, answers: Answers) -> Iterator[Doubt]:
     margin = np.maximum(share * (task.score(ceiling) - task.chance(closed)), 0.005)
     short = estimate(credits, task.rows.groups[rows]).exceeds(margin, errors=2.5)
     # Accuracy is blind to a rare class, and the loss is not.
-    gain = task.advantage(ceiling, closed, rows)
-    short |= gain.exceeds(0) & task.advantage(ceiling, chosen, rows).exceeds(gain.mean / 3)
+    gain = task.loss_reduction(ceiling, closed, rows)
+    short |= gain.exceeds(0) & task.loss_reduction(ceiling, chosen, rows).exceeds(gain.mean / 3)
     if short.any():
         yield with_remedies(
             "below_ceiling",
-            f"In {which_seeds(task, short)} the codes predict worse than the partitions do with no "
+            f"In {_seeds(task, short)} the codes predict worse than the partitions do with no "
             f"bottleneck ({_against(task, chosen, ceiling, short)}), so the nats may be too low.",
             "a lower {tolerance}",
             "a lower {gamma}",
@@ -109,8 +110,8 @@ def _below_ceiling(task: Task, answers: Answers) -> Iterator[Doubt]:
         )
 
 
-def split_remedies(solution: Solution) -> tuple[str, str]:
-    """What is left to try when "else" lacks something that the task needs."""
+def _split_remedies(solution: Solution) -> tuple[str, str]:
+    """The remedies to suggest when "else" lacks something that the task needs."""
     return "{auxiliary}" if solution.rest is None else "more {steps}", "a lower {split_gamma}"
 
 
@@ -123,15 +124,17 @@ def _split_lost(task: Task, solution: Solution) -> Iterator[Doubt]:
         np.concatenate(predictions, axis=1)
         for predictions in (answers.raw, answers.ceiling, answers.closed)
     )
-    gain = task.advantage(raw, closed, rows)
-    lost = gain.exceeds(0) & task.advantage(raw, ceiling, rows).exceeds(LOST_SHARE * gain.mean)
+    gain = task.loss_reduction(raw, closed, rows)
+    lost = gain.exceeds(0) & task.loss_reduction(raw, ceiling, rows).exceeds(
+        _LOST_SHARE * gain.mean
+    )
     if lost.any():
         yield with_remedies(
             "split_lost",
-            f"In {which_seeds(task, lost)} raw x predicts the target better than the partitions do "
+            f"In {_seeds(task, lost)} raw x predicts the target better than the partitions do "
             f"({_against(task, answers.raw.test, answers.ceiling.test, lost)}). The split lost "
             "something that the task needs, so `nats` from 'else' reads too low.",
-            *split_remedies(solution),
+            *_split_remedies(solution),
         )
 
 
@@ -146,7 +149,7 @@ def _seeds_disagree(task: Task, answers: Answers) -> Iterator[Doubt]:
     if ranges:
         yield Doubt(
             "seeds_disagree",
-            f"The seeds read {formatting.first_few(ranges, MOST_NAMED)}. Report the range and not "
+            f"The seeds read {formatting.first_few(ranges, _MOST_NAMED)}. Report the range and not "
             "the mean, or give more rows or steps.",
         )
 
@@ -160,7 +163,7 @@ def _dependent(dependence: Dependence) -> Iterator[Doubt]:
         yield Doubt(
             "overlap",
             "The named partitions are not independent: the others hold "
-            f"{formatting.first_few(amounts, MOST_NAMED)}. A task can draw what is shared from "
+            f"{formatting.first_few(amounts, _MOST_NAMED)}. A task can draw what is shared from "
             "either, so the division of `nats` is not unique. `reliance` allows for this, as long "
             "as all of them stay in: one that is left out has its credit go to the others.",
         )
@@ -204,7 +207,7 @@ def _unsettled(task: Task, answers: Answers, dependence: Dependence) -> Iterator
     if not np.all(answers.settled):
         yield with_remedies(
             "unsettled",
-            f"In {which_seeds(task, ~np.asarray(answers.settled))} the ceiling was still improving "
+            f"In {_seeds(task, ~np.asarray(answers.settled))} the ceiling was still improving "
             "when its steps ran out, so the task may need more than was found.",
             "more {steps}",
         )
@@ -252,14 +255,85 @@ def _doubtful_kinds(task: Task) -> Iterator[Doubt]:
     yield from task.examples.doubts
 
 
-def _wild_target(task: Task) -> Iterator[Doubt]:
+def _target_outliers(task: Task) -> Iterator[Doubt]:
     if task.target.categorical:
         return
-    wild = np.flatnonzero(np.any(np.abs(task.target.values) >= scaling.WILD, axis=1))
-    if len(wild):
+    outliers = np.flatnonzero(np.any(np.abs(task.target.values) >= scaling.WILD, axis=1))
+    if len(outliers):
         yield Doubt(
             "wild_target",
-            f"In {len(wild):,} rows, first in row {wild[0]:,}, the target is over "
+            f"In {len(outliers):,} rows, first in row {outliers[0]:,}, the target is over "
             f"{scaling.WILD:.0f} deviations from its usual values, and was pulled in to that. If "
             "they stand for missing values, leave those rows out.",
+        )
+
+
+def reliance_doubts(
+    task: Task, solution: Solution, estimates: RelianceEstimates | None, lost: dict[str, np.ndarray]
+) -> list[Doubt]:
+    """The warnings that come from comparing a solver's codes with the reliance estimates."""
+    if estimates is None:
+        return []
+    return [
+        *_cannot_tell(estimates),
+        *_lost_distinction(task, estimates, lost),
+        *_missed_by_else(task, solution, estimates),
+        *_many_concepts(estimates),
+    ]
+
+
+def _cannot_tell(estimates: RelianceEstimates) -> Iterator[Doubt]:
+    counts = [
+        f"{one.rows} for '{name}'"
+        for name, one in estimates.reliance.items()
+        if one.rows < FEW_ROWS_APART and one.verdict != USED
+    ]
+    if counts:
+        yield Doubt(
+            "cannot_tell",
+            "Only rows in which a concept varies apart from the others can show whether it is "
+            f"used, and there are too few: {formatting.first_few(counts, _MOST_NAMED)}. Add some.",
+        )
+
+
+def _lost_distinction(
+    task: Task, estimates: RelianceEstimates, lost: dict[str, np.ndarray]
+) -> Iterator[Doubt]:
+    names = [f"'{name}'" for name, where in lost.items() if where.any()]
+    if names:
+        yield Doubt(
+            "lost_distinction",
+            f"In {_seeds(task, np.any(list(lost.values()), axis=0))} the code of "
+            f"{formatting.first_few(names, _MOST_NAMED)} leaves out a difference that the rows "
+            "show plainly, so `nats` is too low there. Go by `reliance` and `nats_interval`.",
+        )
+
+
+def _missed_by_else(
+    task: Task, solution: Solution, estimates: RelianceEstimates
+) -> Iterator[Doubt]:
+    answers = solution.answers
+    if estimates.probed is None or answers.named is None:
+        return
+    found = task.nats_gained(answers.ceiling.test, answers.named.test)
+    possible = (
+        task.nats_gained(answers.named.test, answers.closed.test).mean + estimates.probed.value
+    )
+    missed = estimates.probed.low - found.mean - 2 * found.error > _LOST_SHARE * possible
+    if missed.any():
+        yield with_remedies(
+            "split_lost",
+            f"A probe finds {estimates.probed.value:.2f} nats about the target beyond the named "
+            f"partitions, and in {_seeds(task, missed)} 'else' gives only "
+            f"{max(found.mean[missed].mean(), 0):.2f}. So `nats` from 'else' reads too low.",
+            *_split_remedies(solution),
+        )
+
+
+def _many_concepts(estimates: RelianceEstimates) -> Iterator[Doubt]:
+    if estimates.unchecked > _UNEXPLAINED:
+        yield Doubt(
+            "many_concepts",
+            "With so many concepts, the rows cannot rule out every way in which they might act "
+            "together. The intervals take what the search left unexplained to be noise.",
         )

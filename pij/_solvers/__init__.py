@@ -1,4 +1,4 @@
-"""Ways to find the least information that a task needs. `Solver` is all that one must offer."""
+"""Solvers, which find the least information that a task needs from each partition."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -19,7 +19,7 @@ class Solver(Protocol):
         codes: dict[str, np.ndarray],
         settings: Settings,
     ) -> list[Solution]:
-        """A solution for each task.
+        """Solves each task.
 
         Args:
             tasks: They share their rows of x. The targets are all classes, all numbers of one

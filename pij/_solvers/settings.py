@@ -1,4 +1,4 @@
-"""How a task is to be read."""
+"""The user's options for a solver."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ _FOR_NETWORKS = ("steps", "batch", "learning_rate", "channel", "network", "head"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The options of `interpret` that say how to read.
+    """The options of `interpret` that a solver reads.
 
     Attributes:
         round_steps: The most steps in each round of a sweep over discrete codes.
@@ -44,7 +44,7 @@ class Settings:
     round_steps: int = 800
 
     def for_networks(self) -> list[str]:
-        """The options that were given and that only a network has."""
+        """The names of the given options that only the network solver takes."""
         return [option for option in _FOR_NETWORKS if getattr(self, option) not in (None, False)]
 
     def check(self, names: Sequence[str]) -> None:
@@ -104,6 +104,6 @@ def _for_each(option: str, value: object, names: Sequence[str]) -> list[Any]:
     """An option's value for each partition, whether it was given once or by name."""
     if not isinstance(value, Mapping):
         return [value] * len(names)
-    for name in value.keys() - set(names):
-        raise ValueError(f"{option}= names {name!r}, which is not one of {list(names)}.")
+    if unknown := [name for name in value if name not in names]:
+        raise ValueError(f"{option}= names {unknown[0]!r}, which is not one of {list(names)}.")
     return [value.get(name) for name in names]

@@ -20,12 +20,12 @@ from pij._partitions.given import Given
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.learned import Learned
 from pij._partitions.probes import Dependence
-from pij._partitions.promoted import Concept, Promoted
+from pij._partitions.promoted import ConceptEncoder, Promoted
 from pij._partitions.rest import Recipe, Rest, SizedRecipe
 from pij._readings.curve import Curve
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing, Reliance
-from pij._readings.solution import Record
+from pij._readings.solution import TaskRecord
 from pij._reliance.gains import Gain
 from pij._stats.uncertainty import Mean
 from pij._storage.schema import Tags
@@ -49,7 +49,9 @@ KNOWLEDGE = {
     "SizedRecipe": Stored(SizedRecipe, f"{_RECIPE} hidden"),
     "Frame": Stored(Frame, "trend basis unit variance gamma low high recovery"),
     "Promoted": Stored(Promoted, "name source concept"),
-    "Concept": Stored(Concept, "port=bottleneck stream seed weights=params merged open labels"),
+    "Concept": Stored(
+        ConceptEncoder, "port=bottleneck stream seed weights=params merged open labels"
+    ),
     "Port": Stored(Bottleneck, "categories shape network channel", bottleneck.build),
     "Bottleneck": Stored(BottleneckParams, "encoder kernel bias prior table"),
     "Bernoulli": Stored(Bernoulli, "width entropy_weight scans"),
@@ -80,7 +82,9 @@ READING = {
     "Pairing": Stored(Pairing, "rows gains groups digests"),
     "Gain": Stored(Gain, "value influence below above"),
     "Curve": Stored(Curve, "gamma nats score loss"),
-    "Record": Stored(Record, "layout target guess typical mistakes history views dependence rest"),
+    "Record": Stored(
+        TaskRecord, "layout target guess typical mistakes history views dependence rest"
+    ),
     "Layout": Stored(Layout, "examples mask questions"),
     "Target": Stored(Target, "field values scaling"),
     "Dependence": Stored(Dependence, "overlap leak settled"),

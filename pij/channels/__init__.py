@@ -1,4 +1,4 @@
-"""Noisy channels, the bottlenecks of the method (He and Toyoizumi, Sec. 8.3).
+"""Noisy channels, the bottlenecks of the method (He and Toyoizumi 2023, Sec. 8.3).
 
 Each module holds pure functions for sampling, for the rate that training penalises, and for the
 information carried. A small frozen dataclass binds them to a size, behind one interface.

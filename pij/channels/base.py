@@ -1,4 +1,4 @@
-"""What the steps ask of a channel."""
+"""The interface of a channel."""
 
 import abc
 import dataclasses
@@ -35,7 +35,7 @@ class BaseChannel(abc.ABC):
 
     @abc.abstractmethod
     def penalty(self, stats: Array, prior: Array) -> Array:
-        """What γ multiplies, shape [...], given the learned parameters of a prior [width]."""
+        """The rate that γ multiplies, shape [...], given a learned prior [width]."""
 
     @abc.abstractmethod
     def carried(self, stats: np.ndarray, codes: np.ndarray) -> Bounds:

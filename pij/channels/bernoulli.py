@@ -1,4 +1,4 @@
-"""A code of independent bits with a learned prior (He and Toyoizumi, Secs. 8.1.3 and 8.3.2)."""
+"""A code of independent bits with a learned prior (He and Toyoizumi 2023, Secs. 8.1.3, 8.3.2)."""
 
 import dataclasses
 
@@ -21,12 +21,14 @@ def temperature(progress: Array | float, scans: int) -> Array:
 
 
 def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array:
-    """Exact bits, with the gradient of their Gumbel-softmax relaxation (Eq. 9).
+    """Exact bits, with the gradient of the Gumbel-softmax relaxation (Jang et al. 2017).
+
+    The relaxation is sigmoid((logits + logistic noise) / temperature), Eq. 9 of He and Toyoizumi.
 
     Args:
         key: Random key.
         logits: Log-odds of each bit, shape [..., bits].
-        temperature: Of the relaxation. It changes the gradient and not the bits.
+        temperature: The relaxation's temperature. It changes the gradient and not the bits.
     """
     # Transposed, the bits keep the layout of `kernels.project`.
     noisy = logits.T + kernels.logistic(key, logits.T.shape)
@@ -47,7 +49,7 @@ def _threshold_jvp(
 
 
 def _slope(x: Array) -> Array:
-    """Of the sigmoid."""
+    """The derivative of the sigmoid."""
     return (1 - jnp.tanh(x / 2) ** 2) / 4
 
 
@@ -56,7 +58,7 @@ def _cross_entropy(logits: Array, other: Array) -> Array:
 
 
 def rate(logits: Array, prior_logits: Array) -> Array:
-    """KL divergence from the prior, in nats per example.
+    """Σ KL(bit ‖ prior), in nats per example. Its mean is an upper bound on I(input; code).
 
     Args:
         logits: Log-odds of each bit, shape [..., bits].
@@ -73,7 +75,7 @@ def _rate(logits: Array, prior: Array) -> Array:
 
 
 def _rate_backward(saved: tuple[Array, Array], weights: Array) -> tuple[Array, Array]:
-    """In closed form, which needs one tanh for each bit."""
+    """The gradient of `_rate` in closed form, which needs one tanh for each bit."""
     logits, prior = saved
     flat, weights = logits.reshape(-1, len(prior)).T, weights.ravel()
     for_logits = weights[None] * _slope(flat) * (flat - prior[:, None])
@@ -116,7 +118,7 @@ def check_enumerable(bits: int) -> None:
 
 
 def _joint(each: np.ndarray) -> np.ndarray:
-    """Probabilities of independent bits [n, bits, 2] as those of their words [n, 2 ** bits]."""
+    """The joint distribution [n, 2 ** bits] of independent bits [n, bits, 2]."""
     table = np.ones((len(each), 1))
     for bit in each.swapaxes(0, 1):
         table = (table[:, :, None] * bit[:, None, :]).reshape(len(each), -1)

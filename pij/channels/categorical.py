@@ -13,7 +13,7 @@ from pij.information import Bounds, entropy, mutual_information
 
 
 def sample(key: Array, logits: Array) -> Array:
-    """A one-hot draw, with the gradient of its probabilities. `logits` is [..., symbols]."""
+    """A one-hot draw from [..., symbols], with a straight-through gradient (Bengio et al. 2013)."""
     p = jax.nn.softmax(logits)
     # Inverting the distribution function takes one random number a row; Gumbel noise takes one
     # a symbol, which on a CPU costs more than the networks do.
@@ -24,7 +24,7 @@ def sample(key: Array, logits: Array) -> Array:
 
 
 def cross_entropy(logits: Array, prior_logits: Array) -> Array:
-    """The rate plus the code's own noise. At the best prior its mean is the code's entropy.
+    """-Σ p(code | input) ln prior(code). At the best prior its mean is the code's entropy.
 
     Args:
         logits: Shape [..., symbols].

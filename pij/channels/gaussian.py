@@ -1,4 +1,4 @@
-"""A diagonal Gaussian code with a unit prior (He and Toyoizumi, Sec. 8.3.1)."""
+"""A diagonal Gaussian code with a unit prior (He and Toyoizumi 2023, Sec. 8.3.1)."""
 
 import dataclasses
 
@@ -15,19 +15,19 @@ _BOUND_ROWS = 2048  # The bounds compare every pair of rows.
 
 
 def sample(key: Array, mean: Array, log_variance: Array) -> Array:
-    """A reparameterised draw (Eq. 8). Both arguments have shape [..., units]."""
+    """A reparameterised draw μ + σε (Kingma and Welling 2014). Both arrays are [..., units]."""
     chex.assert_equal_shape([mean, log_variance])
     return mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
 
 
 def rate(mean: Array, log_variance: Array) -> Array:
-    """KL divergence from the unit Gaussian in nats, [..., units] -> [...]."""
+    """KL from the unit Gaussian, ½ Σ (μ² + σ² - 1 - ln σ²) nats, [..., units] -> [...]."""
     chex.assert_equal_shape([mean, log_variance])
     return jnp.sum(mean**2 + jnp.expm1(log_variance) - log_variance, axis=-1) / 2
 
 
 def information(mean: np.ndarray, log_variance: np.ndarray, codes: np.ndarray) -> Bounds:
-    """Bounds on the information in the joint code, so units that repeat count once.
+    """`contrastive_bounds` on I(input; code) for the joint code, so repeated units count once.
 
     Args:
         mean: Shape [n, units].

@@ -27,7 +27,7 @@ class Camera(NamedTuple):
         return cls(position, np.array([right, (x * z / level, y * z / level, -level), (x, y, z)]))
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        """Points [n, 3] as x and y in pixels, and depth along the optical axis."""
+        """Projects points [n, 3] to x and y in pixels, and depth along the optical axis."""
         seen = (points - self.position) @ self.axes.T
         seen[:, :2] = _CENTRE + _FOCAL * seen[:, :2] / seen[:, 2:]
         return seen

@@ -45,7 +45,7 @@ def crops(
         labels: Integers [320, 480] from any segmenter, with 0 for the background and any other
             number for each object. The default is `segment(image)`.
         cells: The height and width of a crop.
-        side: Of the window about each object, in pixels. The default fits the object.
+        side: The side of each object's window, in pixels. The default fits the object.
 
     Returns:
         `Crops`, with one row for each object.
@@ -85,7 +85,7 @@ def crops(
 def _cut(
     image: np.ndarray, places: np.ndarray, place: int, centre: np.ndarray, side: float, cells: int
 ) -> np.ndarray:
-    """The window is placed to a fraction of a pixel, or its jitter would outweigh the shape."""
+    """Crops one object. The window has sub-pixel placement, or its jitter would hide the shape."""
 
     def window(size: float) -> tuple[slice, ...]:
         return tuple(slice(int(first), int(first + size) + 1) for first in centre - size / 2)

@@ -1,4 +1,4 @@
-"""Which predicted mask belongs to which object."""
+"""Matches predicted masks to true objects by intersection over union."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ _MAX_SEGMENTS = 1000
 
 
 class Matches(NamedTuple):
-    """For each object that shows in the true masks, in the order of its label.
+    """The best match of each object that shows in the true masks, in the order of its label.
 
     Attributes:
         label: The predicted label that overlaps it best, or 0 if that overlap is not over a half.

@@ -72,7 +72,7 @@ class Question:
 
     def about(self, *names: str) -> "Question | None":
         """The part of it that concerns these properties, if any does."""
-        for name in set(names) - WORDS.keys():
-            raise ValueError(f"{name!r} is not one of {list(WORDS)}.")
+        if unknown := [name for name in names if name not in WORDS]:
+            raise ValueError(f"{unknown[0]!r} is not one of {list(WORDS)}.")
         words = [word for word in self.words.split() if _PROPERTY_OF[word] in names]
         return Question(" ".join(words), xor=self.xor) if words else None

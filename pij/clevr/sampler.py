@@ -46,7 +46,7 @@ def sample_scene(seed: int) -> dict[str, Any]:
 
 
 def _arrange(rng: np.random.Generator, count: int, eye: Camera) -> list[dict[str, Any]]:
-    """So many objects, or none if one of them finds no room."""
+    """Places `count` objects at random, or returns none if one of them finds no room."""
 
     def one_of(words: Collection[str]) -> str:
         return list(words)[rng.integers(len(words))]

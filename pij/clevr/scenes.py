@@ -55,7 +55,7 @@ def geometry(scene: Scene) -> tuple[Solids, Camera]:
 
 
 def labels(scene: Scene, key: str, names: tuple[str, ...]) -> np.ndarray:
-    """The place of each object's property among `names`."""
+    """The index of each object's property in `names`."""
     values = _each(scene, key)
     for value in values:
         if not isinstance(value, str) or value not in names:

@@ -1,14 +1,20 @@
-"""Instance masks from pixels alone, in the place of the paper's Mask R-CNN."""
+"""Instance masks from pixels alone, in the place of the paper's Mask R-CNN.
+
+This is Hough voting: each pixel votes for the centre of its object, and goes to the nearest peak.
+"""
 
 import functools
 import os
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
+from jax import Array
 from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial.distance import cdist
@@ -16,8 +22,10 @@ from scipy.spatial.distance import cdist
 from pij._base.types import Tree
 from pij._engine import devices, runs
 from pij.clevr.camera import HEIGHT, WIDTH
-from pij.clevr.voting import STRIDE, Voter, Votes
 
+STRIDE = 2  # One vote for each block of this many pixels a side.
+_WIDTHS = (24, 40, 64, 64)  # At a quarter of the image's size, and at each half of that.
+_OFFSET_UNIT = 20.0
 SHIPPED = Path(__file__).with_name("segmenter.npz")
 _BORDER = 64  # A centre may lie this far outside the image.
 _BIN = 2
@@ -25,6 +33,58 @@ _SMOOTHING, _APART = 1.0, 5  # In bins.
 _LEAST_PIXELS = 80  # CLEVR shows at least 200 of each object.
 _LEAST_EVIDENCE = 35.0  # Pixels, each over its error. The corner of a cube can pass for an object.
 _MOST_CENTRES = 40
+
+
+class Votes(NamedTuple):
+    """The network's outputs for images [batch, height, width, 3].
+
+    Attributes:
+        covered: The log-odds that a pixel shows an object, [batch, height, width].
+        offsets: x and y from each block to its object's centre, [batch, height / 2, width / 2, 2].
+        log_spread: The log of an offset's expected error in pixels, [batch, height / 2, width / 2].
+    """
+
+    covered: Array
+    offsets: Array
+    log_spread: Array
+
+
+class Voter(nn.Module):
+    """A small U-Net (Ronneberger et al. 2015), for uint8 images whose sides divide by 32."""
+
+    @nn.compact
+    def __call__(self, images: Array) -> Votes:
+        h = (images - 115.0) / 40
+        skips = []
+        for level, width in enumerate(_WIDTHS):
+            h = nn.relu(nn.Dense(width)(folded(h, 2 if level else 4)))
+            h += _conv(h, width)
+            skips.append(h)
+        h += _conv(skips.pop(), _WIDTHS[-1])
+        for skip in reversed(skips):
+            width = skip.shape[-1]
+            h = nn.relu(skip + _unfolded(nn.Dense(4 * width)(h), 2))
+            h += _conv(h, width)
+        h = nn.relu(nn.Dense(64)(h))
+        covered, votes = _unfolded(nn.Dense(16)(h), 4), _unfolded(nn.Dense(12)(h), 2)
+        return Votes(4 * covered[..., 0], _OFFSET_UNIT * votes[..., :2], 2 + votes[..., 2])
+
+
+def _conv(h: Array, width: int) -> Array:
+    return nn.relu(nn.Conv(width, (3, 3))(h))
+
+
+def folded(h: Array, side: int) -> Array:
+    """Moves each block of pixels into the channels."""
+    batch, height, width, channels = h.shape
+    h = h.reshape(batch, height // side, side, width // side, side * channels)
+    return jnp.swapaxes(h, 2, 3).reshape(batch, height // side, width // side, -1)
+
+
+def _unfolded(h: Array, side: int) -> Array:
+    batch, height, width, _ = h.shape
+    h = jnp.swapaxes(h.reshape(batch, height, width, side, -1), 2, 3)
+    return h.reshape(batch, height * side, width * side, -1)
 
 
 def segment(image: ArrayLike, weights: str | os.PathLike[str] | None = None) -> np.ndarray:
@@ -48,7 +108,7 @@ def segment(image: ArrayLike, weights: str | os.PathLike[str] | None = None) -> 
 
 
 def checked(image: ArrayLike) -> np.ndarray:
-    """An image as RGB."""
+    """Checks an image's type and size, and returns it as RGB."""
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.shape not in [(HEIGHT, WIDTH, 3), (HEIGHT, WIDTH, 4)]:
         raise ValueError(
@@ -88,7 +148,7 @@ def instances(votes: Votes) -> np.ndarray:
 
 
 def _nearest(places: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each place [n, 2], its nearest centre and how far that is."""
+    """The index of the centre nearest to each place [n, 2], and its distance."""
     if not len(centres):
         return np.zeros(len(places), int), np.full(len(places), np.inf)
     distances = cdist(places, centres)

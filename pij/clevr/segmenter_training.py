@@ -21,8 +21,8 @@ from pij._engine.train_loop import Run, Schedule, train
 from pij.clevr import scenes, segmenter
 from pij.clevr.camera import HEIGHT, WIDTH
 from pij.clevr.scenes import MAX_OBJECTS, Scene
+from pij.clevr.segmenter import STRIDE, Voter
 from pij.clevr.silhouettes import masks
-from pij.clevr.voting import STRIDE, Voter
 
 MAX_SCENES = 10_000  # Each takes 0.6 MB.
 _WINDOW = 160
@@ -36,7 +36,7 @@ Pairs = Iterable[tuple[Scene, np.ndarray]]
 
 
 class _Windows(struct.PyTreeNode):
-    """A row is an object, in a window that lies loosely about it.
+    """The training objective. Each row is one object, in a window that is jittered about it.
 
     Attributes:
         centres: For each scene and label, the object's x and y.
@@ -55,7 +55,7 @@ class _Windows(struct.PyTreeNode):
         return networks.initialise(Voter(), runs.key(run.seed, 0), jnp.zeros((1, 32, 32, 3)))
 
     def _window(self, key: Array, row: Array) -> tuple[Array, ...]:
-        """Moved, perhaps mirrored, and with its colours changed."""
+        """One object's window, augmented by a shift, a mirroring and a change of colours."""
         scene, label = self.objects[row]
         draws = jax.random.uniform(key, (10,), minval=-1.0)
         corner = self.centres[scene, label] - _WINDOW / 2 + 60 * draws[:2]
@@ -92,8 +92,8 @@ def _error(params: Tree, images: Array, labels: Array, centres: Array, weights: 
     places = (np.indices(owner.shape[1:])[::-1].transpose(1, 2, 0) + 0.5) * STRIDE
     centre, weight = jax.vmap(runs.take)((centres, weights), owner)
     miss = jnp.sqrt(jnp.sum((places[None] + votes.offsets - centre) ** 2, axis=-1) + 0.25)
-    surprise = miss * jnp.exp(-votes.log_spread) + votes.log_spread
-    return 8 * covered + jnp.sum(weight * surprise) / jnp.maximum(weight.sum(), 1)
+    log_loss = miss * jnp.exp(-votes.log_spread) + votes.log_spread
+    return 8 * covered + jnp.sum(weight * log_loss) / jnp.maximum(weight.sum(), 1)
 
 
 def train_segmenter(
@@ -107,11 +107,11 @@ def train_segmenter(
     """Trains weights for `segment`, and writes them to a file.
 
     Args:
-        path: Of the file, which is replaced.
+        path: The file to write, which is replaced.
         rendered: Pairs of a scene and its image. The first four choose among the weights.
         real: More pairs. However few they are, they make about a third of each batch.
         steps: Training steps.
-        seed: Of the initial weights and the batches.
+        seed: The seed of the initial weights and the batches.
 
     Example:
         Two steps only show the calls. Usable weights take thousands of scenes and of steps.

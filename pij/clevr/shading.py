@@ -1,4 +1,7 @@
-"""The light that leaves the ground, rubber and metal, as sRGB from 0 to 1."""
+"""Ray-traces the light that leaves the ground, rubber and metal, as sRGB from 0 to 1.
+
+Vectors are [3, rays], so that a CPU works along the rays.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,19 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pij.clevr import tracing
 from pij.clevr.scenes import Solids
-from pij.clevr.tracing import dot, unit
 
 LAMPS = np.array([[6.4, -2.9, 4.3], [-4.7, -4.0, 3.0], [-1.2, 2.6, 5.8]])  # Key, fill and back.
 _AWAY = np.array([-0.754, 0.656, 0.0])  # From the camera, along the ground.
+_NEWTON_STEPS = 5
 
 
 class Look(NamedTuple):
     """The constants of the light. A last axis of three is for red, green and blue.
 
     Attributes:
-        power: Of each lamp, [lamps, 3].
+        power: The power of each lamp, [lamps, 3].
         aim: A lamp's brightness in direction d is sigmoid(aim · (d, 1)), [lamps, 4].
         softness: The angle over which each lamp's shadows fade.
         ambient: Light from above, from below and from the camera's side.
@@ -100,7 +102,7 @@ def _light(
     towards, shares = _lamplight(look, world, points)
     up = jnp.zeros_like(points).at[2].set(1.0)
     rays = jnp.concatenate([towards, jnp.stack([up, *more], axis=1)], axis=1)
-    passed = tracing.passing(world.solids, world.count, own, points, rays)
+    passed = _passing(world.solids, world.count, own, points, rays)
     lit = jax.nn.sigmoid(passed.angle[: len(LAMPS)] / look.softness[:, None])
     covered = jax.nn.sigmoid(-passed.angle[len(LAMPS)] / look.occlusion[1])
     return towards, shares * lit, 1 - look.occlusion[0] * covered, passed
@@ -127,7 +129,7 @@ def ground(look: Look, world: World, rays: Array) -> Array:
 
 def objects(look: Look, world: World, rays: Array, own: Array) -> Array:
     """The colour [3, n] where rays [3, n] from the camera meet the solids numbered `own` [n]."""
-    points, normals = tracing.meet(world.solids, own, world.eye, rays)
+    points, normals = _intersect(world.solids, own, world.eye, rays)
     facing = -dot(rays, normals)
     bounced = rays + 2 * facing[None] * normals
     towards, shares, sky, passed = _light(look, world, own, points, [bounced])
@@ -157,3 +159,81 @@ def _surroundings(look: Look, world: World, own: Array, points: Array, rays: Arr
     above = look.sky[0] + (look.sky[1] + look.sky[2] * behind) * (1 - rays[2]) ** 2
     down = jax.nn.sigmoid(-12 * rays[2])
     return look.mirror[0] * below * (down * open_sky)[None] + ((1 - down) * above)[None]
+
+
+class Passing(NamedTuple):
+    """The least angle by which each ray clears a solid (negative for a hit), and that solid."""
+
+    angle: Array
+    solid: Array
+
+
+def dot(a: Array, b: Array) -> Array:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def unit(vector: Array) -> Array:
+    return vector * jax.lax.rsqrt(dot(vector, vector) + 1e-12)[None]
+
+
+def _turned(vector: Array, turn: Array) -> Array:
+    cos, sin = jnp.cos(turn), jnp.sin(turn)
+    x, y, z = vector
+    return jnp.stack([cos * x - sin * y, sin * x + cos * y, z])
+
+
+def _intersect(solids: Solids, own: Array, origin: Array, rays: Array) -> tuple[Array, Array]:
+    """The point and normal where each ray from `origin` [3] meets its solid `own`."""
+    centre, rounding, square = solids.centre[own].T, solids.rounding[own], solids.square[own]
+    core = centre[2] - rounding
+    cos, sin = jnp.cos(solids.turn)[own], jnp.sin(solids.turn)[own]
+
+    def from_core(point: Array) -> Array:
+        x, y, z = point - centre
+        along, across = (_overshoot(v, core) for v in (cos * x + sin * y, cos * y - sin * x))
+        outward = jnp.maximum(1 - core * jax.lax.rsqrt(x * x + y * y + 1e-12), 0)
+        x = jnp.where(square, cos * along - sin * across, x * outward)
+        y = jnp.where(square, sin * along + cos * across, y * outward)
+        return jnp.stack([x, y, _overshoot(z, core)])
+
+    def step(_: int, point: Array) -> Array:
+        # The distance to a convex solid is convex along a ray, so Newton's steps stay outside.
+        away = from_core(point)
+        length = jnp.sqrt(dot(away, away)) + 1e-9
+        return (
+            point + rays * ((length - rounding) / jnp.maximum(-dot(away, rays) / length, 0.1))[None]
+        )
+
+    start = dot(centre - origin[:, None], rays) - 1.8 * centre[2]
+    point = jax.lax.fori_loop(0, _NEWTON_STEPS, step, origin[:, None] + rays * start[None])
+    return point, unit(from_core(point))
+
+
+def _overshoot(value: Array, limit: Array) -> Array:
+    return value - jnp.clip(value, -limit, limit)
+
+
+def _passing(solids: Solids, count: Array, own: Array, points: Array, rays: Array) -> Passing:
+    """How rays [3, ..., n] from points [3, n] pass the first `count` solids, all but their `own`.
+
+    Each solid is tried at the ray's nearest point to its centre, which is enough for soft shadows
+    and rough reflections.
+    """
+    points = jnp.broadcast_to(jnp.expand_dims(points, range(1, rays.ndim - 1)), rays.shape)
+    own = jnp.broadcast_to(own, rays.shape[1:])
+
+    def nearer(index: Array, best: Passing) -> Passing:
+        centre = solids.centre[index]
+        start = points - jnp.expand_dims(centre, range(1, rays.ndim))
+        travel = jnp.maximum(-dot(start, rays), 0.02)
+        x, y, z = _turned(start + rays * travel[None], -solids.turn[index])
+        level = jnp.where(solids.square[index], jnp.maximum(x * x, y * y), x * x + y * y)
+        is_ball = solids.rounding[index] == centre[2]
+        reach = jnp.sqrt(jnp.where(is_ball, level + z * z, jnp.maximum(level, z * z)))
+        angle = jnp.where(own == index, jnp.inf, (reach - centre[2]) / travel)
+        return Passing(
+            jnp.minimum(angle, best.angle), jnp.where(angle < best.angle, index, best.solid)
+        )
+
+    clear = Passing(jnp.full(own.shape, 10.0, rays.dtype), jnp.zeros(own.shape, jnp.int32))
+    return jax.lax.fori_loop(jnp.int32(0), count, nearer, clear)

@@ -70,7 +70,7 @@ def rendered(count: int, first: int = 0) -> Source:
 
 
 def load(folder: str | os.PathLike[str], split: str = "train") -> Source:
-    """CLEVR (Johnson et al.) as it is published, or a part of it in the same layout.
+    """Reads CLEVR (Johnson et al. 2017) as it is published, or a part of it in the same layout.
 
     Args:
         folder: CLEVR_v1.0, or the folder that holds it.

@@ -1,4 +1,4 @@
-"""InfoExplain: rank explainers by how well a readable decoder recovers a model's decisions."""
+"""InfoExplain (Ganguly and Gupta 2022): rank explainers by how well they decode to decisions."""
 
 from pij.infoexplain._attribution.attribute import METHODS, attribute
 from pij.infoexplain._decoding import learners as _learners

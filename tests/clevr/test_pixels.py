@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import pij
 from experiments import clevr_segmenter
 from pij.clevr import scenes, segmenter
-from pij.clevr.voting import Votes
+from pij.clevr.segmenter import Votes
 
 
 def edited(scene, **change):

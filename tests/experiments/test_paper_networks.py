@@ -12,8 +12,7 @@ from pij._partitions.bottleneck import (
     NoisyBottleneck,
 )
 from pij._readings.task import Task
-from pij._solvers.network.model import Model, Params, RunInputs
-from pij._solvers.network.objectives import BottleneckObjective
+from pij._solvers.network.model import BottleneckObjective, Params, RunInputs, TaskModel
 from pij.channels import Bernoulli
 from pij.heads import ObjectHead
 
@@ -62,7 +61,7 @@ def test_folding_the_tables_into_the_papers_head_changes_no_gradient():
     run = Run(0, 0.0, RunInputs(0, 0, np.float32([0, 1]), (None, None)))
 
     def gradient(network):
-        objective = BottleneckObjective(Model.of([task], bottlenecks, codes, network), None)
+        objective = BottleneckObjective(TaskModel.of([task], bottlenecks, codes, network), None)
         slope = jax.jit(jax.grad(lambda own, *rest: objective.loss(own, *rest)[0]))
         return objective.model.head.folds, slope(params, run, jax.random.key(0), np.arange(16), 0.0)
 

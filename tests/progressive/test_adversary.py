@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij._partitions.adversary import Critic, opposed
+from pij._partitions.autoencoder import Critic, opposed
 
 _rng = np.random.default_rng(4)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pij
-from pij._solvers.network import sweep, trials
+from pij._solvers.network import coarsening, sweep
 from pij.heads import ChoiceHead
 
 
@@ -27,14 +27,14 @@ def watched():
     x["colour"] = rng.integers(3, size=mask.shape)
     matches = (mask & (x["size"] > 0) & (x["colour"] == 0)).any(axis=1)
     choice = pij.MultipleChoice(matches, questions=2000, test_questions=1000)
-    send, train, sent, stages = trials.send, sweep.train_together, [], []
+    send, train, sent, stages = coarsening.substitute, sweep.train_together, [], []
 
     def note_and_train(*arguments):
         stages.append(arguments[4])
         return train(*arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trials, "send", lambda *given: sent.append(given) or send(*given))
+        patch.setattr(coarsening, "substitute", lambda *given: sent.append(given) or send(*given))
         patch.setattr(sweep, "train_together", note_and_train)
         reading = pij.measure(x, choice, mask=mask, seeds=1, gamma=0.2, steps=400)
     return reading, sent, stages, (x["size"] > 0) & mask
@@ -50,7 +50,7 @@ def test_trials_and_outputs_are_those_of_pooling_every_question(watched):
         model=model.replace(head=head, batcher=model.batcher.replace(votes=False))
     )
     quick, plain = (
-        jax.device_get(trials.send(layout, each, params, run, rows, places))
+        jax.device_get(coarsening.substitute(layout, each, params, run, rows, places))
         for each in (objective, general)
     )
     assert np.ptp(list(plain.outputs[0].values()), axis=0).max() > 1
@@ -74,7 +74,7 @@ def test_each_example_of_a_question_is_as_likely_to_be_tried(watched):
     _, ((layout, *_), *_), _, _ = watched
     owner = np.nonzero(layout.mask)[0]
     shown = np.flatnonzero(np.isin(owner, layout.questions[0]))
-    option, example, occupied = trials._singled_out(layout, np.zeros(20_000, int), 0)
+    option, example, occupied = coarsening._singled_out(layout, np.zeros(20_000, int), 0)
     assert occupied.all()
     assert (owner[example] == layout.questions[0, option]).all()
     shares = np.bincount(example, minlength=layout.examples)[shown] / 20_000

@@ -5,7 +5,7 @@ import pytest
 
 import pij
 from pij._partitions.autoencoder import fit_frame
-from pij._readings.named import Named
+from pij._readings.named import ConceptGrid
 from pij._reliance import assess
 from pij._reliance.outcome import Outcome
 from pij._reliance.study import Study
@@ -25,7 +25,7 @@ def finding(a, x, y):
     known, values = pij.start(1), {"a": a, "x": x}
     for name in values:
         known = pij.give(known, name, values)
-    named = Named.of(Outcome(y.astype(int), 2), known, values, np.arange(N))
+    named = ConceptGrid.of(Outcome(y.astype(int), 2), known, values, np.arange(N))
     return assess.assess(Study(named.grid, named.codes), named.concepts, named.grid)[1]
 
 

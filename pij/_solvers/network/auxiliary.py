@@ -1,4 +1,4 @@
-"""Auxiliary auto-encoding: "else" trained again beside a task (He and Toyoizumi, Sec. 8.9).
+"""Auxiliary auto-encoding: "else" retrained beside a task (He and Toyoizumi 2023, Sec. 8.9).
 
 A split keeps the features of x with the most variance, and a task may need others. Here a copy of
 its auto-encoder goes on training while a head solves the task from its code. The head has the named
@@ -26,18 +26,14 @@ from pij._engine.train_loop import Run, Schedule
 from pij._inputs.fields import Field
 from pij._partitions import code_samples, knowledge
 from pij._partitions.autoencoder import Side, Splitting, Terms
-from pij._partitions.bottleneck import (
-    Bottleneck,
-    for_partition,
-)
+from pij._partitions.bottleneck import Bottleneck, for_partition
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import Rest
 from pij._readings.task import Task
 from pij._solvers.network import ceiling, tuning
 from pij._solvers.network.batching import Batch, shown_in
 from pij._solvers.network.fitting import train_together
-from pij._solvers.network.model import Model, Params
-from pij._solvers.network.objectives import CeilingObjective
+from pij._solvers.network.model import CeilingObjective, Params, TaskModel
 from pij._solvers.settings import Settings
 from pij._stats import pca
 from pij.channels import Categorical
@@ -53,13 +49,11 @@ _SPARE_UNITS = 4  # The units of "else" that the head sees after that.
 _BOTTLENECK_NOISE = 0.3
 _BOTTLENECK_GAMMA = 0.1
 _BOTTLENECK_RAMP = 0.3
-_FREE_NATS = (
-    1.0  # With none, the bottleneck closes before a factor that the split lost can get through.
-)
+_FREE_NATS = 1.0  # Free bits. Without them the bottleneck closes before a lost factor gets through.
 _ROWS = 1024
 
 
-class _Params(NamedTuple):
+class _JointParams(NamedTuple):
     autoencoder: Tree
     correction: Tree
     task: Params
@@ -73,7 +67,7 @@ class _Frozen(NamedTuple):
 
 
 class _Joint(struct.PyTreeNode):
-    place: int = struct.field(pytree_node=False)  # Of "else" among the partitions.
+    place: int = struct.field(pytree_node=False)  # The index of "else" among the partitions.
     splitting: Splitting
     objective: CeilingObjective
     whitener: Tree
@@ -84,7 +78,7 @@ class _Joint(struct.PyTreeNode):
 
     def _pass(
         self,
-        params: _Params,
+        params: _JointParams,
         run: Run,
         key: Array,
         batch: Batch,
@@ -119,14 +113,14 @@ class _Joint(struct.PyTreeNode):
         return error, _capacity(features / _BOTTLENECK_NOISE)
 
     def loss(
-        self, params: _Params, run: Run, key: Array, rows: Array, progress: Array
+        self, params: _JointParams, run: Run, key: Array, rows: Array, progress: Array
     ) -> tuple[Array, Array]:
         batch = self.objective.model.batcher.packed(run.frozen.reading.frozen.task, rows)
         terms, task = self._pass(params, run, key, batch, progress, True)
         lost, rate = terms.in_training()
         return lost + task, rate
 
-    def validate(self, params: _Params, run: Run) -> Array:
+    def validate(self, params: _JointParams, run: Run) -> Array:
         key, rows = runs.key(run.seed, self.splitting.stream), self.splitting.validation
         batch = self.objective.model.batcher.plain(run.frozen.reading.frozen.task, rows)
         terms, task = self._pass(params, run, key, batch, 1.0, False)
@@ -134,14 +128,14 @@ class _Joint(struct.PyTreeNode):
 
 
 def _capacity(features: Array) -> Array:
-    """The most nats that rows with the covariance of [n, width] carry through unit noise."""
+    """The Gaussian channel capacity ½ ln det(I + Σ), for Σ the covariance of [n, width]."""
     centred = features - features.mean(axis=0, keepdims=True)
     covariance = centred.T @ centred / len(centred) + jnp.eye(centred.shape[1])
     return jnp.log(jnp.linalg.cholesky(covariance).diagonal()).sum()
 
 
 def _spare_units(splitting: Splitting, params: Tree, side: Side, rows: np.ndarray) -> np.ndarray:
-    """1 for the units whose means or logits vary least, [seeds, units]. A category is one unit."""
+    """A mask [seeds, units] of the units that vary least. A categorical code is kept whole."""
     channel = splitting.model.channel
     spread = runs.map_rows(Splitting.stats, splitting, (params, side), rows).var(axis=1)
     rank = spread[:, : channel.width].argsort().argsort()
@@ -155,12 +149,12 @@ def retrain(
     codes: dict[str, np.ndarray],
     settings: Settings,
 ) -> list[Rest]:
-    """For each task, an "else" that has been trained beside that task.
+    """Trains a copy of "else" beside each task, and returns the copies.
 
     Args:
         known: With "else". If it has one seed, each of the tasks' seeds trains a copy.
         tasks: Tasks that are read together.
-        bottlenecks: Of the model that will follow.
+        bottlenecks: Those of the model that will be trained next.
         codes: From `code_samples.standardise`.
         settings: The user's task head and steps.
     """
@@ -183,7 +177,7 @@ def retrain(
     )
     unused = np.zeros((1, 1, examples.size, rest.channel.width), np.float32)
     inputs = [unused if name == ELSE else codes[name] for name in known.names]
-    objective = CeilingObjective(Model.of(tasks, bottlenecks, inputs, settings.head))
+    objective = CeilingObjective(TaskModel.of(tasks, bottlenecks, inputs, settings.head))
     side = rest.sides(code_samples.draw(knowledge.named(known), examples), with_draws=True)
     correction = np.zeros((count, whitener.shape[1], rest.frame.unit.shape[1]), np.float32)
     spare = _spare_units(splitting, rest.params, side, spread_over(first.training_examples, _ROWS))
@@ -191,9 +185,9 @@ def retrain(
     starts = []
     for task in tasks:
         params, reading = ceiling.start(task, objective)
-        scale = np.full(count, min(task.ignorant_loss, 1.0))
+        scale = np.full(count, min(task.null_loss, 1.0))
         run = Run(task.seeds, rest.gamma, _Frozen(side, reading, spare, scale))
-        starts.append((_Params(rest.params, correction, params), run))
+        starts.append((_JointParams(rest.params, correction, params), run))
     joint = devices.replicate(_Joint(place, shown_in(tasks, splitting), objective, whitener))
     rate = min(rest.recipe.learning_rate or _LEARNING_RATE, _LEARNING_RATE)
     schedule = tuning.schedule(Schedule(_STEPS, learning_rate=rate), first.layout, settings)

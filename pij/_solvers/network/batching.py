@@ -1,4 +1,4 @@
-"""Which examples each row of a task shows.
+"""Batches for tasks whose rows are sets of examples, or multiple-choice questions.
 
 Networks that look at one example run on a flat list of them, and only the head's last step sees
 them laid out in rows. So padding costs little, and so does a picture that is in many questions.
@@ -48,11 +48,11 @@ class Batch(NamedTuple):
         return jnp.tensordot(self.shown, values, 1) / jnp.maximum(self.shown.sum(), 1)
 
     def per_row(self, values: Array) -> Array:
-        """The mean of [rows]."""
+        """The mean of `values` [rows] over the rows that were kept."""
         return values.mean(where=self.kept)
 
     def lay_out(self, values: Array) -> Array:
-        """[n, width] as [rows, ..., width], with zeros in the empty slots."""
+        """Reshapes [n, width] to [rows, ..., width], with zeros in the empty slots."""
         if self.places is None:
             return values
         if values.shape[1] == 1:  # A CPU is slow over a last axis of one.
@@ -75,7 +75,7 @@ class Listing(NamedTuple):
 
     @classmethod
     def of(cls, slots: np.ndarray, mask: np.ndarray, shown: np.ndarray) -> "Listing":
-        """For the rows of x that are among the numbers `shown`."""
+        """Lists the rows of x whose numbers are in `shown`."""
         listed = np.bincount(shown.ravel(), minlength=len(mask)) > 0
         listed[0] |= not listed.any()  # A retest has no validation rows.
         examples, places = np.unique(slots[listed], return_inverse=True)
@@ -90,8 +90,8 @@ class Batcher(struct.PyTreeNode):
         votes: Whether the head scores each option of a question without seeing the others.
         slots: The example in each slot of x, [rows of x, objects, ...].
         members: For multiple choice, the rows of x in each question, [tasks, rows, options].
-        held_out: What the validation rows show.
-        taught, tested: The same with the training rows, and with the test rows.
+        validation_listing: The examples in the validation rows.
+        training_listing, test_listing: The same plus the training rows, or plus the test rows.
     """
 
     objects: tuple[float, float, int] = struct.field(pytree_node=False)
@@ -100,9 +100,9 @@ class Batcher(struct.PyTreeNode):
     slots: Tree = None
     mask: Tree = None
     members: Tree = None
-    held_out: Tree = None
-    taught: Tree = None
-    tested: Tree = None
+    validation_listing: Tree = None
+    training_listing: Tree = None
+    test_listing: Tree = None
 
     @classmethod
     def of(cls, tasks: Sequence[Task], votes: bool = False) -> "Batcher":
@@ -128,7 +128,7 @@ class Batcher(struct.PyTreeNode):
         return self.slots[rows], self.mask[rows]
 
     def plain(self, task: AnyArray, rows: Array) -> Batch:
-        """An example for every slot."""
+        """A batch with one entry for every slot, padding included."""
         if self.slots is None:
             return Batch(rows, rows, jnp.ones(len(rows)))
         slots, mask = self._slots(task, rows)
@@ -136,7 +136,7 @@ class Batcher(struct.PyTreeNode):
         return Batch(rows, slots.ravel(), mask.ravel() * 1.0, places, mask)
 
     def shared(self, task: AnyArray, rows: Array, listing: Listing | None) -> Batch:
-        """Rows that the listing covers, with each example once if that makes the shorter list."""
+        """A batch of rows in `listing`, with each example once if that is shorter."""
         batch = self.plain(task, rows)
         if listing is None or len(batch.examples) <= len(listing.examples):
             return batch
@@ -150,11 +150,11 @@ class Batcher(struct.PyTreeNode):
         return Batch(rows, listing.examples, shown, listing.places[entries], listing.mask[entries])
 
     def validating(self, task: AnyArray) -> Batch:
-        """The validation rows."""
-        return self.shared(task, self.validation, self.held_out)
+        """The batch of all the validation rows."""
+        return self.shared(task, self.validation, self.validation_listing)
 
     def packed(self, task: AnyArray, rows: Array) -> Batch:
-        """For training: room for a usual batch. A few in a hundred lose their last rows."""
+        """A training batch with little padding. A few in a hundred overflow, and drop rows."""
         batch = self.plain(task, rows)
         mean, deviation, most = self.objects
         capacity = math.ceil(
@@ -178,7 +178,7 @@ class Batcher(struct.PyTreeNode):
 
 
 def shown_in(tasks: Sequence[Task], x: Tree) -> Tree:
-    """`x`, with each streamed array told which of its examples the rows of these tasks show."""
+    """`x`, with a map from these tasks' rows to examples on each streamed array."""
     if tasks[0].layout.single or not is_streamed(x):
         return x
     batcher = Batcher.of(tasks)

@@ -1,4 +1,4 @@
-"""Solving the task with no bottleneck: the ceiling, and the controls that share its method."""
+"""Fits the task with no bottleneck. That gives the ceiling on the score, and two controls."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,16 +10,13 @@ from pij._base.types import ELSE
 from pij._engine import feeding, runs
 from pij._engine.train_loop import Run, Schedule
 from pij._inputs.fields import Field
-from pij._partitions.bottleneck import (
-    for_partition,
-)
+from pij._partitions.bottleneck import for_partition
 from pij._partitions.knowledge import Knowledge
 from pij._readings.solution import Predictions
 from pij._readings.task import Task
 from pij._solvers.network.batching import shown_in
-from pij._solvers.network.fitting import Fitted, finish, train_together
-from pij._solvers.network.model import Model, Params, RunInputs
-from pij._solvers.network.objectives import CeilingObjective
+from pij._solvers.network.fitting import FittedRuns, finish, train_together
+from pij._solvers.network.model import CeilingObjective, Params, RunInputs, TaskModel
 from pij._stats import pca
 
 # The ceiling must not stop short, since every warning compares with it. An XOR can sit at chance
@@ -38,10 +35,10 @@ _RAW_COMPONENTS = 128
 _RAW_PROGRESS = 0.01  # That control is costly, and only a gap of 10% counts.
 
 
-class Fit(NamedTuple):
-    """For each seed: the model, its predictions, and whether it had stopped improving."""
+class CeilingFit(NamedTuple):
+    """Each seed's model, its predictions, and whether its training converged."""
 
-    fitted: Fitted
+    fitted: FittedRuns
     predictions: Predictions
     settled: np.ndarray
 
@@ -55,11 +52,11 @@ def start(task: Task, objective: CeilingObjective, closed: int | None = None) ->
 
 def fit(
     tasks: Sequence[Task],
-    model: Model,
+    model: TaskModel,
     schedule: Schedule,
     label: str,
     closed: int | None = None,
-) -> list[Fit]:
+) -> list[CeilingFit]:
     """Trains on every partition, or on all but the one that is `closed`."""
     objective = CeilingObjective(model)
     starts = [start(task, objective, closed) for task in tasks]
@@ -68,13 +65,13 @@ def fit(
     results = train_together(training, tasks, starts, schedule, label)
     fits = []
     for task, (_, run), trained in zip(tasks, starts, results, strict=True):
-        fits.append(Fit(*finish(task, objective, trained.params, run), trained.settled))
+        fits.append(CeilingFit(*finish(task, objective, trained.params, run), trained.settled))
     return fits
 
 
 def fit_on_raw(
-    tasks: Sequence[Task], model: Model, schedule: Schedule, known: Knowledge
-) -> list[Fit]:
+    tasks: Sequence[Task], model: TaskModel, schedule: Schedule, known: Knowledge
+) -> list[CeilingFit]:
     """The ceiling with x itself in place of "else", which shows what the split has lost.
 
     The network gets x twice: as it is, and whitened so that a faint factor is as plain as any.
@@ -93,5 +90,5 @@ def fit_on_raw(
     ]
     raw = x[None, None] if isinstance(x, np.ndarray) else shown_in(tasks, x)
     codes = [*(model.codes[place] for place in named), raw, whitened[None, None]]
-    on_raw = Model.of(tasks, bottlenecks, codes, model.head.network)
+    on_raw = TaskModel.of(tasks, bottlenecks, codes, model.head.network)
     return fit(tasks, on_raw, dataclasses.replace(schedule, min_progress=_RAW_PROGRESS), "raw x")

@@ -1,6 +1,10 @@
-"""The network that solves a task: a path from each partition, and one head for them all."""
+"""The network that solves a task, and its two losses: without bottlenecks, and with them.
 
-from collections.abc import Sequence
+Each partition has a path to one shared head. Both losses use the same feature networks and head, so
+the second can start from the weights of the first.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -11,15 +15,13 @@ from flax import struct
 from jax import Array
 
 from pij import heads, networks
+from pij._base.seeds import stream_for
 from pij._base.types import AnyArray, Tree
 from pij._engine import devices, kernels, runs
+from pij._engine.train_loop import Run
 from pij._inputs import targets
 from pij._partitions import code_samples
-from pij._partitions.bottleneck import (
-    FEATURES,
-    Bottleneck,
-    CategoryBottleneck,
-)
+from pij._partitions.bottleneck import FEATURES, Bottleneck, CategoryBottleneck
 from pij._readings.task import Task
 from pij._solvers.network import tuning
 from pij._solvers.network.batching import Batch, Batcher
@@ -54,7 +56,7 @@ class RunInputs(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, is_open: np.ndarray) -> "RunInputs":
-        """For each of a task's seeds."""
+        """The inputs of one run for each of a task's seeds."""
         count = len(task.seeds)
         source = task.index * count + np.arange(count)
         return cls(np.full(count, task.index), source, runs.repeat(np.float32(is_open), count))
@@ -64,13 +66,13 @@ class RunInputs(NamedTuple):
         return jnp.stack(features, axis=1) * self.open[None, :, None]
 
     def factor(self, codes: Sequence[Array], tables: Sequence[Array]) -> Factors:
-        """The same for the features `code @ table` of each partition, left unmultiplied."""
+        """As `gather`, for features `code @ table` that are left unmultiplied."""
         table = jax.scipy.linalg.block_diag(*tables) * jnp.repeat(self.open, FEATURES)[None]
         return Factors(kernels.join(codes), table)
 
 
-class Head(nn.Module):
-    """Any task head, in two steps. For all but an `ObjectHead` the first does nothing."""
+class TaskHead(nn.Module):
+    """Wraps any head as two steps, `each` and `pool`. Only an `ObjectHead` uses the first."""
 
     network: nn.Module
     outputs: int
@@ -117,15 +119,15 @@ class Head(nn.Module):
         return self.pool(batch.lay_out(self.each(gathered)), batch.mask, train, batch.options)
 
 
-def head_for(task: Task, network: nn.Module | None) -> Head:
+def head_for(task: Task, network: nn.Module | None) -> TaskHead:
     if isinstance(network, heads.ObjectHead) and task.layout.single:
         raise ValueError(f"{type(network).__name__} is a head for sets of objects. Pass mask=.")
     if network is None:
         network = tuning.for_layout(task.layout).head(task.outputs)
-    return Head(network, task.outputs)
+    return TaskHead(network, task.outputs)
 
 
-class Model(struct.PyTreeNode):
+class TaskModel(struct.PyTreeNode):
     """The paths, the head and the data.
 
     Attributes:
@@ -134,7 +136,7 @@ class Model(struct.PyTreeNode):
     """
 
     bottlenecks: tuple[Bottleneck, ...] = struct.field(pytree_node=False)
-    head: Head = struct.field(pytree_node=False)
+    head: TaskHead = struct.field(pytree_node=False)
     codes: tuple[AnyArray, ...]
     y: AnyArray
     batcher: Batcher
@@ -146,7 +148,7 @@ class Model(struct.PyTreeNode):
         bottlenecks: Sequence[Bottleneck],
         codes: Sequence[AnyArray],
         head: nn.Module | None,
-    ) -> "Model":
+    ) -> "TaskModel":
         y = np.stack([task.target.values for task in tasks])
         chosen = head_for(tasks[0], head)
         arrays = devices.replicate((tuple(codes), y, Batcher.of(tasks, chosen.votes)))
@@ -162,7 +164,7 @@ class Model(struct.PyTreeNode):
         return any(isinstance(each, CategoryBottleneck) for each in self.bottlenecks)
 
     def batch_of(self, inputs: RunInputs, examples: Array, key: Array | None = None) -> list[Array]:
-        """Those examples of each partition. A key picks a draw for training."""
+        """Each partition's code for these examples. In training, a key picks the draw."""
         draw = 0 if key is None else jax.random.key_data(key)[0]
         return [code_samples.pick(code, inputs.source, draw, examples) for code in self.codes]
 
@@ -174,8 +176,177 @@ class Model(struct.PyTreeNode):
         return self.head.apply({"params": head}, gathered, batch, key is not None, rngs=rngs)
 
     def error(self, outputs: Array, inputs: RunInputs, batch: Batch, train: bool) -> Array:
-        """The mean loss, which outside training is at the best confidence."""
+        """The mean loss. Outside training it is taken after temperature scaling."""
         y = self.y[inputs.task, batch.rows]
         if train:
             return batch.per_row(targets.loss(outputs, y))
         return targets.calibrated_loss(outputs, y)
+
+
+class CeilingObjective(struct.PyTreeNode):
+    """The model with no bottleneck. The weights of each path are those of its encoder.
+
+    Attributes:
+        skipped: A path that is closed in every run, and so need not be computed.
+    """
+
+    model: TaskModel
+    skipped: int | None = struct.field(pytree_node=False, default=None)
+
+    @property
+    def validation(self) -> Tree:
+        return self.model.batcher.validation
+
+    def initial(self, run: Run) -> Params:
+        model = self.model
+        keys = jax.random.split(runs.key(run.seed, stream_for("read")), len(model.bottlenecks) + 1)
+        batch = model.batcher.plain(run.frozen.task, self.validation[:1])
+        encoders = map(
+            Bottleneck.initial, model.bottlenecks, keys, model.batch_of(run.frozen, batch.examples)
+        )
+        gathered = jnp.zeros((len(batch.examples), len(model.bottlenecks), FEATURES))
+        return Params(tuple(encoders), networks.initialise(model.head, keys[-1], gathered, batch))
+
+    def gathered(
+        self,
+        params: Params,
+        run: Run,
+        batch: Batch,
+        key: Array | None = None,
+        replaced: Mapping[int, Array] | None = None,
+    ) -> Array:
+        """The head's input, with `replaced` codes for the partitions at those places."""
+        inputs = self.model.batch_of(run.frozen, batch.examples, key)
+        for place, code in (replaced or {}).items():
+            inputs[place] = code
+        paths = zip(self.model.bottlenecks, params.bottlenecks, inputs, strict=True)
+        features = [bottleneck.features(own, code, key) for bottleneck, own, code in paths]
+        if self.skipped is not None:
+            features[self.skipped] = jnp.zeros_like(features[self.skipped])
+        return run.frozen.gather(features)
+
+    def _answer(self, params: Params, run: Run, batch: Batch, key: Array | None = None) -> Array:
+        return self.model.answer(params.head, self.gathered(params, run, batch, key), batch, key)
+
+    def loss(
+        self, params: Params, run: Run, key: Array, rows: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        batch = self.model.batcher.packed(run.frozen.task, rows)
+        outputs = self._answer(params, run, batch, key)
+        return self.model.error(outputs, run.frozen, batch, train=True), jnp.zeros(())
+
+    def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
+        """The head's outputs for validation or test rows."""
+        batcher = self.model.batcher
+        return self._answer(
+            *trained, batcher.shared(trained[1].frozen.task, rows, batcher.test_listing)
+        )
+
+    def validate(self, params: Params, run: Run) -> Array:
+        batch = self.model.batcher.validating(run.frozen.task)
+        return self.model.error(self._answer(params, run, batch), run.frozen, batch, train=False)
+
+    def sensitivity(self, trained: tuple[Params, Run], rows: Array) -> tuple[Array, Array, Array]:
+        """Each slot's features, a gradient with respect to them, and whether the slot is real.
+
+        The gradient is that of a random projection of the prediction.
+        """
+        params, run = trained
+        batch = self.model.batcher.plain(run.frozen.task, rows)
+        shape = len(rows), self.model.head.outputs
+        projection = jax.random.rademacher(runs.key(run.seed, rows[0]), shape, jnp.float32)
+
+        def projected(gathered: Array) -> Array:
+            outputs = self.model.answer(params.head, gathered, batch)
+            predictions = outputs if self.model.y.ndim == 3 else jax.nn.softmax(outputs)
+            return jnp.sum(projection * predictions)
+
+        gathered = self.gathered(params, run, batch)
+        found = gathered, jax.grad(projected)(gathered), batch.shown > 0
+        return jax.tree.map(lambda each: each.reshape(len(rows), -1, *each.shape[1:]), found)
+
+
+class Emitted(NamedTuple):
+    """Some examples' finished codes and their stats, with one entry for each bottleneck."""
+
+    codes: tuple[Tree, ...]
+    stats: tuple[Tree, ...]
+
+
+class BottleneckObjective(struct.PyTreeNode):
+    """The variational information bottleneck on each partition (Alemi et al. 2017).
+
+    The loss is the head's error + γ Σᵢ penalty(codeᵢ). That is Eq. 7 of He and Toyoizumi (2023),
+    whose γ / (n + 1) is our γ. The rates are unique only if the partitions are independent.
+
+    Attributes:
+        streams: The random stream of each bottleneck's finished code.
+    """
+
+    model: TaskModel
+    streams: Tree
+
+    def loss(
+        self, params: Params, run: Run, key: Array, rows: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        model, inputs = self.model, run.frozen
+        batch = model.batcher.packed(inputs.task, rows)
+        x = model.batch_of(inputs, batch.examples, key)
+        keys = jax.random.split(key, len(x))
+        codes, penalties = zip(
+            *(
+                bottleneck.sample(params.bottlenecks[i], inputs.merged[i], x[i], keys[i], progress)
+                for i, bottleneck in enumerate(model.bottlenecks)
+            ),
+            strict=True,
+        )
+        gathered: Array | Factors
+        if model.head.folds and not model.any_category:
+            gathered = inputs.factor(codes, [own.table for own in params.bottlenecks])
+        else:
+            paths = zip(model.bottlenecks, params.bottlenecks, codes, strict=True)
+            gathered = inputs.gather([path.delivered(own, code) for path, own, code in paths])
+        outputs = model.answer(params.head, gathered, batch, key)
+        rate = batch.per_example(jnp.stack(penalties).sum(axis=0))
+        return model.error(outputs, inputs, batch, train=True), rate
+
+    def emit(self, trained: tuple[Params, Run], examples: Array) -> Emitted:
+        (params, run), model = trained, self.model
+        inputs = model.batch_of(run.frozen, examples)
+        emitted = [
+            bottleneck.emit(
+                params.bottlenecks[i],
+                run.frozen.merged[i],
+                inputs[i],
+                runs.row_keys(run.seed, self.streams[i], examples),
+            )
+            for i, bottleneck in enumerate(model.bottlenecks)
+        ]
+        return Emitted(*zip(*emitted, strict=True))
+
+    def gathered(self, params: Params, run: Run, codes: Sequence[Array]) -> Array:
+        """The head's input, from finished codes."""
+        paths = zip(self.model.bottlenecks, params.bottlenecks, codes, strict=True)
+        return run.frozen.gather(
+            [bottleneck.received(own, code) for bottleneck, own, code in paths]
+        )
+
+    def validate(self, params: Params, run: Run) -> Array:
+        model = self.model
+        batch = model.batcher.validating(run.frozen.task)
+        codes, stats = self.emit((params, run), batch.examples)
+        outputs = model.answer(params.head, self.gathered(params, run, codes), batch)
+        loss = model.error(outputs, run.frozen, batch, train=False)
+        for bottleneck, own, code, stat in zip(
+            model.bottlenecks, params.bottlenecks, codes, stats, strict=True
+        ):
+            loss += run.gamma * bottleneck.rate(own, code, stat, batch.per_example)
+        return loss
+
+    def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
+        """The head's outputs for validation or test rows."""
+        batch = self.model.batcher.shared(
+            trained[1].frozen.task, rows, self.model.batcher.test_listing
+        )
+        gathered = self.gathered(*trained, self.emit(trained, batch.examples).codes)
+        return self.model.answer(trained[0].head, gathered, batch)

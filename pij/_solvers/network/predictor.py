@@ -1,4 +1,4 @@
-"""The trained networks behind a reading, which can be asked about other rows."""
+"""The trained networks behind a reading, which predict for new rows."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -12,19 +12,24 @@ from pij._base.types import Stored, Tree
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run
 from pij._partitions.bottleneck import Bottleneck
-from pij._partitions.promoted import Concept
-from pij._readings.solution import Answers, Predictions, Record, Row
+from pij._partitions.promoted import ConceptEncoder
+from pij._readings.solution import Answers, Predictions, Row, TaskRecord
 from pij._readings.task import Task
 from pij._solvers.network.batching import Batch
-from pij._solvers.network.codes import Labels, finished
-from pij._solvers.network.fitting import AnyObjective, Fitted, predict
-from pij._solvers.network.model import Head, Model, Params, RunInputs
-from pij._solvers.network.objectives import BottleneckObjective, CeilingObjective
+from pij._solvers.network.fitting import AnyObjective, FittedRuns, Labels, finished, predict
+from pij._solvers.network.model import (
+    BottleneckObjective,
+    CeilingObjective,
+    Params,
+    RunInputs,
+    TaskHead,
+    TaskModel,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class NetworkPredictor:
-    """A `Predictor`. The tuples have an entry for each partition, in the order of `names`.
+    """The network solver's `Predictor`. Its tuples follow the order of `names`.
 
     Attributes:
         streams: As in `BottleneckObjective`.
@@ -34,22 +39,22 @@ class NetworkPredictor:
 
     names: tuple[str, ...]
     bottlenecks: tuple[Bottleneck, ...]
-    head: Head
+    head: TaskHead
     streams: np.ndarray
     labels: Labels
-    chosen: Fitted
-    closed: Fitted
-    ceiling: Fitted
-    named: Fitted | None
+    chosen: FittedRuns
+    closed: FittedRuns
+    ceiling: FittedRuns
+    named: FittedRuns | None
 
     def answer(self, task: Task, codes: Mapping[str, np.ndarray]) -> Answers:
         task = dataclasses.replace(task, most_outputs=self.head.outputs)
-        model = Model.of(
+        model = TaskModel.of(
             [task], self.bottlenecks, [codes[n] for n in self.names], self.head.network
         )
         narrow, wide = BottleneckObjective(model, self.streams), CeilingObjective(model)
 
-        def on_test(objective: AnyObjective, fitted: Fitted) -> Predictions:
+        def on_test(objective: AnyObjective, fitted: FittedRuns) -> Predictions:
             inputs = fitted.run.frozen._replace(task=np.zeros_like(fitted.run.frozen.task))
             test = predict(task, objective, fitted._replace(run=fitted.run._replace(frozen=inputs)))
             return Predictions(test[:, :0], test)
@@ -64,7 +69,7 @@ class NetworkPredictor:
         )
 
     def replacer(
-        self, record: Record, place: int, row: Row
+        self, record: TaskRecord, place: int, row: Row
     ) -> Callable[[int, str | None], np.ndarray]:
         params, run, confidence = runs.take(self.chosen, place)
         if row.mask is None and not run.frozen.open.any():
@@ -80,19 +85,19 @@ class NetworkPredictor:
 
         typical, gathered = features(row.typical), np.stack(features(row.codes), axis=-2)
         gathered = gathered.reshape(-1, *gathered.shape[-2:])
-        seen = devices.put(_Seen(self.head, params.head, gathered, row.mask))
+        seen = devices.put(_HeadInput(self.head, params.head, gathered, row.mask))
 
         def predicted(slot: int, name: str | None) -> np.ndarray:
             partition = -1 if name is None else self.names.index(name)
-            outputs = runs.compiled(_Seen.outputs)(seen, slot, partition, typical[partition])
+            outputs = runs.compiled(_HeadInput.outputs)(seen, slot, partition, typical[partition])
             predictions = record.target.predictions(confidence * np.asarray(outputs))
             return predictions.mean(axis=0, dtype=np.float64)
 
         return predicted
 
-    def concept(self, name: str) -> Concept:
+    def concept(self, name: str) -> ConceptEncoder:
         i, (params, run, _) = self.names.index(name), self.chosen
-        return Concept(
+        return ConceptEncoder(
             self.bottlenecks[i],
             int(self.streams[i]),
             run.seed,
@@ -103,16 +108,16 @@ class NetworkPredictor:
         )
 
 
-class _Seen(struct.PyTreeNode):
+class _HeadInput(struct.PyTreeNode):
     """One row as the head sees it: [slots, partitions, features], and for sets a mask."""
 
-    head: Head = struct.field(pytree_node=False)
+    head: TaskHead = struct.field(pytree_node=False)
     params: Tree
     gathered: Tree
     mask: Tree
 
     def outputs(self, slot: Array, partition: Array, others: Array) -> Tree:
-        """[k, outputs], with each of `others` [k, features] in that partition of that slot."""
+        """The outputs [k, outputs] with each of `others` [k, features] put in that one place."""
         slots, partitions, _ = self.gathered.shape
         where = (jnp.arange(slots) == slot)[:, None] & (jnp.arange(partitions) == partition)[None]
         gathered = jnp.where(where[None, ..., None], others[:, None, None], self.gathered[None])
@@ -129,9 +134,9 @@ TAGS = {
     "NetworkPredictor": Stored(
         NetworkPredictor, "names bottlenecks head streams labels chosen closed ceiling named"
     ),
-    "Fitted": Stored(Fitted, "params run confidence"),
+    "Fitted": Stored(FittedRuns, "params run confidence"),
     "Params": Stored(Params, "bottlenecks head"),
     "Run": Stored(Run, "seed gamma frozen"),
     "RunInputs": Stored(RunInputs, "task source open merged"),
-    "Head": Stored(Head, "network outputs"),
+    "Head": Stored(TaskHead, "network outputs"),
 }

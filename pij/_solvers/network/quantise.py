@@ -22,14 +22,13 @@ from pij._partitions.bottleneck import (
 )
 from pij._readings.task import Task
 from pij._solvers.network import tuning
-from pij._solvers.network.fitting import Fitted
-from pij._solvers.network.model import Model, Params
-from pij._solvers.network.objectives import CeilingObjective
+from pij._solvers.network.fitting import FittedRuns
+from pij._solvers.network.model import CeilingObjective, Params, TaskModel
 
 _EXAMPLES = 4096
 
 
-def insert_bottlenecks(task: Task, model: Model, ceiling: Fitted) -> tuple[Params, Run]:
+def insert_bottlenecks(task: Task, model: TaskModel, ceiling: FittedRuns) -> tuple[Params, Run]:
     """The ceiling's weights and runs, as those of a model with bottlenecks."""
     rows = spread_over(task.training, tuning.for_layout(task.layout).clustered_rows)
 
@@ -82,7 +81,7 @@ def _first_params(
 def _quantise(
     bottleneck: Bottleneck, features: np.ndarray, metric: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Logits that pick the nearest of some k-means centres, and those centres as features."""
+    """Vector quantisation: logits that pick the nearest k-means centre, and each one's features."""
     from scipy.cluster.vq import kmeans2  # Slow to import, and only continuous partitions need it.
 
     points = features @ metric
@@ -108,7 +107,7 @@ def _quantise(
 def _project(
     bottleneck: Bottleneck, features: np.ndarray, metric: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Random projections for the units of a Gaussian or Bernoulli code, and the way back."""
+    """Random projections from the features to a Gaussian or Bernoulli code, and back."""
     width = bottleneck.channel.width
     kernel = metric @ rng.normal(size=(FEATURES, width))
     kernel *= 2 / np.maximum((features @ kernel).std(axis=0), 1e-6)

@@ -16,13 +16,11 @@ from pij._readings.selection import choose
 from pij._readings.solution import Answers, Solution
 from pij._readings.task import Task
 from pij._solvers.network import auxiliary, ceiling, tuning
-from pij._solvers.network.ceiling import Fit
-from pij._solvers.network.codes import finished
-from pij._solvers.network.fitting import finish
-from pij._solvers.network.model import Model
-from pij._solvers.network.objectives import BottleneckObjective
+from pij._solvers.network.ceiling import CeilingFit
+from pij._solvers.network.fitting import finish, finished
+from pij._solvers.network.model import BottleneckObjective, TaskModel
 from pij._solvers.network.predictor import NetworkPredictor
-from pij._solvers.network.sweep import Sweep, sweep
+from pij._solvers.network.sweep import NetworkSweep, sweep
 from pij._solvers.settings import Settings
 
 _Codes = dict[str, np.ndarray]
@@ -39,20 +37,20 @@ def solve(
     if settings.auxiliary:
         rests = auxiliary.retrain(known, tasks, bottlenecks, codes, settings)
         codes, sources = _read_through(rests, first, known, codes)
-    model = Model.of(tasks, bottlenecks, [codes[name] for name in names], settings.head)
+    model = TaskModel.of(tasks, bottlenecks, [codes[name] for name in names], settings.head)
     objective = BottleneckObjective(model, np.array([stream_for("read", names, n) for n in names]))
 
     schedule = tuning.schedule(ceiling.SCHEDULE, first.layout, settings)
 
-    def main() -> tuple[list[Fit], list[Sweep]]:
+    def main() -> tuple[list[CeilingFit], list[NetworkSweep]]:
         ceilings = ceiling.fit(tasks, model, schedule, "ceiling")
         return ceilings, sweep(tasks, objective, ceilings, settings)
 
-    def on_raw() -> list[Fit] | None:
+    def on_raw() -> list[CeilingFit] | None:
         wanted = ELSE in names and settings.raw_check
         return ceiling.fit_on_raw(tasks, model, schedule, known) if wanted else None
 
-    def without_else() -> list[Fit] | None:
+    def without_else() -> list[CeilingFit] | None:
         closed = names.index(ELSE) if ELSE in names else None
         return None if closed is None else ceiling.fit(tasks, model, schedule, "no else", closed)
 
@@ -103,7 +101,7 @@ def solve(
 def _read_through(
     rests: Sequence[Rest | None], task: Task, known: Knowledge, codes: _Codes
 ) -> tuple[_Codes, list[tuple[Knowledge, _Codes]]]:
-    """The codes with each task's own "else" along the seed axis, and each task's own."""
+    """All the codes with the retrained "else" codes stacked as seeds, and each task's own."""
     sources = []
     for rest in rests:
         source = with_rest(known, rest, tuple(task.seeds.tolist()))
@@ -122,7 +120,7 @@ def _probe(
     return found._replace(settled=found.settled or schedule == usual)
 
 
-def _curve(task: Task, names: Sequence[str], swept: Sweep) -> Curve:
+def _curve(task: Task, names: Sequence[str], swept: NetworkSweep) -> Curve:
     return Curve(
         swept.gamma,
         dict(zip(names, np.moveaxis(swept.nats, -1, 0), strict=True)),

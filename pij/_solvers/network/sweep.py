@@ -16,12 +16,10 @@ from pij._engine.train_loop import Run, Schedule
 from pij._partitions.bottleneck import Bottleneck, DiscreteBottleneck
 from pij._readings.task import Task
 from pij._solvers.network import borders, ceiling, tuning
-from pij._solvers.network.ceiling import Fit
-from pij._solvers.network.codes import draw
-from pij._solvers.network.fitting import calibrate, train_together
-from pij._solvers.network.merge_evidence import coarsen, evidence_rows
-from pij._solvers.network.model import Params
-from pij._solvers.network.objectives import BottleneckObjective
+from pij._solvers.network.ceiling import CeilingFit
+from pij._solvers.network.coarsening import coarsen, evidence_rows
+from pij._solvers.network.fitting import calibrate, draw, train_together
+from pij._solvers.network.model import BottleneckObjective, Params
 from pij._solvers.network.quantise import insert_bottlenecks
 from pij._solvers.settings import Settings
 from pij.channels import Bernoulli
@@ -42,10 +40,10 @@ _ROUNDS = 2  # Training after a merge can make further symbols alike, so merging
 _CURVE_EXAMPLES = 16_384
 # Where borders are searched for, a run that has lost no more than this share of the ceiling's gain
 # is not trained. That would take half of a reading's time, and leave its score no better.
-_LITTLE = 0.02
+_LOST_GAIN = 0.02
 
 
-class Sweep(NamedTuple):
+class NetworkSweep(NamedTuple):
     """Runs [seeds × points]. Each seed's last point has every bottleneck closed: γ is infinite.
 
     Attributes:
@@ -61,7 +59,7 @@ class Sweep(NamedTuple):
     predictions: np.ndarray
 
     def at(self, points: np.ndarray) -> tuple[Params, Run]:
-        """For each seed, the run at one point."""
+        """Each seed's run at its entry of `points`."""
         count, width = self.gamma.shape
         return runs.take((self.params, self.run), np.arange(count) * width + points % width)
 
@@ -69,9 +67,9 @@ class Sweep(NamedTuple):
 def sweep(
     tasks: Sequence[Task],
     objective: BottleneckObjective,
-    ceilings: Sequence[Fit],
+    ceilings: Sequence[CeilingFit],
     settings: Settings,
-) -> list[Sweep]:
+) -> list[NetworkSweep]:
     """Warms up once for each task and seed, then branches into a run for each γ."""
     warm_up, settle = _schedules(tasks[0], objective.model.bottlenecks, settings)
     gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
@@ -83,7 +81,7 @@ def sweep(
 
     def train_due(schedule: Schedule, label: str, few: int) -> None:
         for each in branches if searches else ():
-            each.spare_the_solved(few)
+            each.skip_solved(few)
         due = [each for each in branches if len(each.due)]
         starts = [runs.take((each.params, each.run), each.due) for each in due]
         if due:
@@ -96,7 +94,7 @@ def sweep(
     for index in range(_ROUNDS):
         for each in branches:
             each.branch(settings.sharpen, first=index == 0)
-        train_due(settle, "sweep γ", few=2)  # Training lets a third, for doubtful cases, merge.
+        train_due(settle, "sweep γ", few=2)  # Training can merge a third, borderline, symbol.
     if searches:
         for each in branches:
             each.move_borders()
@@ -116,16 +114,16 @@ class _Runs:
         self,
         task: Task,
         objective: BottleneckObjective,
-        ceiling_fit: Fit,
+        ceiling_fit: CeilingFit,
         gammas: np.ndarray | None,
     ) -> None:
         self.task, self.objective = task, objective
         count = len(task.seeds)
-        gain = task.advantage(ceiling_fit.predictions.validation, task.guess, task.validation)
+        gain = task.loss_reduction(ceiling_fit.predictions.validation, task.guess, task.validation)
         self.gain = gain.mean
         if gammas is None:
             relative = GAMMAS_FOR_CLASSES if task.target.categorical else GAMMAS_FOR_NUMBERS
-            gammas = np.maximum(gain.mean, LEAST_GAIN * task.ignorant_loss)[:, None] * relative
+            gammas = np.maximum(gain.mean, LEAST_GAIN * task.null_loss)[:, None] * relative
         self.gammas = np.broadcast_to(gammas, (count, gammas.shape[-1]))
         self.points = self.gammas.shape[1] + 1
         self.due = np.arange(count)
@@ -157,16 +155,16 @@ class _Runs:
         self.due = distinct[(trainable & changed)[distinct]]
         self.parents = distinct[twin.ravel()]
 
-    def spare_the_solved(self, few: int) -> None:
-        """Leaves out of `due` the runs that do well with so few symbols in each learned code."""
+    def skip_solved(self, few: int) -> None:
+        """Drops from `due` the runs that near the ceiling with at most `few` symbols a code."""
         task, model = self.task, self.objective.model
         plain = self.due[borders.suffice(model, runs.take(self.run, self.due), few)]
         if len(plain):
             params, run = runs.take((self.params, self.run), plain)
             _, predictions = calibrate(task, self.objective, params, run)
-            gain = task.advantage(predictions, task.guess, task.validation).mean
+            gain = task.loss_reduction(predictions, task.guess, task.validation).mean
             possible = self.gain[run.frozen.source % len(self.gain)]
-            self.due = np.setdiff1d(self.due, plain[gain > (1 - _LITTLE) * np.abs(possible)])
+            self.due = np.setdiff1d(self.due, plain[gain > (1 - _LOST_GAIN) * np.abs(possible)])
 
     def keep(self, trained: Params) -> None:
         jax.tree.map(lambda old, new: operator.setitem(old, self.due, new), self.params, trained)
@@ -181,7 +179,7 @@ class _Runs:
 
         self.keep(runs.stack(in_parallel(moved, self.due.tolist())))
 
-    def finish(self) -> Sweep:
+    def finish(self) -> NetworkSweep:
         task, objective, examples = self.task, self.objective, self.task.examples
         points = runs.take(self.params, self.parents), self.run
         shape = len(task.seeds), self.points
@@ -191,13 +189,13 @@ class _Runs:
         drawn = draw(task, objective, *points, some)
         nats = np.reshape([[np.mean(one.bounds) for one in each] for each in drawn], (*shape, -1))
         gamma = np.column_stack([self.gammas, np.full(len(self.gammas), np.inf)])
-        return Sweep(*points, gamma, nats, predictions)
+        return NetworkSweep(*points, gamma, nats, predictions)
 
 
 def _schedules(
     task: Task, bottlenecks: Sequence[Bottleneck], settings: Settings
 ) -> tuple[Schedule, Schedule]:
-    """For the warm-up, and for each round of the sweep."""
+    """The schedules of the warm-up, and of each round of the sweep."""
     noisy = [each.channel for each in bottlenecks if not isinstance(each, DiscreteBottleneck)]
     bits = any(isinstance(channel, Bernoulli) for channel in noisy)
     usual = dataclasses.replace(_WARM_UP, batch=_BATCH_FOR_BITS) if bits else _WARM_UP

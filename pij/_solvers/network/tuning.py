@@ -1,4 +1,4 @@
-"""What the solver does differently for each layout of rows."""
+"""The solver's settings for each layout of rows: single examples, sets, or questions."""
 
 import dataclasses
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Tuning(NamedTuple):
     Attributes:
         head: The default head, for a count of outputs.
         clustered_rows: How many rows give the features that are clustered into first symbols.
-        evidence_rows: How many rows judge a merge of symbols.
+        evidence_rows: How many rows score a merge of symbols.
         counts_objects: Whether a head that is sent nothing can still beat a constant guess.
         moves_borders: Whether the borders between symbols are searched for directly.
         shares_examples: Whether rows show the same examples, so that many cost little more than

@@ -20,14 +20,14 @@ from pij._engine.parallel import in_parallel
 from pij._inputs import intake
 from pij._inputs.fields import MAX_VALUES, as_array, check_finite
 from pij.infoexplain._attribution import checks, methods, tracing
-from pij.infoexplain._attribution.methods import Batch
+from pij.infoexplain._attribution.methods import MethodInputs
 from pij.infoexplain._attribution.tracing import Program
 
 Model = Callable[[Array], Any]
 
 METHODS = tuple(methods.BY_NAME)
 MAX_STEPS = 5000
-NOISE_SHARE = 0.15  # Of the range. Smilkov et al. (2017) suggest 10 to 20%.
+NOISE_SHARE = 0.15  # A share of x's range. Smilkov et al. (2017) suggest 10 to 20%.
 _BATCH_VALUES = 2**15  # On a CPU, where a batch should stay in the cache.
 _ACCELERATOR_FACTOR = 64
 
@@ -66,7 +66,7 @@ def attribute(
         noise: The standard deviation of smoothgrad's noise, shaped as `baseline` may be. The
             default, 0.15 of the range within each row, suits images. Give a table one for each
             column.
-        seed: Of that noise.
+        seed: The seed of that noise.
         batch_size: Rows that the model gets at once. Lower it if memory runs out.
 
     Returns:
@@ -117,7 +117,9 @@ def checked(
 
     def explain(target: np.ndarray) -> np.ndarray:
         def one(arrays: dict[str, np.ndarray]) -> Array:
-            batch, total = jax.device_put((Batch(**arrays, seed=seed), np.zeros_like(arrays["x"])))
+            batch, total = jax.device_put(
+                (MethodInputs(**arrays, seed=seed), np.zeros_like(arrays["x"]))
+            )
             # Under `lax.scan` a CPU would take three times as long over convolutions.
             for term in terms.astype(x.dtype):
                 total = _add_term(method, program, weights, batch, total, term)
@@ -166,7 +168,7 @@ def outputs(model: Model, x: np.ndarray, batch_size: int | None = None) -> np.nd
 
 
 def check_lined_up(x: Any, **like_x: Any) -> None:
-    """A pandas frame must have the rows and columns of `x`, and a series its columns."""
+    """Checks that a pandas frame has the rows and columns of `x`, and a series its columns."""
     for name, values in like_x.items():
         pairs = zip(*(reversed(getattr(each, "axes", ())) for each in (x, values)), strict=False)
         if any(len(ours) == len(theirs) and not ours.equals(theirs) for ours, theirs in pairs):
@@ -177,7 +179,7 @@ def check_lined_up(x: Any, **like_x: Any) -> None:
 
 
 def as_inputs(x: ArrayLike, name: str = "x") -> np.ndarray:
-    """Finite numbers, in JAX's usual precision."""
+    """`x` as an array of finite numbers, in JAX's default precision."""
     array = as_array(name, x)
     if array.dtype.kind == "U":
         raise ValueError(f"'{name}' holds text. Give the numbers that the model takes.")
@@ -190,9 +192,14 @@ def as_inputs(x: ArrayLike, name: str = "x") -> np.ndarray:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _add_term(
-    method: str, program: Program, weights: list[Any], batch: Batch, total: Array, term: Array
+    method: str,
+    program: Program,
+    weights: list[Any],
+    batch: MethodInputs,
+    total: Array,
+    term: Array,
 ) -> Array:
-    """`term` is a point and its weight."""
+    """Adds one term of a method's weighted sum to `total`. `term` is a point and its weight."""
     model = core.ClosedJaxpr(program.jaxpr, weights)
     return total + term[1] * methods.BY_NAME[method](model, batch._replace(point=term[0]))
 

@@ -1,4 +1,4 @@
-"""What an attribution takes for granted about the model, and whether that holds."""
+"""Checks of the assumptions that attribution methods make about a model."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,7 +9,7 @@ from jax.extend import core
 from pij._base.doubt import Doubt
 from pij.infoexplain._attribution import tracing
 
-_MISSED = 0.05  # Of the output's change.
+_MISSED = 0.05  # The share of the output's change by which a sum may miss it.
 _STEPPED = frozenset({"floor", "ceil", "round", "argmax", "argmin"})
 _MOVES = frozenset(
     {"broadcast_in_dim", "concatenate", "reshape", "squeeze", "convert_element_type"}
@@ -34,7 +34,7 @@ def check_rows_apart(
 
 
 def are_probabilities(outputs: np.ndarray) -> bool:
-    """For [n, classes]. A lone output needs many rows to be told from a small logit."""
+    """Whether outputs [n, classes] look like probabilities. One column needs many rows to tell."""
     within = outputs.min() >= 0 and outputs.max() <= 1
     return bool(
         within and (outputs.shape[1] == 1 or np.allclose(outputs.sum(axis=1), 1, atol=0.01))
@@ -59,7 +59,7 @@ def of_model(jaxpr: core.Jaxpr, outputs: np.ndarray) -> Iterator[Doubt]:
 
 
 def _steps(jaxpr: core.Jaxpr, live: set[core.Var]) -> bool:
-    """Whether floats that depend on those are turned into whole numbers or one-hot flags."""
+    """Whether floats that depend on `live` are turned into whole numbers or one-hot flags."""
     for equation in jaxpr.eqns:
         moving = [isinstance(atom, core.Var) and atom in live for atom in equation.invars]
         if not any(moving):
@@ -85,7 +85,7 @@ def _steps(jaxpr: core.Jaxpr, live: set[core.Var]) -> bool:
 
 
 def _last(jaxpr: core.Jaxpr) -> str | None:
-    """The last operation that is not a mere move."""
+    """The name of the last operation that does more than reshape or cast."""
     for equation in jaxpr.eqns[::-1]:
         if equation.primitive.name not in _MOVES:
             inner = tracing.callee(equation)
@@ -94,7 +94,7 @@ def _last(jaxpr: core.Jaxpr) -> str | None:
 
 
 def of_sums(method: str, attributions: np.ndarray, changes: np.ndarray) -> Iterator[Doubt]:
-    """For [n, classes, ...] that should sum to the outputs' changes [n, classes]."""
+    """Checks completeness: attributions [n, classes, ...] must sum to `changes` [n, classes]."""
     flat = attributions.reshape(*changes.shape, -1)
     gaps = np.abs(flat.sum(axis=2, dtype=float) - changes)
     usual = np.maximum(np.abs(changes), np.sqrt(np.mean(changes**2)))

@@ -103,7 +103,7 @@ def _rule(equation: Equation, *inputs: Any) -> list[Any]:
             on_baseline = tracing.apply(equation, *_at(1, inputs))
             summed = (name, first.operation) in _SUMS_OF_EXP
             ends = zip(tracing.apply(equation, *live), on_baseline, strict=True)
-            return [_Signal.of(*pair, _SUM_OF_EXP * summed) for pair in ends]
+            return [_Signal.of(*pair, _SUM_OF_EXP if summed else "") for pair in ends]
     if name in ("gather", "dynamic_slice") or any(_is_whole(s.ends[0]) for s in signals):
         raise ValueError(
             "The model looks part of its input up as a code, and no attribution method here can "
@@ -155,7 +155,7 @@ def _elementwise(equation: Equation, inputs: tuple[Any, ...], source: _Signal) -
 
 
 def _pool(equation: Equation, signal: _Signal) -> _Signal:
-    """As in Captum: a rise goes to the input's largest entry, and a fall to the baseline's."""
+    """Captum's max-pool rule: a rise goes to the input's maximum, and a fall to the baseline's."""
 
     def pool(array: Array) -> Array:
         return tracing.apply(equation, array)[0]

@@ -66,7 +66,7 @@ def forward(model: core.ClosedJaxpr, x: Array) -> Array:
 
 
 def _operations(model: core.ClosedJaxpr) -> list[str]:
-    """The names of all that a model does, but for calls."""
+    """The names of a model's primitive operations, with calls expanded."""
     names = []
     for equation in model.jaxpr.eqns:
         inner = [name for body in tracing.inner_jaxprs(equation) for name in _operations(body)]

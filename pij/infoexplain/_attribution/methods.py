@@ -15,8 +15,8 @@ from pij._engine import runs
 from pij.infoexplain._attribution import deeplift, guided, tracing
 
 
-class Batch(NamedTuple):
-    """What a method may use.
+class MethodInputs(NamedTuple):
+    """One batch of the arrays that a method may use.
 
     Attributes:
         x, baseline: Of one shape, [rows, ...].
@@ -44,37 +44,37 @@ def _plain_gradient(model: core.ClosedJaxpr, x: Array, target: Array) -> Array:
     return _gradient(lambda x: tracing.forward(model, x), x, target)
 
 
-def saliency(model: core.ClosedJaxpr, batch: Batch) -> Array:
-    """|∂f/∂x|."""
+def saliency(model: core.ClosedJaxpr, batch: MethodInputs) -> Array:
+    """Saliency, |∂f/∂x| (Simonyan, Vedaldi and Zisserman 2014)."""
     return jnp.abs(_plain_gradient(model, batch.x, batch.target))
 
 
-def input_x_gradient(model: core.ClosedJaxpr, batch: Batch) -> Array:
-    """x ∂f/∂x."""
+def input_x_gradient(model: core.ClosedJaxpr, batch: MethodInputs) -> Array:
+    """Input × gradient, x ∂f/∂x (Shrikumar et al. 2016)."""
     return batch.x * _plain_gradient(model, batch.x, batch.target)
 
 
-def integrated_gradients(model: core.ClosedJaxpr, batch: Batch) -> Array:
-    """(x − b) ∂f/∂x at b + t (x − b), where t is the point."""
+def integrated_gradients(model: core.ClosedJaxpr, batch: MethodInputs) -> Array:
+    """Integrated Gradients' integrand, (x − b) ∇f(b + t (x − b)) (Sundararajan et al. 2017)."""
     change = batch.x - batch.baseline
     return change * _plain_gradient(model, batch.baseline + batch.point * change, batch.target)
 
 
-def rescaled(model: core.ClosedJaxpr, batch: Batch) -> Array:
-    """(x − b) times DeepLift's multipliers."""
+def rescaled(model: core.ClosedJaxpr, batch: MethodInputs) -> Array:
+    """DeepLift, (x − b) times the rescale rule's multipliers (Shrikumar et al. 2017)."""
     x, baseline = batch.x, batch.baseline
     return (x - baseline) * _gradient(
         lambda x: deeplift.forward(model, x, baseline), x, batch.target
     )
 
 
-def guided_backprop(model: core.ClosedJaxpr, batch: Batch) -> Array:
-    """The gradient, less what is negative at each ReLU."""
+def guided_backprop(model: core.ClosedJaxpr, batch: MethodInputs) -> Array:
+    """The gradient, less what is negative at each ReLU (Springenberg et al. 2015)."""
     return _gradient(lambda x: guided.forward(model, x), batch.x, batch.target)
 
 
-def smoothgrad(model: core.ClosedJaxpr, batch: Batch) -> Array:
-    """∂f/∂x at x plus one draw of Gaussian noise."""
+def smoothgrad(model: core.ClosedJaxpr, batch: MethodInputs) -> Array:
+    """One term of SmoothGrad, ∂f/∂x at x plus Gaussian noise (Smilkov et al. 2017)."""
     key = runs.key(batch.seed, batch.point.astype(jnp.uint32))
 
     def draw(row: Array) -> Array:

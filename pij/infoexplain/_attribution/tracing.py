@@ -1,19 +1,21 @@
 """A user's model as a list of operations, which DeepLift and Guided Backprop walk through."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend import core
-
-from pij.infoexplain._attribution import pooling
 
 Equation = core.JaxprEqn
 
 CUSTOM_DERIVATIVES = frozenset({"custom_jvp_call", "custom_vjp_call"})
 _CALLS = CUSTOM_DERIVATIVES | {"jit", "closed_call", "checkpoint", "remat2"}
+_MOST_POOLED = 27
 
 
 class Program:
@@ -54,7 +56,7 @@ def _has_custom_derivative(jaxpr: core.Jaxpr) -> bool:
 
 
 def _gradient(jaxpr: core.Jaxpr) -> core.ClosedJaxpr:
-    """With the weights as inputs, so that new ones leave it as it is."""
+    """The jaxpr of the gradient. It takes the weights as inputs, so it does not depend on them."""
 
     def gradient(weights: list[Any], x: Any) -> Any:
         outputs, pull_back = jax.vjp(core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, weights)), x)
@@ -87,9 +89,11 @@ def callee(equation: Equation) -> core.ClosedJaxpr | None:
 
 
 def apply(equation: Equation, *inputs: Any) -> list[Any]:
-    """The equation's own results."""
-    if equation.primitive.name == "reduce_window_max" and pooling.suits(inputs[0], equation.params):
-        return [pooling.max_pool(inputs[0], equation.params)]
+    """Evaluates one equation."""
+    if equation.primitive.name == "reduce_window_max" and _is_small_pool(
+        inputs[0], equation.params
+    ):
+        return [_max_pool(inputs[0], equation.params)]
     params = equation.primitive.get_bind_params(equation.params)
     results = equation.primitive.bind(*inputs, **params)
     return list(results) if equation.primitive.multiple_results else [results]
@@ -119,3 +123,27 @@ def forward(model: core.ClosedJaxpr, x: Any) -> Any:
         return walk(body, inputs, rule) if body else apply(equation, *inputs)
 
     return walk(model, [x], rule)[0]
+
+
+def _is_small_pool(x: Array, params: Mapping[str, Any]) -> bool:
+    """Whether `_max_pool` can stand in for `reduce_window_max` with these parameters."""
+    plain = {*params["base_dilation"], *params["window_dilation"]} == {1}
+    small = math.prod(params["window_dimensions"]) <= _MOST_POOLED
+    return plain and small and jnp.issubdtype(x.dtype, jnp.floating)
+
+
+def _max_pool(x: Array, params: Mapping[str, Any]) -> Array:
+    """Max pooling over shifted slices, whose gradient on a CPU is several times as fast.
+
+    A tie goes to the first entry, forwards and backwards, as in PyTorch.
+    """
+    window, strides = params["window_dimensions"], params["window_strides"]
+    padding = [(before, after, 0) for before, after in params["padding"]]
+    x = jax.lax.pad(x, jnp.array(-jnp.inf, x.dtype), padding)
+    reach = (np.subtract(x.shape, window) // strides) * strides + 1
+    best, *others = (
+        jax.lax.slice(x, at, (at + reach).tolist(), strides) for at in np.ndindex(window)
+    )
+    for other in others:
+        best = jnp.where(other > best, other, best)
+    return best

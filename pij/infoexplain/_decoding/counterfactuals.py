@@ -1,4 +1,4 @@
-"""The least change to an explanation that changes what a decoder says."""
+"""Counterfactuals (Wachter et al. 2017): the least change that alters a decoder's prediction."""
 
 import dataclasses
 from typing import Any
@@ -17,7 +17,7 @@ _KEPT = np.array([0, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 7 / 8, 31 / 32, 127 / 128])
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Counterfactuals:
-    """For each row, the nearest explanation found that the decoder reads as another class.
+    """The nearest explanation found for each row that the decoder reads as another class.
 
     Attributes:
         explanation: In the form that was given, in double precision.
@@ -34,8 +34,8 @@ class Counterfactuals:
     exact: bool
 
 
-class Search:
-    """Looks among the explanations that could be: categories stay one-hot, and counts whole."""
+class CounterfactualSearch:
+    """Searches the feasible explanations, in which categories stay one-hot and counts whole."""
 
     def __init__(self, model: Rules | Opaque, columns: Columns, training: np.ndarray) -> None:
         self.model, self.training, self.answers = model, training, model.predict(training)
@@ -68,7 +68,7 @@ class Search:
         return found[self.distance(row, found).argmin()]
 
     def _into(self, box: Box, row: np.ndarray) -> np.ndarray:
-        """The nearest point of a box, if it has one that could be."""
+        """The feasible point of a box that is nearest to `row`, if the box has one."""
         point = row.copy()
         for column, (low, high) in box.items():
             if low < point[column] <= high:

@@ -9,7 +9,7 @@ MAX_CLASSES = 1000
 
 
 def as_decisions(decisions: ArrayLike, name: str = "decisions") -> np.ndarray:
-    """One class for each row, as it was given."""
+    """Checks that there is one class for each row, and returns them unchanged as an array."""
     array = as_array(name, decisions)
     check_finite(name, array)
     array = array[:, 0] if array.shape[1:] == (1,) else array
@@ -22,7 +22,7 @@ def as_decisions(decisions: ArrayLike, name: str = "decisions") -> np.ndarray:
 
 
 def number(decisions: np.ndarray, name: str = "decisions") -> tuple[np.ndarray, np.ndarray]:
-    """The classes, and the index of each row's."""
+    """The distinct classes, and each row's index among them."""
     classes, index = np.unique(decisions, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(

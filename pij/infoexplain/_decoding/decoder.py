@@ -16,7 +16,7 @@ from pij._inputs.examples import check_rows
 from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import guarantee, learners
 from pij.infoexplain._decoding.columns import Columns, check_kinds
-from pij.infoexplain._decoding.counterfactuals import Counterfactuals, Search
+from pij.infoexplain._decoding.counterfactuals import Counterfactuals, CounterfactualSearch
 from pij.infoexplain._decoding.guarantee import Guarantee
 from pij.infoexplain._decoding.rules import Rules
 
@@ -74,7 +74,7 @@ class Decoder:
         if to is not None and to not in self.classes.tolist():
             raise ValueError(f"to must be one of the classes {self.classes.tolist()}, not {to!r}.")
         columns, table = self._columns, self._columns.encode(explanation)
-        search, points = Search(self._model, columns, self._training), []
+        search, points = CounterfactualSearch(self._model, columns, self._training), []
         for row, now in zip(table, self._model.predict(table), strict=True):
             wanted = self.classes != self.classes[now] if to is None else self.classes == to
             points.append(search.nearest(row, wanted))
@@ -98,7 +98,7 @@ class Decoder:
         risk: float = 0.05,
         confidence: float = 0.95,
     ) -> Guarantee:
-        """Finds cases on which the decoder is sure to disagree with the model only rarely.
+        """Finds cases on which the decoder's disagreement with the model is bounded by `risk`.
 
         Args:
             explanation: Calibration rows: independent, drawn as new cases will be, and used neither
@@ -148,7 +148,7 @@ def fit_decoder(
         decoder: One of `DECODERS`, or a scikit-learn classifier, which is copied.
         features: A name for each column of a plain array.
         regions, kinds: As for `compare`.
-        seed: Of the decoder's own choices.
+        seed: The seed of the decoder's random choices.
 
     Returns:
         A `Decoder`, which prints as its rules.

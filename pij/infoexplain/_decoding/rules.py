@@ -13,7 +13,7 @@ import numpy as np
 Box = Mapping[int, tuple[float, float]]  # Column -> (low, high), for low < value <= high.
 
 EVERYWHERE = (-np.inf, np.inf)
-_DIGITS = 6  # Of a column's spread, and of a vote. Trees are fitted in single precision.
+_DIGITS = 6  # Significant digits of thresholds and votes. Trees are fitted in single precision.
 
 
 class Rule(NamedTuple):
@@ -36,7 +36,7 @@ def _exact(number: float) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rules:
-    """The class with the most votes wins.
+    """A weighted rule set, which predicts the class with the most votes.
 
     Attributes:
         start: The votes before any rule fires.
@@ -66,7 +66,7 @@ class Rules:
         return np.concatenate([self.votes(block).argmax(axis=1) for block in blocks])
 
     def shortened(self, table: np.ndarray) -> "Rules":
-        """With fewer digits, which leave these rows where they are, to be printed whole."""
+        """The rules with fewer digits, rounded so that no row of `table` crosses a threshold."""
         spreads = table.std(axis=0)
 
         @functools.cache
@@ -98,11 +98,15 @@ class Rules:
                 return name if low >= 0 else f"not {name}"
             if high == np.inf:
                 return f"{name} > {_exact(low)}"
-            return f"{_exact(low)} < " * bool(low > -np.inf) + f"{name} <= {_exact(high)}"
+            if low == -np.inf:
+                return f"{name} <= {_exact(high)}"
+            return f"{_exact(low)} < {name} <= {_exact(high)}"
 
         def tally(votes: np.ndarray) -> str:
             return ", ".join(
-                f"{'+' * int(v > 0)}{_exact(v)} for {classes[c]}" for c, v in enumerate(votes) if v
+                f"{'+' if v > 0 else ''}{_exact(v)} for {classes[c]}"
+                for c, v in enumerate(votes)
+                if v
             )
 
         lines = [] if self.disjoint else ["the class with the most votes wins"]

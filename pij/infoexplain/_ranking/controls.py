@@ -1,4 +1,4 @@
-"""Explanations that explain nothing, or only a part, against which a score can be judged."""
+"""Control explanations, which explain nothing or only a part, as baselines for a score."""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""Which explanation is the most faithful, and whether it beats the controls."""
+"""Recommends the most faithful explanation, if it significantly beats the controls.
+
+The controls include the model randomisation test of Adebayo et al. (2018).
+"""
 
 import functools
 import itertools
@@ -15,10 +18,10 @@ from pij.infoexplain._faithfulness.testing import UNSIGNED, Bench, Tested
 from pij.infoexplain._ranking.controls import UNTRAINED
 from pij.infoexplain._ranking.shapes import Shaped, accounts_for
 
-LUCK = "a lucky random model"
-_LUCKY = 0.99  # The quantile of the random models that is taken.
-# An explanation must be surely above the first. Above the second it is faithful, even if some
-# control is too, as the input itself is for a model that only adds it up.
+RANDOM_MODEL = "a lucky random model"
+_NULL_QUANTILE = 0.99  # The quantile of the random models that is taken.
+# An explanation must be significantly above the first. Above the second it is faithful, even if
+# some control is too, as the input itself is for a model that only adds it up.
 _LEAST, _ENOUGH = 0.1, 0.85
 _SLIGHT = 0.02  # A difference in faithfulness.
 _FEW = 30
@@ -26,6 +29,7 @@ _AGREES = 0.95
 
 
 def _estimate(scores: np.ndarray) -> Estimate:
+    """A score, which comes first, with the 95% percentile interval of its bootstrap replicates."""
     low, high = np.quantile(scores[1:], [0.025, 0.975])
     return Estimate(float(scores[0]), float(min(low, scores[0])), float(max(high, scores[0])))
 
@@ -44,7 +48,9 @@ def findings(
     """The fields of a `Ranking` that are about faithfulness, and their warnings."""
     tested, bars, controls = dict[str, Tested](), {}, dict[str, Estimate]()
     unlike, shared = [], functools.cache(bench.controls)
-    luck = functools.cache(lambda *kind: float(np.quantile(bench.luck(*kind), _LUCKY)))
+    null_quantile = functools.cache(
+        lambda *kind: float(np.quantile(bench.luck(*kind), _NULL_QUANTILE))
+    )
     for name, shaped in explanations.items():
         entries = bench.entries(shaped.values, shaped.has_classes)
         if entries is None:
@@ -54,8 +60,9 @@ def findings(
             rivals = {
                 label: _estimate(_overall(one)) for label, one in shared(entries.shape[1]).items()
             }
-            lucky = luck(entries.shape[1], unsigned)
-            rivals[LUCK + ", unsigned" * unsigned] = Estimate(lucky, lucky, lucky)
+            threshold = null_quantile(entries.shape[1], unsigned)
+            label = f"{RANDOM_MODEL}, unsigned" if unsigned else RANDOM_MODEL
+            rivals[label] = Estimate(threshold, threshold, threshold)
             if name in untrained and (fake := bench.entries(*untrained[name][:2])) is not None:
                 rivals[UNTRAINED.format(name)] = _estimate(
                     _overall(bench.test(fake, name in slopes))
@@ -111,13 +118,13 @@ def _of_scores(
     if tested and not passed:
         yield Doubt(
             "unfaithful",
-            "No explanation is surely more faithful than the controls, so none is recommended. "
-            "Check target= and baseline=, and name any plain gradient in slopes=.",
+            "No explanation is significantly more faithful than the controls, so none is "
+            "recommended. Check target= and baseline=, and name any plain gradient in slopes=.",
         )
     if backwards := [name for name in tested if scores[name].high < -0.5]:
         yield Doubt(
             "reversed",
-            f"The model does the opposite of what {_listed(backwards)} foresees. It may explain "
+            f"The model does the opposite of what {_listed(backwards)} predicts. It may explain "
             "another class: say which, as target=.",
         )
     both = [name for name, one in tested.items() if len(one.scores) == 2]

@@ -10,13 +10,13 @@ from pij._inputs import containers
 from pij._inputs.fields import as_array
 from pij.infoexplain._decoding.columns import unwrapped
 
-_CANCELS = 1e-4  # Of the entries' size.
-_CLEARLY = 0.1  # Of the rows, by which one reading must foretell the decisions better.
+_CANCELS = 1e-4  # A sum below this share of the largest entry counts as zero.
+_CLEARLY = 0.1  # The lead in accuracy that one choice of class axis needs over the other.
 _ASK = "Pass class_axis=1 if the classes come first, or class_axis=-1 if last, as SHAP has them."
 
 
 class Shaped(NamedTuple):
-    """`values` are as they came if they have named columns."""
+    """An explanation, with any class axis second. Named columns are left as they came."""
 
     values: Any
     has_classes: bool = False
@@ -24,7 +24,7 @@ class Shaped(NamedTuple):
 
 
 def is_several(values: Any, rows: int) -> bool:
-    """Whether it lists whole arrays, and not rows."""
+    """Whether `values` is a list of whole arrays, and not a list of rows."""
     listed = isinstance(values, list | tuple) and 0 < len(values) != rows
     return listed and all(
         is_several(one, rows) or getattr(one, "shape", ())[:1] == (rows,) for one in values
@@ -40,7 +40,7 @@ def joined(name: str, arrays: Sequence[Any]) -> np.ndarray:
 def shaped(
     name: str, values: Any, like: tuple[int, ...] | None, y: np.ndarray, axis: int | None
 ) -> Shaped:
-    """`like` is the shape of one example of x, `y` the decisions, and `axis` the user's word."""
+    """Finds an explanation's class axis from x's example shape `like`, decisions `y`, or `axis`."""
     if containers.has_columns(values):
         return Shaped(values)
     if is_several(values, len(y)):
@@ -63,20 +63,20 @@ def shaped(
             return Shaped(one, True)
     if like is None and not (len(shape) == 2 and shape[-1] == y.max() + 1):
         return Shaped(array)
-    # The classes may come last. They were always taken to come first, or not to be there.
-    leads = _foretells(last, y) - _foretells(first if like else array[:, None], y)
+    # The default is that classes come first or are absent. Check whether they fit better last.
+    leads = _accuracy(last, y) - _accuracy(first if like else array[:, None], y)
     seen = f"'{name}' has the shape {list(array.shape)}, in which the class axis is ambiguous."
     if leads > _CLEARLY and like is not None:
         raise ValueError(f"{seen} {_ASK}")
     taken = "to come first" if like else "not to be there"
-    doubts = [Doubt("class_axis", f"{seen} It was taken {taken}. {_ASK}")] * (leads > -_CLEARLY)
-    return Shaped(array, like is not None, doubts)
+    doubt = Doubt("class_axis", f"{seen} It was taken {taken}. {_ASK}")
+    return Shaped(array, like is not None, [doubt] if leads > -_CLEARLY else [])
 
 
 def _of_several(
     name: str, values: Any, like: tuple[int, ...] | None, y: np.ndarray, axis: int | None
 ) -> Shaped:
-    """Captum's tuple has an array for each input, and SHAP's list one for each class."""
+    """Shapes a tuple with an array for each input (Captum), or a list for each class (SHAP)."""
     if isinstance(values, tuple) and len(values) == 2 and np.ndim(values[1]) == 1:
         main = joined(name, values[0] if is_several(values[0], len(y)) else values[:1])
         if main.ndim > 1 and (like is None or main[0].size + 1 != np.prod(like)):
@@ -94,8 +94,8 @@ def _cancels(by_class: np.ndarray) -> bool:
     return bool(np.abs(by_class.sum(axis=1)).max() < _CANCELS * np.abs(by_class).max())
 
 
-def _foretells(by_class: np.ndarray, y: np.ndarray) -> float:
-    """In what share of the rows the class with the largest sum, or a lone sum's sign, settles y."""
+def _accuracy(by_class: np.ndarray, y: np.ndarray) -> float:
+    """The accuracy for y of the class with the largest sum, or of a lone sum cut at its median."""
     sums = by_class.reshape(*by_class.shape[:2], -1).sum(axis=2)
     guess = sums.argmax(axis=1) if sums.shape[1] > 1 else sums[:, 0] > np.median(sums)
     return accounts_for(guess, y)
