@@ -169,7 +169,7 @@ def sharpen(evidence: Evidence, stage: Stage, worst_loss: float) -> Stage:
 
 
 def representatives(evidence: Evidence, groups: np.ndarray) -> np.ndarray:
-    """For each symbol, the member of its group that predicts best for the whole group."""
+    """Maps each symbol to the member of its group that predicts best for the whole group."""
     chosen = groups.copy()
     for group in np.unique(groups):
         symbols = np.flatnonzero(groups == group)

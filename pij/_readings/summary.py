@@ -1,4 +1,4 @@
-"""From any solver's solution to the figures of a `Reading`."""
+"""Computes the figures of a `Reading` from any solver's solution."""
 
 import dataclasses
 from collections.abc import Mapping

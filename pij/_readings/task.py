@@ -24,7 +24,7 @@ _MAX_VALIDATION_ROWS = 8192  # Every point of a sweep keeps a prediction for eac
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """What a solver is asked to predict.
+    """A target to predict, with its examples and their division into training and test rows.
 
     Attributes:
         rows: The role and group of each row of the task: a row of x, or a question.

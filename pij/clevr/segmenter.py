@@ -157,7 +157,7 @@ def _nearest(places: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _peaks(places: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Where weighted votes [n, 2] are densest, [peaks, 2]."""
+    """The modes [peaks, 2] of a kernel density estimate of weighted votes [n, 2]."""
     shape = (np.array([WIDTH, HEIGHT]) + 2 * _BORDER) // _BIN
     bins = np.clip((places + _BORDER) // _BIN, 0, shape - 1).astype(int)
     density = np.bincount(np.ravel_multi_index(tuple(bins.T), shape), weights, shape.prod())

@@ -273,7 +273,7 @@ class _SymbolMerger:
         predictions = self.target.predictions(self.confidence * outputs[self.occupied])
         y = self.target.values[self.rows[self.occupied]]
         y = y[:, None] == np.arange(self.target.field.width) if self.target.categorical else y
-        # Held-out labels judge a symbol that has many of them. For a rare symbol they are mostly
+        # Held-out labels score a symbol that has many of them. For a rare symbol they are mostly
         # noise, and the head's own prediction, which has learned from more rows, is the better
         # guide. Training labels would defend whatever the head has learned by heart.
         labels = np.bincount(symbols, self.held_out)[symbols]

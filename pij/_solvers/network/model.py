@@ -66,7 +66,7 @@ class RunInputs(NamedTuple):
         return jnp.stack(features, axis=1) * self.open[None, :, None]
 
     def factor(self, codes: Sequence[Array], tables: Sequence[Array]) -> Factors:
-        """As `gather`, for features `code @ table` that are left unmultiplied."""
+        """The head's input as `Factors`, for features `code @ table` of each partition."""
         table = jax.scipy.linalg.block_diag(*tables) * jnp.repeat(self.open, FEATURES)[None]
         return Factors(kernels.join(codes), table)
 

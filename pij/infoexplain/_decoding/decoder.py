@@ -63,7 +63,7 @@ class Decoder:
         return decoded != given
 
     def counterfactual(self, explanation: Data, to: Any = None) -> Counterfactuals:
-        """For each row, the nearest explanation that is decoded as another class.
+        """Finds the nearest explanation to each row that is decoded as another class.
 
         No input to the model need have that explanation.
 

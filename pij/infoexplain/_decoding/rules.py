@@ -17,7 +17,7 @@ _DIGITS = 6  # Significant digits of thresholds and votes. Trees are fitted in s
 
 
 class Rule(NamedTuple):
-    """Where a rule fires, and what it then adds to the score of each class."""
+    """The box in which a rule fires, and the votes that it then adds to each class."""
 
     box: Box
     votes: np.ndarray

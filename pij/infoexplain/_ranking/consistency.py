@@ -29,7 +29,7 @@ _MOST_TIES = 4
 
 
 class Input(NamedTuple):
-    """What a decoder reads, and the classes that it is to recover."""
+    """The table that a decoder reads, and the classes that it is to recover."""
 
     name: str
     table: np.ndarray
