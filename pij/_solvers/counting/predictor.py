@@ -30,7 +30,7 @@ class LookupTable:
     """A smoothed mean of the target for each observed combination of some columns' symbols.
 
     This is the m-estimate (Cestnik 1990), (cell sum + m × overall mean) / (cell count + m), with m
-    fitted to the table. It assumes that the cells' means are drawn from one prior.
+    from `Outcome.prior`. It assumes that the cells' means are drawn from one prior.
 
     Attributes:
         keys: A hash of each combination, in order.
