@@ -91,7 +91,8 @@ def test_no_field_is_left_out_of_a_file(stored):
     kind = stored.kind
     fields = kind._fields if issubclass(kind, tuple) else kind.__dataclass_fields__
     own = {*fields} - ({"name", "parent"} if "parent" in fields else set())
-    assert own == {*stored.attributes.values()}
+    same = [other for other in TAGS.values() if other.kind is kind]
+    assert {*stored.attributes.values()} <= own == {*same[-1].attributes.values()}
 
 
 LEAVES = st.one_of(

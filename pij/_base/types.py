@@ -24,11 +24,13 @@ class Stored(NamedTuple):
         fields: The stored names of its fields, with spaces between. "old=new" says that the
             attribute `new` is stored as "old".
         build: Makes an instance from those attributes. The default is `kind` itself.
+        when: Which instances get the tag, if a later tag takes the others.
     """
 
     kind: type
     fields: str
     build: Callable[..., object] | None = None
+    when: Callable[[Any], bool] = lambda value: True
 
     @property
     def attributes(self) -> dict[str, str]:

@@ -49,26 +49,17 @@ class Recipe:
     learning_rate: float | None = None
     adversary: float | None = None
     conditional: bool = True
+    hidden: int | None = None
 
     def __post_init__(self) -> None:
         checks.check_weight("gamma", self.gamma)
         checks.check_weight("adversary", self.adversary)
+        checks.check_count("hidden", self.hidden, MAX_HIDDEN)
         checks.check_steps(self.steps)
         checks.check_learning_rate(self.learning_rate)
         check_channel(self.channel)
         networks.check_module("network", self.network)
         networks.check_module("decoder", self.decoder)
-
-
-@dataclasses.dataclass(frozen=True)
-class SizedRecipe(Recipe):
-    """With the width of the auto-encoder's hidden layers, which a `Recipe` leaves to x."""
-
-    hidden: int = 128
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.check_count("hidden", self.hidden, MAX_HIDDEN)
 
 
 class Rest(struct.PyTreeNode):
@@ -123,7 +114,7 @@ class Rest(struct.PyTreeNode):
         weight = constants.ADVERSARY_WEIGHT if recipe.adversary is None else float(recipe.adversary)
         weight *= recipe.conditional
         hidden = 256 if math.prod(self.view.shape) > constants.SPLIT_COMPONENTS else 128
-        hidden = int(recipe.hidden) if isinstance(recipe, SizedRecipe) else hidden
+        hidden = int(recipe.hidden or hidden)
         model = Autoencoder(
             self.channel, self.view.shape, recipe.network, recipe.decoder, weight, hidden
         )

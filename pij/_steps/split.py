@@ -10,7 +10,7 @@ from pij._inputs import examples as example_inputs
 from pij._inputs import intake
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
-from pij._partitions.rest import Recipe, SizedRecipe, extend
+from pij._partitions.rest import Recipe, extend
 from pij.channels import Channel
 
 
@@ -70,7 +70,7 @@ def split(
     """
     knowledge.check(known, "split")
     choices = gamma, steps, channel, network, decoder, learning_rate, adversary, bool(conditional)
-    recipe = Recipe(*choices) if hidden is None else SizedRecipe(*choices, hidden)
+    recipe = Recipe(*choices, hidden)
     examples = intake.take(x, known._fields, kinds, mask, groups=groups, test=test)
     intake.warn(examples, [f for f in examples.fields.values() if f not in known._fields])
     rows = example_inputs.divide(examples, known._history, groups, test)

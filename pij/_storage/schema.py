@@ -35,7 +35,8 @@ def describe(value: object, tags: Tags) -> Described:
 
     def node(value: object) -> Json:
         for tag, stored in tags.items():
-            if type(value) is stored.kind or (stored.build and isinstance(value, stored.kind)):
+            fits = isinstance(value, stored.kind) if stored.build else type(value) is stored.kind
+            if fits and stored.when(value):
                 fields = {key: getattr(value, name) for key, name in stored.attributes.items()}
                 if isinstance(value, nn.Module):  # Knowledge's format has no lists, only tuples.
                     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}

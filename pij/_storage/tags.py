@@ -21,7 +21,7 @@ from pij._partitions.knowledge import Knowledge
 from pij._partitions.learned import Learned
 from pij._partitions.probes import Dependence
 from pij._partitions.promoted import ConceptEncoder, Promoted
-from pij._partitions.rest import Recipe, Rest, SizedRecipe
+from pij._partitions.rest import Recipe, Rest
 from pij._readings.curve import Curve
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing, Reliance
@@ -45,8 +45,8 @@ KNOWLEDGE = {
     "Given": Stored(Given, "space"),
     "Learned": Stored(Learned, "space network gamma seed view params scaling score"),
     "Rest": Stored(Rest, "recipe channel seed gamma view context frame params"),
-    "Recipe": Stored(Recipe, _RECIPE),
-    "SizedRecipe": Stored(SizedRecipe, f"{_RECIPE} hidden"),
+    "Recipe": Stored(Recipe, _RECIPE, when=lambda recipe: recipe.hidden is None),
+    "SizedRecipe": Stored(Recipe, f"{_RECIPE} hidden"),
     "Frame": Stored(Frame, "trend basis unit variance gamma low high recovery"),
     "Promoted": Stored(Promoted, "name source concept"),
     "Concept": Stored(
