@@ -11,7 +11,7 @@ import numpy as np
 FEW = 20  # Values. So few lose nothing as categories.
 LEAST_ROWS = 5  # A value with fewer is rare.
 MAX_CLASSES = 1000
-_MOST_CODES = 100  # More, as categories, would leave too few rows to each.
+_MOST_BY_FREQUENCY = 100  # More values that get steadily rarer are a count, and not classes.
 _AMOUNT = {"age", "count", "cnt", "n", "num", "number", "quantity", "total", "years"}
 _DECISION = {"class", "label", "decision", "decisions", "pred", "prediction", "predicted"}
 _RANKING = {"rank", "ranks", "ranked", "ranking", "place", "placing", "position", "standing"}
@@ -77,12 +77,12 @@ def guess(name: str, distinct: np.ndarray, counts: np.ndarray, is_target: bool) 
     if not is_target:
         like_codes = bool(dense and repeats and not ordered)
         like_ranks = numbered and counts.max() == 1
-        return Guess(like_codes and numbered and size <= _MOST_CODES, like_codes or like_ranks)
+        return Guess(like_codes and numbered, like_codes or like_ranks)
     # Amounts that span a wide range repeat only where they were rounded.
     in_range = bool(distinct[0] >= -1 and distinct[-1] <= MAX_CLASSES)
     rounded = np.mean(distinct % 5 == 0) > 0.5
     scattered = rounded or not (repeats or (in_range and distinct[0] <= FEW))
-    by_frequency = numbered and size <= _MOST_CODES and counts.argmax() <= 1
+    by_frequency = numbered and size <= _MOST_BY_FREQUENCY and counts.argmax() <= 1
     if by_frequency or not (ordered or scattered or distinct[0] < -1):
         return Guess(True, ordered or not numbered)
     return Guess(False, in_range)

@@ -17,7 +17,7 @@ from pij._inputs.parse_columns import Columns, doubts
 from pij._inputs.sheet import Sheet, listed
 from pij._interventions.concepts import Concept
 
-MAX_CONCEPTS, MAX_VALUES, MAX_ALL_VALUES = 50, 100, 500
+MAX_CONCEPTS, MAX_VALUES = 50, 500
 _KNOTS = 5  # Enough for a curve with one or two bends.
 
 
@@ -79,8 +79,8 @@ def read(
     values = np.stack([np.where(c.missing, np.nan, c.data) for c in columns], axis=1)
     cells = [sheet.cells[name] for name in names]
     found = tuple(map(_concept, columns, cells))
-    if (count := sum(concept.width for concept in found)) > MAX_ALL_VALUES:
-        raise ValueError(f"The concepts have {count} values in all; the limit is {MAX_ALL_VALUES}.")
+    if (count := sum(concept.width for concept in found)) > MAX_VALUES:
+        raise ValueError(f"The concepts have {count} values in all; the limit is {MAX_VALUES}.")
     accounts = {
         c.name: f"{c.account}; {c.missing.sum():,} missing" if c.missing.any() else c.account
         for c in columns

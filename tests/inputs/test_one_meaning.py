@@ -94,7 +94,7 @@ def test_knowledge_of_a_table_is_saved_with_how_to_read_it(tmp_path):
     towns = np.array(known.partitions["town"].space.categories)
     assert towns[codes["town"][0].argmax(axis=1)].tolist() == ["(missing)", "Ulm"]
     assert known.partitions["rooms"].space.categories == (1, 2, 3)
-    with pytest.raises(ValueError, match="'price' is missing .* row 1"):
+    with pytest.raises(ValueError, match=r"'price' is missing .* row 1"):
         pij.encode(known, new.assign(price=[5, None]))
     with pytest.raises(ValueError, match="'Jena', a category that earlier steps never saw"):
         pij.encode(known, new.assign(town="Jena"))
@@ -126,7 +126,8 @@ FLAG = _rng.random(N) < 0.5
 MEANINGS = {
     "30 codes": (_rng.integers(30, size=N), 30),
     "30 ages": (_rng.integers(20, 50, N), 0),
-    "150 integers": (_rng.permutation(N) % 150, 0),
+    "150 integers": (1000 + _rng.permutation(N) % 150, 0),
+    "120 codes": (_rng.permutation(N) % 120, 120),
     "floats 0, 1, 2": (1.0 * _rng.integers(3, size=N), 3),
     "uneven codes": (_rng.choice(4, N, p=[0.7, 0.05, 0.2, 0.05]), 4),
     "a NaN": (np.r_[np.nan, _rng.normal(size=N - 1)], 0),
@@ -232,6 +233,11 @@ def test_groups_are_never_merged(labels):
         table = container({"g": labels})
         np.testing.assert_array_equal(division.read("g", None, [table]).groups, expected, name)
     np.testing.assert_array_equal(division.read(labels, None).groups, expected)
+
+
+def test_long_ids_stay_apart_beside_a_missing_one():
+    ids = pa.table({"c": [None, *(2**60 + np.arange(N - 1) % 7).tolist()]})
+    assert pij.measure(ids, FLAG, seeds=1).columns["c"].startswith("7 categories")
 
 
 _TEST = np.arange(N) % 100 >= 70

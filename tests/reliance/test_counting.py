@@ -14,7 +14,7 @@ from benchmarks import problems
 from pij._inputs import scaling
 from pij._reliance.cells import Cells
 from pij._solvers.counting.predictor import CountingPredictor
-from pij._steps import read
+from pij._steps import measure
 from pij.cli import conclusions, main
 from pij.information import entropy
 
@@ -77,7 +77,7 @@ def test_wild_values_erase_neither_a_concept_nor_the_target(wild):
     assert nats(pij.measure({"x": x, "b": B}, (X[0] > 0) & B)) == pytest.approx([BIT] * 2, abs=0.02)
     reading = pij.measure({"x": x}, y)
     assert reading.reliance["x"].unique.value == pytest.approx(BIT / 2, abs=0.04)
-    assert codes(reading) == {"wild_target"}
+    assert codes(reading) == {"wild_target", *(["stand_in"] if wild == 999999 else [])}
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -210,7 +210,7 @@ def test_an_option_that_only_networks_have_selects_them(option, container, monke
     assert isinstance(
         pij.measure(container({"x": X[0]}), A, gamma=0.1)._predictor, CountingPredictor
     )
-    monkeypatch.setattr(read, "solve_by_network", lambda *_: 1 / 0)
+    monkeypatch.setattr(measure, "solve_by_network", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         pij.measure(container({"x": X[0]}), A, **option)
 
