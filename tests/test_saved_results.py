@@ -1,4 +1,4 @@
-"""Readings and rankings on disk."""
+"""Results on disk."""
 
 import dataclasses
 import json
@@ -17,6 +17,7 @@ from hypothesis.extra import numpy as arrays
 import pij
 from pij._solvers.counting import predictor as counting
 from pij._solvers.network import predictor
+from pij._steps.audit import TAGS as AUDIT
 from pij._storage import schema, tags
 
 LATER = """
@@ -83,7 +84,18 @@ def test_results_of_format_1_give_what_they_gave_then(tmp_path):
             np.testing.assert_allclose(result.example(1).effects[partition], effects, atol=1e-4)
 
 
-TAGS = tags.READING | tags.CONTRAST | predictor.TAGS | counting.TAGS | tags.ranking()
+def test_an_audit_of_format_1_gives_what_it_gave_then(tmp_path):
+    """Never write this file again."""
+    shutil.unpack_archive(Path(__file__).with_name("audit-format-1.zip"), tmp_path)
+    then, audit = (
+        json.loads((tmp_path / "expected.json").read_bytes()),
+        pij.load(tmp_path / "audit"),
+    )
+    assert all(then.values()) and {key: audit.to_dict()[key] for key in then} == then
+    assert isinstance(audit, pij.Audit) and [*audit.figures()] == ["leak", "overlap"]
+
+
+TAGS = tags.READING | tags.CONTRAST | predictor.TAGS | counting.TAGS | tags.ranking() | AUDIT
 
 
 @pytest.mark.parametrize("stored", TAGS.values(), ids=TAGS)
@@ -91,7 +103,7 @@ def test_no_field_is_left_out_of_a_file(stored):
     kind = stored.kind
     fields = kind._fields if issubclass(kind, tuple) else kind.__dataclass_fields__
     own = {*fields} - ({"name", "parent"} if "parent" in fields else set())
-    assert own == {*stored.attributes.values()}
+    assert own - {"_seen"} == {*stored.attributes.values()}
 
 
 LEAVES = st.one_of(

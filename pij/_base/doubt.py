@@ -18,7 +18,7 @@ _IN_PYTHON = {
 
 @dataclasses.dataclass(frozen=True)
 class Doubt:
-    """A reason to doubt a reading or a ranking.
+    """A reason to doubt a result.
 
     Attributes:
         code: The name of this kind of warning, which does not change between releases.
@@ -28,17 +28,22 @@ class Doubt:
     code: str
     message: str
     _remedies: tuple[str, ...] = dataclasses.field(default=(), repr=False, compare=False)
+    _seen: str | None = dataclasses.field(default=None, repr=False, compare=False)  # Not stored.
+
+    def __str__(self) -> str:
+        return f"warning [{self.code}]: {self.message}"
 
 
 def with_remedies(code: str, seen: str, *remedies: str) -> Doubt:
     """A warning that ends in things to try. Each may name an option, as "more {steps}" does."""
-    return Doubt(code, seen + _advice(remedies, _IN_PYTHON), remedies)
+    return Doubt(code, seen + _advice(remedies, _IN_PYTHON), remedies, seen)
 
 
 def reworded(doubt: Doubt, spellings: Mapping[str, str]) -> Doubt:
     """For another interface to the options. A remedy that it has no option for is left out."""
-    seen = doubt.message.removesuffix(_advice(doubt._remedies, _IN_PYTHON))
-    return Doubt(doubt.code, seen + _advice(doubt._remedies, spellings))
+    if doubt._seen is None:
+        return doubt
+    return Doubt(doubt.code, doubt._seen + _advice(doubt._remedies, spellings))
 
 
 def _advice(remedies: tuple[str, ...], spellings: Mapping[str, str]) -> str:

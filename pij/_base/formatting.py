@@ -11,6 +11,9 @@ from pij._base.types import Json
 
 _MAX_SEEDS_SHOWN = 8
 _MAX_COLUMNS_SHOWN = 60
+_MOST_NAMED = 4
+METRICS = {"accuracy": "accuracy", "r2": "R²"}
+QUOTE = {"quote": True}  # The metadata of a dataclass's field that quotes a row of the user's data.
 
 
 def table(
@@ -59,9 +62,18 @@ def first_few(items: Sequence[str], most: int, between: str = ", ") -> str:
     return between.join(items[:most]) + more
 
 
-def either(items: Sequence[str]) -> str:
+def either(items: Sequence[str], word: str = "or") -> str:
     """As in "a, b or c"."""
-    return " or ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return f" {word} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def joined(items: Sequence[str]) -> str:
+    """As in "a, b and c". A long list is cut short."""
+    return first_few(items, _MOST_NAMED) if len(items) > _MOST_NAMED + 1 else either(items, "and")
+
+
+def quoted(names: Sequence[str]) -> str:
+    return joined([f"“{name}”" for name in names])
 
 
 def summary(values: np.ndarray) -> str:
@@ -70,17 +82,23 @@ def summary(values: np.ndarray) -> str:
     return f"{values.mean():.3f}{spread}"
 
 
-def plain(value: object) -> Json:
-    """Public fields, arrays and tuples as dicts and lists. JSON has no infinity: that is None."""
+def plain(value: object, quotes: bool = True) -> Json:
+    """The fields that a repr would show, arrays and tuples, as dicts and lists.
+
+    JSON has no infinity: that is None. Without `quotes`, so is each field that is marked `QUOTE`.
+    """
     if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value)]
-        return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}
+        return {
+            f.name: plain(getattr(value, f.name), quotes) if quotes or f.metadata != QUOTE else None
+            for f in dataclasses.fields(value)
+            if f.repr and not f.name.startswith("_")
+        }
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, Estimate):
         return plain(value._asdict())
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item, quotes) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, quotes) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -10,11 +11,11 @@ from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Json
+from pij._plots.result import Quantity, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
 _SURELY = 0.005  # Nats. A task that gains less from a concept is left out of the printed table.
 
 
@@ -50,7 +51,7 @@ class Typical:
 
     row: int
     value: int
-    text: str | None
+    text: str | None = dataclasses.field(metadata=formatting.QUOTE)
     _picture: np.ndarray | None = dataclasses.field(repr=False)
 
 
@@ -81,7 +82,7 @@ class Found:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Discovery:
+class Discovery(Result):
     """What the targets need from `rest` beyond the named concepts. Each figure is of held-out rows.
 
     Attributes:
@@ -126,17 +127,34 @@ class Discovery:
         values = self._assigner.assign(rest, model, encoder, tokenizer, mask)
         return dict(zip(self.concepts, values, strict=True))
 
-    def to_dict(self) -> dict[str, Json]:
+    def to_dict(self, *, quotes: bool = True) -> dict[str, Json]:
         """Plain JSON, with counts in place of what has a value for each row."""
         counts = {name: int(getattr(self, name).sum()) for name in ("searched", "held_out")}
         short = dataclasses.replace(self, concepts={}, searched=np.zeros(0), held_out=np.zeros(0))
-        return (
-            {"format": FORMAT} | formatting.plain(short) | counts | {"concepts": [*self.concepts]}
-        )
+        return Result.to_dict(short, quotes=quotes) | counts | {"concepts": [*self.concepts]}
+
+    @property
+    def finding(self) -> str:
+        targets = formatting.quoted([*self.missing])
+        new = [name for name, one in self.details.items() if not one.restates]
+        again = [name for name in self.details if name not in new]
+        sentences = [f"No new concept could be shown to matter to {targets}."]
+        if new:
+            count = f"{len(new)} new concepts matter" if new[1:] else "One new concept matters"
+            sentences = [f"{count} to {targets}. “{new[0]}”: {self.descriptions[new[0]]}"]
+        if again:
+            restating = formatting.quoted(again)
+            sentences.append(f"A target or a named concept is only restated by {restating}.")
+        codes = {doubt.code for doubt in self.warnings}
+        if "more_left" in codes:
+            sentences.append("More is surely there, which makes no small concept.")
+        elif "unexplained" in codes:
+            sentences.append("What is still unexplained may be noise, or hidden from this search.")
+        return " ".join(sentences)
 
     def figures(self) -> dict[str, "Figure"]:
         """Matplotlib figures: "missing", and for images "examples 1" and so on for each concept."""
-        from pij._plots import charts  # Late, so that `import pij` loads no plotting code.
+        from pij._plots import charts
 
         panels = {"nats missing": self.missing, "nats left after the found concepts": self.left}
         drawn = {"missing": charts.intervals(panels)}
@@ -149,6 +167,15 @@ class Discovery:
                     {k: np.stack(v) for k, v in rows.items()}
                 )
         return drawn
+
+    def _quantities(self) -> Iterator[Quantity]:
+        yield "missing", "", self.missing
+        yield "left", "", self.left
+        for name, found in self.details.items():
+            yield from (("nats", task, {name: one}) for task, one in found.nats.items())
+            yield "p_value", "", {name: found.p_value}
+            yield "agreement", "", {name: found.description.agreement}
+            yield from (("removes", t, {name: one}) for t, one in found.description.removes.items())
 
     def _task_cells(self) -> list[list[str]]:
         lines = [[task, f"≥ {self.missing[task]}", f"≥ {self.left[task]}"] for task in self.missing]
@@ -167,12 +194,12 @@ class Discovery:
     def _summary(self, name: str) -> str:
         found = self.details[name]
         shares = ", ".join(f"{value} in {share:.0%}" for value, share in enumerate(found.shares))
-        agreement = found.description.agreement
-        tested = f" The description's agreement with it is {agreement}."
-        tested *= math.isfinite(agreement.value)
-        return f"A {found.kind}, which is {shares} of the rows.{tested}"
+        summary = f"A {found.kind}, which is {shares} of the rows."
+        if math.isfinite(found.description.agreement.value):
+            summary += f" The description's agreement with it is {found.description.agreement}."
+        return summary
 
-    def __repr__(self) -> str:
+    def _lines(self) -> list[str]:
         parts = [
             f"{name}: {sentence}\n{self._summary(name)}\n"
             + formatting.aligned(self._concept_cells(name))
@@ -182,10 +209,13 @@ class Discovery:
             f"{formatting.aligned(self._task_cells())}\nNats beyond the named concepts, and beyond "
             f"the found ones too, with 95% intervals, on {self.held_out.sum():,} held-out rows."
         )
-        parts.append("\n".join(f"warning [{d.code}]: {d.message}" for d in self.warnings))
-        return "\n\n".join(filter(None, parts))
+        return [f"{part}\n" for part in parts]
 
-    def _repr_html_(self) -> str:
-        from pij._plots import html
-
-        return html.render("discovery.html", found=self)
+    def _page(self) -> dict[str, Any]:
+        return {
+            "template": "discovery.html",
+            "title": "What else does it use?",
+            "tasks": self._task_cells(),
+            "summaries": {name: self._summary(name) for name in self.details},
+            "tables": {name: self._concept_cells(name) for name in self.details},
+        }

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -10,13 +10,12 @@ import numpy as np
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
-from pij._base.types import Json
-from pij._readings.reliance import CANNOT_TELL, UNUSED, USED
+from pij._plots.result import Quantity, Result
+from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, by_verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
 EDIT, PAIRS, COLUMN, LABELS = "edit", "pairs", "column", "labels"
 _UNUSED_UNDER, _USED_OVER = 0.05, 0.01  # Shares of the decisions.
 
@@ -110,13 +109,13 @@ class Changed:
     decisions: tuple[str, str]
     probabilities: tuple[float, float]
     nats: float
-    text: str | None
-    edited: str | None
+    text: str | None = dataclasses.field(metadata=formatting.QUOTE)
+    edited: str | None = dataclasses.field(metadata=formatting.QUOTE)
     _picture: np.ndarray | None = dataclasses.field(repr=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Effects:
+class Effects(Result):
     """What a model does when one concept changes and the rest is held.
 
     Attributes:
@@ -183,13 +182,24 @@ class Effects:
         """A copy that can `predict` again after `pij.load`, which stores no model and no code."""
         return dataclasses.replace(self, _predictor=self._predictor.using(model, edit, tokenizer))
 
-    def to_dict(self) -> dict[str, Json]:
-        """Plain JSON. What the data cannot tell is null."""
-        return {"format": FORMAT} | formatting.plain(self)
+    @property
+    def finding(self) -> str:
+        flips, sentences = self.flips, []
+        used, unused, unsure = by_verdict(self.verdicts, flips)
+        if used:
+            shares = [f"“{n}” ({flips[n].low:.0%} to {flips[n].high:.0%})" for n in used]
+            sentences.append(f"The model's decisions flip with {formatting.joined(shares)}.")
+        if unused:
+            sentences.append(f"Under 5% of its decisions flip with {formatting.quoted(unused)}.")
+        if unsure:
+            sentences.append(f"The rows cannot tell whether it uses {formatting.quoted(unsure)}.")
+        if self.assumptions:
+            sentences.append("Where there were no edits, that is estimated from labels.")
+        return " ".join(sentences)
 
     def figures(self) -> dict[str, "Figure"]:
         """Matplotlib figures: "effects", "layers", and "positions 1" and so on for each concept."""
-        from pij._plots import charts, grids  # Late, so that `import pij` loads no plotting code.
+        from pij._plots import charts, grids
 
         panels = {"share of decisions that flip": self.flips, "nats": self.nats}
         drawn = {"effects": charts.intervals(panels, self.verdicts)}
@@ -205,6 +215,17 @@ class Effects:
                 by_token = {n: {_where(p): p.flips for p in each} for n, each in patches.items()}
                 drawn[f"positions {number}"] = grids.by_token(name, by_token)
         return drawn
+
+    def _quantities(self) -> Iterator[Quantity]:
+        yield "flips", "", self.flips
+        yield "nats", "", self.nats
+        for layer, one in self.layers.items():
+            for field in ("flips", "nats", "held"):
+                yield field, layer, getattr(one, field)
+            for name, patches in one.positions.items():
+                for patch in patches:
+                    yield "flips", f"{layer}, position {patch.position}", {name: patch.flips}
+                    yield "nats", f"{layer}, position {patch.position}", {name: patch.nats}
 
     def _pictures(self, name: str) -> "Figure | None":
         from pij._plots import charts
@@ -239,18 +260,21 @@ class Effects:
         ]
         return [["", "swap", "changed", "kept", "gap", "random", "whole", ""], *lines]
 
-    def __repr__(self) -> str:
+    def _lines(self) -> list[str]:
         note = "With 95% intervals. Flips is the share of decisions that change with the concept."
         parts = [f"{formatting.aligned(self._cells())}\n{note}"]
         parts += [formatting.aligned(self._layer_cells(n)) for n in self.flips if self.layers]
-        lines = [f"assumes: {assumption}" for assumption in self.assumptions]
-        lines += [f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings]
-        return "\n\n".join(filter(None, [*parts, "\n".join(lines)]))
+        return [f"{part}\n" for part in parts] + [f"assumes: {one}" for one in self.assumptions]
 
-    def _repr_html_(self) -> str:
-        from pij._plots import html
-
-        return html.render("effects.html", effects=self)
+    def _page(self) -> dict[str, Any]:
+        return {
+            "template": "effects.html",
+            "title": "What does the model do when a concept changes?",
+            "table": self._cells(),
+            "layers": {name: self._layer_cells(name) for name in self.examples},
+            "checks": {name: self._check_cells(name) for name in self.examples},
+            "pictures": {name: self._pictures(name) for name in self.examples},
+        }
 
 
 def verdicts(flips: Mapping[str, Estimate]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pij._base.estimate import Estimate
+from pij._base.formatting import METRICS
 from pij._base.types import ELSE
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -18,14 +19,13 @@ _VERDICTS = {"used": ("#0072b2", "o"), "unused": ("#888888", "s"), "cannot tell"
 WIDTH = 5.4  # Inches, at which the text can still be read on a phone.
 _LONGEST_LABEL = 24
 _MOST_IN_CURVE = 20
-METRICS = {"accuracy": "accuracy", "r2": "R²"}
 
 
-def bars(nats: Mapping[str, np.ndarray]) -> Figure:
-    """Nats from each partition, [seeds]: a bar for the mean, and a dot for each seed."""
+def bars(nats: Mapping[str, np.ndarray], label: str) -> Figure:
+    """Nats for each partition, [seeds]: a bar for the mean, and a dot for each seed."""
     figure, axes = _bars(nats, [_REST if name == ELSE else _NAMED for name in nats])
     axes.set_xlim(0, max(axes.get_xlim()[1], 0.1))
-    axes.set_xlabel("nats drawn (bar: mean; dot: one seed)")
+    axes.set_xlabel(f"{label} (bar: mean; dot: one seed)")
     return figure
 
 

@@ -10,17 +10,21 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from pij._base import formatting
-from pij._plots import charts
 
 
-def _data_url(figure: Figure) -> str:
-    """As SVG whose text the browser sets, so that names in any script show."""
+def picture(figure: Figure, ending: str) -> bytes:
+    """As "png", or as "svg" whose text the viewer sets, so that names in any script show."""
     buffer = io.BytesIO()
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "pij"}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="svg", dpi=180, metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+        if ending == "svg":
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format=ending, dpi=200, metadata={"Date": None})
+    return buffer.getvalue()
+
+
+def _data_url(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(picture(figure, "svg")).decode()
 
 
 _TEMPLATES = jinja2.Environment(
@@ -29,9 +33,9 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     data_url=_data_url,
     summary=formatting.summary,
-    metric=charts.METRICS.get,
+    metric=formatting.METRICS.get,
 )
 
 
-def render(template: str, **values: object) -> str:
+def render(template: str, /, **values: object) -> str:
     return _TEMPLATES.get_template(template).render(**values)

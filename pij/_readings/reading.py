@@ -1,32 +1,33 @@
 """The result of interpreting a task."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.seeds import place_of
-from pij._base.types import Json
+from pij._base.types import ELSE
 from pij._partitions.knowledge import Knowledge
+from pij._plots.result import Quantity, Result
 from pij._readings.curve import Curve
 from pij._readings.example import Example, explain
-from pij._readings.reliance import Pairing, Reliance, cells
+from pij._readings.reliance import UNUSED, USED, Pairing, Reliance, by_verdict, cells
 from pij._readings.solution import Predictor, Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
-_NOT_JSON = ("codes", "questions", "used_rows", "known", "_record", "_predictor", "_pairing")
+_NEARLY_ALL = 0.99
 _LEGEND = """\
 Nats about the target, with 95% intervals; unique is what would be lost without that one.
 The nats below are how much of each must be known, and not how much it matters."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Reading:
+class Reading(Result):
     """What a task relies on, and how much of each partition it must know.
 
     Arrays are [seeds] unless noted.
@@ -70,6 +71,7 @@ class Reading:
         columns, notes: For a table, how each column was understood and what was done about rows.
         used_rows: For a table, the position of each row that has a target, and so has codes.
         distinctions: For a table, name -> for each seed, what its code tells apart.
+        target: The target's name, if it has one.
     """
 
     nats: dict[str, np.ndarray]
@@ -97,30 +99,48 @@ class Reading:
     overlap: dict[str, np.ndarray]
     kinds: dict[str, str]
     auxiliary: bool
-    codes: dict[str, np.ndarray]
-    questions: np.ndarray | None
-    known: Knowledge
+    codes: dict[str, np.ndarray] = dataclasses.field(repr=False)
+    questions: np.ndarray | None = dataclasses.field(repr=False)
+    known: Knowledge = dataclasses.field(repr=False)
     _record: Record
     _predictor: Predictor | None
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
-    used_rows: np.ndarray | None = None
+    used_rows: np.ndarray | None = dataclasses.field(default=None, repr=False)
     distinctions: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     reliance: dict[str, Reliance] = dataclasses.field(default_factory=dict)
     _pairing: Pairing | None = None
+    target: str | None = None
 
-    def to_dict(self) -> dict[str, Json]:
-        """Plain JSON, without the per-example codes. An infinite γ is null."""
-        names = [f.name for f in dataclasses.fields(self) if f.name not in _NOT_JSON]
-        return {"format": FORMAT} | {name: formatting.plain(getattr(self, name)) for name in names}
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """Name -> "used", "unused" or "cannot tell", as in `reliance`."""
+        return {name: one.verdict for name, one in self.reliance.items()}
+
+    @property
+    def finding(self) -> str:
+        sentences = [*_on_reliance(self)] if self.reliance else []
+        if ELSE in self.reliance and self.named_score is not None:
+            sentences.append(_on_sufficiency(self, self.named_score.mean()))
+        elif np.isfinite(self.gamma).any() or not sentences:
+            sentences.append(
+                f"The {formatting.METRICS[self.metric]} is {self.score.mean():.2f}, where chance "
+                f"is {self.chance:.2f}."
+            )
+        return " ".join(sentences)
 
     def figures(self) -> dict[str, "Figure"]:
-        """The Matplotlib figures "reliance" (if there is any), "bars" and "curve".
+        """The Matplotlib figures "reliance" (if there is any), "bars" and "curve"."""
+        from pij._plots import charts
 
-        Their `savefig` writes PNG or SVG.
-        """
-        first = {"reliance": self._intervals()} if self.reliance else {}
-        return first | {"bars": self._bars(), "curve": self._curve()}
+        drawn = {}
+        if self.reliance:
+            panels = {f"{kind}, nats": self._each(kind) for kind in ("unique", "alone", "share")}
+            drawn["reliance"] = charts.intervals(panels, self.verdicts)
+        curve, chosen = self.curve, self.curve.gamma == self.gamma[:, None]
+        drawn["bars"] = charts.bars(self.nats, "nats drawn")
+        drawn["curve"] = charts.curve(curve.nats, curve.order(), curve.score, chosen, self.metric)
+        return drawn
 
     def mistakes(self, seed: int | None = None) -> np.ndarray:
         """The test rows whose class a seed gets wrong, the surest first. The default is the first.
@@ -134,30 +154,19 @@ class Reading:
         place = place_of(seed, self.seeds)
         return explain(predictor_of(self), self._record, self.codes, row, place, self.seeds[place])
 
-    def _bars(self) -> "Figure":
-        from pij._plots import charts  # Late, so that `import pij` loads no plotting code.
+    def _each(self, field: str) -> dict[str, Any]:
+        return {name: getattr(one, field) for name, one in self.reliance.items()}
 
-        return charts.bars(self.nats)
+    def _quantities(self) -> Iterator[Quantity]:
+        for field in ("unique", "alone", "share", "p_value"):
+            yield field, "", self._each(field)
+        yield "nats", "", {n: np.c_[nats, self.nats_interval[n]] for n, nats in self.nats.items()}
+        yield "score", "", np.c_[self.score, self.score_interval]
+        scores = "ceiling", "chance", "named_score", "raw_score", "log_loss", "balanced_accuracy"
+        for field in (*scores, "target_entropy", "missing", "leak", "overlap", "retention"):
+            yield field, "", getattr(self, field)
 
-    def _intervals(self) -> "Figure":
-        from pij._plots import charts
-
-        panels = {
-            f"{kind}, nats": {name: getattr(one, kind) for name, one in self.reliance.items()}
-            for kind in ("unique", "alone", "share")
-        }
-        return charts.intervals(panels, {name: one.verdict for name, one in self.reliance.items()})
-
-    def _reliance_cells(self) -> list[list[str]]:
-        return cells(self.reliance)
-
-    def _curve(self) -> "Figure":
-        from pij._plots import charts
-
-        curve, chosen = self.curve, self.curve.gamma == self.gamma[:, None]
-        return charts.curve(curve.nats, curve.order(), curve.score, chosen, self.metric)
-
-    def _lines(self) -> list[tuple[str, np.ndarray]]:
+    def _by_seed(self) -> list[tuple[str, np.ndarray]]:
         lines = [(f"nats from {name}", nats) for name, nats in self.nats.items()]
         lines += [(self.metric, self.score), ("ceiling", self.ceiling)]
         if self.named_score is not None and self.missing is not None:
@@ -170,28 +179,67 @@ class Reading:
         each[self.metric] = self.score_interval
         return {label: f"[{ends.min():.3f}, {ends.max():.3f}]" for label, ends in each.items()}
 
-    def __repr__(self) -> str:
-        return "\n".join(
-            [
-                *([formatting.accounts(self.columns, self.notes), ""] if self.columns else []),
-                *(
-                    [formatting.aligned(self._reliance_cells()), _LEGEND, ""]
-                    if self.reliance
-                    else []
-                ),
-                formatting.table(self.seeds, self._lines(), self._spans()),
-                f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}",
-                *(f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings),
-            ]
-        )
+    def _lines(self) -> list[str]:
+        lines = [formatting.accounts(self.columns, self.notes), ""] if self.columns else []
+        if self.reliance:
+            lines += [formatting.aligned(cells(self.reliance)), _LEGEND, ""]
+        lines.append(formatting.table(self.seeds, self._by_seed(), self._spans()))
+        return [*lines, f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}"]
 
-    def _repr_html_(self) -> str:
-        from pij._plots import html
-
-        return html.render("reading.html", reading=self)
+    def _page(self) -> dict[str, Any]:
+        tables = {
+            "reliance": cells(self.reliance),
+            "lines": self._by_seed(),
+            "spans": self._spans(),
+        }
+        return {"template": "reading.html", "title": f"What {_named(self)} relies on"} | tables
 
 
 def predictor_of(reading: Reading) -> Predictor:
     if reading._predictor is None:
         raise ValueError("This reading kept no fitted model, so it cannot answer for any row.")
     return reading._predictor
+
+
+def _named(reading: Reading, the: str = "the") -> str:
+    return f"{the} target" if reading.target is None else f"“{reading.target}”"
+
+
+def _on_reliance(reading: Reading) -> Iterator[str]:
+    unique = {name: one.unique for name, one in reading.reliance.items() if name != ELSE}
+    used, unused, unsure = by_verdict(reading.verdicts, unique)
+    if used:
+        first = f"“{used[0]}” ({unique[used[0]].value:.2g} nats that no other gives)"
+        others = [f"“{name}” ({unique[name].value:.2g})" for name in used[1:]]
+        yield f"{_named(reading, 'The')} relies on {formatting.joined([first, *others])}."
+    else:
+        yield f"Nothing named can be shown to matter to {_named(reading)} beyond the others."
+    if unused:
+        yield f"It has little or no use for {formatting.quoted(unused)}."
+    if unsure:
+        yield f"The rows cannot tell whether it uses {formatting.quoted(unsure)}."
+
+
+def _on_sufficiency(reading: Reading, alone: float) -> str:
+    """Whether the concepts, which score `alone`, are enough.
+
+    To be so they must leave next to nothing, as no search can exhaust a vector.
+    """
+    rest = reading.reliance[ELSE]
+    reach = f"alone they reach {formatting.METRICS[reading.metric]} {alone:.2f}"
+    value, low, high = rest.unique
+    # Between two near-perfect fits of a number lie many nats that matter to no one.
+    if reading.metric == "r2" and alone > _NEARLY_ALL:
+        return f"The concepts are enough: they leave under {1 - _NEARLY_ALL:.0%} of its variance."
+    if rest.verdict == USED:
+        return (
+            f"The concepts are not enough: {reach}, and they miss about {value:.2g} nats that the "
+            f"other columns hold, and at least {low:.2g}."
+        )
+    if rest.verdict == UNUSED:
+        return f"The concepts are enough: {reach}, and at most {high:.2g} nats can be missing."
+    left = f"{1 - alone:.0%} of its variance" if np.isinf(high) else f"up to {high:.2g} nats"
+    return (
+        f"The concepts may or may not be enough: {reach}. No more was surely found in the other "
+        f"columns, but what is unexplained, {left}, could be hidden there or be noise."
+    )

@@ -2,14 +2,18 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
-from pij._base.types import Json
+from pij._plots.result import Quantity, Result
 from pij._reliance.gains import Gain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 USED, UNUSED, CANNOT_TELL = "used", "unused", "cannot tell"
 
@@ -59,6 +63,12 @@ class Pairing:
     digests: dict[str, int]
 
 
+def by_verdict(verdicts: Mapping[str, str], sizes: Mapping[str, Estimate]) -> list[list[str]]:
+    """The names in `sizes` that are used, unused and in doubt, each with the largest first."""
+    ranked = sorted(sizes, key=lambda name: -np.nan_to_num(sizes[name].value))
+    return [[n for n in ranked if verdicts[n] == each] for each in (USED, UNUSED, CANNOT_TELL)]
+
+
 def cells(reliance: Mapping[str, Reliance]) -> list[list[str]]:
     """A header, and a line for each concept."""
     lines = [["", "verdict", "unique", "alone", "share", "rows apart"]]
@@ -69,7 +79,7 @@ def cells(reliance: Mapping[str, Reliance]) -> list[list[str]]:
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Contrast(Mapping[str, Estimate]):
+class Contrast(Result, Mapping[str, Estimate]):
     """Maps each concept to its `unique` in one reading less that in another.
 
     Attributes:
@@ -89,9 +99,29 @@ class Contrast(Mapping[str, Estimate]):
     def __len__(self) -> int:
         return len(self.differences)
 
-    def to_dict(self) -> dict[str, Json]:
-        """Plain JSON. What the data cannot tell is null."""
-        return {"format": 1} | formatting.plain(self)
+    @property
+    def finding(self) -> str:
+        first = [name for name, one in self.items() if one.low > 0]
+        second = [name for name, one in self.items() if one.high < 0]
+        rest = [name for name in self if name not in first + second]
+        openings = {
+            "The first target relies more on": first,
+            "The second target relies more on": second,
+            "The rows cannot tell which target relies more on": rest,
+        }
+        return " ".join(
+            f"{o} {formatting.quoted(names)}." for o, names in openings.items() if names
+        )
+
+    def figures(self) -> dict[str, "Figure"]:
+        """The Matplotlib figure "differences"."""
+        from pij._plots import charts
+
+        label = "unique nats, first less second (line: 95% interval)"
+        return {"differences": charts.intervals({label: self.differences})}
+
+    def _quantities(self) -> Iterator[Quantity]:
+        yield "differences", "", self.differences
 
     def _cells(self) -> list[list[str]]:
         def larger(e: Estimate) -> str:
@@ -100,13 +130,9 @@ class Contrast(Mapping[str, Estimate]):
         lines = [[name, str(e), larger(e)] for name, e in self.items()]
         return [["", "unique, first less second", "relies more"], *lines]
 
-    def __repr__(self) -> str:
-        warnings = [f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings]
-        return "\n".join([formatting.aligned(self._cells()), *warnings])
+    def _lines(self) -> list[str]:
+        return [formatting.aligned(self._cells())]
 
-    def _repr_html_(self) -> str:
-        from pij._plots import charts, html  # Late, so that `import pij` loads no plotting code.
-
-        label = "unique nats, first less second (line: 95% interval)"
-        figure = charts.intervals({label: self.differences})
-        return html.render("contrast.html", contrast=self, figure=figure)
+    def _page(self) -> dict[str, Any]:
+        title = "Which target relies more on each concept?"
+        return {"template": "contrast.html", "title": title, "table": self._cells()}

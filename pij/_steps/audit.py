@@ -1,25 +1,37 @@
 """How clean a set of partitions is, and how much of x it keeps."""
 
 import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._base import checks, formatting
-from pij._base.types import ELSE, Data, Json
+from pij._base.doubt import Doubt
+from pij._base.types import ELSE, Data, Stored
 from pij._inputs import examples as example_inputs
 from pij._inputs import intake
 from pij._inputs.holdout import TEST, TRAIN
 from pij._partitions import code_samples, knowledge, probes
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import retention
+from pij._plots.result import Quantity, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # With a quarter of these, a probe on MNIST misses a quarter of the leak.
 _ENOUGH_EXAMPLES = 300_000
+_UNSETTLED = Doubt(
+    "unsettled",
+    "A probe was still improving when its steps ran out, so `leak` and `overlap` may read too low. "
+    "Try more steps=.",
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Audit:
+class Audit(Result):
     """Leak and retention on the test rows. Read them together: an empty "else" leaks nothing.
 
     Attributes:
@@ -29,6 +41,7 @@ class Audit:
             "else".
         mse: Mean squared error of the continuous fields, in their own units, [seeds]. None
             without "else" or without such fields.
+        warnings: Reasons to doubt it.
     """
 
     seeds: tuple[int, ...]
@@ -36,19 +49,48 @@ class Audit:
     overlap: dict[str, np.ndarray]
     retention: np.ndarray | None
     mse: np.ndarray | None
+    warnings: list[Doubt] = dataclasses.field(default_factory=list)
 
-    def to_dict(self) -> dict[str, Json]:
-        """Plain JSON."""
-        return {"format": 1, **formatting.plain(self)}
+    @property
+    def finding(self) -> str:
+        sentences = []
+        if self.retention is not None:
+            sentences.append(f"The partitions keep {self.retention.mean():.0%} of x's variance.")
+        for where, found in (("“else”", self.leak), ("the other named partitions", self.overlap)):
+            most_first = sorted(found.items(), key=lambda item: -item[1].mean())
+            if amounts := [f"{nats.mean():.2f} nats of “{name}”" for name, nats in most_first]:
+                sentences.append(f"In {where}, a probe finds {formatting.joined(amounts)}.")
+        return " ".join(sentences) or "One partition has no other to leak into."
 
-    def __repr__(self) -> str:
+    def figures(self) -> dict[str, "Figure"]:
+        """The Matplotlib figures "leak" and "overlap", where there is any."""
+        from pij._plots import charts
+
+        each = {"leak": self.leak, "overlap": self.overlap}
+        return {kind: charts.bars(nats, f"{kind}, nats") for kind, nats in each.items() if nats}
+
+    def _quantities(self) -> Iterator[Quantity]:
+        for field in ("leak", "overlap", "retention", "mse"):
+            yield field, "", getattr(self, field)
+
+    def _by_seed(self) -> list[tuple[str, np.ndarray]]:
         lines = [(f"{name} in else, nats", nats) for name, nats in self.leak.items()]
         lines += [(f"{name} in the others, nats", nats) for name, nats in self.overlap.items()]
         if self.retention is not None:
             lines.append(("share of variance kept", self.retention))
         if self.mse is not None:
             lines.append(("mean squared error", self.mse))
-        return formatting.table(self.seeds, lines)
+        return lines
+
+    def _lines(self) -> list[str]:
+        return [formatting.table(self.seeds, self._by_seed())]
+
+    def _page(self) -> dict[str, Any]:
+        table = {label: formatting.summary(values) for label, values in self._by_seed()}
+        return {"template": "audit.html", "title": "How clean are the partitions?", "table": table}
+
+
+TAGS = {"Audit": Stored(Audit, "seeds leak overlap retention mse warnings")}
 
 
 def audit(
@@ -89,4 +131,5 @@ def audit(
         {name: nats.mean for name, nats in found.leak.items()},
         {name: nats.mean for name, nats in found.overlap.items()},
         *(retention(known, examples, rows.of(TEST)) if ELSE in known.names else (None, None)),
+        warnings=[] if found.settled else [_UNSETTLED],
     )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,31 +11,27 @@ from pij._base.paths import local_folder
 from pij._discovery.result import Discovery
 from pij._interventions.effects import Effects
 from pij._partitions.knowledge import Knowledge
+from pij._plots.result import Result
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast
 from pij._solvers.counting import predictor as counting
 from pij._solvers.network import predictor as network
+from pij._steps import audit
 from pij._storage import folder, tags
 from pij._storage.schema import Tags
 from pij.networks import check_module
 
-if TYPE_CHECKING:
-    from pij.infoexplain import Ranking
 
-
-def save(
-    known: "Knowledge | Reading | Contrast | Effects | Discovery | Ranking",
-    path: str | os.PathLike[str],
-) -> None:
+def save(known: Knowledge | Result, path: str | os.PathLike[str]) -> None:
     """Writes partitions or a result to a folder, in place of any of that kind there.
 
     What was there is replaced only once the new files have been read back whole. Under
     `jax.distributed`, every process calls it with a folder that they all share.
 
     Args:
-        known: A `Knowledge`, `Reading`, `Contrast`, `Effects`, `Discovery` or `Ranking`. A
-            reading is stored with its partitions, its codes and its target, and without x. Effects
-            and discoveries are stored with their examples, and without any model.
+        known: A `Knowledge`, `Reading`, `Contrast`, `Effects`, `Discovery`, `Ranking` or `Audit`.
+            A reading is stored with its partitions, its codes and its target, and without x.
+            Effects and discoveries are stored with their examples, and without any model.
         path: A folder on this machine. An address such as gs://bucket is refused.
 
     Raises:
@@ -80,23 +76,16 @@ def load(
 
 
 def _kind(value: object) -> str:
-    if isinstance(value, Knowledge):
-        return "knowledge"
-    if isinstance(value, Reading):
-        return "reading"
-    if isinstance(value, Contrast):
-        return "contrast"
-    if isinstance(value, Effects):
-        return "effects"
-    if isinstance(value, Discovery):
-        return "discovery"
+    for kind in (Knowledge, Reading, Contrast, Effects, Discovery, audit.Audit):
+        if isinstance(value, kind):
+            return kind.__name__.lower()
     from pij.infoexplain import Ranking  # Late, as scikit-learn is slow to import.
 
     if isinstance(value, Ranking):
         return "ranking"
     raise ValueError(
-        "pij.save takes a Knowledge, a Contrast, Effects, a Discovery, a Reading or a Ranking, "
-        f"not {type(value).__name__}."
+        "pij.save takes a Knowledge, a Contrast, Effects, a Discovery, an Audit, a Reading or a "
+        f"Ranking, not {type(value).__name__}."
     )
 
 
@@ -111,6 +100,8 @@ def _tags(kind: str) -> Tags:
         from pij._discovery import assigner
 
         return tags.ESTIMATES | assigner.TAGS
+    if kind == "audit":
+        return tags.ESTIMATES | audit.TAGS
     if kind == "reading":
         return {**tags.READING, **network.TAGS, **counting.TAGS}
     return tags.KNOWLEDGE if kind == "knowledge" else tags.CONTRAST

@@ -25,7 +25,9 @@ from pij._storage.schema import Tags
 
 MANIFEST = "pij.json"
 # The newest of each kind.
-FORMATS = {"knowledge": 1, "reading": 1, "ranking": 1, "contrast": 1, "effects": 1, "discovery": 1}
+FORMATS = dict.fromkeys(
+    ("knowledge", "reading", "ranking", "contrast", "effects", "discovery", "audit"), 1
+)
 _OURS = re.compile(r"arrays-[0-9a-f]{32}(\.[\w.-]+)?")  # With a suffix, it is an unfinished write.
 
 
@@ -87,6 +89,11 @@ def read_manifest(file: Path) -> Manifest:
             if _OURS.fullmatch(name):
                 return Manifest(kind, name, content[kind], sha256)
     raise _damaged(folder, f"{MANIFEST} lacks entries")
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a save wrote in a folder, which may hold a user's files too."""
+    return [p for p in folder.glob("*") if p.name == MANIFEST or _OURS.fullmatch(p.name)]
 
 
 def _check_free(folder: Path, kind: str) -> None:

@@ -74,7 +74,7 @@ READING = {
         "log_loss balanced_accuracy target_entropy named_score retention raw_score bounds "
         "nats_interval score_interval leak overlap kinds auxiliary codes questions known "
         "record=_record predictor=_predictor columns notes used_rows distinctions reliance "
-        "pairing=_pairing",
+        "pairing=_pairing target",
     ),
     "Reliance": Stored(Reliance, "alone unique share verdict p_value rows lower_bound"),
     "Pairing": Stored(Pairing, "rows gains groups digests"),

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import pij
-from pij.cli import cache, demo, discover, explain, interpret, intervene
+from pij.cli import cache, demo, discover, explain, interpret, intervene, output
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         epilog="pij COMMAND --help gives options and examples.",
     )
     parser.add_argument("--version", action="version", version=f"pij {pij.__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for module in (interpret, intervene, discover, explain, demo):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2],
@@ -32,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     cache.enable()
     try:
+        if not getattr(options, "dry_run", False):
+            output.check(options)
         options.run(options)
     except (ValueError, OSError) as error:
         print(f"pij: {error}", file=sys.stderr)

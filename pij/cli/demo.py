@@ -1,6 +1,7 @@
 """Run the whole progressive loop on 5,000 real handwritten digits."""
 
 import argparse
+import tempfile
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 import pij
 from pij._base.checks import check_steps
 from pij._engine.parallel import side_by_side
-from pij._readings.reading import FORMAT
+from pij._plots.result import FORMAT, page
 from pij.cli import output
 from pij.data import digits
 from pij.networks import MLP
@@ -34,10 +35,9 @@ def run(options: argparse.Namespace) -> None:
     from pij._plots import html
     from pij._steps import latent_scan
 
-    checkpoint, steps = options.out / "checkpoint", options.steps
+    steps = options.steps
     check_steps(steps)
     known = pij.start(options.seeds)
-    output.check(options, [checkpoint.name])
 
     x, digit = digits()
     ink = x.sum(axis=(1, 2))
@@ -54,34 +54,36 @@ def run(options: argparse.Namespace) -> None:
     _say("Splitting off else")
     before = pij.split(known, x, steps=steps or _SPLIT_STEPS, **_SPLIT)
 
-    def loop() -> tuple[pij.Reading, pij.Reading, Figure]:
+    def loop() -> tuple[pij.Reading, pij.Knowledge, pij.Reading, Figure]:
         # The split blurs the ink. A concept drawn through that blur would leave some in else.
         recovered = interpret("ink", before, ink, auxiliary=True)
         _say("Promoting ink, saving and loading")
-        pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
-        after = pij.load(checkpoint)
+        with tempfile.TemporaryDirectory() as checkpoint:
+            pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
+            after = pij.load(checkpoint)
         again, scan = side_by_side(
             lambda: interpret("ink again", after, ink), lambda: latent_scan.figure(after, x)
         )
-        return recovered, again, scan
+        return recovered, after, again, scan
 
-    (recovered, again, second), (parity, first) = side_by_side(
+    (recovered, after, again, second), (parity, first) = side_by_side(
         loop,
         lambda: (interpret("parity", before, digit % 2, outputs=2), latent_scan.figure(before, x)),
     )
     readings = {"parity": parity, "ink": recovered, "ink again": again}
     for title, reading in readings.items():
-        print(f"{title}\n{reading}\n", flush=True)
+        output.show(f"{title}\n{reading}\n")
 
     _say("Drawing the report")
-    page = html.render(
+    report = html.render(
         "demo.html",
         readings=readings,
+        pages={title: page(reading) for title, reading in readings.items()},
         scans={"before": first, "after": second},
         version=pij.__version__,
     )
     content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}
-    output.write(options.out, content, page)
+    output.write(options, content, {output.REPORT: report, output.CHECKPOINT: after})
 
 
 def _say(message: str) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import functools
 from typing import TYPE_CHECKING
 
 from pij._base.seeds import as_seeds
@@ -22,7 +21,6 @@ EXAMPLES = """examples:
   Where does it fail? Look in its embeddings, and describe by the texts:
     pij discover reviews.csv --embeddings layer.npy --target wrong --describe text --out out/slices
 """
-_VALUES, _SAVED = "concepts.csv", "found"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,13 +44,8 @@ def run(options: argparse.Namespace) -> None:
 
     from pij._base import formatting
     from pij._discovery import gather
-    from pij._plots import html
-    from pij._steps.save_load import save
-    from pij.cli import conclusions
 
     as_seeds([options.seed])
-    if not options.dry_run:
-        output.check(options, [_VALUES, _SAVED])
     sheet = table_options.read_file(options, options.target[0].split(",")[0], options.embeddings)
     given, request, accounts = _understand(sheet, options)
     notes = [*sheet.notes, f"{given.count:,} rows were read."]
@@ -60,17 +53,13 @@ def run(options: argparse.Namespace) -> None:
     print(f"{formatting.accounts(accounts, notes)}\n{advice}\n", flush=True)
     if options.dry_run:
         for doubt in gather.doubts_of_reading(given, request):  # A result prints its own.
-            print(f"warning [{doubt.code}]: {doubt.message}")
+            print(doubt)
         return
     output.say("Searching...")
     found = dataclasses.replace(gather.gather(given, request), columns=accounts)
-    finding = conclusions.of_discovery(found)
-    print(f"{finding}\n\n{found}", flush=True)
-    report = functools.partial(html.render, "discover.html", found=found, notes=notes)
-    save(found, options.out / _SAVED)
     values = {sheet.unit: sheet.places, "held out": found.held_out.astype(int), **found.concepts}
-    pd.DataFrame(values).to_csv(options.out / _VALUES, index=False)
-    output.publish(options, found, finding, {}, report)
+    table = pd.DataFrame(values).to_csv(index=False)
+    output.publish(options, found, files={output.VALUES: table, output.FOUND: found}, notes=notes)
 
 
 def _understand(

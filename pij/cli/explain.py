@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import functools
 from typing import TYPE_CHECKING, Any
 
 from pij._base import formatting
@@ -47,30 +46,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij._plots import html
-    from pij.cli import conclusions  # Late, as Matplotlib would slow `pij --help`.
+    from pij.infoexplain._decoding import learners  # Late, for `pij --help`.
 
+    decoders = [*dict.fromkeys(name.strip() for name in options.decoders.split(","))]
+    for name in decoders:
+        learners.check(name)  # Before a network is trained.
     sheet = table_options.read_sheet(options)
     target = sheet.find(options.target)
     of_arrays = options.file.suffix.lower() in (".npz", ".safetensors")
     brought = of_arrays and target.lower() in ("decision", "decisions")
-    shared = {
-        "seeds": as_seeds(options.seeds),
-        "decoders": [name.strip() for name in options.decoders.split(",")],
-    }
+    shared = {"seeds": as_seeds(options.seeds), "decoders": decoders}
     ranked = (_brought if brought or options.attributions else _trained)(sheet, options, shared)
     if ranked is None:
         return
     ranking, model, more = ranked
-    finding = conclusions.of_ranking(ranking)
-    print(f"{finding}\n{model}\n\n{ranking}", flush=True)
-    report = functools.partial(
-        html.render, "explain.html", target=target, ranking=ranking, model=model, **more
-    )
-    output.publish(options, ranking, finding, more, report)
-    if options.figures and ranking.faithfulness:
-        figure = ranking.faithfulness_figure()
-        output.write_figures(options.out, {"faithfulness": figure}, options.figures)
+    page = more | {"model": model, "title": f"Which explanation of “{target}” should I trust?"}
+    output.publish(options, ranking, more, printed=f"{model}\n\n{ranking}", **page)
 
 
 def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
@@ -86,9 +77,10 @@ def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
     model = (
         f"The model is one small network trained on this table, with test accuracy {accuracy:.3f}."
     )
-    sampled = f"The ranking uses a sample of {ranking.rows:,} of the {table.rows:,} rows."
-    notes = table.notes + [sampled] * (ranking.rows < table.rows)
-    model += f" {sampled}" * (ranking.rows < table.rows)
+    notes = list(table.notes)
+    if ranking.rows < table.rows:
+        notes.append(f"The ranking uses a sample of {ranking.rows:,} of the {table.rows:,} rows.")
+        model += f" {notes[-1]}"
     return ranking, model, {"model_accuracy": accuracy, "columns": table.accounts, "notes": notes}
 
 

@@ -46,8 +46,14 @@ class Ends:
     images: dict[str, np.ndarray]
 
     def to_dict(self) -> dict[str, Json]:
-        plain = {name: getattr(self, name) for name in ("partition", "seed", "header", "rows")}
-        return plain | {"columns": [companion._asdict() for companion in self.companions]}
+        """With each row's number, and none of its cells."""
+        return {
+            "partition": self.partition,
+            "seed": self.seed,
+            "header": self.header[:1],
+            "rows": {end: [row[:1] for row in rows] for end, rows in self.rows.items()},
+            "columns": [companion._asdict() for companion in self.companions],
+        }
 
 
 def find(table: Table, reading: Reading) -> Ends | None:

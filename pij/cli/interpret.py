@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-import functools
+from typing import Any
 
 from pij._partitions.knowledge import start
 from pij._solvers.settings import SOLVERS, Settings
@@ -55,9 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij._plots import charts, html
+    from pij._plots import charts
     from pij._steps.measure_table import measure_table
-    from pij.cli import conclusions, extremes, wording
+    from pij.cli import extremes, wording
 
     sheet = table_options.read_sheet(options)
     table = table_options.understand(sheet, options, table_options.names(sheet, options.concepts))
@@ -76,17 +76,11 @@ def run(options: argparse.Namespace) -> None:
         auxiliary=options.auxiliary,
     )
     reading = wording.with_flags(measure_table(table, start(options.seeds), settings))
-    finding = conclusions.of_reading(reading, table.target.name)
-    print(f"{finding}\n\n{dataclasses.replace(reading, columns={})}", flush=True)
-
-    output.say("Drawing the report...")
-    found = extremes.find(table, reading)
-    report = functools.partial(
-        html.render,
-        "interpret.html",
-        target=table.target.name,
-        reading=reading,
-        ends=found,
-        pictures=found and found.images and charts.images(found.images),
-    )
-    output.publish(options, reading, finding, {"ends": found and found.to_dict()}, report)
+    reading = dataclasses.replace(reading, target=table.target.name)
+    ends = extremes.find(table, reading)
+    page: dict[str, Any] = {
+        "ends": ends,
+        "pictures": ends and ends.images and charts.images(ends.images),
+    }
+    printed = dataclasses.replace(reading, columns={})  # They were printed before the work.
+    output.publish(options, reading, {"ends": ends and ends.to_dict()}, printed=printed, **page)

@@ -1,7 +1,6 @@
 """Find what a Transformers model does when a concept in its texts changes."""
 
 import argparse
-import functools
 import importlib.util
 from typing import TYPE_CHECKING
 
@@ -46,8 +45,6 @@ def run(options: argparse.Namespace) -> None:
     from pij._base import formatting
     from pij._interventions import gather, labels
     from pij._models import adapt
-    from pij._plots import html
-    from pij.cli import conclusions
 
     calling = adapt.options("auto", options.next_token, options.batch)
     sheet = table_options.read_file(options, options.input)
@@ -62,7 +59,7 @@ def run(options: argparse.Namespace) -> None:
     print(f"{formatting.accounts(found.accounts, notes)}\n", flush=True)
     if options.dry_run:
         for doubt in found.doubts:  # A result prints its own.
-            print(f"warning [{doubt.code}]: {doubt.message}")
+            print(doubt)
         return
     listed = [name.strip() for some in options.layers or () for name in some.split(",")]
     layers = "all" if listed == ["all"] else listed or None
@@ -76,10 +73,7 @@ def run(options: argparse.Namespace) -> None:
     model = adapt.adapt(hugging_face.load(options.model, bool(options.next_token)), calling)
     output.say("Changing each concept in turn...")
     effects = gather.gather(model, texts, found, request)
-    finding = conclusions.of_effects(effects)
-    print(f"{finding}\n\n{effects}", flush=True)
-    report = functools.partial(html.render, "intervene.html", effects=effects, notes=notes)
-    output.publish(options, effects, finding, {}, report, ("torch", "transformers"))
+    output.publish(options, effects, libraries=("torch", "transformers"), notes=notes)
 
 
 def _texts(sheet: "Sheet", wanted: str) -> list[str]:

@@ -107,8 +107,6 @@ def read_file(options: argparse.Namespace, needed: str, more: Sequence[Path] = (
     )
     from pij._files.layout import Layout
 
-    if not options.dry_run:
-        output.check(options, [output.FIGURES] if options.figures else [])
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.separator, options.separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise ValueError(f"--separator must be one character, tab or space, not '{separator}'.")

@@ -12,6 +12,7 @@ def test_a_short_demo_runs_the_whole_loop(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path), "--seeds", "1", "--steps", "200"]) == 0
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["rows"] == 5000
+    assert sorted(result["files"]) == sorted(path.name for path in tmp_path.iterdir())
     assert result["parity"]["nats"]["digit"] == pytest.approx([np.log(2)], abs=0.05)
     assert result["parity"]["nats"]["else"][0] <= 0.05
     assert min(nats[0] for nats in result["ink"]["nats"].values()) > 0.3

@@ -73,6 +73,7 @@ def folder(rng, tmp_path, monkeypatch):
         ("interpret t.csv --target kind --encoding rot13 --out new", "is unknown"),
         ("interpret t.csv --target kind --auxiliary --out new", "needs --concepts"),
         ("explain t.csv --target size --out new", "'size' is continuous"),
+        ("explain no.csv --target kind --decoders tre --out new", "A decoder must be one of"),
     ],
 )
 def test_bad_input_is_one_line_and_writes_nothing(arguments, message, folder, capsys):

@@ -49,7 +49,9 @@ def test_embeddings_are_described_by_other_columns(file, tmp_path):
     assert run(*parts, "--embeddings", "vectors.npy", "--ignore", "y,age,height") == 0
     (found,) = json.loads((tmp_path / "out/result.json").read_bytes())["details"].values()
     assert found["kind"] == "cluster" and "striped is “1”" in found["description"]["sentence"]
-    assert all("w" in one["text"] for one in found["examples"])
+    (saved,) = pij.load("out/found").details.values()
+    assert [one["row"] for one in found["examples"]] == [one.row for one in saved.examples]
+    assert all(file.note[one.row][:100] in one.text for one in saved.examples)
 
 
 @pytest.mark.parametrize(

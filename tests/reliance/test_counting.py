@@ -15,7 +15,7 @@ from pij._inputs import scaling
 from pij._reliance.cells import Cells
 from pij._solvers.counting.predictor import CountingPredictor
 from pij._steps import read
-from pij.cli import conclusions, main
+from pij.cli import main
 from pij.information import entropy
 
 N = 4000
@@ -257,7 +257,7 @@ def test_whether_the_concepts_are_enough_follows_the_verdict_on_else(verdict, wo
     reading = dataclasses.replace(
         reading, reliance=reading.reliance | {"else": rest}, named_score=reading.score
     )
-    assert f"The concepts {words}" in conclusions.of_reading(reading, "y")
+    assert f"The concepts {words}" in reading.finding
 
 
 @given(st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 3000)), min_size=1))

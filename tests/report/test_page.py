@@ -8,11 +8,14 @@ import pij
 def test_a_users_text_stays_text(reading):
     name = "<script>$\\bad$</script>"
     hostile = dataclasses.replace(
-        reading, nats={name: reading.nats["else"]}, warnings=[pij.Doubt("overlap", name)]
+        reading,
+        nats={name: reading.nats["else"]},
+        warnings=[pij.Doubt("overlap", name)],
+        target=name,
     )
     html = hostile._repr_html_()
     assert "<script>" not in html
-    assert html.count("&lt;script&gt;") == 2
+    assert html.count("&lt;script&gt;") == 3
 
 
 def test_the_bars_show_the_means_and_every_seed(reading):

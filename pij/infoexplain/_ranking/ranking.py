@@ -3,25 +3,25 @@
 import dataclasses
 import itertools
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
-from pij._base.types import Json
+from pij._plots.result import Quantity, Result
 from pij.infoexplain._ranking.scores import Score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
 ABILITY = "ability"
 
 Scores = dict[str, dict[str, Score]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Ranking:
+class Ranking(Result):
     """How faithful each explanation is to the model, and how consistent with its decisions.
 
     A score of consistency is the share of held-out rows on which a decoder and the model agree, as
@@ -65,13 +65,18 @@ class Ranking:
     faithfulness_controls: dict[str, Estimate] = dataclasses.field(default_factory=dict)
     read_as: dict[str, str] = dataclasses.field(default_factory=dict)
 
-    def to_dict(self) -> dict[str, Json]:
-        """Plain JSON."""
-        return {"format": FORMAT, **formatting.plain(self)}
+    @property
+    def finding(self) -> str:
+        if not self.faithfulness:
+            return f"{_on_consistency(self)} Without the model, none can be recommended."
+        return _on_faithfulness(self)
 
     def figures(self) -> dict[str, "Figure"]:
-        """A Matplotlib figure for each decoder. Its `savefig` writes PNG or SVG."""
-        return {decoder: self._figure(decoder) for decoder in self.order}
+        """A Matplotlib figure for each decoder, and with the model, "faithfulness"."""
+        drawn = {decoder: self._figure(decoder) for decoder in self.order}
+        if self.faithfulness:
+            drawn.setdefault("faithfulness", self.faithfulness_figure())
+        return drawn
 
     def faithfulness_figure(self) -> "Figure":
         """Faithfulness against consistency, by the first decoder, with the controls in grey."""
@@ -85,6 +90,20 @@ class Ranking:
                 score = self.scores[name][decoder]
                 points[name] = Estimate(score.mean, *score.interval), faithful
         return charts.against(points, [*self.faithfulness], self.chance)
+
+    def _quantities(self) -> Iterator[Quantity]:
+        yield "faithfulness", "", self.faithfulness
+        yield from (("faithfulness_by", way, each) for way, each in self.faithfulness_by.items())
+        yield "faithfulness_controls", "", self.faithfulness_controls
+        for name, by_decoder in self.scores.items():
+            kind = "controls" if name in self.controls else "consistency"
+            for decoder, score in by_decoder.items():
+                mean = Estimate(score.mean, *score.interval)
+                yield (ABILITY, decoder, mean) if name == ABILITY else (kind, decoder, {name: mean})
+                for field in ("test", "training", "nats"):
+                    yield field, decoder, {name: getattr(score, field)}
+        yield "chance", "", self.chance
+        yield "entropy", "", self.entropy
 
     def _best_first(self) -> dict[str, Estimate]:
         def behind(name: str) -> float:
@@ -107,12 +126,12 @@ class Ranking:
         return [["", "faithfulness", *self.faithfulness_by, "read as"], *lines]
 
     def _recommendation(self) -> str:
-        tied = f", tied with {', '.join(self.recommended_ties)}" * bool(self.recommended_ties)
+        tied = f", tied with {', '.join(self.recommended_ties)}" if self.recommended_ties else ""
         return f"recommended: {self.recommended or 'none'}{tied}"
 
     def _figure(self, decoder: str) -> "Figure":
         """The explanations' scores, above ability and the controls that belong to none of them."""
-        from pij._plots import charts  # Late, so that a ranking needs no plotting code.
+        from pij._plots import charts
 
         order = self.order[decoder]
         own = tuple(f"{name}: " for name in order)
@@ -122,21 +141,23 @@ class Ranking:
         tests = {name: score.test for name, score in scores.items()}
         return charts.ranking(tests, intervals, len(order), self.chance)
 
-    def _repr_html_(self) -> str:
-        from pij._plots import html
+    def _page(self) -> dict[str, Any]:
+        return {
+            "template": "ranking.html",
+            "title": "Which explanation should I trust?",
+            "recommendation": self._recommendation(),
+            "table": self._faithfulness_cells(),
+        }
 
-        return html.render("ranking.html", ranking=self)
-
-    def __repr__(self) -> str:
+    def _lines(self) -> list[str]:
         parts = [self._table(decoder) for decoder in self.order]
         if self.faithfulness:
             table = "\n".join(
                 map(str.rstrip, formatting.aligned(self._faithfulness_cells()).splitlines())
             )
             parts.insert(0, f"{self._recommendation()}\n{table}")
-        lines = [f"chance {self.chance:.3f}; entropy {self.entropy:.3f} nats; {self.rows:,} rows"]
-        lines += [f"warning [{doubt.code}]: {doubt.message}" for doubt in self.warnings]
-        return "\n\n".join([*parts, "\n".join(lines)])
+        last = f"chance {self.chance:.3f}; entropy {self.entropy:.3f} nats; {self.rows:,} rows"
+        return [*(f"{part}\n" for part in parts), last]
 
     def _table(self, decoder: str) -> str:
         order = self.order[decoder]
@@ -157,3 +178,36 @@ class Ranking:
             for pair in itertools.pairwise(order)
         ]
         return f"{formatting.aligned(cells)}\norder: {order[0]}{''.join(steps)}"
+
+
+def _on_faithfulness(ranking: Ranking) -> str:
+    if ranking.recommended is None:
+        return "No explanation can be recommended: none is surely more faithful than the controls."
+    best = ranking.faithfulness[ranking.recommended]
+    sentence = (
+        f"“{ranking.recommended}” foresees best what the model does. Its faithfulness is "
+        f"{best.value:.2f} ({best.low:.2f} to {best.high:.2f}), where 0 is chance and 1 is exact."
+    )
+    if ranking.recommended_ties:
+        sentence += f" It cannot be told apart from {formatting.quoted(ranking.recommended_ties)}."
+    if "ways_disagree" in {doubt.code for doubt in ranking.warnings}:
+        sentence += " Part of the order depends on how features are replaced."
+    return sentence
+
+
+def _on_consistency(ranking: Ranking) -> str:
+    decoder = next(iter(ranking.order))
+    best, *others = ranking.order[decoder]
+    score = ranking.scores[best][decoder]
+    if score.interval[0] <= ranking.chance:
+        return "No explanation lets the decoder recover the model's decisions better than chance."
+    tied = [name for name in others if (best, name) in ranking.ties[decoder]]
+    sentence = (
+        f"The model's decisions are recovered best from “{best}”: in {score.mean:.0%} of held-out "
+        f"rows, where chance is {ranking.chance:.0%}."
+    )
+    if tied:
+        sentence += f" It cannot be told apart from {formatting.quoted(tied)}."
+    if {"leak", "untrained_model"} & {doubt.code for doubt in ranking.warnings}:
+        sentence += " Some controls do nearly as well, so a high score does not prove faithfulness."
+    return sentence
