@@ -40,7 +40,7 @@ def with_remedies(code: str, seen: str, *remedies: str) -> Doubt:
 
 
 def reworded(doubt: Doubt, spellings: Mapping[str, str]) -> Doubt:
-    """For another interface to the options. A remedy that it has no option for is left out."""
+    """The warning with its options spelt another way. A remedy with no spelling is left out."""
     if doubt._seen is None:
         return doubt
     return Doubt(doubt.code, doubt._seen + _advice(doubt._remedies, spellings))

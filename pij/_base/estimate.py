@@ -1,4 +1,4 @@
-"""A figure with its doubt."""
+"""A figure with its confidence interval."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ class Estimate(NamedTuple):
     """A figure and its 95% interval. All three are NaN where the data cannot tell.
 
     Attributes:
-        value: The best guess.
+        value: The point estimate.
         low, high: On fresh samples, such an interval holds the truth 19 times in 20 or more.
     """
 

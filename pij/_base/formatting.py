@@ -34,15 +34,14 @@ def table(
         cells = [["", "every seed"], *([label, summary(values)] for label, values in lines)]
     if intervals:
         cells = [[*row, {"": "95% interval", **intervals}.get(row[0], "")] for row in cells]
-    return "\n".join(map(str.rstrip, aligned(cells).splitlines()))
+    return aligned(cells)
 
 
 def aligned(cells: Sequence[Sequence[str]]) -> str:
     """Rows of cells in columns, the first to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
-    )
+    rows = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
+    return "\n".join("  ".join(row).rstrip() for row in rows)
 
 
 def accounts(columns: Mapping[str, str], notes: Sequence[str]) -> str:

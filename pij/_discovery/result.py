@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,12 +11,9 @@ from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Json
-from pij._plots.result import Quantity, Result
+from pij._plots.result import Figures, Quantity, Result
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_SURELY = 0.005  # Nats. A task that gains less from a concept is left out of the printed table.
+_LEAST_SHOWN = 0.005  # Nats. A task that gains less from a concept is left out of its table.
 
 
 class _Assigns(Protocol):
@@ -152,7 +149,7 @@ class Discovery(Result):
             sentences.append("What is still unexplained may be noise, or hidden from this search.")
         return " ".join(sentences)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> Figures:
         """Matplotlib figures: "missing", and for images "examples 1" and so on for each concept."""
         from pij._plots import charts
 
@@ -185,7 +182,7 @@ class Discovery(Result):
         found, lines = self.details[name], []
         most = max(found.nats, key=lambda task: found.nats[task].value)
         for task, nats in found.nats.items():
-            if task == most or nats.low > _SURELY:
+            if task == most or nats.low > _LEAST_SHOWN:
                 removes, whole = found.description.removes.get(task), self.missing[task].value
                 share = f"{min(removes.value / whole, 1):.0%}" if removes and whole > 0 else ""
                 lines.append([task, str(nats), str(removes or ""), share])

@@ -10,7 +10,7 @@ import numpy as np
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
-from pij._plots.result import Quantity, Result
+from pij._plots.result import Figures, Quantity, Result
 from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, by_verdict
 
 if TYPE_CHECKING:
@@ -122,8 +122,8 @@ class Effects(Result):
         flips: Concept -> the share of decisions that change when it takes another of its values.
         nats: Concept -> the mean Jensen-Shannon divergence between the outputs before and after,
             from 0 to 0.693.
-        verdicts: Concept -> "unused" if surely under 5% of the decisions flip, or else "used" if
-            surely over 1% do, or else "cannot tell".
+        verdicts: Concept -> "unused" if the interval of `flips` lies under 5%, or else "used" if it
+            lies over 1%, or else "cannot tell".
         evidence: Concept -> "edit", "pairs" or "column" if it was measured, and "labels" if it
             was estimated.
         methods: Concept -> how its figures were found, in a few words.
@@ -131,7 +131,7 @@ class Effects(Result):
         checks: Concept -> the `Check` of the swap that was tried for its `flips`.
         layers: Name -> its `LayerEffects`, in the order in which they run.
         examples: Concept -> the rows with the largest effect.
-        classes: The model's.
+        classes: The names of the model's classes.
         rows: How many were studied.
         columns: Concept -> how its labels were understood.
         warnings: Reasons to doubt it.
@@ -197,7 +197,7 @@ class Effects(Result):
             sentences.append("Where there were no edits, that is estimated from labels.")
         return " ".join(sentences)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> Figures:
         """Matplotlib figures: "effects", "layers", and "positions 1" and so on for each concept."""
         from pij._plots import charts, grids
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1  # Of the JSON.
 
+Figures = dict[str, "Figure"]
 # A quantity's name, what it was measured within, and its figures. Those are an estimate, a number,
 # an array [seeds], an array of values and their intervals [seeds, 3], a mapping of such, or None.
 Quantity = tuple[str, str, Any]
@@ -39,7 +40,7 @@ class Result(abc.ABC):
         """The result in a few plain sentences, with which its report opens."""
 
     @abc.abstractmethod
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> Figures:
         """Matplotlib figures by name."""
 
     @abc.abstractmethod

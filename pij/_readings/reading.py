@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +11,11 @@ from pij._base.doubt import Doubt
 from pij._base.seeds import place_of
 from pij._base.types import ELSE
 from pij._partitions.knowledge import Knowledge
-from pij._plots.result import Quantity, Result
+from pij._plots.result import Figures, Quantity, Result
 from pij._readings.curve import Curve
 from pij._readings.example import Example, explain
 from pij._readings.reliance import UNUSED, USED, Pairing, Reliance, by_verdict, cells
 from pij._readings.solution import Predictor, Record
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _NEARLY_ALL = 0.99
 _LEGEND = """\
@@ -129,7 +126,7 @@ class Reading(Result):
             )
         return " ".join(sentences)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> Figures:
         """The Matplotlib figures "reliance" (if there is any), "bars" and "curve"."""
         from pij._plots import charts
 

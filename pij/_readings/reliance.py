@@ -2,18 +2,15 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
-from pij._plots.result import Quantity, Result
+from pij._plots.result import Figures, Quantity, Result
 from pij._reliance.gains import Gain
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 USED, UNUSED, CANNOT_TELL = "used", "unused", "cannot tell"
 
@@ -113,7 +110,7 @@ class Contrast(Result, Mapping[str, Estimate]):
             f"{o} {formatting.quoted(names)}." for o, names in openings.items() if names
         )
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> Figures:
         """The Matplotlib figure "differences"."""
         from pij._plots import charts
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +16,7 @@ from pij._inputs.holdout import TEST, TRAIN
 from pij._partitions import code_samples, knowledge, probes
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import retention
-from pij._plots.result import Quantity, Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from pij._plots.result import Figures, Quantity, Result
 
 # With a quarter of these, a probe on MNIST misses a quarter of the leak.
 _ENOUGH_EXAMPLES = 300_000
@@ -62,7 +59,7 @@ class Audit(Result):
                 sentences.append(f"In {where}, a probe finds {formatting.joined(amounts)}.")
         return " ".join(sentences) or "One partition has no other to leak into."
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> Figures:
         """The Matplotlib figures "leak" and "overlap", where there is any."""
         from pij._plots import charts
 

@@ -6,7 +6,6 @@ one step. So whatever goes wrong, the manifest points to a whole set of arrays.
 
 import hashlib
 import json
-import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
@@ -20,7 +19,7 @@ import numpy as np
 from pij._base.types import Json, Tree
 from pij._engine import hosts
 from pij._storage import arrays as array_files
-from pij._storage import schema
+from pij._storage import replacing, schema
 from pij._storage.schema import Tags
 
 MANIFEST = "pij.json"
@@ -120,11 +119,7 @@ def _write(draft: Path, kind: str, value: object, tags: Tags) -> None:
     tree, arrays, networks = schema.describe(value, tags)
     arrays["0"] = np.zeros(1, np.int8)  # Orbax refuses an empty table.
     content = {"format": FORMATS[kind], "arrays": draft.stem, "sha256": _digest(tree, arrays)}
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    with draft.open("w", encoding="utf-8") as file:
-        json.dump(content | {kind: tree}, file)
-        file.flush()
-        os.fsync(file.fileno())
+    replacing.write(draft, json.dumps(content | {kind: tree}).encode())
     try:
         array_files.write(draft.with_suffix(""), arrays)
         load(draft.parent, read_manifest(draft), tags, networks)
@@ -143,8 +138,8 @@ def _check_shared(draft: Path) -> None:
 def _commit(draft: Path) -> None:
     """Makes a draft the manifest, and removes the arrays of all others."""
     draft.replace(draft.with_name(MANIFEST))
-    for stale in draft.parent.iterdir():
-        if _OURS.fullmatch(stale.name) and stale.name != draft.stem:
+    for stale in entries(draft.parent):
+        if stale.name not in (MANIFEST, draft.stem):
             shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
 
 

@@ -31,7 +31,7 @@ class Companion(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Ends:
-    """Of one seed's code. Symbols are ordered by the target's mean.
+    """The lowest and highest symbols of one seed's code, ordered by the target's mean.
 
     Attributes:
         rows: "low" and "high" -> some rows, each with a cell for every name in `header`.
@@ -57,7 +57,7 @@ class Ends:
 
 
 def find(table: Table, reading: Reading) -> Ends | None:
-    """For "else", or without it for the partition that is drawn on most. None if that is idle."""
+    """The ends of "else", or else of the partition with most nats. None for a constant code."""
     name = ELSE if ELSE in reading.nats else max(reading.nats, key=lambda n: reading.nats[n].mean())
     seed = int(np.argsort(reading.nats[name], kind="stable")[len(reading.seeds) // 2])
     code = reading.codes[name][seed]
@@ -127,7 +127,10 @@ def _companions(column: Column, code: np.ndarray, at: dict[str, np.ndarray]) -> 
 
 
 def _variances(values: np.ndarray, code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of each column: that between the symbols, less what chance gives, and the whole."""
+    """Each column's variance between the symbols, less its bias, and its total variance.
+
+    Their ratio is the effect size ε² of a one-way analysis of variance (Kelley 1935).
+    """
     members = code[:, None] == np.unique(code)
     centred = values - values.mean(axis=0)
     between = np.sum((members.T @ centred) ** 2 / members.sum(axis=0)[:, None], axis=0) / len(code)

@@ -24,7 +24,7 @@ from pij.cli import output
 COMMANDS = {
     "interpret": "{file} --target y --seeds 1 --group id --figures svg",
     "discover": "{file} --target y --concepts a --group id --encoder none --figures svg",
-    "explain": "{file} --target y --attributions a,性别 --group id --seeds 1 --figures png",
+    "explain": "{file} --target y --attributions a --group id --seeds 1 --figures png",
     "intervene": "{model} {file} --input note --concepts 性别 --pairs id --rows 32 --figures svg",
     "demo": "",
 }

@@ -114,9 +114,7 @@ def test_every_result_offers_the_same(kind, results, tmp_path):
     result.to_html(tmp_path / "new/report.html")
     page = (tmp_path / "new/report.html").read_text(encoding="utf-8")
     assert page.startswith("<!doctype html>") and result._repr_html_().strip() in page
-    assert (
-        re.search("<p.*?>(.*?)</p>", page)[1] == escape(result.finding) and NAME in result.finding
-    )
+    assert re.search("<p.*?>(.*?)</p>", page)[1] == escape(result.finding) and escape(NAME) in page
     assert "<i>" not in page and "Too &lt;b&gt;few." in page
     assert page.count('src="') == page.count('src="data:') == len(result.figures()) > 0
 
@@ -164,8 +162,12 @@ def test_stored_results_of_every_layout_give_a_frame_and_a_report(tmp_path):
     assert patches
 
 
-def test_an_audit_warns_if_its_probes_were_cut_short(known, world):
-    assert [doubt.code for doubt in pij.audit(known, world.x, steps=300).warnings] == []
+def test_an_audit_warns_if_its_probes_were_cut_short(world):
+    x = {"a": world.shape, "b": world.shape}
+    twice = pij.give(pij.give(pij.start(1), "a", x), "b", x)
+    short, enough = (pij.audit(twice, x, steps=steps) for steps in (5, 300))
+    assert [doubt.code for doubt in short.warnings] == ["unsettled"] and not enough.warnings
+    assert short.overlap["a"] < enough.overlap["a"] == pytest.approx(np.log(4), abs=0.05)
 
 
 def test_templates_call_no_private_method():

@@ -1,8 +1,10 @@
 """A finite-sample bound on how often a decoder disagrees with the model, on the cases it accepts.
 
-The training rows alone fix an order of cases by how sure the decoder is, and a few nested subsets.
-Each subset then gets an exact binomial (Clopper-Pearson) bound from the calibration rows, with the
-chance of failure shared between them. So the largest that passes may be chosen.
+This is selective classification with a guaranteed risk (Geifman and El-Yaniv 2017). The training
+rows alone order the cases by the decoder's confidence, and fix m nested subsets. A subset with k
+errors in n calibration rows gets the exact bound Beta⁻¹(1 − α/m; k + 1, n − k) (Clopper and Pearson
+1934). With that Bonferroni correction, the largest that passes may be chosen. It assumes that the
+calibration rows and new cases are independent draws from one distribution.
 """
 
 import dataclasses

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
-from pij._plots.result import Quantity, Result
+from pij._plots.result import Figures, Quantity, Result
 from pij.infoexplain._ranking.scores import Score
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Ranking(Result):
     Attributes:
         recommended: The most faithful explanation that beats the controls, or None.
         recommended_ties: The others that do, and that cannot be told apart from it.
-        faithfulness: Explanation -> how well it foresees what the model does when features are
+        faithfulness: Explanation -> how well it predicts what the model does when features are
             replaced. 0 is no better than chance, and 1 is exact. It is the mean over the ways.
         faithfulness_by: Way of replacing, "baseline" or "near rows" -> the same.
         faithfulness_controls: Control -> the same.
@@ -71,7 +71,7 @@ class Ranking(Result):
             return f"{_on_consistency(self)} Without the model, none can be recommended."
         return _on_faithfulness(self)
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> Figures:
         """A Matplotlib figure for each decoder, and with the model, "faithfulness"."""
         drawn = {decoder: self._figure(decoder) for decoder in self.order}
         if self.faithfulness:
@@ -152,9 +152,7 @@ class Ranking(Result):
     def _lines(self) -> list[str]:
         parts = [self._table(decoder) for decoder in self.order]
         if self.faithfulness:
-            table = "\n".join(
-                map(str.rstrip, formatting.aligned(self._faithfulness_cells()).splitlines())
-            )
+            table = formatting.aligned(self._faithfulness_cells())
             parts.insert(0, f"{self._recommendation()}\n{table}")
         last = f"chance {self.chance:.3f}; entropy {self.entropy:.3f} nats; {self.rows:,} rows"
         return [*(f"{part}\n" for part in parts), last]
