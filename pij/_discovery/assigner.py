@@ -35,11 +35,13 @@ class Assigner:
 
 
 def read(parsed: Parsed, readers: Sequence[Reader], rows: np.ndarray) -> np.ndarray:
-    """[concepts, rows]. No encoder is run unless a concept reads its vectors."""
+    """The values [concepts, rows]. No encoder is run unless a concept reads its vectors."""
     values = np.zeros((len(readers), len(rows)), np.int64)
+    if not readers:
+        return values
     named = sum(map(width, parsed.source.blocks))
     embeds = any(reader.places.max() >= named for reader in readers)
-    for first in range(0, len(rows) * bool(readers), _ROWS):
+    for first in range(0, len(rows), _ROWS):
         features = parsed.values(rows[first : first + _ROWS], embeds)
         values[:, first : first + _ROWS] = [reader.read(features) for reader in readers]
     return values

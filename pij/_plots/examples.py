@@ -30,7 +30,7 @@ def effects(
     _check(names, mask, sizes, pictures, objects, marks)
     lines = max(int(sizes.max()), 1)
     width = max(0.62 * (len(names) + (objects is not None)), 2.8)
-    heights = [0.7 * width] * (pictures is not None) + [_CELL * lines]
+    heights = [_CELL * lines] if pictures is None else [0.7 * width, _CELL * lines]
     drawn = Figure(figsize=(width * count + 1.0, sum(heights) + 1.3), layout="constrained")
     grid = drawn.subplots(len(heights), count, height_ratios=heights, squeeze=False)
     most = max(*(np.abs(effect).max() for effect in effects.values()), 0.01)
@@ -94,7 +94,7 @@ def _spelt(code: np.ndarray) -> str:
         return str(code[0])
     if np.isin(code, [-1, 0, 1]).all():
         return np.packbits(code > 0).tobytes().hex()
-    return f"{code[0]:.1f}{'…' * (len(code) > 1)}"
+    return f"{code[0]:.1f}{'…' if len(code) > 1 else ''}"
 
 
 def variation(

@@ -69,7 +69,9 @@ class Example:
             return f"predicted {prediction}; true {truth}"
         if len(self.shown) == 1:
             return f"predicted {self.prediction}; true {self.truth}"
-        notes = ["chosen"] * (index == self.prediction) + ["right"] * (index == self.truth)
+        notes = [
+            n for n, one in (("chosen", self.prediction), ("right", self.truth)) if index == one
+        ]
         return ", ".join([f"p = {self.probabilities[index]:.2f}", *notes])
 
 

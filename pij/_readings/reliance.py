@@ -70,7 +70,8 @@ def cells(reliance: Mapping[str, Reliance]) -> list[list[str]]:
     """A header, and a line for each concept."""
     lines = [["", "verdict", "unique", "alone", "share", "rows apart"]]
     for name, one in reliance.items():
-        figures = [f"{'≥ ' * one.lower_bound}{e}" for e in (one.unique, one.alone, one.share)]
+        mark = "≥ " if one.lower_bound else ""
+        figures = [f"{mark}{e}" for e in (one.unique, one.alone, one.share)]
         lines.append([name, one.verdict, *figures, f"{one.rows:,}"])
     return lines
 

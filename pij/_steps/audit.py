@@ -123,10 +123,12 @@ def audit(
     codes = code_samples.standardise(codes, code_samples.fit_views(known, codes, rows.of(TRAIN)))
     schedule = dataclasses.replace(probes.THOROUGH, steps=steps or probes.THOROUGH.steps)
     found = probes.dependence(known, codes, rows, schedule)
+    kept, mse = retention(known, examples, rows.of(TEST)) if ELSE in known.names else (None, None)
     return Audit(
         known.seeds,
         {name: nats.mean for name, nats in found.leak.items()},
         {name: nats.mean for name, nats in found.overlap.items()},
-        *(retention(known, examples, rows.of(TEST)) if ELSE in known.names else (None, None)),
-        warnings=[] if found.settled else [_UNSETTLED],
+        kept,
+        mse,
+        [] if found.settled else [_UNSETTLED],
     )

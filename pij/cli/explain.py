@@ -60,8 +60,8 @@ def run(options: argparse.Namespace) -> None:
     if ranked is None:
         return
     ranking, model, more = ranked
-    page = more | {"model": model, "title": f"Which explanation of “{target}” should I trust?"}
-    output.publish(options, ranking, more, printed=f"{model}\n\n{ranking}", **page)
+    title, printed = f"Which explanation of “{target}” should I trust?", f"{model}\n\n{ranking}"
+    output.publish(options, ranking, more, printed=printed, title=title, model=model, **more)
 
 
 def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE, Json
 from pij._discovery.regions import as_images
 from pij._inputs.column import MISSING, Column
 from pij._inputs.table import Table
+from pij._plots import charts
 from pij._readings.distinctions import number
 from pij._readings.reading import Reading
 
@@ -35,7 +37,7 @@ class Ends:
 
     Attributes:
         rows: "low" and "high" -> some rows, each with a cell for every name in `header`.
-        images: The same rows' images, if the table has any.
+        pictures: A figure of the same rows' images, if the table has any.
     """
 
     partition: str
@@ -43,7 +45,7 @@ class Ends:
     companions: list[Companion]
     header: list[str]
     rows: dict[str, list[list[str]]]
-    images: dict[str, np.ndarray]
+    pictures: Figure | None
 
     def to_dict(self) -> dict[str, Json]:
         """With each row's number, and none of its cells."""
@@ -92,7 +94,7 @@ def find(table: Table, reading: Reading) -> Ends | None:
             ]
             for end, rows in shown.items()
         },
-        {} if pictures is None else {end: pictures[rows] for end, rows in shown.items()},
+        None if pictures is None else charts.images({end: pictures[r] for end, r in shown.items()}),
     )
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-from typing import Any
 
 from pij._partitions.knowledge import start
 from pij._solvers.settings import SOLVERS, Settings
@@ -55,7 +54,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij._plots import charts
     from pij._steps.measure_table import measure_table
     from pij.cli import extremes, wording
 
@@ -78,9 +76,5 @@ def run(options: argparse.Namespace) -> None:
     reading = wording.with_flags(measure_table(table, start(options.seeds), settings))
     reading = dataclasses.replace(reading, target=table.target.name)
     ends = extremes.find(table, reading)
-    page: dict[str, Any] = {
-        "ends": ends,
-        "pictures": ends and ends.images and charts.images(ends.images),
-    }
     printed = dataclasses.replace(reading, columns={})  # They were printed before the work.
-    output.publish(options, reading, {"ends": ends and ends.to_dict()}, printed=printed, **page)
+    output.publish(options, reading, {"ends": ends and ends.to_dict()}, printed=printed, ends=ends)

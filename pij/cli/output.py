@@ -128,9 +128,10 @@ def say(message: str) -> None:
 def _to_replace(options: argparse.Namespace, out: Path, names: Sequence[str]) -> list[Path]:
     """The earlier result's entries in `out`. Refuses if writing `names` would lose more."""
     old = [n for n in _entries(out, _earlier(out)) if n.parent.name or not (out / n).is_dir()]
-    inputs = [vars(options).get(name) for name in ("file", "model", "encoder")]
+    inputs = [getattr(options, name, "") for name in ("file", "model", "encoder")]
+    inputs += getattr(options, "embeddings", [])
     at_risk = [out / name for name in (*old, *_entries(out, names)) if (out / name).exists()]
-    for given in map(Path, filter(None, [*inputs, *vars(options).get("embeddings", ())])):
+    for given in map(Path, filter(None, inputs)):
         around = [given, *given.resolve().parents] if os.path.exists(given) else []
         if any(path.samefile(entry) for path in around for entry in at_risk):
             raise ValueError(f"The result would replace the input {given}. Use another --out.")
