@@ -131,7 +131,7 @@ def _to_replace(options: argparse.Namespace, out: Path, names: Sequence[str]) ->
     inputs = [getattr(options, name, "") for name in ("file", "model", "encoder")]
     inputs += getattr(options, "embeddings", [])
     at_risk = [out / name for name in (*old, *_entries(out, names)) if (out / name).exists()]
-    for given in map(Path, filter(None, inputs)):
+    for given in (Path(each) for each in inputs if each):
         around = [given, *given.resolve().parents] if os.path.exists(given) else []
         if any(path.samefile(entry) for path in around for entry in at_risk):
             raise ValueError(f"The result would replace the input {given}. Use another --out.")

@@ -216,9 +216,10 @@ def test_a_full_disk_changes_nothing(command, earlier, monkeypatch, capsys):
     before, write = earlier("discover"), replacing.write
 
     def fill(file, content):
-        write(file, content[:10])
-        if file.name == "result.json":
+        if file.name == "result.json":  # The last to be written.
+            write(file, content[:10])
             raise OSError(errno.ENOSPC, "No space left on device")
+        write(file, content)
 
     monkeypatch.setattr(replacing, "write", fill)
     assert run(command, "--overwrite") == 2 and tree() == before

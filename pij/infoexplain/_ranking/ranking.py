@@ -121,7 +121,7 @@ class Ranking(Result):
 
         lines = [line(*item) for item in self._best_first().items()]
         for name, one in self.faithfulness_controls.items():
-            shown = str(one) if one.low < one.high else f"{one.value:z.3f}"
+            shown = f"{one.value:z.3f}" if one.low == one.high else str(one)
             lines.append([f"({name})", shown, *[""] * (len(self.faithfulness_by) + 1)])
         return [["", "faithfulness", *self.faithfulness_by, "read as"], *lines]
 
