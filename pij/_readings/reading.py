@@ -15,7 +15,7 @@ from pij._plots.result import Figures, Quantity, Result
 from pij._readings.curve import Curve
 from pij._readings.example import Example, explain
 from pij._readings.reliance import UNUSED, USED, Pairing, Reliance, by_verdict, cells
-from pij._readings.solution import Predictor, Record
+from pij._readings.solution import Predictor, TaskRecord
 
 _NEARLY_ALL = 0.99
 _LEGEND = """\
@@ -99,7 +99,7 @@ class Reading(Result):
     codes: dict[str, np.ndarray] = dataclasses.field(repr=False)
     questions: np.ndarray | None = dataclasses.field(repr=False)
     known: Knowledge = dataclasses.field(repr=False)
-    _record: Record
+    _record: TaskRecord
     _predictor: Predictor | None
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
