@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.types import ELSE
 from pij._inputs import containers, division, schema
@@ -54,6 +53,7 @@ class Table:
         features: The columns to predict from, concepts included.
         accounts: Every column's name -> how it was understood.
         notes: What was done about rows.
+        unused: Why each column that was left out was so.
     """
 
     sheet: Sheet
@@ -66,6 +66,7 @@ class Table:
     accounts: dict[str, str]
     notes: list[str]
     doubts: list[Doubt]
+    unused: dict[str, str]
 
     @property
     def rows(self) -> int:
@@ -83,9 +84,6 @@ class Table:
     def others(self) -> list[Column]:
         """The columns that are split into "else"."""
         return [c for c in self.features.values() if self.concepts and c.name not in self.concepts]
-
-    def __str__(self) -> str:
-        return formatting.accounts(self.accounts, [*self.notes, f"{self.rows:,} rows are used."])
 
 
 def of_arguments(
@@ -182,6 +180,7 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
         accounts,
         notes,
         [*sheet.doubts, *doubts([target, *read.values()], hints)],
+        {name: column.unused for name, column in read.items() if column.unused},
     )
 
 

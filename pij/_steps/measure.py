@@ -170,6 +170,7 @@ def _of_table(table: "Table", known: Knowledge, settings: Settings) -> Reading:
             for name, column in named.items()
             if reading.codes[name].ndim == 2
         },
+        target=None if table.target.name == TARGET else table.target.name,
         _has_schema=True,
     )
 

@@ -2,15 +2,13 @@
 
 import argparse
 import dataclasses
-import functools
 from typing import TYPE_CHECKING
 
+import pij
 from pij._base.seeds import as_seeds
 from pij.cli import output, table_options
 
 if TYPE_CHECKING:
-    from pij._discovery.gather import Request
-    from pij._discovery.given import Given
     from pij._inputs.sheet import Sheet
 
 EXAMPLES = """examples:
@@ -22,7 +20,6 @@ EXAMPLES = """examples:
   Where does it fail? Look in its embeddings, and describe by the texts:
     pij discover reviews.csv --embeddings layer.npy --target wrong --describe text --out out/slices
 """
-_VALUES, _SAVED = "concepts.csv", "found"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,66 +41,38 @@ def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
     import pandas as pd
 
-    from pij._base import formatting
-    from pij._discovery import gather
-    from pij._plots import html
-    from pij._steps.save_load import save
-    from pij.cli import conclusions
+    from pij._discovery import arguments, embedding, gather, source
 
     as_seeds([options.seed])
-    if not options.dry_run:
-        output.check(options, [_VALUES, _SAVED])
     sheet = table_options.read_file(options, options.target[0].split(",")[0], options.embeddings)
-    given, request, accounts = _understand(sheet, options)
-    notes = [*sheet.notes, f"{given.count:,} rows were read."]
-    advice = "To change this, use --numeric, --categorical, --text or --ignore."
-    print(f"{formatting.accounts(accounts, notes)}\n{advice}\n", flush=True)
-    if options.dry_run:
-        for doubt in gather.doubts_of_reading(given, request):  # A result prints its own.
-            print(f"warning [{doubt.code}]: {doubt.message}")
-        return
-    output.say("Searching...")
-    found = dataclasses.replace(gather.gather(given, request), columns=accounts)
-    finding = conclusions.of_discovery(found)
-    print(f"{finding}\n\n{found}", flush=True)
-    report = functools.partial(html.render, "discover.html", found=found, notes=notes)
-    save(found, options.out / _SAVED)
-    values = {sheet.unit: sheet.places, "held out": found.held_out.astype(int), **found.concepts}
-    pd.DataFrame(values).to_csv(options.out / _VALUES, index=False)
-    output.publish(options, found, finding, {}, report)
-
-
-def _understand(
-    sheet: "Sheet", options: argparse.Namespace
-) -> tuple["Given", "Request", dict[str, str]]:
-    """Also gives every column's part, and how it was read."""
-    from pij._discovery import given, source
-    from pij._discovery.embedding import Tools
-    from pij._discovery.gather import Request
-    from pij._inputs import table
-
     parts = _parts(sheet, options)
-    hints = table_options.hints(sheet, options)
-    texts = dict.fromkeys(table_options.names(sheet, options.text), source.TEXT)
-    groups, test = (
-        read(sheet, parts[part][0], hints) if parts[part] else None
-        for part, read in (("group", table.groups), ("test", table.test_rows))
+    held = [*parts["group"], *parts["test"]]
+    texts = {*table_options.names(sheet, options.text)} - {*parts["ignore"]}
+    given = arguments.Arguments(
+        sheet.select([*parts["concepts"], *held]),
+        sheet.select(parts["target"]),
+        *(sheet.select(parts[part]) for part in ("rest", "describe", "candidates")),
+        kinds=dict.fromkeys(texts, source.TEXT),
+        groups=options.group,
+        test=options.test,
     )
-    read = given.read(sheet, parts["concepts"], parts["target"], hints, groups, test)
+    tools = embedding.Tools(options.encoder)
+    read, request = arguments.understand(given, tools, options.seed, None)
     accounts = dict.fromkeys(sheet.cells, "ignored") | read.accounts
     accounts |= {name: part for part in ("group", "test") for name in parts[part]}
-    seen = {}
-    for part in (part for part in ("rest", "describe", "candidates") if parts[part]):
-        some = dataclasses.replace(sheet, cells={name: sheet.cells[name] for name in parts[part]})
-        seen[part] = source.understand(some, hints, texts)
-        accounts |= {name: f"{part}; {account}" for name, account in seen[part].accounts.items()}
-    tools = Tools(options.encoder)
-    source.check_usable(seen.get("rest"), tools)
-    read.doubts.extend(sheet.doubts)
-    request = Request(
-        seen["rest"], seen.get("describe"), seen.get("candidates"), tools, options.seed
-    )
-    return read, request, accounts
+    for part in ("rest", "describe", "candidates"):
+        seen = getattr(request, part)
+        accounts |= {n: f"{part}; {a}" for n, a in seen.accounts.items()} if seen else {}
+    notes = [*sheet.notes, f"{read.count:,} rows were read."]
+    table_options.announce(options, accounts, notes, gather.doubts_of_reading(read, request))
+    if options.dry_run:
+        return
+    output.say("Searching...")
+    found = pij.discover(**vars(given), encoder=options.encoder, seed=options.seed)
+    found = dataclasses.replace(found, columns=accounts)
+    values = {sheet.unit: sheet.places, "held out": found.held_out.astype(int), **found.concepts}
+    table = pd.DataFrame(values).to_csv(index=False)
+    output.publish(options, found, files={output.VALUES: table, output.FOUND: found}, notes=notes)
 
 
 def _parts(sheet: "Sheet", options: argparse.Namespace) -> dict[str, list[str]]:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE, Json
 from pij._discovery.regions import as_images
-from pij._inputs.column import MISSING, Column
+from pij._inputs.column import FREE_TEXT, MISSING, Column
 from pij._inputs.table import Table
+from pij._plots import charts
 from pij._readings.distinctions import number
 from pij._readings.reading import Reading
 
@@ -31,11 +33,11 @@ class Companion(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Ends:
-    """Of one seed's code. Symbols are ordered by the target's mean.
+    """The lowest and highest symbols of one seed's code, ordered by the target's mean.
 
     Attributes:
         rows: "low" and "high" -> some rows, each with a cell for every name in `header`.
-        images: The same rows' images, if the table has any.
+        pictures: A figure of the same rows' images, if the table has any.
     """
 
     partition: str
@@ -43,15 +45,21 @@ class Ends:
     companions: list[Companion]
     header: list[str]
     rows: dict[str, list[list[str]]]
-    images: dict[str, np.ndarray]
+    pictures: Figure | None
 
     def to_dict(self) -> dict[str, Json]:
-        plain = {name: getattr(self, name) for name in ("partition", "seed", "header", "rows")}
-        return plain | {"columns": [companion._asdict() for companion in self.companions]}
+        """With each row's number, and none of its cells."""
+        return {
+            "partition": self.partition,
+            "seed": self.seed,
+            "header": self.header[:1],
+            "rows": {end: [row[:1] for row in rows] for end, rows in self.rows.items()},
+            "columns": [companion._asdict() for companion in self.companions],
+        }
 
 
 def find(table: Table, reading: Reading) -> Ends | None:
-    """For "else", or without it for the partition that is drawn on most. None if that is idle."""
+    """The ends of "else", or else of the partition with most nats. None for a constant code."""
     name = ELSE if ELSE in reading.nats else max(reading.nats, key=lambda n: reading.nats[n].mean())
     seed = int(np.argsort(reading.nats[name], kind="stable")[len(reading.seeds) // 2])
     code = reading.codes[name][seed]
@@ -63,7 +71,7 @@ def find(table: Table, reading: Reading) -> Ends | None:
     found = [one for column in pool for one in _companions(column, code, at)]
     companions = sorted(found, key=lambda one: -one.share)[:_COLUMNS_SHOWN]
     unused = [name for name in table.sheet.cells if name not in table.features]
-    telling = [n for n in unused if table.accounts[n] == "left out: free text"]
+    telling = [n for n in unused if table.unused.get(n) == FREE_TEXT]
     wanted = [
         table.target.name,
         *(c.column for c in companions[:3]),
@@ -86,7 +94,7 @@ def find(table: Table, reading: Reading) -> Ends | None:
             ]
             for end, rows in shown.items()
         },
-        {} if pictures is None else {end: pictures[rows] for end, rows in shown.items()},
+        None if pictures is None else charts.images({end: pictures[r] for end, r in shown.items()}),
     )
 
 
@@ -121,7 +129,10 @@ def _companions(column: Column, code: np.ndarray, at: dict[str, np.ndarray]) -> 
 
 
 def _variances(values: np.ndarray, code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of each column: that between the symbols, less what chance gives, and the whole."""
+    """Each column's variance between the symbols, less its bias, and its total variance.
+
+    Their ratio is the effect size ε² of a one-way analysis of variance (Kelley 1935).
+    """
     members = code[:, None] == np.unique(code)
     centred = values - values.mean(axis=0)
     between = np.sum((members.T @ centred) ** 2 / members.sum(axis=0)[:, None], axis=0) / len(code)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import pij
-from pij._steps import measure_table
+from pij._steps import measure
 from pij.cli import main
 
 _rng = np.random.default_rng(1)
@@ -73,6 +73,7 @@ def folder(rng, tmp_path, monkeypatch):
         ("interpret t.csv --target kind --encoding rot13 --out new", "is unknown"),
         ("interpret t.csv --target kind --auxiliary --out new", "needs --concepts"),
         ("explain t.csv --target size --out new", "'size' is continuous"),
+        ("explain no.csv --target kind --decoders tre --out new", "A decoder must be one of"),
     ],
 )
 def test_bad_input_is_one_line_and_writes_nothing(arguments, message, folder, capsys):
@@ -86,6 +87,6 @@ def test_an_interruption_keeps_the_earlier_result(folder, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(measure_table, "read_concepts", interrupt)
+    monkeypatch.setattr(measure, "_of_table", interrupt)
     assert main(["interpret", "t.csv", "--target", "kind", "--out", ".", "--overwrite"]) == 130
     assert (folder / "result.json").read_text() == "mine"
