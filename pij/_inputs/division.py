@@ -49,7 +49,7 @@ class HeldOut(NamedTuple):
 def read(groups: Any, test: Any, tables: Iterable[Any] = ()) -> HeldOut:
     """A name is sought in each of `tables` that has columns, in order."""
     tables = [table for table in tables if containers.has_columns(table)]
-    found, names = {}, []
+    found, names = {}, list[str]()
     for option, given, reader in [("groups", groups, group_numbers), ("test", test, _test_mask)]:
         if isinstance(given, str):
             sheet = column_named(given, tables)

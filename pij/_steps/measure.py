@@ -9,7 +9,7 @@ import flax.linen as nn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pij._base.types import ELSE, Data
+from pij._base.types import ELSE
 from pij._inputs import containers, intake, targets
 from pij._inputs.examples import TARGET, Examples, divide
 from pij._inputs.fields import Gapped
@@ -38,7 +38,7 @@ def measure(
     concepts: Any,
     y: ArrayLike | str | MultipleChoice,
     *,
-    rest: Data | None = None,
+    rest: Any = None,
     seeds: int | Iterable[int] = 5,
     solver: str = "auto",
     gamma: float | Sequence[float] | None = None,
@@ -125,7 +125,7 @@ def measure(
     if mask is not None and (containers.is_table(concepts) or containers.is_table(rest)):
         raise ValueError("mask= is for arrays of sets. A table has one example in each row.")
     named = dict(containers.columns_of(concepts))
-    others = {} if rest is None else {ELSE: rest}
+    others: dict[str, Any] = {} if rest is None else {ELSE: rest}
     others = dict(containers.columns_of(rest)) if containers.has_columns(rest) else others
     if shared := [name for name in others if name in named]:
         raise ValueError(f"'{shared[0]}' is in both concepts and rest. Give it in one only.")

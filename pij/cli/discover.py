@@ -51,7 +51,9 @@ def run(options: argparse.Namespace) -> None:
     given = arguments.Arguments(
         sheet.select([*parts["concepts"], *held]),
         sheet.select(parts["target"]),
-        *(sheet.select(parts[part]) for part in ("rest", "describe", "candidates")),
+        sheet.select(parts["rest"]),
+        sheet.select(parts["describe"]),
+        sheet.select(parts["candidates"]),
         kinds=dict.fromkeys(texts, source.TEXT),
         groups=options.group,
         test=options.test,

@@ -128,7 +128,7 @@ def say(message: str) -> None:
 def _to_replace(options: argparse.Namespace, out: Path, names: Sequence[str]) -> list[Path]:
     """The earlier result's entries in `out`. Refuses if writing `names` would lose more."""
     old = [n for n in _entries(out, _earlier(out)) if n.parent.name or not (out / n).is_dir()]
-    inputs = [getattr(options, name, "") for name in ("file", "model", "encoder")]
+    inputs: list[Any] = [getattr(options, name, "") for name in ("file", "model", "encoder")]
     inputs += getattr(options, "embeddings", [])
     at_risk = [out / name for name in (*old, *_entries(out, names)) if (out / name).exists()]
     for given in (Path(each) for each in inputs if each):

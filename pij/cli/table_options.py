@@ -158,12 +158,9 @@ def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str])
     """Types the columns as `pij.measure` will, and prints how."""
     from pij._inputs import table
 
-    parts = table.Parts(
-        sheet.find(options.target),
-        concepts,
-        names(sheet, options.ignore),
-        *(None if name is None else sheet.find(name) for name in (options.group, options.test)),
-    )
+    group, test = (name and sheet.find(name) for name in (options.group, options.test))
+    ignored = names(sheet, options.ignore)
+    parts = table.Parts(sheet.find(options.target), concepts, ignored, group, test)
     understood = table.understand(sheet, parts, sheet.hints)
     announce(
         options,
