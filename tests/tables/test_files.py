@@ -35,7 +35,7 @@ def understand(path, target="sold", **layout):
 
 
 def assert_is_the_frame(found):
-    assert found.y.tolist() == FRAME["sold"].tolist()
+    assert [found.target.labels[i] for i in found.target.values] == FRAME["sold"].tolist()
     size, price, town = found.features.values()
     np.testing.assert_array_equal([size.values, price.values], FRAME.iloc[:, :2].T)
     assert [town.labels[i] for i in town.values] == FRAME["town"].tolist()

@@ -183,7 +183,7 @@ def test_columns_set_apart_by_spaces_and_one_tab_get_the_advice_that_reads_them(
     with pytest.raises(ValueError, match="pass --separator space"):
         understand(tmp_path / "t.data", "1", header=0)
     found = understand(tmp_path / "t.data", "1", header=0, separator=" ")
-    np.testing.assert_array_equal(found.y, np.arange(40) + 0.5)
+    np.testing.assert_array_equal(found.target.values, np.arange(40) + 0.5)
 
 
 def test_sparse_rows_of_arff_and_records_of_json_are_spread_out(tmp_path):
@@ -212,7 +212,10 @@ FAULTS = {
     "a list.jsonl": ("[1, 2]\n", "Line 1 is not one JSON object .it is a list"),
     "twice.jsonl": ('{"y": 1, "y": 2}', "the key 'y' twice"),
     "case.jsonl": (JSON_LINES.replace('"price"', '"Price"', 3), "key 'Price', and some 'price'"),
-    "ragged.jsonl": ('{"y": 1, "v": [1.5]}\n{"y": 0, "v": [1.5, 2]}\n' * 9, "'v' holds lists"),
+    "ragged.jsonl": (
+        '{"y": 1, "v": [1.5]}\n{"y": 0, "v": [1.5, 2]}\n' * 9,
+        "'v' is left out: lists",
+    ),
     "cut.json": (as_json_array(FRAME)[:-9], f"Row {len(FRAME) - 1} of the array"),
     "no bracket.json": (as_json_array(FRAME)[:-1], "the last bracket is missing"),
     "two arrays.json": (as_json_array(FRAME) * 2, "or text follows"),
