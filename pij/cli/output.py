@@ -128,10 +128,10 @@ def say(message: str) -> None:
 def _to_replace(options: argparse.Namespace, out: Path, names: Sequence[str]) -> list[Path]:
     """The earlier result's entries in `out`. Refuses if writing `names` would lose more."""
     old = [n for n in _entries(out, _earlier(out)) if n.parent.name or not (out / n).is_dir()]
-    inputs = [getattr(options, name, "") for name in ("file", "model", "encoder")]
+    inputs: list[str | Path] = [getattr(options, key, "") for key in ("file", "model", "encoder")]
     inputs += getattr(options, "embeddings", [])
     at_risk = [out / name for name in (*old, *_entries(out, names)) if (out / name).exists()]
-    for given in (Path(each) for each in inputs if each):
+    for given in map(Path, filter(None, inputs)):
         around = [given, *given.resolve().parents] if os.path.exists(given) else []
         if any(path.samefile(entry) for path in around for entry in at_risk):
             raise ValueError(f"The result would replace the input {given}. Use another --out.")
@@ -145,7 +145,7 @@ def _to_replace(options: argparse.Namespace, out: Path, names: Sequence[str]) ->
         raise FileExistsError(
             f"{options.out} already holds a result. Pass --overwrite, or another --out."
         )
-    inner = {Path(name).parts[0] for name in (*old, *names)} - {RESULT, REPORT, VALUES}
+    inner = {name.parts[0] for name in (*old, *map(Path, names))} - {RESULT, REPORT, VALUES}
     inner |= {"figures"} if vars(options).get("figures") else set()
     for path in filter(os.path.lexists, (out / name for name in inner)):
         writable = path.is_dir() and os.access(path, os.W_OK)
