@@ -110,7 +110,8 @@ def taught(space: Space, hint: np.ndarray) -> list[Split]:
         sides = hint > border
         scores = space.regress(sides[:, None]).scores[:, 0]
         labels = _posterior(scores, sides) > 0.5
-        found += [Split(labels, _separation(scores, labels))] * bool(0 < labels.sum() < len(labels))
+        if 0 < labels.sum() < len(labels):
+            found.append(Split(labels, _separation(scores, labels)))
     return found
 
 

@@ -144,7 +144,7 @@ def _contexts(fit: Fit, unused: Sequence[Column]) -> np.ndarray:
     idle = [*unused[::-1], *(c for i, c in enumerate(grid.columns) if i not in fit.codes)]
     others = [column.binned(2).compact() for column in idle]
     small = [cells for cells in others if cells.size == 2]
-    joint = [crossed(coded, rows).compact()] * (len(coded) > 1)
+    joint = [crossed(coded, rows).compact()] if len(coded) > 1 else []
     joint += [crossed([*coded, cells], rows).compact() for cells in small[:4] if coded]
     found = [np.ones(rows)]
     parts: list[Cells] = [*coded, *others, *joint]

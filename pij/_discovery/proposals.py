@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pij._discovery import candidates
-from pij._discovery.candidates import Candidate
+from pij._discovery.candidates import Candidate, Splits
 from pij._discovery.clusters import Clusters, taught
 from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, Features
 from pij._discovery.judge import SIGN, screened
 from pij._discovery.space import Space
-from pij._discovery.splits import Splits
 from pij._reliance.cells import Cells
 
 _HINTS = 5  # Directions that are followed in a round.

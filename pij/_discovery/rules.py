@@ -44,8 +44,8 @@ class Condition(NamedTuple):
             what = "missing" if term.label == MISSING else f"“{term.label}”"
             return f"{term.column} is {'' if self.above else 'not '}{what}"
         if self.threshold <= _gap(term):
-            return f"{term.label} is {'not ' * self.above}missing"
-        side = "over" if self.above else "missing or " * term.gaps + "at most"
+            return f"{term.label} is {'not ' if self.above else ''}missing"
+        side = "over" if self.above else "missing or at most" if term.gaps else "at most"
         return f"{term.label} is {side} {self.threshold:.15g}"
 
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, Candidate, of_blend
+from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, SHARP, Candidate, of_blend, unsettled
 from pij._discovery.features import COORDINATE
 from pij._discovery.judge import SIGN, Columns, Judge, screened
 from pij._discovery.proposals import Proposals
-from pij._discovery.splits import SHARP, unsettled
 
 Chosen = tuple[Candidate, ...]
 
@@ -161,7 +160,7 @@ class Search:
             if best is not None and gains[best] > _NEARLY_ALL * whole[place]:
                 same = [best] if best in chosen else self._splits.twins(best, [*chosen, *found])
                 self._wanted.update(same or [best])
-                found += [best] * (not same and best not in found)
+                found += [] if same or best in found else [best]
         return tuple(found)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._reliance.directions import MOST_COMPONENTS
+from pij._reliance.vectors import MOST_COMPONENTS
 from pij._stats import pca
 
 _ROUNDING = 1e-10  # A component with so small a share of the first one's variance is not real.

@@ -93,7 +93,7 @@ def of_tasks(missing: Mapping[str, Estimate], left: Mapping[str, Left]) -> Itera
         )
         return
     open_ = [
-        f"'{task}'" + f" (up to {nats.high:.2g} nats)" * math.isfinite(nats.high)
+        f"'{task}' (up to {nats.high:.2g} nats)" if math.isfinite(nats.high) else f"'{task}'"
         for task, (nats, _) in left.items()
         if nats.high > max(3 * _NOTABLE, _SLIGHT * missing[task].value)
     ]

@@ -1,4 +1,4 @@
-"""The mean of anything, given the concepts: a regression on them and on their interactions."""
+"""A regression on the concepts and their interactions, for the conditional mean of anything."""
 
 import dataclasses
 import functools

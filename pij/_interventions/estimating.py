@@ -1,7 +1,7 @@
 """Effects from labels alone.
 
 A concept's own figure comes from a swap as early in the model as there is one, since that is most
-like an edit. If that swap fails its checks, it comes from the outputs, within `bounds`.
+like an edit. If that swap fails its checks, it comes from the outputs, within bounds.
 """
 
 import functools
@@ -11,17 +11,13 @@ import numpy as np
 
 from pij._base.doubt import Doubt
 from pij._base.formatting import first_few
-from pij._interventions import changes as changing
-from pij._interventions import findings, scores
-from pij._interventions.bounds import Expected
-from pij._interventions.changes import Changes
+from pij._interventions import findings, matching
+from pij._interventions.checks import CheckedSwap, Checker
 from pij._interventions.effects import LABELS
-from pij._interventions.findings import Finding
-from pij._interventions.scores import NO_ANSWER, Effect
+from pij._interventions.findings import NO_ANSWER, Effect, Finding
+from pij._interventions.matching import Changes, DonorBounds, QuantileMap
 from pij._interventions.study import Study
-from pij._interventions.swaps import REFITS, Fitter
-from pij._interventions.transport import Transport
-from pij._interventions.trial import Result, Trial
+from pij._interventions.swaps import REFITS, SwapFitter
 from pij._models import layers
 from pij._models.model import INPUT
 
@@ -29,7 +25,7 @@ LEAST_ROWS = 2 * REFITS
 _MUCH_UNSEEN = 0.1
 _MUCH_MISSING = 0.1
 _DISAGREEMENT = 0.1  # In flips, between a layer that settles the output and the whole effect.
-_VAGUE = 0.35  # A wider interval of flips is no answer from a swap.
+_TOO_WIDE = 0.35  # A wider interval of flips is no answer from a swap.
 
 ASSUMPTIONS = [
     "Given the other named concepts, a concept has nothing to do with what is unnamed. Whatever "
@@ -41,25 +37,25 @@ Random = Callable[..., np.random.Generator]  # A generator for each purpose.
 
 
 def estimate(
-    study: Study, places: list[int], transport: Transport, rows: int, random: Random
+    study: Study, places: list[int], quantiles: QuantileMap, rows: int, random: Random
 ) -> dict[int, Finding]:
     found, drawn = {}, {}
     for place in places:
         labelled = np.count_nonzero(~np.isnan(study.values[~study.fitting, place]))
-        if labelled < LEAST_ROWS or not changing.varies_apart(study, place):
-            found[place] = _untold(study, place)
+        if labelled < LEAST_ROWS or not matching.has_overlap(study, place):
+            found[place] = _unidentified(study, place)
         else:
-            drawn[place] = changing.draw(study, place, random("changes", place))
+            drawn[place] = matching.draw(study, place, random("changes", place))
     layering = _Layers(study, rows, random)
     source = study.layers.source
     tried = {} if source is None else layering.swap(source, drawn)
     for place, changes in drawn.items():
         result = tried[place] if source is not None and layering.is_cut(source) else None
-        found[place] = _overall(changes, result, transport, random("outputs", place))
+        found[place] = _overall(changes, result, quantiles, random("outputs", place))
     for layer in study.layers.asked if drawn else ():
         # Where one layer settles the output, a true swap there has the concept's whole effect.
         cut = layering.is_cut(layer)
-        worth = {p: c for p, c in drawn.items() if not (cut and _is_vague(found[p].effect))}
+        worth = {p: c for p, c in drawn.items() if not (cut and _is_too_wide(found[p].effect))}
         results = tried if layer == source else layering.swap(layer, worth)
         for place in drawn:
             _add_layer(found[place], layer, results.get(place), cut)
@@ -74,30 +70,30 @@ class _Layers:
         self._study, self._rows, self._random = study, rows, random
         self.is_cut = functools.cache(lambda name: layers.is_cut(study.passes, name, study.rows))
 
-    def swap(self, layer: str, drawn: Mapping[int, Changes]) -> dict[int, Result]:
+    def swap(self, layer: str, drawn: Mapping[int, Changes]) -> dict[int, CheckedSwap]:
         if not drawn:
             return {}
         study, results = self._study, {}
-        fitter = Fitter(study, layer, self._random("refits"))
+        fitter = SwapFitter(study, layer, self._random("refits"))
         for place, changes in drawn.items():
             study.passes.say(f"Swapping '{study.concepts[place].name}' in {_where(layer)}")
             some, rng = changes.first(self._rows), self._random(layer, place)
-            result = Trial(some, layer, self.is_cut(layer), rng).best(fitter.candidates(place))
-            vague = result.swap and _is_vague(result.effect)
+            result = Checker(some, layer, self.is_cut(layer), rng).best(fitter.candidates(place))
+            vague = result.swap and _is_too_wide(result.effect)
             results[place] = result.refused("its interval is too wide to use") if vague else result
         return results
 
 
-def _is_vague(effect: Effect) -> bool:
-    return effect.flips.high - effect.flips.low > _VAGUE
+def _is_too_wide(effect: Effect) -> bool:
+    return effect.flips.high - effect.flips.low > _TOO_WIDE
 
 
 def _where(layer: str) -> str:
     return "the input" if layer == INPUT else f"layer '{layer}'"
 
 
-def _untold(study: Study, place: int) -> Finding:
-    apart = changing.rows_apart(study, place)
+def _unidentified(study: Study, place: int) -> Finding:
+    apart = matching.overlap_rows(study, place)
     name, labelled = study.concepts[place].name, np.count_nonzero(~np.isnan(study.values[:, place]))
     message = (
         f"'{name}' has a label in {labelled:,} rows, and varies apart from the other concepts in "
@@ -111,24 +107,27 @@ def _untold(study: Study, place: int) -> Finding:
 
 
 def _overall(
-    changes: Changes, result: Result | None, transport: Transport, rng: np.random.Generator
+    changes: Changes,
+    result: CheckedSwap | None,
+    quantiles: QuantileMap,
+    rng: np.random.Generator,
 ) -> Finding:
-    """`result` is of the swap in the source, if all of the effect passes there."""
+    """A concept's whole effect. `result` is the swap in the first layer, if all passes there."""
     study, before = changes.study, changes.study.logits[changes.rows]
-    where, (least, most) = _where(study.layers.source or INPUT), Expected(changes).ends().T
+    where, (least, most) = _where(study.layers.source or INPUT), DonorBounds(changes).ends().T
     if result is not None and result.swap and result.logits is not None:
         after = result.logits
         # The bounds narrow the interval. An end that would exclude the value stretches it instead.
         value, low, high = np.array(result.effect).T
         low = np.where(most < value, np.fmin(low, most), np.clip(least, low, value))
         high = np.where(least > value, np.fmax(high, least), np.clip(most, value, high))
-        effect = scores.effect(np.c_[value, low, high])
+        effect = findings.as_effect(np.c_[value, low, high])
         finding = Finding(LABELS, f"a {result.check.swap} in {where}", effect)
         finding.swaps[None] = result.swap
     else:
-        after = transport(before, changes.change)
-        value = scores.moved(before, transport(before, changes.change, rng)).mean(axis=1)
-        effect = scores.effect(np.c_[np.clip(value, least, most), least, most])
+        after = quantiles(before, changes.change)
+        value = findings.distances(before, quantiles(before, changes.change, rng)).mean(axis=1)
+        effect = findings.as_effect(np.c_[np.clip(value, least, most), least, most])
         finding = Finding(LABELS, "the outputs of like rows", effect)
         why = "no early layer could be swapped"
         why = why if result is None else f"a swap in {where} failed: {result.check.failure}"
@@ -146,7 +145,7 @@ def _overall(
     return finding
 
 
-def _add_layer(finding: Finding, layer: str, result: Result | None, cut: bool) -> None:
+def _add_layer(finding: Finding, layer: str, result: CheckedSwap | None, cut: bool) -> None:
     finding.layers[layer] = NO_ANSWER
     if result is None:
         return
@@ -154,7 +153,7 @@ def _add_layer(finding: Finding, layer: str, result: Result | None, cut: bool) -
         own, overall = np.array(result.effect), np.array(finding.effect)
         low, high = overall[0, [0, 0] if None in finding.swaps else [1, 2]]
         own[:, 1], own[:, 2] = np.fmin(own, overall)[:, 1], np.fmax(own, overall)[:, 2]
-        result = result._replace(effect=scores.effect(own))
+        result = result._replace(effect=findings.as_effect(own))
         if not low - _DISAGREEMENT <= own[0, 0] <= high + _DISAGREEMENT:
             why = f"it flips {own[0, 0]:.0%}, though all of the concept's effect passes there"
             result = result.refused(why)

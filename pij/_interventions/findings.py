@@ -1,20 +1,58 @@
-"""What was found for one concept, by either kind of evidence."""
+"""The size of an effect with its interval, and all that was found for one concept."""
 
 import dataclasses
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from pij._base.doubt import Doubt
-from pij._interventions import scores
+from pij._base.estimate import UNKNOWN, Estimate
 from pij._interventions.effects import Changed, Check, Patch
-from pij._interventions.scores import Effect
 from pij._interventions.study import Study
 from pij._interventions.swaps import Swap
 from pij._models.model import INPUT
+from pij._stats import uncertainty
 
+MOST = np.array([1.0, math.log(2)])  # That flips and nats can be.
+_Z = 1.96
 _EXAMPLES = 5
+
+
+class Effect(NamedTuple):
+    flips: Estimate
+    nats: Estimate
+
+
+NO_ANSWER = Effect(UNKNOWN, UNKNOWN)
+
+
+def distances(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """For logits [rows, classes], each row's flip and Jensen-Shannon divergence: [2, rows]."""
+    p, q = special.softmax(before, axis=1), special.softmax(after, axis=1)
+    nats = (special.entr((p + q) / 2) - (special.entr(p) + special.entr(q)) / 2).sum(axis=1)
+    return np.stack([before.argmax(axis=1) != after.argmax(axis=1), np.maximum(nats, 0)])
+
+
+def mean_intervals(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The means of [2, rows] with Wilson's interval, which has a width at 0 and 1 too: [2, 3]."""
+    mean, error = uncertainty.estimate(scores / MOST[:, None], groups)
+    extra = _Z**2 / len(np.unique(groups))
+    centre, half = mean + extra / 2, np.sqrt((_Z * error) ** 2 + extra**2 / 4)
+    ends = (centre - half) / (1 + extra), (centre + half) / (1 + extra)
+    return np.stack([mean, *ends], axis=1) * MOST[:, None]
+
+
+def as_effect(figures: np.ndarray) -> Effect:
+    """The effect for values and ends [2, 3], clipped, with each value inside its interval."""
+    within = np.clip(figures, 0, MOST[:, None]).tolist()
+    return Effect(*(Estimate(v, min(low, v), max(high, v)) for v, low, high in within))
+
+
+def mean_effect(scores: np.ndarray, groups: np.ndarray) -> Effect:
+    return as_effect(mean_intervals(scores, groups))
 
 
 @dataclasses.dataclass
@@ -45,8 +83,8 @@ def largest(
     logits: tuple[np.ndarray, np.ndarray],
     edited: Callable[[int], str | None] = lambda _: None,
 ) -> list[Changed]:
-    """Of these rows of x, each text once. `values` and `logits` are before and after."""
-    nats, names, concept = scores.moved(*logits)[1], classes(study), study.concepts[place]
+    """The rows whose output moved most, each text once. Each tuple is before and after."""
+    nats, names, concept = distances(*logits)[1], classes(study), study.concepts[place]
     found: dict[str | int, Changed] = {}
     for i in np.argsort(-nats, kind="stable"):
         if len(found) == _EXAMPLES or not nats[i] > 1e-9:
@@ -80,8 +118,5 @@ def _picture(study: Study, row: int) -> np.ndarray | None:
     channels = picture.shape[-1]
     if channels == 1:
         return picture[..., 0].copy()
-    return (
-        np.pad(picture[..., :3], [(0, 0), (0, 0), (0, max(3 - channels, 0))])
-        if channels < 5
-        else None
-    )
+    padding = [(0, 0), (0, 0), (0, max(3 - channels, 0))]
+    return np.pad(picture[..., :3], padding) if channels < 5 else None

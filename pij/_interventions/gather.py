@@ -11,14 +11,15 @@ from tqdm.auto import tqdm
 
 from pij._base.seeds import as_seeds, stream_for
 from pij._inputs.examples import check_rows
-from pij._interventions import changes, edits, estimating, findings, patching, readers
+from pij._interventions import estimating, findings, matching, patching
 from pij._interventions import study as studying
 from pij._interventions.effects import LABELS, Edit, Effects, LayerEffects, verdicts
 from pij._interventions.findings import Finding
 from pij._interventions.labels import Labels
+from pij._interventions.matching import QuantileMap
 from pij._interventions.predictor import Predictor, Route
+from pij._interventions.probes import decodable_information
 from pij._interventions.study import Study
-from pij._interventions.transport import Transport
 from pij._models import layers
 from pij._models.model import Model
 from pij._models.passes import Passes
@@ -62,11 +63,12 @@ def gather(model: Model, given: Any, labels: Labels, request: Request) -> Effect
     check_rows(f"'{labels.concepts[0].name}'", len(labels.values), "x", x.count)
     groups, paired = labels.groups, {}
     if request.pairs is not None:
-        pairs, places = edits.as_pairs(request.pairs, labels)
-        groups, order = edits.joined(groups, pairs), request.random("pairs").permutation(len(pairs))
+        pairs, places = patching.as_pairs(request.pairs, labels)
+        groups = patching.join_groups(groups, pairs)
+        order = request.random("pairs").permutation(len(pairs))
         for place in np.unique(places).tolist():
             own = pairs[order][places[order] == place]
-            paired[place] = edits.of_pairs(x, own, labels.values[:, place])
+            paired[place] = patching.of_pairs(x, own, labels.values[:, place])
     sample = studying.sample(labels.values, groups, request.random("rows"))
     rows = request.rows or (_TEXTS if x.are_texts or isinstance(x.x, dict) else _ROWS)
     positions = None if request.positions is None else [*map(int, request.positions)]
@@ -79,32 +81,32 @@ def gather(model: Model, given: Any, labels: Labels, request: Request) -> Effect
         found = {}
         for place, values in enumerate(labels.values.T):
             rng = request.random("edits", place)
-            real = paired.get(place) or edits.made(
+            real = paired.get(place) or patching.make_edits(
                 model, x, request.mask, request.edit, labels, place, study.rows, rng
             )
             if real is not None:
                 found[place] = patching.measure(study, place, real, values, groups, rows, positions)
-        transport = Transport.of(study.design, study.matrix, study.logits)
+        quantiles = QuantileMap.of(study.design, study.matrix, study.logits)
         left = [place for place in range(len(labels.concepts)) if place not in found]
-        found |= estimating.estimate(study, left, transport, rows, request.random)
+        found |= estimating.estimate(study, left, quantiles, rows, request.random)
     each = [found[place] for place in range(len(found))]
-    return _effects(study, labels, each, _predictor(study, labels, each, transport, request.edit))
+    return _effects(study, labels, each, _predictor(study, labels, each, quantiles, request.edit))
 
 
 def _predictor(
-    study: Study, labels: Labels, found: list[Finding], transport: Transport, edit: Edit | None
+    study: Study, labels: Labels, found: list[Finding], quantiles: QuantileMap, edit: Edit | None
 ) -> Predictor:
     routes = []
     for place, (concept, one) in enumerate(zip(study.concepts, found, strict=True)):
         estimated = one.evidence == LABELS
-        told = not math.isnan(one.effect.flips.value) and changes.varies_apart(study, place)
+        identified = not math.isnan(one.effect.flips.value) and matching.has_overlap(study, place)
         spelt = labels.as_given(place, np.arange(len(concept.labels or ()))).tolist()
         examples = [v if isinstance(v, str | int | float) else str(v) for v in spelt]
         swaps = {layer: one.swaps.get(layer) for layer in study.layers.asked if estimated}
-        routes.append(Route(one.evidence, told, examples, one.swaps.get(None), swaps))
-    model, filler = study.passes.model, study.filler
-    form = None if filler.layer is None else study.layers.forms[filler.layer]
-    fitted = study.layers.source, study.design, filler, form, transport
+        routes.append(Route(one.evidence, identified, examples, one.swaps.get(None), swaps))
+    model, imputer = study.passes.model, study.imputer
+    form = None if imputer.layer is None else study.layers.forms[imputer.layer]
+    fitted = study.layers.source, study.design, imputer, form, quantiles
     return Predictor(model.options, study.concepts, tuple(routes), *fitted, model, edit)
 
 
@@ -133,11 +135,11 @@ def _effects(study: Study, labels: Labels, each: list[Finding], predictor: Predi
 def _of_layer(study: Study, layer: str, found: dict[str, Finding]) -> LayerEffects:
     aside = ~study.fitting
     summary, groups = study.summaries[layer][aside], study.groups[aside]
-    each = zip(study.concepts, study.readers(layer), study.values[aside].T, strict=True)
+    each = zip(study.concepts, study.probes(layer), study.values[aside].T, strict=True)
     return LayerEffects(
         {name: one.layers[layer].flips for name, one in found.items()},
         {name: one.layers[layer].nats for name, one in found.items()},
-        {c.name: readers.held(c, reader(summary), values, groups) for c, reader, values in each},
+        {c.name: decodable_information(c, probe(summary), v, groups) for c, probe, v in each},
         {name: one.checks[layer] for name, one in found.items() if layer in one.checks},
         {name: one.positions[layer] for name, one in found.items() if layer in one.positions},
     )

@@ -1,4 +1,8 @@
-"""Effects of real edits: on the output, and with one layer or one token taken from the edit."""
+"""Real edits of a concept, and their effects: on the output, and by activation patching.
+
+A patch runs the original input with one layer, or one token of it, taken from the edited input. It
+gives the indirect effect through that site (Vig et al. 2020).
+"""
 
 import collections
 import dataclasses
@@ -6,17 +10,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from pij._base.doubt import Doubt
-from pij._interventions import findings, scores
-from pij._interventions.edits import Edits
-from pij._interventions.effects import COLUMN, EDIT, PAIRS, Patch
-from pij._interventions.findings import Finding
-from pij._interventions.scores import NO_ANSWER
+from pij._inputs import containers
+from pij._inputs.sheet import tidy
+from pij._interventions import findings
+from pij._interventions.effects import COLUMN, EDIT, PAIRS, Edit, Patch
+from pij._interventions.findings import NO_ANSWER, Finding, distances, mean_effect
+from pij._interventions.labels import Labels
 from pij._interventions.study import Study
 from pij._models import layers
 from pij._models.forms import real_tokens
-from pij._models.model import Visitor
+from pij._models.model import Model, Visitor
 from pij._models.rows import Rows
 
 MOST_POSITIONS = 32
@@ -24,6 +31,106 @@ _MORE_EDITS = 4  # Times the rows of a layer's patch, as an edit costs one run f
 _FEWER_BY_TOKEN = 8  # And a token's patch costs one for each layer and position.
 _LEAST_BY_TOKEN = 32
 _METHODS = {EDIT: "your edits", PAIRS: "your pairs", COLUMN: "editing its column"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Edits:
+    """Row `before[i]` of x becomes row `after[i]` of `edited`, where the concept is `target[i]`."""
+
+    evidence: str
+    edited: Rows
+    before: np.ndarray
+    after: np.ndarray
+    target: np.ndarray
+
+
+def as_pairs(pairs: Any, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """The row numbers [m, 2], and the concept in which each pair differs."""
+    rows, count = containers.to_numpy("pairs", pairs), len(labels.values)
+    if rows.ndim != 2 or rows.shape[1] != 2 or rows.dtype.kind not in "iu" or not len(rows):
+        raise ValueError(
+            "pairs must be whole row numbers of shape [m, 2], an example and its edit. It has the "
+            f"shape {list(rows.shape)} and the type {rows.dtype}."
+        )
+    if len(absent := rows[(rows < 0) | (rows >= count)]):
+        raise ValueError(f"pairs names row {absent[0]:,}, and x has the rows 0 to {count - 1:,}.")
+    differs = np.abs(labels.values[rows[:, 0]] - labels.values[rows[:, 1]]) > 0
+    if (wrong := differs.sum(axis=1) != 1).any():
+        i = wrong.argmax()
+        names = [f"'{labels.concepts[place].name}'" for place in np.flatnonzero(differs[i])]
+        raise ValueError(
+            f"Rows {rows[i, 0]:,} and {rows[i, 1]:,} are a pair, and must differ in exactly one "
+            f"concept that both have a label of. They differ in {' and '.join(names) or 'none'}."
+        )
+    return rows.astype(int), differs.argmax(axis=1)
+
+
+def join_groups(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The groups, merged wherever a pair links two: an example's edits are not independent."""
+    size = groups.max() + 1
+    links = sparse.coo_array((np.ones(len(pairs)), groups[pairs].T), shape=(size, size))
+    return csgraph.connected_components(links, directed=False)[1][groups]
+
+
+def of_pairs(x: Rows, pairs: np.ndarray, values: np.ndarray) -> Edits:
+    return Edits(PAIRS, x, pairs[:, 0], pairs[:, 1], values[pairs[:, 1]])
+
+
+def column_of(x: Rows, labels: Labels, place: int) -> Any:
+    """The frame's column that is the concept itself, by name and by value, if there is one."""
+    if not containers.is_pandas(x.x):
+        return None
+    cells = labels.cells[place].astype(object)
+    for label, column in x.x.items():
+        named = tidy(label) == labels.concepts[place].name
+        if named and column.reset_index(drop=True).astype(object).equals(cells):
+            return label
+    return None
+
+
+def in_column(frame: Any, label: Any, values: np.ndarray) -> Any:
+    frame, kind = frame.copy(), frame[label].dtype
+    frame[label] = values
+    is_fraction = values.dtype.kind == "f" and kind.kind != "f"
+    return frame if is_fraction else frame.astype({label: kind})
+
+
+def apply_edit(
+    model: Model, x: Rows, mask: Any, edit: Edit, name: str, values: np.ndarray
+) -> Rows | None:
+    """The user's function gets a copy of every row, so it may write to it, or rebuild it."""
+    result = edit(x.take(np.arange(x.count)), name, values)
+    edited = None if result is None else model.rows(result, mask)
+    if edited is not None and edited.count != x.count:
+        raise ValueError(f"For '{name}', edit got {x.count:,} rows and gave {edited.count:,}.")
+    return edited
+
+
+def make_edits(
+    model: Model,
+    x: Rows,
+    mask: Any,
+    edit: Edit | None,
+    labels: Labels,
+    place: int,
+    rows: np.ndarray,
+    rng: np.random.Generator,
+) -> Edits | None:
+    """Edits by the user's function, or else of the concept's own column, or else None."""
+    concept, values = labels.concepts[place], labels.values[:, place]
+    target = concept.other_values(values, rng)
+    given, rows = labels.as_given(place, target), rows[~np.isnan(values[rows])]
+    edited = None if edit is None else apply_edit(model, x, mask, edit, concept.name, given)
+    if edited is not None:
+        if edited.same_as(x, rows):
+            raise ValueError(
+                f"edit gave x back unchanged for '{concept.name}', which would pass for no effect. "
+                "Return None for a concept that it cannot edit."
+            )
+        return Edits(EDIT, edited, rows, rows, target[rows])
+    if (label := column_of(x, labels, place)) is not None:
+        return Edits(COLUMN, model.rows(in_column(x.x, label, given)), rows, rows, target[rows])
+    return None
 
 
 def measure(
@@ -35,14 +142,14 @@ def measure(
     rows: int,
     positions: Sequence[int] | None,
 ) -> Finding:
-    """`values` and `groups` are for every row of x."""
+    """The effects of one concept's edits. `values` and `groups` are for every row of x."""
     name, some = study.concepts[place].name, slice(_MORE_EDITS * rows)
     study.passes.say(f"Editing '{name}'")
     before, after = edits.before[some], edits.after[some]
     own = _logits(study, before)
     is_x = edits.edited is study.passes.x
     new = _logits(study, after) if is_x else study.passes.on(edits.edited).logits(after)
-    effect = scores.of_rows(scores.moved(own, new), groups[before])
+    effect = mean_effect(distances(own, new), groups[before])
     finding = Finding(edits.evidence, _METHODS[edits.evidence], effect)
     finding.examples = findings.largest(
         study,
@@ -93,7 +200,7 @@ def _add_tokens(
 
 
 def _logits(study: Study, rows: np.ndarray) -> np.ndarray:
-    """Those that the study lacks are computed."""
+    """The logits of some rows of x, from the study where it has them."""
     lacking = np.setdiff1d(rows, study.rows)
     every = np.concatenate([study.rows, lacking])
     logits = (
@@ -115,7 +222,7 @@ class _Patched:
     groups: np.ndarray
 
     def aligned(self) -> "_Patched":
-        """Those that keep the row's count of tokens."""
+        """The edits that keep the row's count of tokens."""
         lengths, theirs = self.study.passes.x.lengths, self.edited.lengths
         if lengths is None or theirs is None:
             return self
@@ -124,32 +231,32 @@ class _Patched:
         return _Patched(self.study, self.edited, *kept, self.groups)
 
     def positions(self) -> list[int]:
-        """From the first on, and the last if the rows differ in length."""
+        """The default positions: the leading ones, and the last if the rows differ in length."""
         lengths = self.study.passes.x.lengths
         if lengths is None:
             return list(range(min(self.study.layers.tokens, MOST_POSITIONS)))
         lengths = lengths[self.before]
         count = min(int(np.median(lengths)), MOST_POSITIONS)
-        return [*range(count), *[-1] * bool(np.any(lengths != count))]
+        return [*range(count), -1] if np.any(lengths != count) else [*range(count)]
 
     def token(self, position: int) -> str | None:
         each = (self.study.passes.x.words(row) or [] for row in self.before[:100])
         counts = collections.Counter(w[position] for w in each if -len(w) <= position < len(w))
-        return counts.most_common(1)[0][0] + "…" * (len(counts) > 1) if counts else None
+        return counts.most_common(1)[0][0] + ("…" if len(counts) > 1 else "") if counts else None
 
     def effects(
         self, cells: Sequence[tuple[str, int | None]], most: int
-    ) -> dict[tuple[str, int | None], scores.Effect]:
-        """For each layer and position, where None is the whole layer."""
+    ) -> dict[tuple[str, int | None], findings.Effect]:
+        """The effect of a patch at each layer and position, where None is the whole layer."""
         rows = self.before[:most]
         moved = {cell: np.full((2, len(rows)), np.nan) for cell in cells}
         for places in self.study.passes.batches(rows) if cells else ():
             for cell, has, logits in self._batch(places, cells):
-                moved[cell][:, places[has]] = scores.moved(self.logits[places], logits)[:, has]
+                moved[cell][:, places[has]] = distances(self.logits[places], logits)[:, has]
         groups, found = self.groups[rows], {}
         for cell, each in moved.items():
             has = ~np.isnan(each[0])
-            found[cell] = scores.of_rows(each[:, has], groups[has]) if has.any() else NO_ANSWER
+            found[cell] = mean_effect(each[:, has], groups[has]) if has.any() else NO_ANSWER
         return found
 
     def _batch(

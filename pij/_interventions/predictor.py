@@ -10,26 +10,13 @@ from tqdm.auto import tqdm
 from pij._base.types import Stored
 from pij._inputs.intake import check_aligned
 from pij._inputs.sheet import Sheet, listed, tidy
-from pij._interventions import edits, labels
-from pij._interventions.changes import Change
+from pij._interventions import effects, labels, patching
 from pij._interventions.concepts import Concept, encode, with_one
 from pij._interventions.design import Design
-from pij._interventions.effects import (
-    COLUMN,
-    EDIT,
-    Changed,
-    Check,
-    Edit,
-    Effects,
-    LayerEffects,
-    Patch,
-)
-from pij._interventions.filling import Filler
-from pij._interventions.readers import Linear
-from pij._interventions.swaps import Shift, Swap
-from pij._interventions.tint import Tint
-from pij._interventions.tokens import Focus, Match
-from pij._interventions.transport import Transport
+from pij._interventions.effects import COLUMN, EDIT, Edit
+from pij._interventions.matching import Change, QuantileMap
+from pij._interventions.probes import Imputer, Linear
+from pij._interventions.swaps import ColourTransfer, MeanShift, Swap, TokenMatch, TokenShift
 from pij._models import adapt
 from pij._models.forms import Form
 from pij._models.model import Model, Options, Visitor
@@ -41,14 +28,14 @@ class Route:
     """How one concept is changed.
 
     Attributes:
-        told: Whether the labels can tell its effect apart from the others'.
-        examples: Of a category, each value as the user wrote it.
+        identified: Whether the labels can tell its effect apart from the others'.
+        examples: Each value of a category, as the user wrote it.
         swap: In the source layer, if `flips` rests on it.
         layers: Each that was asked for -> its swap, or None if that failed.
     """
 
     evidence: str
-    told: bool
+    identified: bool
     examples: list[Any]
     swap: Swap | None
     layers: dict[str, Swap | None]
@@ -56,16 +43,16 @@ class Route:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Predictor:
-    """`form` is that of the filler's layer. The model and the edit are not stored."""
+    """All that was fitted. `form` is the imputer's layer's. Model and edit are not stored."""
 
     options: Options
     concepts: tuple[Concept, ...]
     routes: tuple[Route, ...]
     source: str | None
     design: Design
-    filler: Filler
+    imputer: Imputer
     form: Form | None
-    transport: Transport
+    quantiles: QuantileMap
     model: Model | None = None
     edit: Edit | None = None
 
@@ -79,19 +66,18 @@ class Predictor:
         place = self._place_of(name, layer)
         route, concept = self.routes[place], self.concepts[place]
         if self.model is None or (route.evidence == EDIT and self.edit is None):
-            edit = ", edit=edit" * (route.evidence == EDIT)
+            edit = ", edit=edit" if route.evidence == EDIT else ""
             raise ValueError(f"A loaded result has no code. Call .with_model(model{edit}) first.")
         check_aligned(x=x, concepts=concepts, values=values)
         rows = self.model.rows(x, mask)
         known = labels.all_as_before(self.concepts, concepts, rows.count)
         target = labels.as_before(concept, values, rows.count)
         measured = route.evidence in (EDIT, COLUMN)
-        for what, each in {
-            "values": target,
-            "concepts": target if measured else known[:, place],
-        }.items():
-            for row in np.flatnonzero(np.isnan(each))[:1]:
-                raise ValueError(f"In {what}, '{name}' is missing in row {row:,}. Fill it in.")
+        what, needed = "values", target
+        if not measured and not np.isnan(target).any():
+            what, needed = "concepts", known[:, place]
+        if len(gaps := np.flatnonzero(np.isnan(needed))):
+            raise ValueError(f"In {what}, '{name}' is missing in row {gaps[0]:,}. Fill it in.")
         with tqdm(desc="Predicting", unit="row", leave=False, disable=None) as bar:
             passes = Passes(self.model, rows, bar)
             if measured:
@@ -114,11 +100,11 @@ class Predictor:
         concept, route, x = self.concepts[place], self.routes[place], passes.x
         given = np.array(route.examples)[target.astype(int)] if concept.labels else target
         if route.evidence == EDIT and self.edit is not None:
-            edited = edits.apply(passes.model, x, mask, self.edit, concept.name, given)
+            edited = patching.apply_edit(passes.model, x, mask, self.edit, concept.name, given)
         elif hasattr(x.x, "columns"):
             sheet = Sheet.of(x.x.items())
             label = x.x.columns[list(sheet.cells).index(sheet.find(concept.name))]
-            edited = passes.model.rows(edits.in_column(x.x, label, given))
+            edited = passes.model.rows(patching.in_column(x.x, label, given))
         else:
             raise ValueError(f"'{concept.name}' is a column of x, so x must be a table.")
         if edited is None:
@@ -130,22 +116,19 @@ class Predictor:
     ) -> np.ndarray:
         route, rows = self.routes[place], np.arange(len(known))
         swap, where = (route.swap, self.source) if layer is None else (route.layers[layer], layer)
-        if not route.told or (layer is not None and swap is None):
-            return np.full((len(rows), max(len(self.transport.grids), 2)), np.nan)
+        if not route.identified or (layer is not None and swap is None):
+            return np.full((len(rows), max(len(self.quantiles.grids), 2)), np.nan)
         blocks = encode(self.concepts, known)
         if swap is None or np.isnan(known).any():
-            read = (
-                {}
-                if self.filler.layer is None or self.form is None
-                else {self.filler.layer: self.form}
-            )
+            probed = self.imputer.layer
+            read = {} if probed is None or self.form is None else {probed: self.form}
             logits, summaries = passes.summaries(rows, read)
             features = next(iter(summaries.values()), special.log_softmax(logits, axis=1))
-            blocks = self.filler(self.concepts, blocks, features)
+            blocks = self.imputer(self.concepts, blocks, features)
         after = with_one(blocks, place, self.concepts[place].encode(target))
         change = Change(known[:, place], target, *map(self.design.matrix, (blocks, after)))
         if swap is None or where is None:
-            return self.transport(logits, change)
+            return self.quantiles(logits, change)
 
         def visitors(places: np.ndarray) -> dict[str, Visitor]:
             return {where: lambda values, mask: swap(values, mask, change.take(places))}
@@ -155,27 +138,30 @@ class Predictor:
 
 TAGS = {
     "Effects": Stored(
-        Effects,
+        effects.Effects,
         "flips nats verdicts evidence methods assumptions checks layers examples classes rows "
         "columns warnings predictor=_predictor",
     ),
-    "LayerEffects": Stored(LayerEffects, "flips nats held checks positions"),
-    "Check": Stored(Check, "swap witness changed kept gap random whole failure"),
-    "Patch": Stored(Patch, "position token flips nats"),
+    "LayerEffects": Stored(effects.LayerEffects, "flips nats held checks positions"),
+    "Check": Stored(effects.Check, "swap witness changed kept gap random whole failure"),
+    "Patch": Stored(effects.Patch, "position token flips nats"),
     "Changed": Stored(
-        Changed, "row values decisions probabilities nats text edited picture=_picture"
+        effects.Changed, "row values decisions probabilities nats text edited picture=_picture"
     ),
-    "Predictor": Stored(Predictor, "options concepts routes source design filler form transport"),
+    "Predictor": Stored(
+        Predictor,
+        "options concepts routes source design filler=imputer form transport=quantiles",
+    ),
     "Options": Stored(Options, "outputs next_tokens batch"),
     "Concept": Stored(Concept, "name labels knots spellings"),
-    "Route": Stored(Route, "evidence told examples swap layers"),
+    "Route": Stored(Route, "evidence told=identified examples swap layers"),
     "Design": Stored(Design, "centres interactions"),
-    "Filler": Stored(Filler, "layer priors readers"),
+    "Filler": Stored(Imputer, "layer priors readers=probes"),
     "Linear": Stored(Linear, "weights bias"),
     "Form": Stored(Form, "shape tokens blocks"),
-    "Transport": Stored(Transport, "coefficients grids quantiles variances"),
-    "Shift": Stored(Shift, "form means grids"),
-    "Focus": Stored(Focus, "means"),
-    "Match": Stored(Match, "focus tokens starts labels scales"),
-    "Tint": Stored(Tint, "first centres maps"),
+    "Transport": Stored(QuantileMap, "coefficients grids quantiles variances"),
+    "Shift": Stored(MeanShift, "form means grids"),
+    "Focus": Stored(TokenShift, "means"),
+    "Match": Stored(TokenMatch, "focus tokens starts labels scales"),
+    "Tint": Stored(ColourTransfer, "first centres maps"),
 }

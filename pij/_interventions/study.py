@@ -1,23 +1,62 @@
-"""One pass of the model over the rows, and what is kept of it."""
+"""One pass of the model over the rows, and the outputs and activations that are kept of it."""
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from pij._interventions import banks, readers
-from pij._interventions.banks import Bank
+from pij._interventions import probes
 from pij._interventions.concepts import Concept, encode
 from pij._interventions.design import Design
-from pij._interventions.filling import Filler
-from pij._interventions.readers import Linear
+from pij._interventions.probes import Imputer, Linear
+from pij._models.forms import real_tokens
 from pij._models.layers import Layers
 from pij._models.passes import Passes
 
+_BANKED_TOKENS = 4096  # In a layer. That is 13 MB of a base model's.
+_LEAST_BANKED, _MOST_BANKED = 16, 512
 MIN_ROWS, MOST_ROWS = 40, 20_000
 MAX_KEPT = 250_000_000  # Values of summaries and banks: 1 GB.
 _LEAST_SAMPLE = 1000
+
+
+class Bank(NamedTuple):
+    """A few rows of the study to match against, their tokens [tokens, width], and row offsets."""
+
+    rows: np.ndarray
+    tokens: np.ndarray
+    starts: np.ndarray
+
+
+def _bank_rows(length: float) -> int:
+    """How many rows a bank holds, for sequences of this mean length."""
+    return 2 * int(np.clip(_BANKED_TOKENS / length, _LEAST_BANKED, _MOST_BANKED) / 2)
+
+
+class _BankCollector:
+    """Fills a bank as batches go by. Combinations of labels take turns, two rows at a time."""
+
+    def __init__(self, blocks: list[np.ndarray], fitting: np.ndarray, length: float) -> None:
+        pool = np.flatnonzero(fitting)
+        codes = np.stack([(b.argmax(axis=1) + 1) * b.any(axis=1) for b in blocks], axis=1)[pool]
+        cell = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+        order = np.argsort(cell, kind="stable")
+        turn = np.empty(len(pool), int)
+        turn[order] = (np.arange(len(pool)) - np.searchsorted(cell[order], cell[order])) // 2
+        missing = (codes == 0).sum(axis=1)
+        self._rows = pool[np.lexsort((cell, turn + missing))][: _bank_rows(length)]
+        self._kept: dict[int, np.ndarray | None] = dict.fromkeys(self._rows.tolist())
+
+    def add(self, places: np.ndarray, values: np.ndarray, mask: np.ndarray | None) -> None:
+        for place, row, real in zip(places, values, real_tokens(values, mask), strict=True):
+            if place in self._kept:
+                self._kept[place] = row[real].astype(np.float32, copy=False)
+
+    def bank(self) -> Bank:
+        each = [tokens for tokens in self._kept.values() if tokens is not None]
+        return Bank(self._rows, np.concatenate(each), np.cumsum([0, *map(len, each)]))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,7 +67,7 @@ class Study:
         rows: Of x.
         values: The labels, [rows, concepts].
         blocks: Each concept's encoding, with missing labels filled in.
-        fitting: Marks the half of the groups that swaps and readers are fitted to. They are
+        fitting: Marks the half of the groups that swaps and probes are fitted to. They are
             tried on the others.
         banks: For each layer of tokens that may be swapped.
     """
@@ -44,8 +83,8 @@ class Study:
     logits: np.ndarray
     summaries: dict[str, np.ndarray]
     banks: dict[str, Bank]
-    filler: Filler
-    _readers: dict[str, list[Linear]] = dataclasses.field(default_factory=dict)
+    imputer: Imputer
+    _probes: dict[str, list[Linear]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def design(self) -> Design:
@@ -61,12 +100,12 @@ class Study:
         decided = self.logits.argmax(axis=1)[:, None] == np.arange(self.logits.shape[1])
         return self.design.fit(self.matrix[self.fitting], decided[self.fitting])[0]
 
-    def readers(self, layer: str) -> list[Linear]:
-        """One for each concept."""
-        if layer not in self._readers:
+    def probes(self, layer: str) -> list[Linear]:
+        """A probe of that layer for each concept, fitted on the fitting rows."""
+        if layer not in self._probes:
             blocks = encode(self.concepts, self.values[self.fitting])
-            self._readers[layer] = readers.fit(self.summaries[layer][self.fitting], blocks)
-        return self._readers[layer]
+            self._probes[layer] = probes.fit_probes(self.summaries[layer][self.fitting], blocks)
+        return self._probes[layer]
 
 
 def sample(values: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -93,20 +132,20 @@ def run(
     wanted = [
         n for n, f in layers.forms.items() if f.tokens and n in (layers.source, *layers.asked)
     ]
-    banked = sum(layers.forms[name].width * length * banks.count(length) for name in wanted)
+    banked = sum(layers.forms[name].width * length * _bank_rows(length) for name in wanted)
     rows = _within_memory(rows, layers, int(banked))
     values, groups = values[rows], _by_first_row(groups[rows])
     fitting, known = groups % 2 == 0, encode(concepts, values)
-    collectors = {name: banks.Collector(known, fitting, length) for name in wanted}
+    collectors = {name: _BankCollector(known, fitting, length) for name in wanted}
     logits, summaries = passes.summaries(
         rows, layers.forms, {n: c.add for n, c in collectors.items()}
     )
     middle = layers.middle
     features = special.log_softmax(logits, axis=1) if middle is None else summaries[middle]
-    filler = Filler.of(middle, concepts, known, features, groups)
-    blocks = filler(concepts, known, features)
+    imputer = Imputer.of(middle, concepts, known, features, groups)
+    blocks = imputer(concepts, known, features)
     kept = {name: collector.bank() for name, collector in collectors.items()}
-    found = values, blocks, fitting, logits, summaries, kept, filler
+    found = values, blocks, fitting, logits, summaries, kept, imputer
     return Study(passes, layers, concepts, rows, groups, *found)
 
 
@@ -122,6 +161,6 @@ def _within_memory(rows: np.ndarray, layers: Layers, besides: int) -> np.ndarray
 
 
 def _by_first_row(groups: np.ndarray) -> np.ndarray:
-    """Numbered from 0 as they appear."""
+    """The groups, numbered from 0 in the order in which they first appear."""
     _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[inverse]

@@ -8,9 +8,9 @@ import numpy as np
 from pij._base.sampling import spread_over
 from pij._reliance import loss as losses
 from pij._reliance import regression
+from pij._reliance.agreement import stratify
 from pij._reliance.cells import Cells, crossed
 from pij._reliance.outcome import Outcome
-from pij._reliance.strata import stratify
 from pij._reliance.study import Study
 from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy

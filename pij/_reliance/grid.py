@@ -91,11 +91,7 @@ class Grid:
         for place in [*order] * _PASSES:
             code, gain = self._recode(place, codes, self.cells(codes, without=place))
             codes[place] = code
-            calm = (
-                1
-                if gain > 0.5 and self.columns[place].ruler is None
-                else (calm + 1) * (gain <= 0.5)
-            )
+            calm = calm + 1 if gain <= 0.5 else int(self.columns[place].ruler is None)
             if calm >= len(order):
                 break
         return {place: code for place, code in codes.items() if code.any()}

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import special
 
 from pij._inputs.scaling import fences
-from pij._reliance.agreement import Agreement, agreements
+from pij._reliance.agreement import Agreement, agreements, stratify
 from pij._reliance.cells import Cells
 from pij._reliance.columns import Column
 from pij._reliance.outcome import LEAST_VARIANCE, Outcome
-from pij._reliance.strata import stratify
 from pij._stats import pca
 
 _SMALL_CELL = 4  # Rows in cells up to this size stand in for those that are alone in theirs.

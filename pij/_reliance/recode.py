@@ -144,7 +144,7 @@ def _intervals(table: np.ndarray, prior: Prior, cut_price: float) -> np.ndarray:
     for _ in range(2):
         for place in range(len(cuts) - 2, 0, -1):
             gain, cut = best(cuts[place - 1], cuts[place + 1])
-            cuts[place : place + 1] = [cut] * bool(gain > 0)
+            cuts[place : place + 1] = [cut] if gain > 0 else []
     return np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
 
 

@@ -146,10 +146,8 @@ def by_scores(
         [t for t in singles if pool.terms[t].places == (i,)][:3] for i in places if pool.curved[i]
     ]
     tests = []
-    for terms in [
-        list(places),
-        *([[*places, *(t for each in curves for t in each[1:])]] * bool(curves)),
-    ]:
+    curved = [*places, *(t for each in curves for t in each[1:])]
+    for terms in [list(places), curved] if curves else [list(places)]:
         own = pool.columns_of(terms)[1:]
         if not 0 < len(own) * len(without.residuals) <= min(_MOST_SCORES, outcome.rows / 2):
             continue

@@ -13,9 +13,8 @@ import numpy as np
 from scipy import special
 
 from pij._reliance import regression
-from pij._reliance.forms import forms_of
 from pij._reliance.grid import Codes, Grid
-from pij._reliance.regression import Fit, Term, indicators
+from pij._reliance.regression import Fit, Term, forms_of, indicators
 
 # Up to so many columns, the intervals allow for every way in which they could interact. With more,
 # hardly two rows are alike in all, and no data could rule out everything.

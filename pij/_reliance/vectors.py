@@ -1,18 +1,31 @@
-"""Concepts of any kind as the columns of one study."""
+"""A vector as a few columns of a study: the directions in which it predicts the target.
+
+The search is least squares on whitened components, so a faint direction counts like any other.
+Each row's numbers come from a fit that saw neither it nor its group.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from pij._base.sampling import shuffled
 from pij._engine.feeding import Matrix
-from pij._reliance import directions
+from pij._inputs.scaling import fences
 from pij._reliance.assess import Concept
 from pij._reliance.cells import Cells
 from pij._reliance.columns import Column
 from pij._reliance.grid import Codes, Grid
+from pij._reliance.outcome import Outcome
+from pij._stats import pca
 
 _NARROW = 4  # A vector of so few numbers is searched in its own coordinates, interactions and all.
 _ROWS_A_CONTEXT = 100
+MOST_COMPONENTS = 1024
+_FOLDS = 5
+_MOST_CONTEXTS = 8
+_KEPT = 3
+_BLOCK_VALUES = 4_000_000
 
 
 def with_vector(
@@ -32,7 +45,7 @@ def with_vector(
     if x.shape[1] <= _NARROW:
         scores, weights = x[np.arange(len(x))].T, np.eye(x.shape[1])
     else:
-        found = directions.find(x, grid.outcome, _context(grid, codes), rows)
+        found = find(x, grid.outcome, _context(grid, codes), rows)
         scores, weights = np.zeros((len(found.scores), len(x))), found.weights
         scores[:] = np.resize(found.scores.T, scores.T.shape).T  # Keeps the other rows typical.
         scores[:, rows] = found.scores
@@ -54,3 +67,94 @@ def _context(grid: Grid, codes: Codes) -> Cells:
         ):
             cells = cells.cross(part)
     return cells
+
+
+class Directions(NamedTuple):
+    """Each row's numbers [kept, n], and the folds' mean directions [width, kept]."""
+
+    scores: np.ndarray
+    weights: np.ndarray
+
+
+def find(x: Matrix, outcome: Outcome, context: Cells, scored: np.ndarray) -> Directions:
+    """Looks over all rows, and also within each context, where an XOR is no longer hidden.
+
+    Args:
+        x: Shape [n, width].
+        outcome: For the same rows.
+        context: The cells of what is already known about the outcome.
+        scored: The rows that need numbers. The others are only fitted to.
+    """
+    fitted = pca.rows_to_fit(np.arange(len(x)), x.shape[1])
+    low, high = (end.astype(np.float32) for end in fences(x[fitted]))
+    sample = np.clip(x[fitted], low, high)
+    mean = sample.mean(axis=0)
+    basis, variances = pca.principal(sample - mean, MOST_COMPONENTS)
+    real = variances > 1e-10 * variances[0]
+    if not real.any():
+        return Directions(np.zeros((1, len(scored))), np.zeros((x.shape[1], 1)))
+    to_white = (basis[:, real] / np.sqrt(variances[real])).astype(np.float32)
+    white, variances = (sample - mean) @ to_white, variances[real] / variances[real].mean()
+
+    groups = outcome.groups or Cells(np.arange(len(x)), len(x))
+    folds = np.full(len(x), -1)
+    folds[scored] = (np.argsort(shuffled(np.arange(groups.size))) % _FOLDS)[groups.of_row[scored]]
+    context, y = context.take(fitted), outcome.vectors[:, fitted]
+    spread = context.sums(np.sum(context.centred(y) ** 2, axis=0)[None])[0]
+    fits = [_ridge(white, y, variances, folds[fitted])]
+    if context.size > 1:
+        within = context.centred(white.T).T.astype(np.float32)
+        fits.append(_ridge(within, context.centred(y), variances, folds[fitted]))
+        for cell in np.argsort(-spread)[:_MOST_CONTEXTS]:
+            rows = context.of_row == cell
+            if spread[cell] > 1e-6 and rows.sum() >= 50:
+                fits.append(
+                    _ridge(within[rows], y[:, rows], variances, folds[fitted][rows])
+                    * rows.mean() ** 0.5
+                )
+    weights = _leading(np.concatenate(fits[1:] or fits, axis=-1), _KEPT)
+    if len(fits) > 1:
+        weights = np.concatenate([weights, _leading(fits[0], 1)], axis=-1)
+    weights = to_white @ weights.astype(np.float32)
+    scores = np.zeros((len(scored), weights.shape[-1]))
+    for block in np.array_split(
+        np.arange(len(scored)), -(-len(scored) * x.shape[1] // _BLOCK_VALUES)
+    ):
+        each = (np.clip(x[scored[block]], low, high) - mean) @ weights
+        scores[block] = each[folds[scored[block]], np.arange(len(block))]
+    return Directions(scores.T, weights.mean(axis=0))
+
+
+def _leading(weights: np.ndarray, count: int) -> np.ndarray:
+    """Each fold's own leading directions, turned to match the first fold's.
+
+    Choosing them from all the folds together would let a row's target choose its own direction.
+    """
+    own = weights @ np.linalg.svd(weights, full_matrices=False).Vh[:, :count].swapaxes(1, 2)
+    left, _, right = np.linalg.svd(own.swapaxes(1, 2) @ own[0])
+    return own @ left @ right
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, variances: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Weights [folds, components, dims], each without one fold of the rows.
+
+    The penalty falls hardest on the faintest components, and generalised cross-validation sets its
+    size. It goes to zero if a faint component predicts well.
+    """
+    y = (y - y.mean(axis=1, keepdims=True)).T.astype(np.float32)
+    gram, moments = (x.T @ x).astype(np.float64), x.T @ y
+    scale = np.sqrt(variances)[:, None]
+    spectrum, turn = np.linalg.eigh(gram * scale * scale.T)
+    spectrum = np.maximum(spectrum, 1e-12 * len(x))
+    explained = np.sum((turn.T @ (moments * scale)) ** 2, axis=1) / spectrum
+    sizes = len(x) * np.geomspace(1e-9, 100, 34)
+    kept = spectrum / (spectrum + sizes[:, None])
+    left = np.maximum(np.sum(y**2) - (kept * (2 - kept)) @ explained, 1e-5 * np.sum(y**2))
+    spare = 1 - kept.sum(axis=1) / (len(x) * (1 - 1 / _FOLDS))
+    size = sizes[np.argmin(np.where(spare > 0.05, left / np.maximum(spare, 0.05) ** 2, np.inf))]
+    weights = []
+    for fold in range(_FOLDS):
+        out = folds == fold
+        inside = gram - x[out].T @ x[out] + np.diag(size / variances + 1e-6 * len(x))
+        weights.append(np.linalg.solve(inside, moments - x[out].T @ y[out]))
+    return np.stack(weights)

@@ -15,10 +15,8 @@ from pij.infoexplain._faithfulness.inputs import Inputs
 
 BASELINE, NEAR = "baseline", "near rows"
 _SETS = 16  # Of each size, for each row.
-_SMALL, _LARGE = (
-    1 / 16,
-    1 / 4,
-)  # Of the units. Small sets tell them apart; large ones, interactions.
+# Shares of the units. Small sets tell units apart, and large ones show interactions.
+_SMALL, _LARGE = 1 / 16, 1 / 4
 _NEAREST = 16  # Rows among which two donors are drawn. Fewer would be nearer, and add more luck.
 _BATCH_VALUES, _BATCH_ROWS, _BATCH_TOKENS = 2**21, 4096, 4096
 
@@ -30,7 +28,7 @@ class Refused(ValueError):
 
 
 class Trial(NamedTuple):
-    """For the sets of one size.
+    """The model's response to the replaced sets of one size.
 
     Attributes:
         sets: Which units each replaces, [rows, sets, units].
@@ -43,14 +41,12 @@ class Trial(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows:
-    """Those that are tested, and those that may lend their values.
+    """The rows that are tested, and those that may lend their values.
 
     Attributes:
         places, donors: Among the rows of x.
         values, pool, baseline: [places, entries], [donors, entries], and like `values`.
-        units: Of each entry.
-        coded: Whether each entry is a code.
-        scale: Of each entry.
+        units, coded, scale: Each entry's unit, whether it is a code, and its standard deviation.
     """
 
     places: np.ndarray
@@ -69,14 +65,12 @@ class Rows:
         return (entries.reshape(-1, count) @ members).reshape(*entries.shape[:-1], -1)
 
     def apart(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """In each entry's own scale. Two codes that differ are 1 apart, and so is a gap."""
+        """Standardised differences. Two codes that differ are 1 apart, and so is a gap."""
         apart = (one - other) / self.scale
         odd = self.coded | np.isnan(apart)
-        return (
-            np.where(odd, (one != other) & ~(np.isnan(one) & np.isnan(other)), apart)
-            if odd.any()
-            else apart
-        )
+        if not odd.any():
+            return apart
+        return np.where(odd, (one != other) & ~(np.isnan(one) & np.isnan(other)), apart)
 
 
 def caller(model: Any, inputs: Inputs) -> tuple[Outputs, Callable[[], Any]]:
@@ -103,7 +97,7 @@ def trials(outputs: Outputs, rows: Rows, own: np.ndarray, rng: np.random.Generat
     """The small sets first. `own` is the output for the rows as they are."""
     count = int(rows.units.max()) + 1
     small = max(round(count * _SMALL), 1)
-    sizes = [small, *[max(round(count * _LARGE), small + 1)] * (count >= 4)]
+    sizes = [small, max(round(count * _LARGE), small + 1)] if count >= 4 else [small]
     drawn = [np.array([_sets(count, size, rng) for _ in rows.places]) for size in sizes]
     every = np.concatenate(drawn, axis=1)
     step = max(min(_BATCH_VALUES // len(rows.units), _BATCH_ROWS) // (3 * every.shape[1]), 1)
@@ -113,12 +107,10 @@ def trials(outputs: Outputs, rows: Rows, own: np.ndarray, rng: np.random.Generat
         changed = np.array([_replaced(rows, row, every[row], rng) for row in some])
         owners = np.repeat(rows.places[some], 3 * every.shape[1])
         try:
-            after = outputs(changed.reshape(len(owners), -1), owners).reshape(
-                *changed.shape[:3], -1
-            )
+            after = outputs(changed.reshape(len(owners), -1), owners)
         except ValueError as error:
             raise Refused(f"With some features replaced, the model fails: {error}") from error
-        falls.append(own[some, None, None] - after)
+        falls.append(own[some, None, None] - after.reshape(*changed.shape[:3], -1))
     parts = np.split(np.concatenate(falls).swapaxes(0, 1), [drawn[0].shape[1]], axis=2)
     return [
         Trial(sets, {BASELINE: part[:1], NEAR: part[1:]})

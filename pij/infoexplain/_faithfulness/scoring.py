@@ -1,7 +1,7 @@
-"""The correlation between what an explanation foresees and what the model does.
+"""Faithfulness correlation (Bhatt et al. 2020): corr(Σ attributions in S, f(x) - f(x without S)).
 
-It is taken within each row, over sets of one size, so that knowing the output is worth nothing.
-Each score comes for the rows as they are, and then for many resamples of them.
+It is taken within each row, over random sets S of one size, so that knowing the output is worth
+nothing. Each score comes for the rows as they are, and then for each bootstrap resample.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from pij.infoexplain._faithfulness.replacing import Trial
 # wild row cannot lead, and one that hardly moves adds no noise.
 _FLOOR = 0.25
 _ROUNDING = 1e-5  # Of a size. Less variation than that is none.
-_UNEXPLAINED = 0.1  # Of a variance. An explanation gets less credit for foreseeing a smaller part.
+_UNEXPLAINED = 0.1  # Of a variance. An explanation gets less credit for predicting a smaller part.
 _LEAST_COMMON = 0.1  # Of a draw's variance. Dividing by less would only magnify luck.
 
 
@@ -30,13 +30,13 @@ def _unit(values: np.ndarray) -> np.ndarray:
     return centred / np.maximum(np.linalg.norm(centred, axis=-1, keepdims=True), 1e-300)
 
 
-def _foreseen(trial: Trial, units: np.ndarray) -> np.ndarray:
+def _predicted(trial: Trial, units: np.ndarray) -> np.ndarray:
     """From [rows, outputs, units], each set's sum, as a direction for each row."""
     return _unit(trial.sets @ units.swapaxes(1, 2))
 
 
 class Scorer:
-    """For one way of replacing, and one choice of outputs.
+    """Scores attributions for one way of replacing, and one choice of outputs.
 
     Args:
         falls, steady: For each trial, [draws, rows, sets, outputs], in this way and by baseline.
@@ -55,7 +55,7 @@ class Scorer:
         self._trials, self._counts = trials, counts
         self._signed = [_Changes(*pair, counts) for pair in zip(falls, steady, strict=True)]
         self._sizes = _Changes(np.abs(falls[0]), np.abs(steady[0]), counts)
-        self._plain = _foreseen(
+        self._plain = _predicted(
             trials[0], np.repeat(distances[:, None], falls[0].shape[-1], axis=1)
         )
 
@@ -66,18 +66,18 @@ class Scorer:
     def signed(self, units: np.ndarray, resamples: int | None = None) -> np.ndarray:
         """For attributions [rows, outputs, units], the mean over the sizes of set."""
         scores = [
-            changes.correlation(_foreseen(trial, units), resamples)
+            changes.correlation(_predicted(trial, units), resamples)
             for trial, changes in zip(self._trials, self._signed, strict=True)
             if changes.moves
         ]
         return np.clip(np.mean(scores, axis=0), -1, 1)
 
     def unsigned(self, units: np.ndarray, resamples: int | None = None) -> np.ndarray:
-        """Against the size of the change, in small sets, where little cancels.
+        """The correlation with the size of the change, in small sets, where little cancels.
 
         Any model moves more when its input does, so this is the partial correlation given that.
         """
-        own, sizes = _foreseen(self._trials[0], units), self._sizes
+        own, sizes = _predicted(self._trials[0], units), self._sizes
         direct, trivial = (sizes.correlation(one, resamples) for one in (own, self._plain))
         shared = sizes.mean(np.sum(own * self._plain, axis=1), resamples)
         room = np.maximum(1 - shared**2, _UNEXPLAINED) * np.maximum(1 - trivial**2, _UNEXPLAINED)
@@ -85,9 +85,9 @@ class Scorer:
 
 
 class _Changes:
-    """The model's, [draws, rows, sets, outputs].
+    """The changes in the model's output, [draws, rows, sets, outputs].
 
-    No explanation can foresee which donor is drawn, so only the variance that two draws have in
+    No explanation can predict which donor is drawn, so only the variance that two draws have in
     common counts (Spearman's correction). A row's weight goes by its `steady` changes, those from
     the baseline: by its own, the rows where two draws happen to agree would count less.
     """
@@ -106,6 +106,6 @@ class _Changes:
         counts = self._counts[:resamples]
         return counts @ (self._weights * values) / np.maximum(counts @ self._weights, 1e-300)
 
-    def correlation(self, foreseen: np.ndarray, resamples: int | None) -> np.ndarray:
-        together = self._counts[:resamples] @ (self._scale * np.sum(foreseen * self._mean, axis=1))
+    def correlation(self, predicted: np.ndarray, resamples: int | None) -> np.ndarray:
+        together = self._counts[:resamples] @ (self._scale * np.sum(predicted * self._mean, axis=1))
         return together / np.maximum(self._norm[:resamples], 1e-300)

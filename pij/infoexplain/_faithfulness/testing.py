@@ -10,8 +10,8 @@ import numpy as np
 
 from pij._inputs.fields import as_array
 from pij._models.model import check_alone
-from pij.infoexplain._faithfulness import aligning, replacing
-from pij.infoexplain._faithfulness.inputs import Inputs, usual
+from pij.infoexplain._faithfulness import replacing
+from pij.infoexplain._faithfulness.inputs import Inputs, aligned, explained, usual
 from pij.infoexplain._faithfulness.replacing import BASELINE, NEAR, Rows, Trial
 from pij.infoexplain._faithfulness.scoring import Scorer
 
@@ -43,8 +43,8 @@ class Request:
             )
         if self.model is not None and x is None:
             raise ValueError("model= needs its inputs, as x=.")
-        for name in (name for name in self.slopes if name not in names):
-            raise ValueError(f"slopes names {name!r}, which is not among {[*names]}.")
+        if unknown := [name for name in self.slopes if name not in names]:
+            raise ValueError(f"slopes names {unknown[0]!r}, which is not among {[*names]}.")
         whole = isinstance(self.sample, numbers.Integral)
         if self.sample is not None and not (whole and self.sample >= LEAST_ROWS):
             raise ValueError(f"sample must be a count from {LEAST_ROWS} up, not {self.sample!r}.")
@@ -105,7 +105,7 @@ class Bench:
             falls = trial.falls[way]
             if classes > 1:  # A lone logit is for class 1, and against class 0.
                 return falls if outputs > 1 else falls * np.reshape([-1, 1], (1, 1, 1, 2))
-            target = aligning.explained(self._request.target, self.own, rows.places, self._count)
+            target = explained(self._request.target, self.own, rows.places, self._count)
             return np.take_along_axis(falls, target[None, :, None], axis=3)
 
         distances = rows.by_unit(np.abs(rows.apart(rows.values, rows.baseline)))
@@ -117,7 +117,7 @@ class Bench:
         return {way: scorer for way, scorer in scorers.items() if scorer.moves}
 
     def entries(self, values: Any, has_classes: bool) -> np.ndarray | None:
-        return aligning.entries(values, has_classes, self._inputs, self.rows.places)
+        return aligned(values, has_classes, self._inputs, self.rows.places)
 
     def test(self, entries: np.ndarray, is_slope: bool = False) -> Tested:
         """For attributions [rows, classes or 1, entries]."""
@@ -144,7 +144,7 @@ class Bench:
         return {name: self.test(np.broadcast_to(one, shape)) for name, one in fakes.items()}
 
     def _explained(self) -> np.ndarray:
-        target = aligning.explained(self._request.target, self.own, self.rows.places, self._count)
+        target = explained(self._request.target, self.own, self.rows.places, self._count)
         return np.take_along_axis(self.own, target, axis=1)
 
     def luck(self, classes: int, unsigned: bool) -> np.ndarray:
@@ -154,7 +154,7 @@ class Bench:
         """
         rows, found = self.rows, []
         forms = [rows.apart(rows.values, rows.baseline), np.nan_to_num(rows.values)]
-        forms += [np.ones_like(forms[0])] * unsigned
+        forms += [np.ones_like(forms[0])] if unsigned else []
         count = int(np.clip(_LUCKY_VALUES // (classes * forms[0].size * 8), 30, _LUCKY_MODELS))
         for number in range(count):
             weights = self._rng.standard_normal((1, classes, len(rows.units)), np.float32)

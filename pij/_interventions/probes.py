@@ -1,4 +1,4 @@
-"""Linear readers of the concepts in a layer: how much it holds, and what a missing label was."""
+"""Linear probes: how much of a concept a layer holds, and what a missing label was."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from pij._stats import uncertainty
 _MOST_FEATURES = 1024  # More are summed at random into so many, as a fit's time is cubic in them.
 _PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)  # Per row, on features of unit variance.
 _LEAST_ROWS = 10
+_CALIBRATING = 5  # One group in so many calibrates a probe that the others fit.
+_LEAST_TO_IMPUTE = 50
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,8 +26,11 @@ class Linear:
         return features @ self.weights + self.bias
 
 
-def fit(features: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Linear]:
-    """A ridge regression for each encoded concept, on the rows that have its label."""
+def fit_probes(features: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Linear]:
+    """A linear probe (Alain and Bengio 2016) for each encoded concept, on its labelled rows.
+
+    It is a ridge regression on standardised features [rows, width], whose penalty is chosen by GCV.
+    """
     deviation = features.std(axis=0)
     varies = deviation > 0
     # The floor keeps a feature that is nearly always zero from becoming a spike.
@@ -33,7 +38,7 @@ def fit(features: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Linear]:
     sketch = _sketch(varies / np.hypot(deviation, floor))
     mean = features.mean(axis=0)
     reduced = (features - mean) @ sketch
-    readers, solved = [], {}
+    probes, solved = [], {}
     for block in blocks:
         known = block.any(axis=1)
         if known.sum() < _LEAST_ROWS:
@@ -44,11 +49,12 @@ def fit(features: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Linear]:
             solved[key] = np.linalg.eigh(centred.T @ centred)
         weights = _ridge(centred, block[known] - prior, *solved[key])
         whole = (sketch @ weights).astype(np.float32)
-        readers.append(Linear(whole, prior - centre @ weights - mean @ whole))
-    return readers
+        probes.append(Linear(whole, prior - centre @ weights - mean @ whole))
+    return probes
 
 
 def _sketch(scales: np.ndarray) -> sparse.csr_array:
+    """A count sketch (Charikar et al. 2002) of the scaled features, [width, reduced width]."""
     places, rng = np.arange(len(scales)), np.random.default_rng(0)
     into = rng.permutation(places) % _MOST_FEATURES
     signed = scales * rng.choice([-1, 1], len(scales))
@@ -66,9 +72,9 @@ def _ridge(x: np.ndarray, y: np.ndarray, sizes: np.ndarray, axes: np.ndarray) ->
 
 
 def calibrate(scores: np.ndarray, codes: np.ndarray) -> Linear:
-    """From a reader's scores, of rows that it was not fitted to, to logits.
+    """The map from a probe's held-out scores [rows, classes] to logits.
 
-    They are those of linear discriminant analysis, at the temperature with the least log loss.
+    It is linear discriminant analysis, with temperature scaling (Guo et al. 2017).
     """
     own = np.eye(scores.shape[1])[codes]
     counts, centre = own.sum(axis=0) + 0.5, scores.mean(axis=0)
@@ -91,11 +97,13 @@ def calibrate(scores: np.ndarray, codes: np.ndarray) -> Linear:
     return Linear(best * slopes, best * offsets + prior)
 
 
-def held(concept: Concept, scores: np.ndarray, values: np.ndarray, groups: np.ndarray) -> Estimate:
-    """The nats that a reader recovers on rows that it was not fitted to: a lower bound.
+def decodable_information(
+    concept: Concept, scores: np.ndarray, values: np.ndarray, groups: np.ndarray
+) -> Estimate:
+    """A lower bound on the nats that a layer holds of a concept, from a probe's held-out scores.
 
-    For a category that is its entropy less the reader's log loss. For a number it is
-    -½ log(1 - R²), as if it were Gaussian.
+    For a category it is H(c) less the probe's log loss (Barber and Agakov 2003). For a number it is
+    -½ log(1 - R²), which assumes that the number is Gaussian.
     """
     known = ~np.isnan(values)
     scores, values, groups = scores[known], values[known], groups[known]
@@ -114,10 +122,69 @@ def held(concept: Concept, scores: np.ndarray, values: np.ndarray, groups: np.nd
 
 
 def _log_ratios(scores: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each half of the groups is calibrated on the other."""
+    """log q(c | scores) - log p(c) of each row. Each half of the groups calibrates the other."""
     odd, logs = np.unique(groups, return_inverse=True)[1] % 2 == 1, np.zeros(len(codes))
     for half in (odd, ~odd):
         logits = calibrate(scores[~half], codes[~half])(scores[half])
         logs[half] = special.log_softmax(logits, axis=1)[np.arange(half.sum()), codes[half]]
     floor = np.log(1 / len(codes))  # One surprise should not outweigh all the other rows.
     return np.maximum(logs, floor) - np.log(np.bincount(codes)[codes] / len(codes))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Imputer:
+    """Regression imputation of missing labels, which it assumes to be missing at random.
+
+    Attributes:
+        layer: The layer that is probed, beside the other labels. With None, the output is.
+        priors: Each concept's mean encoding, which serves where it has no probe.
+        probes: Each gives logits for a category, and the encoding for a number.
+    """
+
+    layer: str | None
+    priors: tuple[np.ndarray, ...]
+    probes: tuple[Linear | None, ...]
+
+    @classmethod
+    def of(
+        cls,
+        layer: str | None,
+        concepts: Sequence[Concept],
+        blocks: Sequence[np.ndarray],
+        features: np.ndarray,
+        groups: np.ndarray,
+    ) -> "Imputer":
+        fitted: list[Linear | None] = []
+        for place, block in enumerate(blocks):
+            known = block.any(axis=1)
+            aside = known & (groups % _CALIBRATING == 0)
+            if known.all() or known.sum() < _LEAST_TO_IMPUTE or not aside.any():
+                fitted.append(None)
+                continue
+            seen = _predictors(features, blocks, place)
+            (probe,) = fit_probes(seen[known & ~aside], [block[known & ~aside]])
+            if concepts[place].knots is None:
+                odds = calibrate(probe(seen[aside]), block[aside].argmax(axis=1))
+                probe = Linear(probe.weights @ odds.weights, odds(probe.bias))
+            fitted.append(probe)
+        priors = tuple(block.sum(axis=0) / max(block.sum(), 1) for block in blocks)
+        return cls(layer, priors, tuple(fitted))
+
+    def __call__(
+        self, concepts: Sequence[Concept], blocks: Sequence[np.ndarray], features: np.ndarray
+    ) -> list[np.ndarray]:
+        filled = []
+        for place, (block, probe) in enumerate(zip(blocks, self.probes, strict=True)):
+            guess, knots = self.priors[place][None], concepts[place].knots
+            if probe is not None:
+                scores = probe(_predictors(features, blocks, place))
+                if knots is None:
+                    guess = special.softmax(scores, axis=1)
+                else:
+                    guess = concepts[place].encode(scores @ knots)
+            filled.append(np.where(block.any(axis=1, keepdims=True), block, guess))
+        return filled
+
+
+def _predictors(features: np.ndarray, blocks: Sequence[np.ndarray], place: int) -> np.ndarray:
+    return np.hstack([features, *blocks[:place], *blocks[place + 1 :]], dtype=np.float32)
