@@ -23,6 +23,7 @@ from pij._reliance.grid import Grid
 from pij._reliance.loss import blurred
 from pij._reliance.outcome import Outcome
 from pij._reliance.vectors import with_vector
+from pij._stats.splits import split_groups
 
 MAX_TASKS, MAX_CONCEPTS = 50, 50
 MIN_ROWS = 100
@@ -120,8 +121,8 @@ def divide(given: Given, rows: np.ndarray, vectors: np.ndarray, seed: int) -> Di
             groups = Cells.of(first[copies.of_row])
     turn = _random(seed, "division").permutation(groups.size)
     if given.test is None:
-        sizes = np.bincount(turn[groups.of_row])
-        held = (np.cumsum(sizes) - sizes / 2 < HELD_OUT * len(rows))[turn[groups.of_row]]
+        taken = split_groups(np.argsort(turn), groups.counts(), HELD_OUT * len(rows))
+        held = np.isin(groups.of_row, taken)
     else:
         held = given.test[rows]
         if given.groups is not None and np.isin(groups.of_row[held], groups.of_row[~held]).any():

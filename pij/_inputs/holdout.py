@@ -12,6 +12,7 @@ import numpy as np
 from pij._base import constants
 from pij._base.sampling import blocks
 from pij._engine.parallel import in_parallel
+from pij._stats.splits import split_groups
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 MIN_ROWS = 10
@@ -142,7 +143,6 @@ def _assign_rest(roles: np.ndarray, sizes: np.ndarray, test_share: float) -> Non
     for role, wanted in [(TEST, test_share * sizes.sum()), (VALIDATION, validation_rows)]:
         wanted -= sizes[roles == role].sum()
         if wanted > 0:
-            middles = np.cumsum(sizes[free]) - sizes[free] / 2
-            taken = max(int(np.sum(middles < wanted)), 1)
-            roles[free[:taken]], free = role, free[taken:]
+            taken = split_groups(free, sizes, wanted, least=1)
+            roles[taken], free = role, free[len(taken) :]
     roles[free] = TRAIN

@@ -9,6 +9,7 @@ from scipy import optimize, sparse, special
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._interventions.concepts import Concept
 from pij._stats import uncertainty
+from pij._stats.splits import halves
 
 _MOST_FEATURES = 1024  # More are summed at random into so many, as a fit's time is cubic in them.
 _PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)  # Per row, on features of unit variance.
@@ -123,8 +124,8 @@ def decodable_information(
 
 def _log_ratios(scores: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """log q(c | scores) - log p(c) of each row. Each half of the groups calibrates the other."""
-    odd, logs = np.unique(groups, return_inverse=True)[1] % 2 == 1, np.zeros(len(codes))
-    for half in (odd, ~odd):
+    first, logs = halves(groups), np.zeros(len(codes))
+    for half in (first, ~first):
         logits = calibrate(scores[~half], codes[~half])(scores[half])
         logs[half] = special.log_softmax(logits, axis=1)[np.arange(half.sum()), codes[half]]
     floor = np.log(1 / len(codes))  # One surprise should not outweigh all the other rows.

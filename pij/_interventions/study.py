@@ -14,6 +14,7 @@ from pij._interventions.probes import Imputer, Linear
 from pij._models.forms import real_tokens
 from pij._models.layers import Layers
 from pij._models.passes import Passes
+from pij._stats.splits import halves
 
 _BANKED_TOKENS = 4096  # In a layer. That is 13 MB of a base model's.
 _LEAST_BANKED, _MOST_BANKED = 16, 512
@@ -135,7 +136,7 @@ def run(
     banked = sum(layers.forms[name].width * length * _bank_rows(length) for name in wanted)
     rows = _within_memory(rows, layers, int(banked))
     values, groups = values[rows], _by_first_row(groups[rows])
-    fitting, known = groups % 2 == 0, encode(concepts, values)
+    fitting, known = halves(groups), encode(concepts, values)
     collectors = {name: _BankCollector(known, fitting, length) for name in wanted}
     logits, summaries = passes.summaries(
         rows, layers.forms, {n: c.add for n, c in collectors.items()}

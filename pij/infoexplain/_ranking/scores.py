@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from pij import information
+from pij._stats.splits import split_groups
 from pij._stats.uncertainty import estimate
 from pij.infoexplain._decoding import learners
 
@@ -59,8 +60,7 @@ def split(seed: int, groups: np.ndarray, test: np.ndarray | None) -> Split:
     if test is None:
         sizes = np.bincount(groups)
         order = np.random.default_rng([seed, 0x70696A]).permutation(len(sizes))
-        taken = np.sum(np.cumsum(sizes[order]) - sizes[order] / 2 < _TEST_SHARE * len(groups))
-        test = np.isin(groups, order[: np.clip(taken, 1, len(sizes) - 1)])
+        test = np.isin(groups, split_groups(order, sizes, _TEST_SHARE * len(groups), least=1))
     return Split(seed, test, groups[test])
 
 
