@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._discovery import confirm, rules
@@ -16,6 +15,7 @@ from pij._discovery.judge import Task
 from pij._discovery.result import Description
 from pij._discovery.rules import Rule
 from pij._inputs.column import MISSING
+from pij._stats.uncertainty import estimate
 
 FAITHFUL = 0.5  # With less agreement, a rule is only a hint.
 _MOST_MATCHES = 3
@@ -108,17 +108,13 @@ def _means_anything(rule: Rule) -> bool:
 
 
 def _agreement(truth: np.ndarray, guess: np.ndarray, groups: np.ndarray) -> Estimate:
-    """Kappa, by Clopper and Pearson's interval for the rate of errors, at the groups' worth."""
-    room, wrong = 1 - rules.by_chance(truth, guess), (truth != guess).astype(float)
+    """Cohen's (1960) kappa, with the interval of the rate of errors and chance taken as known."""
+    room = 1 - rules.by_chance(truth, guess)
     if room < 1e-9:
         return UNKNOWN
-    apart = np.sum((wrong - wrong.mean()) ** 2)
-    together = np.sum(np.bincount(groups, wrong - wrong.mean()) ** 2)
-    rows = len(wrong) / max(together / apart, 1) if apart else len(np.unique(groups))
-    errors = wrong.mean() * rows
-    least = special.betaincinv(errors, rows - errors + 1, 0.025) if errors else 0.0
-    most = special.betaincinv(errors + 1, rows - errors, 0.975) if errors < rows else 1.0
-    return Estimate(*(float(max(1 - rate / room, -1)) for rate in (wrong.mean(), most, least)))
+    wrong = estimate((truth != guess).astype(float), groups)
+    least, most = wrong.proportion_interval()
+    return Estimate(*(float(max(1 - rate / room, -1)) for rate in (wrong.mean, most, least)))
 
 
 def _twins(features: Features, rule: Rule) -> list[str]:

@@ -15,7 +15,7 @@ from pij._interventions.matching import Change, Changes, DonorBounds, lower_boun
 from pij._interventions.swaps import REFITS, MeanShift, Swap, TokenMatch
 from pij._models.forms import real_tokens
 from pij._models.model import Visitor
-from pij._stats.uncertainty import Mean
+from pij._stats.uncertainty import Mean, student
 
 # A probe is valid if donors move it by so many standard errors, and in this share of the rows.
 _CLEAR_ERRORS, _CLEAR_SHARE = 4.0, 0.7
@@ -31,7 +31,6 @@ _NEAR = 0.1  # A swap that probes find so near to exact ends the search for a be
 _GAP, _GAP_ERRORS, _MOST_GAP = 0.04, 2.0, 0.1
 _UNEXPLAINED = 0.1  # Flips beyond what real rows demand, which a random change must not match.
 _LIKE_RANDOM = 1.25
-_STUDENT = 2.3  # The 95% point with as many degrees of freedom as there are refits.
 
 
 class Outcome(NamedTuple):
@@ -252,7 +251,7 @@ class Checker:
             some = slice(start, None, REFITS)
             again = distances(self._own.logits[some], self._run(self._by(refit), some).logits)
             differences.append((again - moved[:, some]).mean(axis=1))
-        fitting = _STUDENT * np.sqrt(np.mean(np.square(differences), axis=0))
+        fitting = student(REFITS) * np.sqrt(np.mean(np.square(differences), axis=0))
         bias = max(abs(float(gap.mean)) - float(gap.error), 0.0) * findings.MOST
         low = value - np.hypot(value - low, fitting) - bias
         high = value + np.hypot(high - value, fitting) + bias

@@ -17,7 +17,6 @@ from pij._models.model import INPUT
 from pij._stats import uncertainty
 
 MOST = np.array([1.0, math.log(2)])  # That flips and nats can be.
-_Z = 1.96
 _EXAMPLES = 5
 
 
@@ -37,12 +36,9 @@ def distances(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 
 def mean_intervals(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The means of [2, rows] with Wilson's interval, which has a width at 0 and 1 too: [2, 3]."""
-    mean, error = uncertainty.estimate(scores / MOST[:, None], groups)
-    extra = _Z**2 / len(np.unique(groups))
-    centre, half = mean + extra / 2, np.sqrt((_Z * error) ** 2 + extra**2 / 4)
-    ends = (centre - half) / (1 + extra), (centre + half) / (1 + extra)
-    return np.stack([mean, *ends], axis=1) * MOST[:, None]
+    """The means of `distances` with their intervals: value, low and high, [2, 3]."""
+    shares = uncertainty.estimate(scores / MOST[:, None], groups)
+    return np.c_[shares.mean, shares.proportion_interval()] * MOST[:, None]
 
 
 def as_effect(figures: np.ndarray) -> Effect:

@@ -16,8 +16,7 @@ from pij._base.constants import STANDARD_ERRORS
 from pij._interventions.concepts import with_one
 from pij._interventions.design import Design
 from pij._interventions.study import Study
-from pij._stats import uncertainty
-from pij._stats.uncertainty import Mean
+from pij._stats.uncertainty import Mean, estimate
 
 _MOST_CHANGES = 5000
 _LEAST_OVERLAP = 5
@@ -71,9 +70,10 @@ class Changes:
     def mean(self, values: np.ndarray, among: np.ndarray | None = None) -> Mean:
         """The mean of a value of row and donor. The variances clustered by each are added."""
         kept = slice(None) if among is None else among
-        by_row = uncertainty.estimate(values[kept], self.groups[kept])
-        by_donor = uncertainty.estimate(values[kept], self.study.groups[self.donors[kept]])
-        return Mean(by_row.mean, np.hypot(by_row.error, by_donor.error))
+        by_row = estimate(values[kept], self.groups[kept])
+        by_donor = estimate(values[kept], self.study.groups[self.donors[kept]])
+        fewer = min(by_row.groups, by_donor.groups)
+        return Mean(by_row.mean, np.hypot(by_row.error, by_donor.error), fewer)
 
 
 def overlap_rows(study: Study, place: int) -> float:

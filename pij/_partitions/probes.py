@@ -167,7 +167,7 @@ def dependence(
     )
     for (kind, name), gain in zip(wanted, np.split(gains, len(wanted)), strict=True):
         gain = np.broadcast_to(gain, (len(known.seeds), len(tested)))
-        mean, error = estimate(gain, rows.groups[tested])
+        mean, error, _ = estimate(gain, rows.groups[tested])
         getattr(found, kind)[name] = Mean(np.maximum(mean, 0.0), error)
     return found._replace(settled=bool(settled.all()))
 

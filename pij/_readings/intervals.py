@@ -83,7 +83,9 @@ def _sampled(task: Task, symbols: Cells) -> np.ndarray:
     surprises = -np.log(np.maximum(shares, 1e-300))
     if task.layout.single and task.outcome.groups is None:
         units, mean = len(shown), shares @ surprises
-        sampled = Mean(np.array(mean), np.sqrt([shares @ (surprises - mean) ** 2 / units])[0])
+        sampled = Mean(
+            np.array(mean), np.sqrt([shares @ (surprises - mean) ** 2 / units])[0], units
+        )
     else:
         seen = shown > 0
         units = int(np.count_nonzero(np.bincount(groups[seen])))

@@ -43,13 +43,14 @@ def summarise(
     target, examples, tested, answers = task.target, task.examples, task.test, solution.answers
     chosen, named, raw = answers.chosen.test, answers.named, answers.raw
     scored = estimate(target.credits(chosen, tested), task.rows.groups[tested])
+    interval = scored.proportion_interval() if target.categorical else scored.interval(high=1.0)
     relied, missing, dependence = None, None, solution.dependence
     if task.layout.single and examples.rows >= MIN_ROWS:
         relied = relying.rely(known, task, values, solution, probe_x)
         missing = relied.missing
         if not dependence.overlap:
             each = {
-                n: Mean(*(np.full(len(task.seeds), a) for a in m))
+                n: Mean(*(np.full(len(task.seeds), a) for a in (m.mean, m.error)))
                 for n, m in relied.overlap.items()
             }
             dependence = dependence._replace(overlap=each)
@@ -99,7 +100,7 @@ def summarise(
         raw_score=None if raw is None else task.score(raw.test),
         bounds={name: code.bounds for name, code in answers.codes.items()},
         nats_interval=judged.intervals,
-        score_interval=scored.interval(0.0 if target.categorical else -np.inf, 1.0),
+        score_interval=interval,
         leak={name: found.mean for name, found in solution.dependence.leak.items()},
         overlap={name: found.mean for name, found in solution.dependence.overlap.items()},
         kinds={name: f.kind for name, f in examples.fields.items()} | {TARGET: target.field.kind},

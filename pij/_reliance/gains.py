@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from pij._base.estimate import Estimate
 from pij._reliance.cells import Cells
 from pij._reliance.loss import Loss
+from pij._stats.uncertainty import student
 
 Coalition = frozenset[int]
 
@@ -60,7 +60,7 @@ class Gain(NamedTuple):
         variance = apart = float(np.einsum("i,i", self.influence, self.influence))
         if groups is not None:
             variance = float(np.sum(groups.sums(self.influence[None]) ** 2)) * count / (count - 1)
-        t = -special.stdtrit(count - 1, tail)
+        t = student(count - 1, tail)
         # What is too rare to have been drawn, and the greater variance of a greater effect.
         unseen = t**2 / count if apart < 1e-20 else t**2 / rows * max(variance / apart, 1.0)
         down, up = (math.sqrt(t**2 * variance + side**2) for side in (self.below, self.above))
@@ -103,7 +103,7 @@ def shapley(loss: Callable[[Coalition], Loss], players: Sequence[int]) -> dict[i
             for before in (frozenset(), frozenset(players) - {player})
         ]
         spread = max(np.std(pairs, ddof=1), np.ptp([*ends, *pairs]) / 4)
-        doubt = -special.stdtrit(len(pairs), 0.025) * spread / np.sqrt(len(pairs))
+        doubt = student(len(pairs)) * spread / np.sqrt(len(pairs))
         gains[player] = mean._replace(
             below=np.hypot(mean.below, doubt), above=np.hypot(mean.above, doubt)
         )

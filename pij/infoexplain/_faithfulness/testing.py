@@ -10,6 +10,7 @@ import numpy as np
 
 from pij._inputs.fields import as_array
 from pij._models.model import check_alone
+from pij._stats.uncertainty import bootstrap_counts
 from pij.infoexplain._faithfulness import replacing
 from pij.infoexplain._faithfulness.inputs import Inputs, aligned, explained, usual
 from pij.infoexplain._faithfulness.replacing import BASELINE, NEAR, Rows, Trial
@@ -86,11 +87,8 @@ class Bench:
             self.own = outputs(rows.values, places)
             check_alone(outputs(rows.values[::-3], places[::-3]), self.own[::-3], self.own)
             self._trials = replacing.trials(outputs, rows, self.own, rng)
-        owners = np.unique(groups[places], return_inverse=True)[1]
-        size = owners.max() + 1
-        drawn = rng.multinomial(size, np.full(size, 1 / size), _RESAMPLES)
-        self._counts = np.vstack([np.ones(size), drawn])[:, owners]
-        self.groups = int(size)
+        self._counts = bootstrap_counts(groups[places], _RESAMPLES, rng)
+        self.groups = len(np.unique(groups[places]))
         self._scorers = functools.cache(self._of_outputs)
 
     def _of_outputs(self, classes: int) -> dict[str, Scorer]:

@@ -10,6 +10,7 @@ import numpy as np
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import UNKNOWN, Estimate
+from pij._stats.uncertainty import bootstrap_interval as _estimate
 from pij.infoexplain._faithfulness.replacing import BASELINE, NEAR
 from pij.infoexplain._faithfulness.testing import UNSIGNED, Bench, Tested
 from pij.infoexplain._ranking.controls import UNTRAINED
@@ -23,11 +24,6 @@ _LEAST, _ENOUGH = 0.1, 0.85
 _SLIGHT = 0.02  # A difference in faithfulness.
 _FEW = 30
 _AGREES = 0.95
-
-
-def _estimate(scores: np.ndarray) -> Estimate:
-    low, high = np.quantile(scores[1:], [0.025, 0.975])
-    return Estimate(float(scores[0]), float(min(low, scores[0])), float(max(high, scores[0])))
 
 
 def _overall(tested: Tested) -> np.ndarray:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from pij import information
 from pij._stats.splits import split_groups
-from pij._stats.uncertainty import estimate
+from pij._stats.uncertainty import Mean, estimate
 from pij.infoexplain._decoding import learners
 
 _TEST_SHARE = 0.3  # Decoders need no validation rows, so the test can have those too.
@@ -75,7 +74,7 @@ def trial(learner: Any, table: np.ndarray, y: np.ndarray, rounding: Any, rows: S
 
 
 def _nats(decoded: np.ndarray, truth: np.ndarray, seed: int) -> float:
-    """Counts overstate information. This scales from what shuffled rows show up to the entropy."""
+    """Mutual information, rescaled to be 0 for shuffled rows and the entropy for perfect ones."""
     count = max(decoded.max(), truth.max()) + 1
 
     def shared(other: np.ndarray) -> float:
@@ -87,39 +86,28 @@ def _nats(decoded: np.ndarray, truth: np.ndarray, seed: int) -> float:
     return max(shared(decoded) - bias, 0.0) * most / max(most - bias, 1e-9)
 
 
-def _error(values: Sequence[np.ndarray], splits: Sequence[Split]) -> float:
-    """The standard error of a mean over seeds of means over test rows.
+def _pooled(values: Sequence[np.ndarray], splits: Sequence[Split]) -> Mean:
+    """The mean over seeds of means over test rows, with its standard error.
 
     The seeds share their rows, so more seeds are not taken to lessen the error of sampling.
     """
     each = [estimate(1.0 * v, rows.groups) for v, rows in zip(values, splits, strict=True)]
-    means, errors = np.transpose(each)
+    means, errors, groups = np.transpose(each)
     sampling = np.mean(errors**2)
     fitting = max(means.var(ddof=1) - sampling, 0.0) if len(means) > 1 else 0.0
-    return float(np.sqrt(sampling + fitting / len(means)))
+    return Mean(means.mean(), np.sqrt(sampling + fitting / len(means)), groups[0])
 
 
 def summarise(trials: Sequence[Trial], splits: Sequence[Split]) -> Score:
-    test = np.array([one.right.mean() for one in trials])
-    mean, error = test.mean(), _error([one.right for one in trials], splits)
-    # Wilson's interval, for as many independent rows as would give that error.
-    rows = mean * (1 - mean) / error**2 if error else len(np.unique(splits[0].groups))
-    pull = 1.96**2 / max(rows, 1e-9)
-    reach = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
-    low, high = np.clip((mean + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1).tolist()
-    return Score(
-        test,
-        np.array([one.training for one in trials]),
-        np.array([one.commonest.mean() for one in trials]),
-        np.array([one.nats for one in trials]),
-        (min(low, float(mean)), max(high, float(mean))),
-    )
+    low, high = _pooled([one.right for one in trials], splits).proportion_interval().tolist()
+    each = [(t.right.mean(), t.training, t.commonest.mean(), t.nats) for t in trials]
+    test, training, chance, nats = np.transpose(each).copy()
+    return Score(test, training, chance, nats, (low, high))
 
 
 def beats(
     first: Sequence[np.ndarray], second: Sequence[np.ndarray], splits: Sequence[Split]
 ) -> bool:
-    """Whether the first is right more often on the same test rows, at the two-sided 5% level."""
+    """Whether the first is right more often on the same rows: a paired t-test, two-sided at 5%."""
     gains = [1.0 * a - b for a, b in zip(first, second, strict=True)]
-    critical = stats.t.ppf(0.975, max(len(np.unique(splits[0].groups)) - 1, 1))
-    return bool(np.mean([gain.mean() for gain in gains]) > critical * _error(gains, splits))
+    return bool(_pooled(gains, splits).interval()[0] > 0)
