@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from pij._stats.linear import RidgePath, ridge
+
 _MOST_INTERACTIONS = 400  # Columns. A fit's time grows with their square.
 _RIDGE = 1e-3  # On a concept's own effect, only so that the equations have one solution.
 _PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)  # On interactions, in rows.
@@ -67,25 +69,14 @@ class Design:
             return (cells.T * np.bincount(cell, each)) @ cells, cells.T @ (adding @ centred)
 
         gram, moments = sums(np.ones(len(cell)))
-        total, explained = np.square(centred).sum(dtype=float), moments @ moments.T
-
-        def error(penalty: np.ndarray) -> float:
-            inverse = np.linalg.inv(gram + penalty)
-            hat = inverse @ gram
-            left = total - np.vdot(2 * inverse - hat @ inverse, explained)
-            return max(left, 0.0) / max(len(matrix) - np.trace(hat), 1e-6) ** 2
-
-        penalty = min(map(self._penalty, _PENALTIES), key=error)
-        every = [(gram, moments), *map(sums, weights)]
-        fits = [np.linalg.inv(squares + penalty) @ products for squares, products in every]
+        is_main = np.arange(len(gram)) <= sum(map(len, self.centres))
+        path = RidgePath(gram, np.where(is_main, _PENALTIES[-1] / _RIDGE, 1.0))
+        strength = path.best(moments, np.square(centred).sum(dtype=float), len(matrix), _PENALTIES)
+        penalty = np.where(is_main, _RIDGE, strength)
+        fits = [ridge(*each, penalty) for each in [(gram, moments), *map(sums, weights)]]
         for coefficients in fits:
             coefficients[0] += mean
         return [coefficients.astype(np.float32) for coefficients in fits]
-
-    def _penalty(self, strength: float) -> np.ndarray:
-        widths = [len(centre) for centre in self.centres]
-        products = sum(math.prod(widths[place] for place in term) for term in self.interactions)
-        return np.diag([_RIDGE] * (1 + sum(widths)) + [strength] * products)
 
 
 def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy import optimize, sparse, special
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._interventions.concepts import Concept
 from pij._stats import uncertainty
+from pij._stats.linear import RidgePath
 from pij._stats.splits import halves
 
 _MOST_FEATURES = 1024  # More are summed at random into so many, as a fit's time is cubic in them.
@@ -47,8 +48,11 @@ def fit_probes(features: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Linea
         centre, prior = reduced[known].mean(axis=0), block[known].mean(axis=0)
         centred = reduced[known] - centre
         if (key := known.tobytes()) not in solved:
-            solved[key] = np.linalg.eigh(centred.T @ centred)
-        weights = _ridge(centred, block[known] - prior, *solved[key])
+            solved[key] = RidgePath(centred.T @ centred)
+        path, y = solved[key], block[known] - prior
+        moments = centred.T @ y.astype(np.float32)
+        strength = path.best(moments, np.square(y).sum(), len(y) - 1, len(y) * _PENALTIES)
+        weights = path.weights(moments, strength)
         whole = (sketch @ weights).astype(np.float32)
         probes.append(Linear(whole, prior - centre @ weights - mean @ whole))
     return probes
@@ -60,16 +64,6 @@ def _sketch(scales: np.ndarray) -> sparse.csr_array:
     into = rng.permutation(places) % _MOST_FEATURES
     signed = scales * rng.choice([-1, 1], len(scales))
     return sparse.csr_array((signed.astype(np.float32), (places, into)))
-
-
-def _ridge(x: np.ndarray, y: np.ndarray, sizes: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """With the penalty that generalised cross-validation picks."""
-    along = (axes.T @ (x.T @ y.astype(np.float32))).astype(float)
-    sizes, squares = np.maximum(sizes, 0), np.square(along).sum(axis=1)
-    inverses = 1 / (sizes + len(x) * _PENALTIES[:, None])
-    left = np.square(y).sum() - (2 * inverses - sizes * inverses**2) @ squares
-    free = np.maximum(len(x) - 1 - (sizes * inverses).sum(axis=1), 1e-6)
-    return axes @ (inverses[np.argmin(left / free**2), :, None] * along)
 
 
 def calibrate(scores: np.ndarray, codes: np.ndarray) -> Linear:

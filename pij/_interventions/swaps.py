@@ -17,6 +17,7 @@ from pij._interventions.study import Study
 from pij._models.forms import Form, real_tokens
 from pij._models.model import INPUT
 from pij._models.rows import numbers
+from pij._stats.linear import ridge
 
 REFITS = 8
 _FEW_VALUES = 32
@@ -252,9 +253,9 @@ def _channel_maps(
     sizes = np.trace(moments, axis1=1, axis2=2)
     # The other concepts change how much is in a picture, and that is not this one's doing.
     design = np.hstack([own, *(block - block.mean(axis=0) for block in others)])
-    gram = (design.T * weights) @ design + 1e-6 * np.eye(design.shape[1])
+    weighted = design.T * weights
     logs = np.log(sizes + 1e-3 * sizes.mean() + 1e-30)
-    levels = np.linalg.solve(gram, design.T @ (weights * (logs - logs.mean())))[: own.shape[1]]
+    levels = ridge(weighted @ design, weighted @ (logs - logs.mean()), 1e-6)[: own.shape[1]]
     traces = np.trace(covariances, axis1=1, axis2=2) + 1e-30
     variances, axes = np.linalg.eigh(covariances * (np.exp(levels) / traces)[:, None, None])
     real = variances > _FLAT * variances[:, -1:]

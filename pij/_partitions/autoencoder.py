@@ -24,6 +24,7 @@ from pij._engine.train_loop import Run
 from pij._inputs.view import join
 from pij._partitions.adversary import Critic, opposed
 from pij._stats import pca
+from pij._stats.linear import ridge
 from pij.channels import Channel
 
 DECODER_FEATURES = 256
@@ -61,8 +62,7 @@ def fit_frame(x: np.ndarray, context: np.ndarray, needed: np.ndarray | None = No
     The directions `needed` [width, count] are magnified if they are too faint to be kept.
     """
     wide = context.astype(np.float64)
-    gram = wide.T @ wide + 1e-3 * np.eye(context.shape[1])
-    trend = np.linalg.solve(gram, wide.T @ x).astype(np.float32)
+    trend = ridge(wide.T @ wide, wide.T @ x, 1e-3).astype(np.float32)
     basis, variances = pca.principal(x - context @ trend, constants.SPLIT_COMPONENTS)
     variance = max(float(x.var(axis=0, dtype=np.float64).sum()), 1e-12)
     budget = min(constants.SPLIT_NATS, constants.SPLIT_NATS_A_COLUMN * x.shape[1])

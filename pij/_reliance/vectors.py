@@ -18,6 +18,7 @@ from pij._reliance.columns import Column
 from pij._reliance.grid import Codes, Grid
 from pij._reliance.outcome import Outcome
 from pij._stats import pca
+from pij._stats.linear import RidgePath, ridge
 
 _NARROW = 4  # A vector of so few numbers is searched in its own coordinates, interactions and all.
 _ROWS_A_CONTEXT = 100
@@ -143,18 +144,8 @@ def _ridge(x: np.ndarray, y: np.ndarray, variances: np.ndarray, folds: np.ndarra
     """
     y = (y - y.mean(axis=1, keepdims=True)).T.astype(np.float32)
     gram, moments = (x.T @ x).astype(np.float64), x.T @ y
-    scale = np.sqrt(variances)[:, None]
-    spectrum, turn = np.linalg.eigh(gram * scale * scale.T)
-    spectrum = np.maximum(spectrum, 1e-12 * len(x))
-    explained = np.sum((turn.T @ (moments * scale)) ** 2, axis=1) / spectrum
     sizes = len(x) * np.geomspace(1e-9, 100, 34)
-    kept = spectrum / (spectrum + sizes[:, None])
-    left = np.maximum(np.sum(y**2) - (kept * (2 - kept)) @ explained, 1e-5 * np.sum(y**2))
-    spare = 1 - kept.sum(axis=1) / (len(x) * (1 - 1 / _FOLDS))
-    size = sizes[np.argmin(np.where(spare > 0.05, left / np.maximum(spare, 0.05) ** 2, np.inf))]
-    weights = []
-    for fold in range(_FOLDS):
-        out = folds == fold
-        inside = gram - x[out].T @ x[out] + np.diag(size / variances + 1e-6 * len(x))
-        weights.append(np.linalg.solve(inside, moments - x[out].T @ y[out]))
-    return np.stack(weights)
+    size = RidgePath(gram, variances).best(moments, np.sum(y**2), len(x) * (1 - 1 / _FOLDS), sizes)
+    penalty = size / variances + 1e-6 * len(x)
+    outside = ((x[folds == fold], y[folds == fold]) for fold in range(_FOLDS))
+    return np.stack([ridge(gram - a.T @ a, moments - a.T @ b, penalty) for a, b in outside])
