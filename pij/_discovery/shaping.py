@@ -12,6 +12,7 @@ from pij._discovery.search import Chosen, Search
 from pij._reliance.cells import Cells, crossed
 from pij._reliance.columns import Column
 from pij._reliance.recode import completed
+from pij._stats.linear import discriminant
 
 MOST_LEVELS = 6  # Of a concept that is cut from a number.
 _MOST_VALUES = 17  # Of one that is made of splits.
@@ -84,10 +85,8 @@ def _discriminant(search: Search, cells: Cells) -> Reader:
         members = labels[:, None] == np.arange(cells.size)
         scores, coefficients = search.proposals.space.regress(members)
         counts = np.maximum(members.sum(axis=0), 1)
-        means = members.T @ scores.astype(float) / counts[:, None]
-        within = np.cov((scores - means[labels]).T) + 1e-5 * np.eye(cells.size)
-        turn = np.linalg.solve(within, means.T)
-        offsets = np.log(counts) - np.sum(means * turn.T, axis=1) / 2
+        turn, offsets = discriminant(scores, labels, counts, 1e-5)
+        offsets += np.log(counts)
         labels = np.argmax(scores @ turn + offsets, axis=1)
     weights, shifts = search.proposals.space.weights(coefficients @ turn)
     present = np.flatnonzero(np.bincount(labels, minlength=cells.size))

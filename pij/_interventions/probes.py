@@ -9,7 +9,7 @@ from scipy import optimize, sparse, special
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._interventions.concepts import Concept
 from pij._stats import uncertainty
-from pij._stats.linear import RidgePath
+from pij._stats.linear import RidgePath, discriminant
 from pij._stats.splits import halves
 
 _MOST_FEATURES = 1024  # More are summed at random into so many, as a fit's time is cubic in them.
@@ -72,12 +72,8 @@ def calibrate(scores: np.ndarray, codes: np.ndarray) -> Linear:
     It is linear discriminant analysis, with temperature scaling (Guo et al. 2017).
     """
     own = np.eye(scores.shape[1])[codes]
-    counts, centre = own.sum(axis=0) + 0.5, scores.mean(axis=0)
-    means = own.T @ (scores - centre) / counts[:, None]
-    spread = np.cov((scores - centre - means[codes]).T, bias=True)
-    floor = 1e-3 * scores.var(axis=0).mean() + 1e-12
-    slopes = np.linalg.solve(spread + floor * np.eye(len(spread)), means.T)
-    offsets, prior = -centre @ slopes - (means * slopes.T).sum(axis=1) / 2, np.log(counts)
+    counts, floor = own.sum(axis=0) + 0.5, 1e-3 * scores.var(axis=0).mean() + 1e-12
+    (slopes, offsets), prior = discriminant(scores, codes, counts, floor), np.log(counts)
     evidence = (scores @ slopes + offsets).T.copy()  # Classes first, which is faster to sum over.
     # As if one more row had a wrong label, so that no reading is certain.
     wanted = ((own * len(codes) + 1 / len(counts)) / (len(codes) + 1)).T
