@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._reliance.vectors import MOST_COMPONENTS
 from pij._stats import pca
 
 _ROUNDING = 1e-10  # A component with so small a share of the first one's variance is not real.
@@ -32,9 +31,8 @@ class Space:
 
     def __init__(self, x: np.ndarray) -> None:
         self.mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-        basis, variances = pca.principal(x - self.mean, max(min(MOST_COMPONENTS, len(x) // 2), 1))
-        real = variances > _ROUNDING * variances.max(initial=0)
-        self._to_white = (basis[:, real] / np.sqrt(variances[real])).astype(np.float32)
+        pcs = pca.principal(x - self.mean, max(min(pca.MOST_COMPONENTS, len(x) // 2), 1))
+        self._to_white = pcs.whitening(_ROUNDING * pcs.variances.max(initial=0)).astype(np.float32)
         self.white = (x - self.mean) @ self._to_white
         self._squares = self.white**2
         # Bands of the spectrum, which are narrow at both ends, where unusual directions gather.

@@ -10,6 +10,7 @@ import numpy as np
 
 from pij._reliance.columns import Column
 from pij._reliance.outcome import Outcome
+from pij._stats import pca
 
 _MOST_STEPS = 150
 _CURVED_ROWS = 5000  # From which the curvature is judged. Fewer would miss the rare classes.
@@ -66,11 +67,9 @@ class Fit(NamedTuple):
 
 
 def whitening(gram: np.ndarray) -> np.ndarray:
-    """A map [features, rank] after which features with this Gram matrix are orthonormal."""
+    """`pca.whitening` of the standardised features, so that their units do not decide the rank."""
     scale = np.sqrt(np.maximum(gram.diagonal(), 1e-12))
-    variances, directions = np.linalg.eigh(gram / scale / scale[:, None])
-    real = variances > 1e-5
-    return directions[:, real] / np.sqrt(variances[real]) / scale[:, None]
+    return pca.whitening(gram / scale / scale[:, None], 1e-5) / scale[:, None]
 
 
 def gram_of(features: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from pij._reliance import regression
 from pij._reliance.cells import Cells
 from pij._reliance.outcome import Outcome
 from pij._reliance.terms import Pool
+from pij._stats import pca
 
 _MOST_SCORES = 400
 _MOST_WORK = 200_000_000
@@ -106,11 +107,10 @@ def across_strata(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
 
     covariance = (spread(a[live]) / (n[live] - 1)).T @ spread(b[live])
     covariance = covariance.reshape(levels.size, levels.size, outcome.classes, -1).swapaxes(1, 2)
-    variances, directions = np.linalg.eigh(covariance.reshape(scores, scores))
-    firm = variances > 1  # A count that is expected less than once is nothing like a Gaussian.
-    statistic = np.sum((excess.ravel() @ directions[:, firm]) ** 2 / variances[firm])
+    # A count that is expected less than once is nothing like a Gaussian.
+    white = excess.ravel() @ pca.whitening(covariance.reshape(scores, scores), least=1)
     effect = _design_effect(levels, outcome, strata)
-    return Test(statistic / effect, firm.sum(), outcome.rows / effect)
+    return Test(white @ white / effect, len(white), outcome.rows / effect)
 
 
 def _design_effect(levels: Cells, outcome: Outcome, strata: Cells) -> float:
@@ -154,11 +154,10 @@ def by_scores(
         weights = np.zeros((len(pool.gram), len(own)))
         weights[held] = -to_white @ (to_white.T @ pool.gram[np.ix_(held, own)])
         weights[own, np.arange(len(own))] += 1
-        variances, directions = np.linalg.eigh(weights.T @ pool.gram @ weights)
-        real = variances > 1e-5 * pool.gram[own, own].max() + 1e-9
-        if not real.any():
+        least = 1e-5 * pool.gram[own, own].max() + 1e-9
+        weights = weights @ pca.whitening(weights.T @ pool.gram @ weights, least)
+        if not weights.size:
             continue
-        weights = weights @ directions[:, real] / np.sqrt(variances[real])
         apart = near.centred((pool.features @ weights.astype(np.float32)).T)
         products = (apart[:, None] * without.residuals).reshape(-1, outcome.rows)
         units = products if outcome.groups is None else outcome.groups.sums(products)

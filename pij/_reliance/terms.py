@@ -15,6 +15,7 @@ from scipy import special
 from pij._reliance import regression
 from pij._reliance.grid import Codes, Grid
 from pij._reliance.regression import Fit, Term, forms_of, indicators
+from pij._stats import pca
 
 # Up to so many columns, the intervals allow for every way in which they could interact. With more,
 # hardly two rows are alike in all, and no data could rule out everything.
@@ -194,11 +195,8 @@ class Pool:
 
         def test(term: int) -> tuple[float, np.ndarray, np.ndarray]:
             at = self.spans[term]
-            variances, directions = np.linalg.eigh(
-                self.gram[np.ix_(at, at)] - known[at] @ known[at].T
-            )
-            real = variances > 1e-5 * self.gram[at, at].max() + 1e-9
-            to_white = directions[:, real] / np.sqrt(variances[real])
+            partial = self.gram[np.ix_(at, at)] - known[at] @ known[at].T
+            to_white = pca.whitening(partial, 1e-5 * self.gram[at, at].max() + 1e-9)
             gains = to_white.T @ scores[at]
             dilution = min(self.dilutions[i] for i in self.terms[term].places)
             df = max(len(gains) * dims, 1)

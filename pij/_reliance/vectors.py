@@ -22,7 +22,6 @@ from pij._stats.linear import RidgePath, ridge
 
 _NARROW = 4  # A vector of so few numbers is searched in its own coordinates, interactions and all.
 _ROWS_A_CONTEXT = 100
-MOST_COMPONENTS = 1024
 _FOLDS = 5
 _MOST_CONTEXTS = 8
 _KEPT = 3
@@ -90,12 +89,12 @@ def find(x: Matrix, outcome: Outcome, context: Cells, scored: np.ndarray) -> Dir
     low, high = (end.astype(np.float32) for end in fences(x[fitted]))
     sample = np.clip(x[fitted], low, high)
     mean = sample.mean(axis=0)
-    basis, variances = pca.principal(sample - mean, MOST_COMPONENTS)
-    real = variances > 1e-10 * variances[0]
-    if not real.any():
+    found = pca.principal(sample - mean, pca.MOST_COMPONENTS)
+    to_white = found.whitening(1e-10 * found.variances[0]).astype(np.float32)
+    if not to_white.size:
         return Directions(np.zeros((1, len(scored))), np.zeros((x.shape[1], 1)))
-    to_white = (basis[:, real] / np.sqrt(variances[real])).astype(np.float32)
-    white, variances = (sample - mean) @ to_white, variances[real] / variances[real].mean()
+    real = found.variances[: to_white.shape[1]]
+    white, variances = (sample - mean) @ to_white, real / real.mean()
 
     groups = outcome.groups or Cells(np.arange(len(x)), len(x))
     folds = np.full(len(x), -1)
@@ -109,10 +108,8 @@ def find(x: Matrix, outcome: Outcome, context: Cells, scored: np.ndarray) -> Dir
         for cell in np.argsort(-spread)[:_MOST_CONTEXTS]:
             rows = context.of_row == cell
             if spread[cell] > 1e-6 and rows.sum() >= 50:
-                fits.append(
-                    _ridge(within[rows], y[:, rows], variances, folds[fitted][rows])
-                    * rows.mean() ** 0.5
-                )
+                own = _ridge(within[rows], y[:, rows], variances, folds[fitted][rows])
+                fits.append(own * rows.mean() ** 0.5)
     weights = _leading(np.concatenate(fits[1:] or fits, axis=-1), _KEPT)
     if len(fits) > 1:
         weights = np.concatenate([weights, _leading(fits[0], 1)], axis=-1)

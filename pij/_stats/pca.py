@@ -1,4 +1,4 @@
-"""Principal components, in time and memory that grow linearly with the data."""
+"""Principal components and whitening, in time and memory that grow linearly with the data."""
 
 from typing import NamedTuple
 
@@ -6,14 +6,20 @@ import numpy as np
 
 from pij._base.sampling import spread_over
 
+MOST_COMPONENTS = 1024
 _FIT_VALUES = 30_000_000
 
 
 class Components(NamedTuple):
-    """Orthonormal directions [width, count] and the variance along each, largest first."""
+    """Orthonormal directions [width, count] and the variance along each."""
 
     basis: np.ndarray
     variances: np.ndarray
+
+    def whitening(self, least: float) -> np.ndarray:
+        """PCA whitening, U Λ^-½ (Kessy et al. 2018), without variances of `least` or less."""
+        real = self.variances > least
+        return self.basis[:, real] / np.sqrt(self.variances[real])
 
 
 def rows_to_fit(rows: np.ndarray, width: int) -> np.ndarray:
@@ -22,7 +28,7 @@ def rows_to_fit(rows: np.ndarray, width: int) -> np.ndarray:
 
 
 def principal(centred: np.ndarray, most: int) -> Components:
-    """The leading components of [n, width]. Wide data goes through subspace iteration."""
+    """The leading components of [n, width]; if wide, by subspace iteration (Halko et al. 2011)."""
     n, width = centred.shape
     if width <= 2 * most:
         span, reduced = np.eye(width), centred.astype(np.float64)
@@ -39,6 +45,11 @@ def principal(centred: np.ndarray, most: int) -> Components:
 
 def whitener(centred: np.ndarray, most: int) -> np.ndarray:
     """A map [width, count] to components of unit variance. Rounding error is mapped to zero."""
-    basis, variances = principal(centred, most)
-    real = variances > 1e-9 * variances[0]
-    return (basis * real / np.sqrt(np.where(real, variances, 1.0))).astype(np.float32)
+    found = principal(centred, most)
+    real = found.whitening(1e-9 * found.variances[0]).astype(np.float32)
+    return np.pad(real, [(0, 0), (0, len(found.variances) - real.shape[1])])
+
+
+def whitening(gram: np.ndarray, least: float) -> np.ndarray:
+    """A map [features, rank] after which features with this Gram matrix are orthonormal."""
+    return Components(*np.linalg.eigh(gram)[::-1]).whitening(least)
