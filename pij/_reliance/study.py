@@ -30,7 +30,7 @@ def only_counts(grid: Grid) -> bool:
     """Whether tables suffice, or else a regression would need too many weights."""
     categories = all(column.ruler is None for column in grid.columns)
     few = categories and bool(grid.outcome.classes) and len(grid.columns) <= FEW_COLUMNS
-    return few or grid.outcome.classes > _MOST_REGRESSED
+    return few or not grid.columns or grid.outcome.classes > _MOST_REGRESSED
 
 
 def regressed_rows(grid: Grid) -> int:
