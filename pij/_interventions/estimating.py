@@ -99,7 +99,7 @@ def _unidentified(study: Study, place: int) -> Finding:
         f"'{name}' has a label in {labelled:,} rows, and varies apart from the other concepts in "
         f"about {apart:.0f}. That is too few to tell its effect from theirs. Add such rows, or "
         "give edits."
-    )
+    ) + (" Both sides of test= need them." if study.test.any() else "")
     unknown = dict.fromkeys(study.layers.asked, NO_ANSWER)
     return Finding(
         LABELS, "nothing", NO_ANSWER, [], unknown, doubts=[Doubt("cannot_tell", message)]

@@ -61,15 +61,15 @@ class Request:
 def gather(model: Model, given: Any, labels: Labels, request: Request) -> Effects:
     x = model.rows(given, request.mask)
     check_rows(f"'{labels.concepts[0].name}'", len(labels.values), "x", x.count)
-    groups, paired = labels.groups, {}
+    paired = {}
     if request.pairs is not None:
         pairs, places = patching.as_pairs(request.pairs, labels)
-        groups = patching.join_groups(groups, pairs)
+        labels = dataclasses.replace(labels, groups=patching.join_groups(labels.groups, pairs))
         order = request.random("pairs").permutation(len(pairs))
         for place in np.unique(places).tolist():
             own = pairs[order][places[order] == place]
-            paired[place] = patching.of_pairs(x, own, labels.values[:, place])
-    sample = studying.sample(labels.values, groups, request.random("rows"))
+            paired[place] = patching.of_pairs(x, own, labels, place)
+    sample = studying.sample(labels, request.random("rows"))
     rows = request.rows or (_TEXTS if x.are_texts or isinstance(x.x, dict) else _ROWS)
     positions = None if request.positions is None else [*map(int, request.positions)]
     model.check(x, sample[:_CHECKED_ROWS])
@@ -77,16 +77,16 @@ def gather(model: Model, given: Any, labels: Labels, request: Request) -> Effect
     with bar, model.sharing_cores():
         passes = Passes(model, x, bar)
         chosen = layers.find(passes, sample, request.layers)
-        study = studying.run(passes, chosen, labels.concepts, labels.values, groups, sample)
+        study = studying.run(passes, chosen, labels, sample)
         found = {}
-        for place, values in enumerate(labels.values.T):
+        for place in range(len(labels.concepts)):
             rng = request.random("edits", place)
             real = paired.get(place) or patching.make_edits(
                 model, x, request.mask, request.edit, labels, place, study.rows, rng
             )
             if real is not None:
-                found[place] = patching.measure(study, place, real, values, groups, rows, positions)
-        quantiles = QuantileMap.of(study.design, study.matrix, study.logits)
+                found[place] = patching.measure(study, place, real, labels, rows, positions)
+        quantiles = QuantileMap.of(study)
         left = [place for place in range(len(labels.concepts)) if place not in found]
         found |= estimating.estimate(study, left, quantiles, rows, request.random)
     each = [found[place] for place in range(len(found))]

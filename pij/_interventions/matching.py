@@ -14,7 +14,6 @@ from scipy import special
 
 from pij._base.constants import STANDARD_ERRORS
 from pij._interventions.concepts import with_one
-from pij._interventions.design import Design
 from pij._interventions.study import Study
 from pij._stats.uncertainty import Mean, estimate
 
@@ -78,7 +77,7 @@ class Changes:
 
 def overlap_rows(study: Study, place: int) -> float:
     """About how many rows have a value that a regression on the other concepts does not predict."""
-    known, concept = ~np.isnan(study.values[:, place]), study.concepts[place]
+    known, concept = ~np.isnan(study.values[:, place]) & ~study.test, study.concepts[place]
     own = (study.blocks[place] if concept.knots is None else study.values[:, place, None])[known]
     if len(own) < 2 or not np.ptp(own, axis=0).any():
         return 0.0
@@ -98,7 +97,8 @@ def draw(study: Study, place: int, rng: np.random.Generator) -> Changes:
     concept, values = study.concepts[place], study.values[:, place]
     pool = np.flatnonzero(~study.fitting & ~np.isnan(values))
     rows = pool[:_MOST_CHANGES]
-    target = concept.other_values(values, rng)[rows]
+    scored = np.where(study.test, values, np.nan) if study.test.any() else values
+    target = concept.other_values(scored, rng)[rows]
     after = with_one([block[rows] for block in study.blocks], place, concept.encode(target))
     change = Change(values[rows], target, study.matrix[rows], study.design.matrix(after))
     seen = np.isin(after[place].argmax(axis=1), study.blocks[place][pool].argmax(axis=1))
@@ -112,7 +112,7 @@ def draw(study: Study, place: int, rng: np.random.Generator) -> Changes:
 def importance(study: Study) -> np.ndarray:
     """How much each concept counts in matching: as much as it moves the decisions, up to 1."""
     ends = itertools.pairwise(np.cumsum([1, *(concept.width for concept in study.concepts)]))
-    moved = np.array([(study.matrix[:, a:b] @ study.shares[a:b]).std() for a, b in ends])
+    moved = np.array([(study.matrix[~study.test, a:b] @ study.shares[a:b]).std() for a, b in ends])
     return np.maximum(moved / (moved.max() + 1e-12), _LEAST_WEIGHT)
 
 
@@ -237,9 +237,9 @@ class QuantileMap:
     variances: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, matrix: np.ndarray, logits: np.ndarray) -> "QuantileMap":
-        odds = _log_odds(logits)
-        (coefficients,) = design.fit(matrix, odds)
+    def of(cls, study: Study) -> "QuantileMap":
+        matrix, odds = study.matrix[~study.test], _log_odds(study.logits[~study.test])
+        (coefficients,) = study.design.fit(matrix, odds)
         fitted = matrix @ coefficients
         grids = np.linspace(fitted.min(axis=0), fitted.max(axis=0) + 1e-6, _GRID).T
         quantiles = np.stack([*map(_quantiles, fitted.T, (odds - fitted).T, grids)])

@@ -62,6 +62,11 @@ def as_pairs(pairs: Any, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
             f"Rows {rows[i, 0]:,} and {rows[i, 1]:,} are a pair, and must differ in exactly one "
             f"concept that both have a label of. They differ in {' and '.join(names) or 'none'}."
         )
+    if labels.test is not None and len(split := rows[np.diff(labels.test[rows])[:, 0]]):
+        raise ValueError(
+            f"test= divides the pair of rows {split[0, 0]:,} and {split[0, 1]:,}. Put each pair "
+            "wholly in it or wholly out of it."
+        )
     return rows.astype(int), differs.argmax(axis=1)
 
 
@@ -72,8 +77,12 @@ def join_groups(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return csgraph.connected_components(links, directed=False)[1][groups]
 
 
-def of_pairs(x: Rows, pairs: np.ndarray, values: np.ndarray) -> Edits:
-    return Edits(PAIRS, x, pairs[:, 0], pairs[:, 1], values[pairs[:, 1]])
+def of_pairs(x: Rows, pairs: np.ndarray, labels: Labels, place: int) -> Edits:
+    """The edits that one concept's pairs make, or only those among the test rows."""
+    before, after = (pairs if labels.test is None else pairs[labels.test[pairs[:, 0]]]).T
+    if not len(before):
+        raise ValueError(f"No pair of '{labels.concepts[place].name}' is in test=. Put some in it.")
+    return Edits(PAIRS, x, before, after, labels.values[after, place])
 
 
 def column_of(x: Rows, labels: Labels, place: int) -> Any:
@@ -118,8 +127,11 @@ def make_edits(
 ) -> Edits | None:
     """Edits by the user's function, or else of the concept's own column, or else None."""
     concept, values = labels.concepts[place], labels.values[:, place]
+    values = values if labels.test is None else np.where(labels.test, values, np.nan)
+    if not len(rows := rows[~np.isnan(values[rows])]):
+        return None
     target = concept.other_values(values, rng)
-    given, rows = labels.as_given(place, target), rows[~np.isnan(values[rows])]
+    given = labels.as_given(place, target)
     edited = None if edit is None else apply_edit(model, x, mask, edit, concept.name, given)
     if edited is not None:
         if edited.same_as(x, rows):
@@ -137,13 +149,12 @@ def measure(
     study: Study,
     place: int,
     edits: Edits,
-    values: np.ndarray,
-    groups: np.ndarray,
+    labels: Labels,
     rows: int,
     positions: Sequence[int] | None,
 ) -> Finding:
-    """The effects of one concept's edits. `values` and `groups` are for every row of x."""
-    name, some = study.concepts[place].name, slice(_MORE_EDITS * rows)
+    """The effects of one concept's edits."""
+    name, some, groups = study.concepts[place].name, slice(_MORE_EDITS * rows), labels.groups
     study.passes.say(f"Editing '{name}'")
     before, after = edits.before[some], edits.after[some]
     own = _logits(study, before)
@@ -151,13 +162,9 @@ def measure(
     new = _logits(study, after) if is_x else study.passes.on(edits.edited).logits(after)
     effect = mean_effect(distances(own, new), groups[before])
     finding = Finding(edits.evidence, _METHODS[edits.evidence], effect)
+    values = labels.values[before, place], edits.target[some]
     finding.examples = findings.largest(
-        study,
-        place,
-        before,
-        (values[before], edits.target[some]),
-        (own, new),
-        lambda i: edits.edited.text(after[i]),
+        study, place, before, values, (own, new), lambda i: edits.edited.text(after[i])
     )
     study.passes.say(f"Patching '{name}'")
     asked, patched = study.layers.asked, _Patched(study, edits.edited, before, after, own, groups)

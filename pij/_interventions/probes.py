@@ -144,12 +144,14 @@ class Imputer:
         blocks: Sequence[np.ndarray],
         features: np.ndarray,
         groups: np.ndarray,
+        fitting: np.ndarray,
     ) -> "Imputer":
+        calibrating = np.searchsorted(np.unique(groups[fitting]), groups) % _CALIBRATING == 0
         fitted: list[Linear | None] = []
         for place, block in enumerate(blocks):
-            known = block.any(axis=1)
-            aside = known & (groups % _CALIBRATING == 0)
-            if known.all() or known.sum() < _LEAST_TO_IMPUTE or not aside.any():
+            known = block.any(axis=1) & fitting
+            aside, whole = known & calibrating, block.any(axis=1).all()
+            if whole or known.sum() < _LEAST_TO_IMPUTE or not 0 < aside.sum() < known.sum():
                 fitted.append(None)
                 continue
             seen = _predictors(features, blocks, place)
@@ -158,7 +160,7 @@ class Imputer:
                 odds = calibrate(probe(seen[aside]), block[aside].argmax(axis=1))
                 probe = Linear(probe.weights @ odds.weights, odds(probe.bias))
             fitted.append(probe)
-        priors = tuple(block.sum(axis=0) / max(block.sum(), 1) for block in blocks)
+        priors = tuple(b[fitting].sum(axis=0) / max(b[fitting].sum(), 1) for b in blocks)
         return cls(layer, priors, tuple(fitted))
 
     def __call__(

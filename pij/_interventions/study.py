@@ -10,6 +10,7 @@ from scipy import special
 from pij._interventions import probes
 from pij._interventions.concepts import Concept, encode
 from pij._interventions.design import Design
+from pij._interventions.labels import Labels
 from pij._interventions.probes import Imputer, Linear
 from pij._models.forms import real_tokens
 from pij._models.layers import Layers
@@ -18,7 +19,7 @@ from pij._stats.splits import halves
 
 _BANKED_TOKENS = 4096  # In a layer. That is 13 MB of a base model's.
 _LEAST_BANKED, _MOST_BANKED = 16, 512
-MIN_ROWS, MOST_ROWS = 40, 20_000
+MIN_ROWS, _MIN_GROUPS, MOST_ROWS = 40, 4, 20_000
 MAX_KEPT = 250_000_000  # Values of summaries and banks: 1 GB.
 _LEAST_SAMPLE = 1000
 
@@ -68,8 +69,8 @@ class Study:
         rows: Of x.
         values: The labels, [rows, concepts].
         blocks: Each concept's encoding, with missing labels filled in.
-        fitting: Marks the half of the groups that swaps and probes are fitted to. They are
-            tried on the others.
+        test: Marks the user's test rows, if any. Nothing is fitted to them.
+        fitting: Marks the rows that fit swaps and probes: all the others, or else half the groups.
         banks: For each layer of tokens that may be swapped.
     """
 
@@ -80,6 +81,7 @@ class Study:
     groups: np.ndarray
     values: np.ndarray
     blocks: list[np.ndarray]
+    test: np.ndarray
     fitting: np.ndarray
     logits: np.ndarray
     summaries: dict[str, np.ndarray]
@@ -89,7 +91,7 @@ class Study:
 
     @functools.cached_property
     def design(self) -> Design:
-        return Design.of(self.blocks)
+        return Design.of([block[~self.test] for block in self.blocks])
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:
@@ -109,25 +111,25 @@ class Study:
         return self._probes[layer]
 
 
-def sample(values: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The rows that have a label, in random order."""
-    rows = rng.permutation(np.flatnonzero(~np.isnan(values).all(axis=1)))
-    if len(rows) < MIN_ROWS or len(np.unique(groups[rows])) < 4:
-        raise ValueError(
-            f"There are {len(rows)} rows with a label, in {len(np.unique(groups[rows]))} groups. "
-            f"Give at least {MIN_ROWS} rows in 4 groups, and thousands for a usable result."
-        )
-    return rows[:MOST_ROWS]
+def sample(labels: Labels, rng: np.random.Generator) -> np.ndarray:
+    """The rows that have a label, in random order. Those in and out of `test` take turns."""
+    rows = rng.permutation(np.flatnonzero(~np.isnan(labels.values).all(axis=1)))
+    sides, groups, test = {"": rows}, labels.groups, labels.test
+    if test is not None:
+        sides = {" in test=": rows[test[rows]], " outside test=": rows[~test[rows]]}
+    least, least_groups = MIN_ROWS // len(sides), _MIN_GROUPS // len(sides)
+    for where, own in sides.items():
+        if len(own) < least or len(np.unique(groups[own])) < least_groups:
+            raise ValueError(
+                f"There are {len(own)} rows with a label{where}, in {len(np.unique(groups[own]))} "
+                f"groups. Give at least {least} rows in {least_groups} groups, and thousands for a "
+                "usable result."
+            )
+    turns = np.concatenate([np.arange(len(own)) for own in sides.values()])
+    return np.concatenate([*sides.values()])[np.argsort(turns, kind="stable")][:MOST_ROWS]
 
 
-def run(
-    passes: Passes,
-    layers: Layers,
-    concepts: tuple[Concept, ...],
-    values: np.ndarray,
-    groups: np.ndarray,
-    rows: np.ndarray,
-) -> Study:
+def run(passes: Passes, layers: Layers, labels: Labels, rows: np.ndarray) -> Study:
     lengths = passes.x.lengths
     length = layers.tokens if lengths is None else float(lengths[rows].mean())
     wanted = [
@@ -135,18 +137,20 @@ def run(
     ]
     banked = sum(layers.forms[name].width * length * _bank_rows(length) for name in wanted)
     rows = _within_memory(rows, layers, int(banked))
-    values, groups = values[rows], _by_first_row(groups[rows])
-    fitting, known = halves(groups), encode(concepts, values)
+    concepts, values = labels.concepts, labels.values[rows]
+    groups, known = _by_first_row(labels.groups[rows]), encode(concepts, values)
+    test = np.zeros(len(rows), bool) if labels.test is None else labels.test[rows]
+    fitting = ~test if test.any() else halves(groups)
     collectors = {name: _BankCollector(known, fitting, length) for name in wanted}
     logits, summaries = passes.summaries(
         rows, layers.forms, {n: c.add for n, c in collectors.items()}
     )
     middle = layers.middle
     features = special.log_softmax(logits, axis=1) if middle is None else summaries[middle]
-    imputer = Imputer.of(middle, concepts, known, features, groups)
+    imputer = Imputer.of(middle, concepts, known, features, groups, ~test)
     blocks = imputer(concepts, known, features)
     kept = {name: collector.bank() for name, collector in collectors.items()}
-    found = values, blocks, fitting, logits, summaries, kept, imputer
+    found = values, blocks, test, fitting, logits, summaries, kept, imputer
     return Study(passes, layers, concepts, rows, groups, *found)
 
 

@@ -198,7 +198,7 @@ class SwapFitter:
         shape = study.layers.forms[self._layer].shape
         if self._layer != INPUT or len(shape) > 1 or _image_layouts(shape):
             return ()
-        values = numbers(study.passes.x.take(study.rows))
+        values = numbers(study.passes.x.take(study.rows[~study.test]))
         columns = () if values is None or values.ndim != 2 else values.T
         each = [np.unique(column[~np.isnan(column)]) for column in columns]
         return tuple((i, grid) for i, grid in enumerate(each) if 0 < len(grid) <= _FEW_VALUES)

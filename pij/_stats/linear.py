@@ -1,6 +1,6 @@
 """Ridge regression and linear discriminant analysis.
 
-scikit-learn's take neither sums in place of rows, nor a penalty for each feature, nor empty classes.
+scikit-learn's take no sums in place of rows, no penalty for each feature, and no empty class.
 """
 
 import numpy as np
