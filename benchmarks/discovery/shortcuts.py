@@ -13,9 +13,9 @@ from experiments.store import write_json
 from experiments.tables import markdown
 from pij._discovery import source
 from pij._discovery.arguments import Arguments, understand
+from pij._discovery.describing import Condition
 from pij._discovery.embedding import Embedded, Tools
 from pij._discovery.gather import gather
-from pij._discovery.rules import Condition
 
 _KINDS = {"word": 12, "patch": 6, "colour": 6, "column": 12}
 _LISTED = 5  # Features that a baseline may offer.

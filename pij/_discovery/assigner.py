@@ -9,7 +9,7 @@ import numpy as np
 from pij._base.types import Stored
 from pij._discovery.blocks import Categories, Numbers, Regions, Vectors, Words, width
 from pij._discovery.embedding import Embedded, Tools
-from pij._discovery.reader import Reader
+from pij._discovery.features import Reader
 from pij._discovery.result import Description, Discovery, Found, Typical
 from pij._discovery.source import Parsed, Source
 from pij._inputs.scaling import Scaling

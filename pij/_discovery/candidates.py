@@ -1,15 +1,16 @@
-"""What could become a concept, and which of the splits are not mere compounds of others."""
+"""What could become a concept, and how the residuals of the tasks point to it."""
 
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from pij._base.sampling import spread_over
-from pij._discovery.clusters import Split
-from pij._discovery.features import ABSENT, Features, Term
+from pij._discovery.clusters import Clusters, Split, taught
+from pij._discovery.features import ABSENT, CATEGORY, COORDINATE, NUMBER, Features, Term
+from pij._discovery.judge import SIGN, screened
 from pij._discovery.space import Space
 from pij._reliance.cells import Cells, crossed
 from pij._reliance.columns import Column
@@ -24,6 +25,9 @@ _ROWS = 3000  # On which splits are compared.
 _DULLER, _ALIKE, _CLEARLY = 0.6, 0.75, 1.2
 _MOSTLY = 0.7  # Of a variance.
 _CROSSED = 0.2  # Of what chance would put in a cell. Two splits cross if every cell has so much.
+_HINTS = 5  # Directions that are followed in a round.
+_FOLDS = 5
+_IN_TABLES = (CATEGORY, NUMBER)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -117,9 +121,8 @@ class Splits:
             twins = [c for c, r in zip(rivals, alike, strict=True) if r > TWINS]
             if all(separation > 1.1 * twin.separation for twin in twins):
                 scores = self._space.regress(labels[:, None]).scores[:, 0]
-                new = Candidate(
-                    CLUSTER, Column(labels.astype(np.intp), 2), scores, (), None, separation
-                )
+                column = Column(labels.astype(np.intp), 2)
+                new = Candidate(CLUSTER, column, scores, separation=separation)
                 self.all = [*(c for c in self.all if c not in twins), new]
                 self._taught |= {new} if taught else set()
         if self.all != before:
@@ -189,3 +192,87 @@ def unsettled(one: Candidate, by: Sequence[Candidate]) -> float:
         return 1.0
     ones = np.bincount(cells.of_row, one.column.levels, cells.size)
     return float(np.minimum(ones, cells.counts() - ones).sum() / one.column.counts.min())
+
+
+class Proposals:
+    """On the search rows alone. Each method takes the contrasts of `Judge`.
+
+    Args:
+        order: Those rows at random, with each group's together.
+        grouped: Whether any group has several rows.
+        named: The named concepts that are categories.
+
+    Attributes:
+        splits: All that have been seen so far.
+        columns: One for each plain column of a table.
+    """
+
+    def __init__(
+        self, features: Features, order: np.ndarray, grouped: bool, named: Sequence[Cells]
+    ) -> None:
+        self.features, self.space = features, Space(features.vectors)
+        self._folds = np.array_split(order, _FOLDS) if grouped else []
+        self._clusters = Clusters(features.vectors, order)
+        self._singles: dict[int, Candidate] = {}
+        self.splits = Splits(self.space, features.vectors, named)
+        self.splits.add(self._clusters.unprompted(), taught=False)
+        in_table = [term for term in features.terms if term.kind in _IN_TABLES]
+        self.columns = of_columns(features, in_table)
+
+    def follow(self, contrasts: np.ndarray) -> None:
+        """Adds the splits in and near the directions that best predict the contrasts."""
+        hints = [self._direction(one, np.flatnonzero(one))[0] for one in self._clearest(contrasts)]
+        self.splits.add([s for hint in hints for s in taught(self.space, hint)], taught=True)
+        hints += [c.scores for c in self.singles(contrasts)[:2] if c.terms[0].kind == COORDINATE]
+        if hints:
+            self.splits.add(self._clusters.near(np.transpose(hints)), taught=False)
+
+    def singles(self, contrasts: np.ndarray) -> list[Candidate]:
+        """The likeliest words, regions or coordinates."""
+        terms = self.features.terms
+        signs = np.abs(screened(contrasts, self.features.named)).max(axis=0, initial=0)
+        signs *= [term.kind not in _IN_TABLES for term in terms]
+        places = [i for i in np.argsort(-signs, kind="stable")[:_HINTS] if signs[i] > SIGN]
+        for i in (i for i in places if i not in self._singles):
+            self._singles[i] = of_terms(self.features, [terms[i]])
+        return [self._singles[i] for i in places]
+
+    def blends(self, contrasts: np.ndarray) -> Iterator[Candidate]:
+        for target in self._clearest(contrasts)[:2]:
+            rows = np.flatnonzero(target)  # A direction for one context is fitted to its rows.
+            scores, weights = self._direction(target, rows)
+            for fold in self._folds:  # A row's own group would give its target away.
+                scores[fold] = self._direction(target, np.setdiff1d(rows, fold))[0][fold]
+            if _strengths(target, scores) > SIGN:
+                yield of_blend(scores / scores.std(), weights / scores.std())
+
+    def _clearest(self, contrasts: np.ndarray) -> list[np.ndarray]:
+        """Those that the vectors predict best, less any whose direction a better one has."""
+        scores = self.space.regress(contrasts).scores
+        strengths = _strengths(contrasts, scores)
+        units = scores / (np.linalg.norm(scores, axis=0) + 1e-30)
+        kept: list[int] = []
+        for place in np.argsort(-strengths, kind="stable"):
+            if len(kept) == _HINTS or strengths[place] < SIGN / 2:
+                break
+            if np.all(np.abs(units[:, place] @ units[:, kept]) < 0.9):
+                kept.append(int(place))
+        return [contrasts[:, place] for place in kept]
+
+    def _direction(self, target: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fitted to those rows: a score for every row, and the weights with their offset."""
+        x = self.features.vectors
+        if len(rows) < 2:
+            return np.zeros(len(x)), np.zeros(x.shape[1] + 1)
+        space = self.space if len(rows) == len(x) else Space(x[rows])
+        own, coefficients = space.regress(target[rows, None])
+        weights = np.append(*space.weights(coefficients))
+        scores = x @ weights[:-1] + weights[-1]
+        scores[rows] = own[:, 0]
+        return scores, weights
+
+
+def _strengths(contrasts: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """In standard errors, with a sign: a fit that leaves a row out can only err against it."""
+    products = contrasts * (scores - scores.mean(axis=0))
+    return products.sum(axis=0) / np.sqrt(np.sum(products**2, axis=0) + 1e-30)

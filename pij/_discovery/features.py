@@ -1,4 +1,4 @@
-"""Rows as numbers: some in which directions are sought, and some that can be put into words."""
+"""Rows as numbers, some of which can be put into words, and how a concept is read from them."""
 
 import dataclasses
 import functools
@@ -74,3 +74,41 @@ class Features:
     @functools.cached_property
     def named(self) -> np.ndarray:
         return self.at([term.place for term in self.terms])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reader:
+    """Linear scores, and then the highest of several, or the interval in which a single one lies.
+
+    Attributes:
+        places: Of the features that it reads.
+        weights, offsets: [those features, scores] and [scores].
+        edges: Where a single score's intervals meet. None for several scores.
+        symbols: The concept's value for each score or interval.
+    """
+
+    places: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+    edges: np.ndarray | None
+    symbols: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return int(self.symbols.max()) + 1
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features[:, self.places] @ self.weights + self.offsets
+
+    def read(self, features: np.ndarray) -> np.ndarray:
+        scores = self.scores(features)
+        if self.edges is None:
+            return self.symbols[scores.argmax(axis=1)]
+        return self.symbols[np.searchsorted(self.edges, scores[:, 0])]
+
+    def margins(self, features: np.ndarray) -> np.ndarray:
+        """How far each row is from having another value."""
+        scores = self.scores(features)
+        if self.edges is None:
+            return np.diff(np.sort(scores)[:, -2:])[:, 0]
+        return np.abs(scores - self.edges).min(axis=1)

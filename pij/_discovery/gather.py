@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from pij._base.doubt import Doubt
-from pij._discovery import assigner, confirm, examples, restating, shaping, source, warnings
+from pij._discovery import assigner, confirm, examples, shaping, source, warnings
 from pij._discovery import given as giving
+from pij._discovery.candidates import Proposals
 from pij._discovery.describing import FAITHFUL, Describer
 from pij._discovery.embedding import NONE, Tools
 from pij._discovery.features import Features
 from pij._discovery.given import Given
 from pij._discovery.judge import Judge
-from pij._discovery.proposals import Proposals
 from pij._discovery.result import Discovery, Found
 from pij._discovery.search import Search
 from pij._discovery.source import Seen
@@ -78,10 +78,10 @@ def gather(given: Given, request: Request) -> Discovery:
         concept, own = shaped[place], values[place]
         terms = concept.origin.terms if request.describe is None else ()
         description, matches, twins = describer.describe(own, terms)
-        target = restating.target(search, concept, description.agreement.value >= FAITHFUL)
+        target = shaping.restated_target(search, concept, description.agreement.value >= FAITHFUL)
         if any(task != target and nats.low > 0 for task, nats in proofs[place].nats.items()):
             target = None  # It explains another task.
-        restates = restating.named(search, concept, named) or target
+        restates = shaping.restated_concept(search, concept, named) or target
         margins = concept.reader.margins(features.values[held])
         details[name] = Found(
             concept.origin.kind,

@@ -104,15 +104,11 @@ class Judge:
         A factor under an XOR goes with no residual over all rows, but does within a context.
         `only` is the place of one task.
         """
-        return np.hstack(
-            [
-                self._contrasts(task, fit, [column for column in columns if column not in fit.used])
-                for place, (task, fit) in enumerate(
-                    zip(self.tasks, self.fits(columns), strict=True)
-                )
-                if only in (None, place)
-            ]
-        )
+        each = []
+        for place, (task, fit) in enumerate(zip(self.tasks, self.fits(columns), strict=True)):
+            if only in (None, place):
+                each.append(self._contrasts(task, fit, [c for c in columns if c not in fit.used]))
+        return np.hstack(each)
 
     def _contrasts(self, task: Task, fit: Fit, unused: Sequence[Column]) -> np.ndarray:
         most = max(_ALL_CONTRASTS // len(self.tasks) // len(fit.residuals), 3)

@@ -52,7 +52,7 @@ def _spans(side: int, grid: int) -> list[tuple[int, int]]:
 
 def labels(shape: tuple[int, ...]) -> list[str]:
     """For the features of images of that shape."""
-    qualities = ["brightness", *_HUES * (len(shape) == 3)]
+    qualities = ["brightness", *_HUES] if len(shape) == 3 else ["brightness"]
     return [f"the {one} of {_place(box, shape)}" for box in boxes(*shape[:2]) for one in qualities]
 
 
@@ -69,9 +69,8 @@ def _place(box: Box, shape: tuple[int, ...]) -> str:
 def features(images: np.ndarray) -> np.ndarray:
     """[n, labels], in the units of the pixels."""
     every = boxes(*images.shape[1:3])
-    means = np.stack(
-        [images[:, slice(*b.rows), slice(*b.columns)].mean((1, 2), np.float32) for b in every], 1
-    )
+    cells = (images[:, slice(*box.rows), slice(*box.columns)] for box in every)
+    means = np.stack([cell.mean((1, 2), np.float32) for cell in cells], 1)
     if images.ndim == 4:
         beyond = means - np.median(means, axis=-1, keepdims=True)
         means = np.dstack([means.mean(axis=-1), beyond.clip(0), (-beyond).clip(0)])
@@ -81,6 +80,5 @@ def features(images: np.ndarray) -> np.ndarray:
 def as_bytes(images: np.ndarray, low: float, high: float) -> np.ndarray:
     """[n, height, width, 3], from pixels that lie between those."""
     scaled = np.clip((images.astype(np.float32) - low) * (255 / (high - low or 1)), 0, 255)
-    return np.round(scaled if images.ndim == 4 else scaled[..., None].repeat(3, -1)).astype(
-        np.uint8
-    )
+    coloured = scaled if images.ndim == 4 else scaled[..., None].repeat(3, -1)
+    return np.round(coloured).astype(np.uint8)

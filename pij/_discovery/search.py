@@ -5,10 +5,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, SHARP, Candidate, of_blend, unsettled
+from pij._discovery.candidates import (
+    BLEND,
+    CLUSTER,
+    FEATURE,
+    SHARP,
+    Candidate,
+    Proposals,
+    of_blend,
+    unsettled,
+)
 from pij._discovery.features import COORDINATE
 from pij._discovery.judge import SIGN, Columns, Judge, screened
-from pij._discovery.proposals import Proposals
 
 Chosen = tuple[Candidate, ...]
 
@@ -50,8 +58,8 @@ class Search:
         splits = sum(c.kind == CLUSTER for c in chosen)
         has_room = len(chosen) - splits < _MOST_OTHERS
         self._follow_hints(chosen)
-        pool = [*self._splits.simple * (splits < _MOST_SPLITS), *self.proposals.columns * has_room]
-        pool = [c for c in pool if c not in chosen]
+        simple = self._splits.simple if splits < _MOST_SPLITS else []
+        pool = [c for c in simple + (self.proposals.columns if has_room else []) if c not in chosen]
         pool = [c for c in pool if c.kind != CLUSTER or unsettled(c, chosen) > _SETTLED]
         contrasts = self.judge.contrasts(_columns(chosen))
         found = self._best(chosen, _singly(self.judge, contrasts, pool))[0]
@@ -171,9 +179,8 @@ def _may_repair(one: Candidate, chosen: Chosen) -> bool:
     """
     if one.kind != CLUSTER or (one.separation > SHARP / 2 and unsettled(one, chosen) > 0.5):
         return False
-    return all(
-        abs(np.corrcoef(one.scores, c.scores)[0, 1]) < 0.95 for c in chosen if c.kind == CLUSTER
-    )
+    splits = (c for c in chosen if c.kind == CLUSTER)
+    return all(abs(np.corrcoef(one.scores, c.scores)[0, 1]) < 0.95 for c in splits)
 
 
 def _without(chosen: Chosen, one: Candidate) -> Chosen:

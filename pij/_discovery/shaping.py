@@ -1,22 +1,28 @@
-"""From the candidates that a search chose to small discrete concepts."""
+"""From the chosen candidates to small discrete concepts, and whether each is only a known one."""
 
 import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from pij._discovery.candidates import CLUSTER, Candidate
-from pij._discovery.features import ABSENT
-from pij._discovery.reader import Reader
+from pij._discovery.candidates import BLEND, CLUSTER, Candidate, explained
+from pij._discovery.features import ABSENT, Reader
 from pij._discovery.search import Chosen, Search
 from pij._reliance.cells import Cells, crossed
 from pij._reliance.columns import Column
-from pij._reliance.recode import completed
+from pij._reliance.grid import completed
+from pij._reliance.outcome import Outcome
 from pij._stats.linear import discriminant
+from pij.information import entropy, mutual_information
 
 MOST_LEVELS = 6  # Of a concept that is cut from a number.
 _MOST_VALUES = 17  # Of one that is made of splits.
 _EMPTY, _EXPECTED = 0.12, 8  # A cell is empty under that share of so many expected rows or more.
+_MOSTLY = 0.7  # Of the entropy. Two fair flags share so much if they agree in 95% of the rows.
+_PARTLY = 0.25  # And so much in 80%.
+_ALONG = 0.8  # Of a blend's variance.
+_UNREAD = 0.03  # Of a named concept's variance, below which `rest` tells no more about it.
 
 
 class Shaped(NamedTuple):
@@ -52,10 +58,8 @@ def _merged(users: dict[Candidate, list[bool]]) -> list[tuple[Candidate, Cells]]
             if same_tasks or len(some) == 2:
                 both = _refined(crossed(earlier, len(last.of_row)).compact(), last, same_tasks)
                 if both is not None:
-                    groups = [
-                        (firsts[0], both),
-                        *(g for i, g in enumerate(groups) if i not in some),
-                    ]
+                    others = [group for i, group in enumerate(groups) if i not in some]
+                    groups = [(firsts[0], both), *others]
                     break
         else:
             return groups
@@ -116,6 +120,58 @@ def _cut(search: Search, one: Candidate, code: np.ndarray) -> Reader:
     edges, symbols = ruler.edges[cuts].clip(ABSENT / 2), code[np.append(0, cuts + 1)]
     if one.weights is None:
         return Reader(places, np.ones((1, 1)), np.zeros(1), edges, symbols)
-    return Reader(
-        search.proposals.features.dense, one.weights[:-1, None], one.weights[-1:], edges, symbols
-    )
+    dense = search.proposals.features.dense
+    return Reader(dense, one.weights[:-1, None], one.weights[-1:], edges, symbols)
+
+
+def _table(values: np.ndarray, cells: Cells) -> np.ndarray:
+    return Outcome(values, int(values.max()) + 1).table(cells)
+
+
+def shared(values: np.ndarray, cells: Cells) -> tuple[float, float]:
+    """What they share, over the entropy of the values, and over that of the cells."""
+    table = _table(values, cells)
+    nats = mutual_information(table)
+    own, other = (max(float(entropy(table.sum(axis))), 1e-9) for axis in (0, 1))
+    return nats / own, nats / other
+
+
+def restated_target(search: Search, concept: Shaped, described: bool) -> str | None:
+    """One that has the same values; or one whose plain prediction it is, if no words fit it."""
+    values = concept.reader.read(search.proposals.features.values)
+    for task, fit in zip(search.judge.tasks, search.judge.fits(()), strict=True):
+        outcome, own = task.grid.outcome, values[task.rows]
+        if outcome.classes:
+            same = min(shared(own, Cells(outcome.values, outcome.classes))) >= _MOSTLY
+        else:
+            same = explained(outcome.vectors[0], own[:, None] == np.unique(own)) >= 0.9
+            same &= concept.origin.kind != BLEND
+        if concept.origin.kind == BLEND and not described:
+            residuals = np.zeros((len(values), len(fit.residuals)))
+            residuals[task.rows] = fit.residuals.T
+            guess = search.proposals.space.regress(residuals).scores
+            same |= explained(concept.origin.scores, guess) >= _ALONG
+        if same:
+            return task.name
+    return None
+
+
+def restated_concept(search: Search, concept: Shaped, columns: Mapping[str, Column]) -> str | None:
+    """One that all but settles it, or that goes with it and shows in `rest` in no other way.
+
+    The second is what wrong labels look like. A factor that only goes with a named concept leaves
+    that concept a direction of its own.
+    """
+    values = concept.reader.read(search.proposals.features.values)
+    for name, column in columns.items():
+        cells = column.binned(16)
+        share = shared(values, cells)[0]
+        if share >= _MOSTLY:
+            return name
+        if share >= _PARTLY and concept.origin.kind == CLUSTER and column.ruler is None:
+            labels = Outcome(cells.of_row, cells.size).vectors
+            left = Cells.of(values).centred(labels).T
+            guess = search.proposals.space.regress(left).scores
+            if np.sum(guess * left) / max(np.sum(left**2), 1e-12) < _UNREAD:
+                return name
+    return None

@@ -12,8 +12,8 @@ from pij._base.formatting import first_few
 from pij._discovery.candidates import BLEND
 from pij._discovery.confirm import Left
 from pij._discovery.describing import FAITHFUL
-from pij._discovery.restating import shared
 from pij._discovery.result import Found
+from pij._discovery.shaping import shared
 from pij._readings.relying import LEVEL
 from pij._reliance.cells import Cells
 

@@ -44,10 +44,7 @@ class Design:
 
     def matrix(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         centred = [block - centre for block, centre in zip(blocks, self.centres, strict=True)]
-        products = [
-            functools.reduce(_outer, [centred[place] for place in term])
-            for term in self.interactions
-        ]
+        products = [functools.reduce(_outer, (centred[i] for i in t)) for t in self.interactions]
         return np.hstack([np.ones((len(blocks[0]), 1)), *centred, *products], dtype=np.float32)
 
     def fit(

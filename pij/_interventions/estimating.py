@@ -101,9 +101,8 @@ def _unidentified(study: Study, place: int) -> Finding:
         "give edits."
     ) + (" Both sides of test= need them." if study.test.any() else "")
     unknown = dict.fromkeys(study.layers.asked, NO_ANSWER)
-    return Finding(
-        LABELS, "nothing", NO_ANSWER, [], unknown, doubts=[Doubt("cannot_tell", message)]
-    )
+    doubts = [Doubt("cannot_tell", message)]
+    return Finding(LABELS, "nothing", NO_ANSWER, layers=unknown, doubts=doubts)
 
 
 def _overall(

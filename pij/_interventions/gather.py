@@ -43,10 +43,8 @@ class Request:
 
     def __post_init__(self) -> None:
         as_seeds([self.seed])
-        least = estimating.LEAST_ROWS
-        if self.rows is not None and not (
-            isinstance(self.rows, numbers.Integral) and self.rows >= least
-        ):
+        least, whole = estimating.LEAST_ROWS, isinstance(self.rows, numbers.Integral)
+        if self.rows is not None and not (whole and self.rows >= least):
             raise ValueError(f"rows must be a whole number from {least} up, not {self.rows!r}.")
         if self.edit is not None and not callable(self.edit):
             raise ValueError("edit must be a function of x, a concept's name and its new values.")
@@ -82,7 +80,7 @@ def gather(model: Model, given: Any, labels: Labels, request: Request) -> Effect
         for place in range(len(labels.concepts)):
             rng = request.random("edits", place)
             real = paired.get(place) or patching.make_edits(
-                model, x, request.mask, request.edit, labels, place, study.rows, rng
+                study, request.mask, request.edit, labels, place, rng
             )
             if real is not None:
                 found[place] = patching.measure(study, place, real, labels, rows, positions)

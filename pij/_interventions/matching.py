@@ -178,12 +178,9 @@ class DonorBounds:
 
     def gap(self, swapped: np.ndarray, patched: np.ndarray | None = None) -> Mean:
         """The larger difference between a swap's decisions and the donors', in two sets."""
-        gaps = [
-            self._changes.mean(
-                _within(swapped, chosen) - self._of_donors(chosen, patched), self._changes.seen
-            )
-            for chosen in (self.favoured, ~self._usual)
-        ]
+        sets, changes = (self.favoured, ~self._usual), self._changes
+        each = [_within(swapped, chosen) - self._of_donors(chosen, patched) for chosen in sets]
+        gaps = [changes.mean(difference, changes.seen) for difference in each]
         return max(gaps, key=lambda gap: abs(float(gap.mean)) - float(gap.error))
 
     def ends(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -23,7 +24,7 @@ from pij._interventions.labels import Labels
 from pij._interventions.study import Study
 from pij._models import layers
 from pij._models.forms import real_tokens
-from pij._models.model import Model, Visitor
+from pij._models.passes import Passes
 from pij._models.rows import Rows
 
 MOST_POSITIONS = 32
@@ -31,6 +32,9 @@ _MORE_EDITS = 4  # Times the rows of a layer's patch, as an edit costs one run f
 _FEWER_BY_TOKEN = 8  # And a token's patch costs one for each layer and position.
 _LEAST_BY_TOKEN = 32
 _METHODS = {EDIT: "your edits", PAIRS: "your pairs", COLUMN: "editing its column"}
+
+Positions = Sequence[int] | None  # The tokens to patch, or None for the default.
+Site = tuple[str, int | None]  # A layer and a position, where None is the whole layer.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,35 +108,27 @@ def in_column(frame: Any, label: Any, values: np.ndarray) -> Any:
     return frame if is_fraction else frame.astype({label: kind})
 
 
-def apply_edit(
-    model: Model, x: Rows, mask: Any, edit: Edit, name: str, values: np.ndarray
-) -> Rows | None:
+def apply_edit(passes: Passes, mask: Any, edit: Edit, name: str, values: np.ndarray) -> Rows | None:
     """The user's function gets a copy of every row, so it may write to it, or rebuild it."""
+    x = passes.x
     result = edit(x.take(np.arange(x.count)), name, values)
-    edited = None if result is None else model.rows(result, mask)
+    edited = None if result is None else passes.model.rows(result, mask)
     if edited is not None and edited.count != x.count:
         raise ValueError(f"For '{name}', edit got {x.count:,} rows and gave {edited.count:,}.")
     return edited
 
 
 def make_edits(
-    model: Model,
-    x: Rows,
-    mask: Any,
-    edit: Edit | None,
-    labels: Labels,
-    place: int,
-    rows: np.ndarray,
-    rng: np.random.Generator,
+    study: Study, mask: Any, edit: Edit | None, labels: Labels, place: int, rng: np.random.Generator
 ) -> Edits | None:
     """Edits by the user's function, or else of the concept's own column, or else None."""
-    concept, values = labels.concepts[place], labels.values[:, place]
+    x, concept, values = study.passes.x, labels.concepts[place], labels.values[:, place]
     values = values if labels.test is None else np.where(labels.test, values, np.nan)
-    if not len(rows := rows[~np.isnan(values[rows])]):
+    if not len(rows := study.rows[~np.isnan(values[study.rows])]):
         return None
     target = concept.other_values(values, rng)
     given = labels.as_given(place, target)
-    edited = None if edit is None else apply_edit(model, x, mask, edit, concept.name, given)
+    edited = None if edit is None else apply_edit(study.passes, mask, edit, concept.name, given)
     if edited is not None:
         if edited.same_as(x, rows):
             raise ValueError(
@@ -141,17 +137,13 @@ def make_edits(
             )
         return Edits(EDIT, edited, rows, rows, target[rows])
     if (label := column_of(x, labels, place)) is not None:
-        return Edits(COLUMN, model.rows(in_column(x.x, label, given)), rows, rows, target[rows])
+        edited = study.passes.model.rows(in_column(x.x, label, given))
+        return Edits(COLUMN, edited, rows, rows, target[rows])
     return None
 
 
 def measure(
-    study: Study,
-    place: int,
-    edits: Edits,
-    labels: Labels,
-    rows: int,
-    positions: Sequence[int] | None,
+    study: Study, place: int, edits: Edits, labels: Labels, rows: int, positions: Positions
 ) -> Finding:
     """The effects of one concept's edits."""
     name, some, groups = study.concepts[place].name, slice(_MORE_EDITS * rows), labels.groups
@@ -177,12 +169,7 @@ def measure(
 
 
 def _add_tokens(
-    finding: Finding,
-    name: str,
-    patched: "_Patched",
-    asked: list[str],
-    rows: int,
-    positions: Sequence[int] | None,
+    finding: Finding, name: str, patched: "_Patched", asked: list[str], rows: int, wanted: Positions
 ) -> None:
     study, aligned = patched.study, patched.aligned()
     lost = len(patched.before) - len(aligned.before)
@@ -191,9 +178,9 @@ def _add_tokens(
     whole = [layer for layer in asked if lost and layers.is_cut(study.passes, layer, study.rows)]
     found = aligned.effects([(layer, None) for layer in asked if layer not in whole], rows)
     finding.layers |= {layer: found.get((layer, None), finding.effect) for layer in asked}
-    if len(aligned.before) and (places := aligned.positions() if positions is None else positions):
-        cells = [(layer, place) for layer in asked for place in places]
-        found = aligned.effects(cells, max(rows // _FEWER_BY_TOKEN, _LEAST_BY_TOKEN))
+    if len(aligned.before) and (places := aligned.positions() if wanted is None else wanted):
+        sites = [(layer, place) for layer in asked for place in places]
+        found = aligned.effects(sites, max(rows // _FEWER_BY_TOKEN, _LEAST_BY_TOKEN))
         tokens = {place: aligned.token(place) for place in places}
         for layer in asked:
             finding.positions[layer] = [Patch(p, tokens[p], *found[layer, p]) for p in places]
@@ -210,11 +197,8 @@ def _logits(study: Study, rows: np.ndarray) -> np.ndarray:
     """The logits of some rows of x, from the study where it has them."""
     lacking = np.setdiff1d(rows, study.rows)
     every = np.concatenate([study.rows, lacking])
-    logits = (
-        np.vstack([study.logits, study.passes.logits(lacking)]) if len(lacking) else study.logits
-    )
-    order = np.argsort(every)
-    return logits[order[np.searchsorted(every, rows, sorter=order)]]
+    more = [study.passes.logits(lacking)] if len(lacking) else []
+    return np.vstack([study.logits, *more])[pd.Index(every).get_indexer(rows)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -251,48 +235,39 @@ class _Patched:
         counts = collections.Counter(w[position] for w in each if -len(w) <= position < len(w))
         return counts.most_common(1)[0][0] + ("…" if len(counts) > 1 else "") if counts else None
 
-    def effects(
-        self, cells: Sequence[tuple[str, int | None]], most: int
-    ) -> dict[tuple[str, int | None], findings.Effect]:
-        """The effect of a patch at each layer and position, where None is the whole layer."""
+    def effects(self, sites: Sequence[Site], most: int) -> dict[Site, findings.Effect]:
+        """The effect of a patch at each site."""
         rows = self.before[:most]
-        moved = {cell: np.full((2, len(rows)), np.nan) for cell in cells}
-        for places in self.study.passes.batches(rows) if cells else ():
-            for cell, has, logits in self._batch(places, cells):
-                moved[cell][:, places[has]] = distances(self.logits[places], logits)[:, has]
+        moved = {site: np.full((2, len(rows)), np.nan) for site in sites}
+        for places in self.study.passes.batches(rows) if sites else ():
+            for site, has, logits in self._batch(places, sites):
+                moved[site][:, places[has]] = distances(self.logits[places], logits)[:, has]
         groups, found = self.groups[rows], {}
-        for cell, each in moved.items():
+        for site, each in moved.items():
             has = ~np.isnan(each[0])
-            found[cell] = mean_effect(each[:, has], groups[has]) if has.any() else NO_ANSWER
+            found[site] = mean_effect(each[:, has], groups[has]) if has.any() else NO_ANSWER
         return found
 
     def _batch(
-        self, places: np.ndarray, cells: Sequence[tuple[str, int | None]]
-    ) -> Iterator[tuple[tuple[str, int | None], np.ndarray, np.ndarray]]:
+        self, places: np.ndarray, sites: Sequence[Site]
+    ) -> Iterator[tuple[Site, np.ndarray, np.ndarray]]:
         passes, rows = self.study.passes, self.before[places]
-        names = [*dict.fromkeys(layer for layer, _ in cells)]
+        names = [*dict.fromkeys(layer for layer, _ in sites)]
         theirs, their_mask = passes.on(self.edited).capture(self.after[places], names)
-        own, mask = passes.capture(rows, names) if self._any_tokens(names) else (theirs, None)
-        for layer, position in cells:
+        has_tokens = any(self.study.layers.forms[name].tokens for name in names)
+        own, mask = passes.capture(rows, names) if has_tokens else (theirs, None)
+        for layer, position in sites:
             patch: np.ndarray = theirs[layer]
             has: Any = np.ones(len(rows), bool)
             if self.study.layers.forms[layer].tokens:
                 here = _chosen(real_tokens(own[layer], mask), position)
                 patch, has = own[layer].copy(), here.any(axis=1)
-                patch[here] = theirs[layer][
-                    _chosen(real_tokens(theirs[layer], their_mask), position)
-                ]
+                there = _chosen(real_tokens(theirs[layer], their_mask), position)
+                patch[here] = theirs[layer][there]
                 if np.array_equal(patch, own[layer]):  # As before the edit, in a causal model.
                     yield (layer, position), has, self.logits[places]
                     continue
-            yield (layer, position), has, passes.once(rows, {layer: _giving(patch)})
-
-    def _any_tokens(self, names: Sequence[str]) -> bool:
-        return any(self.study.layers.forms[name].tokens for name in names)
-
-
-def _giving(patch: np.ndarray) -> Visitor:
-    return lambda *_: patch
+            yield (layer, position), has, passes.once(rows, {layer: lambda *_, new=patch: new})
 
 
 def _chosen(real: np.ndarray, position: int | None) -> np.ndarray:

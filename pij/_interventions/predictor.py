@@ -100,7 +100,7 @@ class Predictor:
         concept, route, x = self.concepts[place], self.routes[place], passes.x
         given = np.array(route.examples)[target.astype(int)] if concept.labels else target
         if route.evidence == EDIT and self.edit is not None:
-            edited = patching.apply_edit(passes.model, x, mask, self.edit, concept.name, given)
+            edited = patching.apply_edit(passes, mask, self.edit, concept.name, given)
         elif hasattr(x.x, "columns"):
             sheet = Sheet.of(x.x.items())
             label = x.x.columns[list(sheet.cells).index(sheet.find(concept.name))]

@@ -8,9 +8,9 @@ from scipy import optimize, sparse, special
 
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._interventions.concepts import Concept
-from pij._stats import uncertainty
 from pij._stats.linear import RidgePath, discriminant
 from pij._stats.splits import halves
+from pij._stats.uncertainty import estimate
 
 _MOST_FEATURES = 1024  # More are summed at random into so many, as a fit's time is cubic in them.
 _PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)  # Per row, on features of unit variance.
@@ -107,9 +107,8 @@ def decodable_information(
         spread = np.square(values - values.mean())
         error = max(errors.mean(), 1e-12 * spread.mean())
         gains = (np.log(spread.mean() / error) + spread / spread.mean() - errors / error) / 2
-    mean = uncertainty.estimate(gains, groups)
-    low, high = mean.interval(0.0)
-    return Estimate(max(float(mean.mean), 0.0), float(low), float(high))
+    mean = estimate(gains, groups)
+    return Estimate(max(float(mean.mean), 0.0), *mean.interval(0.0).tolist())
 
 
 def _log_ratios(scores: np.ndarray, codes: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from pij._interventions import probes
@@ -132,19 +133,17 @@ def sample(labels: Labels, rng: np.random.Generator) -> np.ndarray:
 def run(passes: Passes, layers: Layers, labels: Labels, rows: np.ndarray) -> Study:
     lengths = passes.x.lengths
     length = layers.tokens if lengths is None else float(lengths[rows].mean())
-    wanted = [
-        n for n, f in layers.forms.items() if f.tokens and n in (layers.source, *layers.asked)
-    ]
+    swapped = layers.source, *layers.asked
+    wanted = [name for name, form in layers.forms.items() if form.tokens and name in swapped]
     banked = sum(layers.forms[name].width * length * _bank_rows(length) for name in wanted)
     rows = _within_memory(rows, layers, int(banked))
     concepts, values = labels.concepts, labels.values[rows]
-    groups, known = _by_first_row(labels.groups[rows]), encode(concepts, values)
+    groups, known = pd.factorize(labels.groups[rows])[0], encode(concepts, values)
     test = np.zeros(len(rows), bool) if labels.test is None else labels.test[rows]
     fitting = ~test if test.any() else halves(groups)
     collectors = {name: _BankCollector(known, fitting, length) for name in wanted}
-    logits, summaries = passes.summaries(
-        rows, layers.forms, {n: c.add for n, c in collectors.items()}
-    )
+    collect = {name: collector.add for name, collector in collectors.items()}
+    logits, summaries = passes.summaries(rows, layers.forms, collect)
     middle = layers.middle
     features = special.log_softmax(logits, axis=1) if middle is None else summaries[middle]
     imputer = Imputer.of(middle, concepts, known, features, groups, ~test)
@@ -163,9 +162,3 @@ def _within_memory(rows: np.ndarray, layers: Layers, besides: int) -> np.ndarray
             f"{max(room, 0):,} rows of them. Name fewer layers, or narrower ones."
         )
     return rows[:room]
-
-
-def _by_first_row(groups: np.ndarray) -> np.ndarray:
-    """The groups, numbered from 0 in the order in which they first appear."""
-    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[inverse]

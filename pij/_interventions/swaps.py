@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -114,8 +114,8 @@ class TokenMatch:
 
     Attributes:
         focus: Says what to look for among the rows with the new labels.
-        tokens: Of some fitting rows, [tokens, width]. Even rows stand for the old labels and odd
-            ones for the new, so that a match to the same labels shows the noise of the method.
+        tokens: Of some fitting rows, [tokens, width]. Even rows stand for the old labels, and odd
+            ones for the new.
         starts: Of each of those rows, and the end.
         labels: Their columns of the design, [rows, columns].
         scales: How much each column counts in the likeness of labels.
@@ -129,22 +129,20 @@ class TokenMatch:
     scales: np.ndarray
 
     def __call__(self, values: np.ndarray, mask: np.ndarray | None, change: Change) -> np.ndarray:
-        return self._toward(values, mask, self.focus(values, mask, change), change)
+        changed = change.source != change.target
+        return self._toward(values, mask, self.focus(values, mask, change), change, changed)
 
     def placebo(self, values: np.ndarray, mask: np.ndarray | None, change: Change) -> np.ndarray:
-        return self._toward(values, mask, values, change._replace(after=change.before), True)
+        """A match to the same labels, which shows the noise of the method."""
+        same = change._replace(after=change.before)
+        return self._toward(values, mask, values, same, np.ones(len(values), bool))
 
     def _toward(
-        self,
-        values: np.ndarray,
-        mask: np.ndarray | None,
-        sought: np.ndarray,
-        change: Change,
-        even_if_same: bool = False,
+        self, values: np.ndarray, mask: Any, sought: np.ndarray, change: Change, rows: np.ndarray
     ) -> np.ndarray:
         moved = values.copy()
         for row, real in enumerate(real_tokens(values, mask)):
-            if even_if_same or change.source[row] != change.target[row]:
+            if rows[row]:
                 new = self._like(sought[row, real], change.after[row], 1)
                 moved[row, real] += new - self._like(values[row, real], change.before[row], 0)
         return moved
@@ -152,9 +150,7 @@ class TokenMatch:
     def _like(self, tokens: np.ndarray, labels: np.ndarray, half: int) -> np.ndarray:
         apart = (self.labels[half::2] - labels[None, : len(self.scales)]) * self.scales[None]
         rows = half + 2 * np.argsort(np.square(apart).sum(axis=1), kind="stable")[:_LIKE_ROWS]
-        bank = np.concatenate(
-            [self.tokens[self.starts[row] : self.starts[row + 1]] for row in rows]
-        )
+        bank = np.vstack([self.tokens[self.starts[row] : self.starts[row + 1]] for row in rows])
         count = min(_LIKE_TOKENS, len(bank))
         distances = np.einsum("td,td->t", bank, bank)[None] / 2 - tokens @ bank.T
         return bank[np.argpartition(distances, count - 1, axis=1)[:, :count]].mean(axis=1)
@@ -181,15 +177,13 @@ class SwapFitter:
                 yield from _colour_transfers(study, place, form, self._weights)
             yield [MeanShift(form, means, self._grids) for means in self._means]
             return
-        yield [TokenShift(means) for means in self._means]
+        yield (shifts := [TokenShift(means) for means in self._means])
         weights = importance(study)
         weights[place] = _OWN_WEIGHT
         scales = np.append(0, np.repeat(weights, [concept.width for concept in study.concepts]))
         bank = study.banks[self._layer]
         labels = study.matrix[bank.rows, : len(scales)]
-        yield [
-            TokenMatch(TokenShift(m), bank.tokens, bank.starts, labels, scales) for m in self._means
-        ]
+        yield [TokenMatch(shift, bank.tokens, bank.starts, labels, scales) for shift in shifts]
         yield [MeanShift(form, means) for means in self._means]
 
     @functools.cached_property
@@ -231,12 +225,9 @@ def _colour_transfers(
         centres = np.stack([np.median(some, axis=(0, 2)) for some in each])
         pixels = pixels - centres[codes, :, None]
         moments, sums = pixels @ pixels.swapaxes(1, 2), pixels.reshape(len(rows), -1)
-        yield [
-            ColourTransfer(
-                first, centres, _channel_maps(moments, sums, codes, others, weight[known])
-            )
-            for weight in [np.ones(len(known)), *weights]
-        ]
+        every = [np.ones(len(known)), *weights]
+        maps = [_channel_maps(moments, sums, codes, others, weight[known]) for weight in every]
+        yield [ColourTransfer(first, centres, one) for one in maps]
 
 
 def _channel_maps(

@@ -11,8 +11,8 @@ from pij._readings.task import Task
 from pij._reliance import loss as losses
 from pij._reliance import significance
 from pij._reliance.cells import Cells, crossed
+from pij._reliance.grid import MOST_INTERVALS
 from pij._reliance.outcome import Outcome
-from pij._reliance.recode import MOST_INTERVALS
 from pij._stats.uncertainty import Mean, estimate
 
 _PLAIN = 1e-3  # The chance below which the rows show a distinction plainly.

@@ -102,10 +102,8 @@ def stratify(
     """
 
     def worth(cells: Cells) -> float:
-        if (
-            cells.size * max(least_rows, 1) > outcome.rows
-            or cells.size * outcome.classes > _MOST_ENTRIES
-        ):
+        too_fine = cells.size * max(least_rows, 1) > outcome.rows
+        if too_fine or cells.size * outcome.classes > _MOST_ENTRIES:
             return -np.inf
         table = outcome.table(cells)
         return float(outcome.prior(table).evidence(table))

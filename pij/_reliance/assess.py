@@ -1,4 +1,4 @@
-"""From the losses of sets of columns to each concept's three figures and its test."""
+"""Each concept's three figures, its test, and how far it varies apart from the others."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.estimate import Estimate
+from pij._base.sampling import spread_over
 from pij._reliance import loss as losses
-from pij._reliance import significance
-from pij._reliance.apartness import Apartness, apartness
+from pij._reliance import regression, significance
+from pij._reliance.agreement import stratify
 from pij._reliance.cells import Cells, crossed
 from pij._reliance.gains import Gain, shapley
 from pij._reliance.grid import Grid
@@ -17,7 +18,7 @@ from pij._reliance.outcome import Outcome
 from pij._reliance.significance import Test
 from pij._reliance.study import NEXT_TO_NOTHING, Study, members
 from pij._reliance.terms import FEW_COLUMNS
-from pij._stats.uncertainty import Mean
+from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
 
 _SLIGHT = 0.02  # Nats, up to which a test's statistic is in proportion to them.
@@ -25,6 +26,9 @@ _NEIGHBOURS = 10  # Rows that are taken to be alike in a number.
 _FITTED_LUCK = 3.0  # Nats over all rows, for each weight on a vector's directions. It is empirical.
 _SURE = 1e-9  # A gain with so small a chance needs no other test.
 _PLAYS = 0.01  # A concept with no sign of a link at this level is left out of the Shapley division.
+_SEARCHED_ROWS = 3000
+_MOST_LEVELS = 64
+_ROWS_A_STRATUM = 10  # With fewer, a stratum's commonest value says little of the next row.
 
 
 class Concept(NamedTuple):
@@ -36,6 +40,23 @@ class Concept(NamedTuple):
 
     places: tuple[int, ...]
     partial: bool = False
+
+
+class Apartness(NamedTuple):
+    """How far a column varies apart from the others. Only that part can show if it is used.
+
+    Attributes:
+        companions: The columns that go with it.
+        shared: The nats of it that the others hold.
+        own: The nats that they leave, with a number taken in eight bins.
+        rows: For a category, the rows in which it is not what the others suggest. For a number, the
+            rows times the share of its variance that they leave.
+    """
+
+    companions: list[int]
+    shared: Mean
+    own: float
+    rows: int
 
 
 class Finding(NamedTuple):
@@ -116,9 +137,8 @@ def _bounded(gain: Gain, left: Loss, concept: Concept, study: Study) -> Gain:
     """
     if not concept.partial:
         return gain
-    luck = (
-        _FITTED_LUCK * (len(concept.places) * len(study.outcome.vectors) + 4) / study.outcome.rows
-    )
+    weights = len(concept.places) * len(study.outcome.vectors) + 4
+    luck = _FITTED_LUCK * weights / study.outcome.rows
     return gain._replace(below=gain.below + luck, above=gain.above + most_possible(study, left))
 
 
@@ -142,23 +162,14 @@ def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
         most = min(max(test.nats(0.9) for test in tests), _SLIGHT, limit)
         high = max(high, most)
         # A test's scale is exact only for slight effects in a dense table, hence the half.
-        slight = Estimate(
-            min(keenest.nats(0.5), high), min(keenest.nats(0.05 / len(chances)), high) / 2, high
-        )
+        least = min(keenest.nats(0.05 / len(chances)), high) / 2
+        slight = Estimate(min(keenest.nats(0.5), high), least, high)
     found = Estimate(value, low, high)
     shared = max((one.shared for one in apart), key=lambda one: one.mean)
     rows = max(one.rows for one in apart) * whole.outcome.rows // outcome.rows
-    return Finding(
-        found,
-        found,
-        found,
-        slight,
-        gain,
-        min(min(chances) * len(chances), 1.0),
-        room(outcome, max(one.own for one in apart)),
-        rows,
-        shared,
-    )
+    chance = min(min(chances) * len(chances), 1.0)
+    possible = room(outcome, max(one.own for one in apart))
+    return Finding(found, found, found, slight, gain, chance, possible, rows, shared)
 
 
 def room(outcome: Outcome, own: float) -> float:
@@ -199,3 +210,63 @@ def _tests(
     if strata.size > 1:
         tests.append(significance.across_strata(levels, outcome, strata))
     return [test for test in tests if test.df]
+
+
+def apartness(study: Study, place: int, others: Sequence[int]) -> Apartness:
+    column, rows = study.grid.columns[place], study.outcome.rows
+    levels = study.binned[place]
+    if levels.size > _MOST_LEVELS:
+        ranks = np.argsort(np.argsort(-levels.counts(), kind="stable"))
+        levels = column.coded(np.minimum(ranks, _MOST_LEVELS + ranks % _MOST_LEVELS))
+    own = Outcome(levels.of_row, levels.size, study.outcome.groups)
+    some = spread_over(np.arange(rows), _SEARCHED_ROWS)
+    parts = [study.binned[i].take(some) for i in others]
+    _, chosen = stratify(own.take(some), parts, _ROWS_A_STRATUM)
+    companions = [others[i] for i in chosen]
+    strata = crossed([study.binned[i] for i in companions], rows)
+    table = own.table(strata)
+    whole = float(entropy(table.sum(axis=0)))
+    unusual = rows - int(table.max(axis=1).sum())
+    found = Apartness(companions, Mean(np.zeros(()), np.zeros(())), whole, unusual)
+    groups = np.arange(rows) if own.groups is None else own.groups.of_row
+    if companions:
+        left = losses.of_table(strata, own)
+        shared = estimate(losses.of_table(Cells.one(rows), own).rows - left.rows, groups)
+        found = found._replace(shared=shared, own=left.value)
+    if study.pool is None or not others:
+        return found
+    return _by_regression(study, place, others, found, whole, groups)
+
+
+def _by_regression(
+    study: Study,
+    place: int,
+    others: Sequence[int],
+    found: Apartness,
+    whole: float,
+    groups: np.ndarray,
+) -> Apartness:
+    """Bins miss a close smooth link, such as that of a sum to its parts."""
+    pool, rows = study.pool, study.outcome.rows
+    assert pool is not None
+    terms = [
+        t for t, term in enumerate(pool.terms) if len(term.places) == 1 and term.places[0] in others
+    ]
+    held = pool.columns_of(terms)
+    held = held if len(held) < rows / 5 else pool.columns_of(others)
+    if study.grid.columns[place].ruler is None or len(held) > rows / 2:
+        return found
+    own = pool.spans[place][0]
+    to_white = regression.whitening(pool.gram[np.ix_(held, held)])
+    weights = np.zeros(len(pool.gram), np.float32)
+    weights[held] = to_white @ (to_white.T @ pool.gram[held, own])
+    z = pool.features[:, own].astype(np.float64)
+    before, after = (z - z.mean()) ** 2, (z - pool.features @ weights) ** 2
+    if not before.any():
+        return found
+    share = max(after.mean() / before.mean() * (rows - 1) / (rows - to_white.shape[1]), 1e-6)
+    error = estimate((before / before.mean() - after / max(after.mean(), 1e-12)) / 2, groups).error
+    nats = max(-np.log(share) / 2, 0.0)
+    shared = max(found.shared, Mean(np.array(nats), error), key=lambda one: one.mean)
+    left = min(found.own, max(whole - nats, 0.0))
+    return Apartness(found.companions, shared, left, min(found.rows, int(rows * share)))

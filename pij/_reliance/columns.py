@@ -98,11 +98,8 @@ def is_single(values: np.ndarray) -> bool:
         return values.ndim == 1 or values.shape[1] == 1
     value, mark = values.T
     gaps = mark == 1
-    return bool(
-        np.all(gaps | (mark == 0))
-        and 0 < gaps.sum() < len(gaps)
-        and len(np.unique(value[gaps])) == 1
-    )
+    is_mark = np.all(gaps | (mark == 0)) and 0 < gaps.sum() < len(gaps)
+    return bool(is_mark and len(np.unique(value[gaps])) == 1)
 
 
 def single_numbers(values: np.ndarray) -> np.ndarray:

@@ -46,9 +46,7 @@ class Gain(NamedTuple):
 
     @classmethod
     def mean(cls, gains: Sequence["Gain"]) -> "Gain":
-        value, influence, below, above = (
-            np.mean(each, axis=0) for each in zip(*gains, strict=True)
-        )
+        value, influence, below, above = (np.mean(one, axis=0) for one in zip(*gains, strict=True))
         return cls(float(value), influence, float(below), float(above))
 
     def reach(self, groups: Cells | None, tail: float = 0.025) -> tuple[float, float]:
@@ -98,15 +96,12 @@ def shapley(loss: Callable[[Coalition], Loss], players: Sequence[int]) -> dict[i
         mean = Gain.mean(each)
         pairs = np.reshape([gain.value for gain in each], (-1, 2)).mean(axis=1)
         # Joining first and last are known. They show a spread that a few orders may all miss.
-        ends = [
-            _step(loss, before, player).value
-            for before in (frozenset(), frozenset(players) - {player})
-        ]
+        first_and_last = frozenset[int](), frozenset(players) - {player}
+        ends = [_step(loss, before, player).value for before in first_and_last]
         spread = max(np.std(pairs, ddof=1), np.ptp([*ends, *pairs]) / 4)
         doubt = student(len(pairs)) * spread / np.sqrt(len(pairs))
-        gains[player] = mean._replace(
-            below=np.hypot(mean.below, doubt), above=np.hypot(mean.above, doubt)
-        )
+        below, above = np.hypot([mean.below, mean.above], doubt)
+        gains[player] = mean._replace(below=below, above=above)
     return gains
 
 

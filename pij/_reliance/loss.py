@@ -49,16 +49,14 @@ def blurred(outcome: Outcome) -> Outcome:
         return outcome
     values = np.clip(outcome.values, *fences(outcome.values))
     if values.shape[1] > _MOST_TARGETS:
-        values = (values - values.mean(axis=0)) @ pca.principal(
-            values - values.mean(axis=0), _MOST_TARGETS
-        ).basis
+        centred = values - values.mean(axis=0)
+        values = centred @ pca.principal(centred, _MOST_TARGETS).basis
     values = (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-30)
     steps = [np.diff(np.unique(one)) for one in values.T]
     widths = [np.median(step) if 0 < len(step) < len(values) / 2 else 0.0 for step in steps]
     noise = np.random.RandomState(0).uniform(-0.5, 0.5, values.shape)
-    return Outcome(
-        values + noise * np.maximum(widths, np.sqrt(12 * LEAST_VARIANCE)), 0, outcome.groups
-    )
+    noise *= np.maximum(widths, np.sqrt(12 * LEAST_VARIANCE))
+    return Outcome(values + noise, 0, outcome.groups)
 
 
 def of_table(cells: Cells, outcome: Outcome) -> Loss:
@@ -109,9 +107,8 @@ def of_residuals(residuals: np.ndarray, parts: list[Cells], outcome: Outcome) ->
     """
     covariance = np.atleast_2d(np.cov(residuals)) + LEAST_VARIANCE * 1e-3 * np.eye(len(residuals))
     root = np.linalg.cholesky(covariance)
-    mates = (
-        1 if outcome.groups is None else round(np.sum(outcome.groups.counts() ** 2) / outcome.rows)
-    )
+    groups = outcome.groups
+    mates = 1 if groups is None else round(np.sum(groups.counts() ** 2) / outcome.rows)
     rows, doubt = np.zeros(outcome.rows), 0.0
     for one in np.linalg.solve(root / root.diagonal(), residuals):  # This keeps their volume.
         order = np.argsort(one)

@@ -37,9 +37,8 @@ class Outcome:
         return self.classes or self.values.shape[1]
 
     def take(self, rows: np.ndarray) -> "Outcome":
-        return Outcome(
-            self.values[rows], self.classes, self.groups and self.groups.take(rows).compact()
-        )
+        groups = self.groups and self.groups.take(rows).compact()
+        return Outcome(self.values[rows], self.classes, groups)
 
     @functools.cached_property
     def embedding(self) -> np.ndarray:

@@ -103,9 +103,8 @@ def fit(
     decay = 1 / (rows * spread**2)
     weights, stray = _likeliest(white, outcome, decay, near)
     predictions = _mixed(weights @ white, stray)
-    return Fit(
-        to_white @ weights.T, predictions, stray, len(white), decay * float(np.sum(weights**2))
-    )
+    held_back = decay * float(np.sum(weights**2))
+    return Fit(to_white @ weights.T, predictions, stray, len(white), held_back)
 
 
 def _likeliest(
@@ -235,9 +234,8 @@ def forms_of(column: Column, categories: int) -> list[np.ndarray]:
         if column.size > count / 2 + 2:
             # Half way between even shares of the rows and even steps, so the tails get some too.
             shares = np.linspace(0, 1, count + 2)[1:-1]
-            knots = np.interp(
-                shares, (middles + (z - z.min()) / np.ptp(z))[present] / 2, z[present]
-            )
+            ranks = (middles + (z - z.min()) / np.ptp(z)) / 2
+            knots = np.interp(shares, ranks[present], z[present])
             forms.append(_splines(z, knots, column.counts * present) * present[:, None])
     return [form.astype(np.float32) for form in forms]
 
@@ -246,8 +244,7 @@ def _splines(z: np.ndarray, knots: np.ndarray, counts: np.ndarray) -> np.ndarray
     """Cubic splines with those knots, made orthonormal over the rows."""
     beyond = np.maximum(z[:, None] - knots, 0)
     powers = np.column_stack([z**0, z, z * z, z * z * z, beyond * beyond * beyond])
-    _, sizes, turn = np.linalg.svd(
-        np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], "r"), full_matrices=False
-    )
+    triangle = np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], "r")
+    _, sizes, turn = np.linalg.svd(triangle, full_matrices=False)
     real = sizes > 1e-7 * sizes[0]
     return np.clip(powers @ turn[real].T / sizes[real], -100, 100)

@@ -32,9 +32,8 @@ class Test(NamedTuple):
         if self.df <= 0:
             return 1.0
         # A design effect from few groups is itself uncertain, which an F test allows for.
-        return float(
-            special.fdtrc(self.df, max(self.rows * self.df**0.5, 1), self.statistic / self.df)
-        )
+        freedom = max(self.rows * self.df**0.5, 1)
+        return float(special.fdtrc(self.df, freedom, self.statistic / self.df))
 
     def nats(self, tail: float) -> float:
         """The effect that would give a larger statistic with the chance `tail`."""
@@ -55,9 +54,7 @@ def in_each_stratum(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
     labels = Cells(outcome.values.astype(np.intp, copy=False), outcome.classes)
     by_level, by_class = strata.cross(levels), strata.cross(labels)
     entries = by_level.cross(labels)
-    n, a, b, seen = (
-        cells.counts().astype(float) for cells in (strata, by_level, by_class, entries)
-    )
+    n, a, b, seen = (one.counts().astype(float) for one in (strata, by_level, by_class, entries))
     homes = [cells.within(strata) for cells in (by_level, by_class)]
     (r, of_r), (c, of_c) = (
         home.sums(np.stack([counts > 0, (counts > 0) / np.maximum(counts, 1)]))
@@ -76,9 +73,8 @@ def in_each_stratum(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
         ((k - 1) * (n - k) / (n - 1), (n * inverses - k**2) / np.maximum(n - 2, 1))
         for k, inverses in ((r, of_r), (c, of_c))
     )
-    variance = (
-        2 * n / np.maximum(n - 3, 1) * (nu - sigma) * (mu - tau) + n**2 / (n - 1) * sigma * tau
-    )
+    variance = 2 * n / np.maximum(n - 3, 1) * (nu - sigma) * (mu - tau)
+    variance += n**2 / (n - 1) * sigma * tau
     scale = max(variance.sum(), 1e-9) / 2 / mean
     effect = _design_effect(levels, outcome, strata)
     rows = outcome.rows / effect
@@ -161,9 +157,8 @@ def by_scores(
         apart = near.centred((pool.features @ weights.astype(np.float32)).T)
         products = (apart[:, None] * without.residuals).reshape(-1, outcome.rows)
         units = products if outcome.groups is None else outcome.groups.sums(products)
-        tests.append(
-            _self_normalised(units, outcome.rows / outcome.clustering(products), len(held))
-        )
+        rows = outcome.rows / outcome.clustering(products)
+        tests.append(_self_normalised(units, rows, len(held)))
     return tests
 
 

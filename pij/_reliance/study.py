@@ -9,15 +9,12 @@ import numpy as np
 
 from pij._reliance import loss as losses
 from pij._reliance.cells import Cells, crossed
-from pij._reliance.grid import Codes, Grid
+from pij._reliance.grid import Codes, Grid, price
 from pij._reliance.loss import Loss
 from pij._reliance.outcome import Outcome
-from pij._reliance.recode import price
 from pij._reliance.terms import FEW_COLUMNS, Chosen, Pool
 
-_BEHIND = (
-    0.05  # Nats by which a table's squared error may trail a regression's, and still be tried.
-)
+_BEHIND = 0.05  # Nats by which a table may trail a regression, and still be tried.
 _MOST_REGRESSED = 50  # Classes.
 NEXT_TO_NOTHING = 0.001  # Nats. A table that leaves less has no need of a regression.
 _ROWS_A_CELL = 8  # In a check of a fit, where there is any choice.
@@ -35,9 +32,8 @@ def only_counts(grid: Grid) -> bool:
 
 def regressed_rows(grid: Grid) -> int:
     """How many rows a regression takes, which bounds its time and memory."""
-    return int(
-        np.clip(12_000_000 / (grid.outcome.width * 10 + 6 * len(grid.columns)), 5000, 200_000)
-    )
+    width = grid.outcome.width * 10 + 6 * len(grid.columns)
+    return int(np.clip(12_000_000 / width, 5000, 200_000))
 
 
 class Fitted(NamedTuple):
@@ -139,14 +135,11 @@ class Study:
         if chosen is not None:
             part = losses.levels_of(chosen.fit.predictions[0].round(4), 12)
             loss = fitted(chosen.residuals, part, chosen.fit.rank, chosen.price)
-            rivals.append(
-                (_worst(loss, chosen.fit.rank, outcome), Fitted(loss, chosen.residuals, None))
-            )
+            worst = _worst(loss, chosen.fit.rank, outcome)
+            rivals.append((worst, Fitted(loss, chosen.residuals, None)))
         # A table keeps a pile of equal targets together, where a regression would smear it.
-        behind = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2 - (
-            chosen.loss if chosen else 0
-        )
-        if chosen is None or (behind < _BEHIND and rank <= outcome.rows / 4):
+        tabled = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2
+        if chosen is None or (tabled - chosen.loss < _BEHIND and rank <= outcome.rows / 4):
             loss = fitted(residuals, cells, rank, luck)
             rivals.append((_worst(loss, rank, outcome), Fitted(loss, residuals, cells)))
         return min(rivals, key=lambda rival: rival[0])[1]

@@ -61,12 +61,8 @@ class Pool:
         plain = [Term((i,), (each[0],)) for i, each in enumerate(forms)]
         # A code that was found beside others need not be the one that serves without them.
         few = len(forms) <= FEW_COLUMNS and len(codes) > 0
-        alone = [
-            one
-            for i, c in enumerate(grid.columns)
-            if few and c.ruler
-            for one in grid.search([i], {}).items()
-        ]
+        numbers = [i for i, column in enumerate(grid.columns) if few and column.ruler]
+        alone = [one for i in numbers for one in grid.search([i], {}).items()]
         steps = [
             Term((i,), (indicators(code),))
             for i, code in [*codes.items(), *alone]
@@ -208,20 +204,13 @@ class Pool:
         bar = -special.ndtri(min(0.2 / len(terms), 0.02))
         first = {term: test(term)[0] for term in terms}
         added = []
-        for term in sorted(
-            (t for t in terms if lenient or first[t] > bar), key=lambda t: -first[t]
-        ):
+        most = min(_MOST_FEATURES, rows / 4, max(rows / _ROWS_A_WEIGHT / len(r), 12 + self.plain))
+        passed = [term for term in terms if lenient or first[term] > bar]
+        for term in sorted(passed, key=lambda t: -first[t]):
             z, to_white, gains = test(term)
             size = known.shape[1] + len(gains)
             roomy = lenient and size * len(r) * _ROWS_A_WEIGHT * self.dilutions[term] <= rows
-            if (
-                len(gains)
-                and (roomy or z > bar)
-                and size
-                <= min(
-                    _MOST_FEATURES, rows / 4, max(rows / _ROWS_A_WEIGHT / len(r), 12 + self.plain)
-                )
-            ):
+            if len(gains) and (roomy or z > bar) and size <= most:
                 at = self.spans[term]
                 new = (self.gram[:, at] - known @ known[at].T) @ to_white
                 known, scores = np.hstack([known, new]), scores - new @ gains

@@ -62,9 +62,8 @@ def _context(grid: Grid, codes: Codes) -> Cells:
         cells = cells.cross(part) if cells.size * part.size <= most else cells
     for place, column in enumerate(grid.columns):
         part = column.binned(2)
-        if place not in codes and cells.size * part.size <= min(
-            most, max(12, part.size * (cells.size == 1))
-        ):
+        room = min(most, max(12, part.size * (cells.size == 1)))
+        if place not in codes and cells.size * part.size <= room:
             cells = cells.cross(part)
     return cells
 
@@ -115,9 +114,8 @@ def find(x: Matrix, outcome: Outcome, context: Cells, scored: np.ndarray) -> Dir
         weights = np.concatenate([weights, _leading(fits[0], 1)], axis=-1)
     weights = to_white @ weights.astype(np.float32)
     scores = np.zeros((len(scored), weights.shape[-1]))
-    for block in np.array_split(
-        np.arange(len(scored)), -(-len(scored) * x.shape[1] // _BLOCK_VALUES)
-    ):
+    count = -(-len(scored) * x.shape[1] // _BLOCK_VALUES)
+    for block in np.array_split(np.arange(len(scored)), count):
         each = (np.clip(x[scored[block]], low, high) - mean) @ weights
         scores[block] = each[folds[scored[block]], np.arange(len(block))]
     return Directions(scores.T, weights.mean(axis=0))

@@ -12,7 +12,7 @@ from PIL import Image
 from sklearn.metrics import cohen_kappa_score
 
 import pij
-from pij._discovery import rules
+from pij._discovery import describing
 from pij._discovery.features import NUMBER, Features, Term
 
 
@@ -192,7 +192,7 @@ def test_a_printed_rule_is_the_rule(seed, power, offset):
     raw, labels = (plain + offset) * scale, ((plain[:, 0] > 0.3) & (plain[:, 1] < 0.5)).astype(int)
     terms = [Term(i, NUMBER, name, name, offset * scale, scale) for i, name in enumerate("ab")]
     features = Features(plain.astype(np.float32), np.arange(2), terms)
-    rule = rules.fit(features, terms, labels)
+    rule = describing.fit(features, terms, labels)
     value, condition, otherwise = re.fullmatch(r"(\d) where (.*); else (\d)", str(rule)).groups()
     condition = condition.replace("is over", ">").replace("is at most", "<=").replace(", or", " or")
     by_hand = [int(value if eval(condition, {"a": a, "b": b}) else otherwise) for a, b in raw]

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from pij._reliance import recode
 from pij._reliance.cells import Cells
-from pij._reliance.grid import Grid
+from pij._reliance.grid import Grid, completed, recode
 from pij._reliance.outcome import Outcome
 from pij._reliance.regression import Regression
 
@@ -25,12 +24,12 @@ def refined(grid: Grid, codes: list[np.ndarray], regression: Regression) -> list
         left -= left.mean(axis=1, keepdims=True)
         partial = Outcome(left.T / (left.std() or 1.0), 0, outcome.groups)
         whole = Cells.one(outcome.rows)
-        code = recode.recode(column, 0 * codes[place], whole, partial, grid.dilutions[place]).code
+        code = recode(column, 0 * codes[place], whole, partial, grid.dilutions[place]).code
         if place not in joined and (column.ruler or not code.any()):
             codes[place] = code  # The table's code made up for what the table had no room for.
         elif column.ruler is None:
             pairs = Cells.of(codes[place]).cross(Cells.of(code))
-            codes[place] = recode.completed(pairs.of_row[column.counts > 0], column.counts)
+            codes[place] = completed(pairs.of_row[column.counts > 0], column.counts)
         elif code.max() > codes[place].max():
             codes[place] = code
     return codes

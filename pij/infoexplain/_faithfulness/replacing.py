@@ -112,10 +112,8 @@ def trials(outputs: Outputs, rows: Rows, own: np.ndarray, rng: np.random.Generat
             raise Refused(f"With some features replaced, the model fails: {error}") from error
         falls.append(own[some, None, None] - after.reshape(*changed.shape[:3], -1))
     parts = np.split(np.concatenate(falls).swapaxes(0, 1), [drawn[0].shape[1]], axis=2)
-    return [
-        Trial(sets, {BASELINE: part[:1], NEAR: part[1:]})
-        for sets, part in zip(drawn, parts, strict=False)
-    ]
+    each = zip(drawn, parts, strict=False)
+    return [Trial(sets, {BASELINE: part[:1], NEAR: part[1:]}) for sets, part in each]
 
 
 def _sets(count: int, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -136,7 +134,6 @@ def _replaced(rows: Rows, row: int, sets: np.ndarray, rng: np.random.Generator) 
     count = int(np.clip(len(rows.pool) // 20, 2, _NEAREST))
     nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
     donors = rng.permuted(nearest, axis=1)[:, :2].T
-    others = np.stack(
-        [np.broadcast_to(rows.baseline[row], (len(sets), len(rows.units))), *rows.pool[donors]]
-    )
+    baseline = np.broadcast_to(rows.baseline[row], (len(sets), len(rows.units)))
+    others = np.stack([baseline, *rows.pool[donors]])
     return np.where(sets[:, rows.units], others, rows.values[row])

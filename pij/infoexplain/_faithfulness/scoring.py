@@ -55,9 +55,8 @@ class Scorer:
         self._trials, self._counts = trials, counts
         self._signed = [_Changes(*pair, counts) for pair in zip(falls, steady, strict=True)]
         self._sizes = _Changes(np.abs(falls[0]), np.abs(steady[0]), counts)
-        self._plain = _predicted(
-            trials[0], np.repeat(distances[:, None], falls[0].shape[-1], axis=1)
-        )
+        for_each_output = np.repeat(distances[:, None], falls[0].shape[-1], axis=1)
+        self._plain = _predicted(trials[0], for_each_output)
 
     @property
     def moves(self) -> bool:
