@@ -185,3 +185,18 @@ def test_units_and_offsets_do_not_matter(planter, seed, power, offset, share):
     found = pij.discover({"c": c}, plant.noisy(a ^ c), rest=rest)
     assert_found(found, a)
     np.testing.assert_equal(found.assign(rest[::-1])["found 1"], found.concepts["found 1"][::-1])
+
+
+@pytest.mark.parametrize("case", ["alone", "in groups", "beside a class", "beside a vector"])
+def test_a_number_is_explained_where_no_column_is_named(case, plant):
+    factor = plant.flag()
+    loss = 2.0 * factor + plant.rng.normal(size=plant.rows)
+    concepts = {"v": plant.rng.normal(size=(plant.rows, 6))} if case == "beside a vector" else {}
+    target = {"loss": loss, "wrong": plant.noisy(factor)} if case == "beside a class" else loss
+    groups = np.arange(plant.rows) // 5 if case == "in groups" else None
+    assert_found(pij.discover(concepts, target, rest=plant.embedded(factor), groups=groups), factor)
+
+
+def test_a_number_that_is_noise_gives_nothing_where_no_column_is_named(plant):
+    noise = plant.rng.normal(size=plant.rows)
+    assert not pij.discover({}, noise, rest=plant.embedded(plant.flag())).concepts

@@ -133,6 +133,7 @@ def painted():
 
 @pytest.mark.parametrize("layout", ["first", "last", "flat", "bytes"])
 def test_a_colour_is_swapped_as_recolouring_swaps_it(layout, painted):
+    """Colour transfer was designed on these digits, so this only guards against a regression."""
     flat = painted.x.reshape(2500, -1)
     classifier = RidgeClassifier(10).fit(flat, painted.digit)
 
@@ -150,6 +151,38 @@ def test_a_colour_is_swapped_as_recolouring_swaps_it(layout, painted):
     truth = coloured.true_flips(model, painted)
     assert effects.methods["colour"] == "a tint in the input" and 0.2 < truth < 0.9
     assert effects.flips["colour"].value == pytest.approx(truth, abs=0.05)
+
+
+def photographs(change, rng):
+    """Textures from two cameras, a model that reads their red, and the flips from a real change."""
+    bright, scenes = rng.integers(2, size=2000), rng.beta(2, 2, size=(2000, 3, 8, 8))
+    camera = bright ^ (rng.random(2000) < 0.2)
+    scenes *= (rng.uniform(0.3, 0.8, 2000) + 0.2 * bright)[:, None, None, None]
+    x, other = (
+        np.where(c[:, None, None, None], change(scenes), scenes) for c in (camera, 1 - camera)
+    )
+
+    def model(batch):
+        return 30 * (np.reshape(batch, (-1, 3, 64))[:, 0].mean(axis=1) - 0.27)
+
+    return model, x, {"bright": bright, "camera": camera}, np.mean(model(x) * model(other) < 0)
+
+
+CAMERAS = {
+    "white balance": lambda x: x * [[[0.7]], [[1]], [[0.9]]],
+    "gamma": lambda x: x**1.5,
+    "clipping": lambda x: np.minimum(x, 0.3),
+    "vignette": lambda x: x * np.linspace(0.3, 1, 8),
+}
+
+
+@pytest.mark.parametrize("name", CAMERAS)
+def test_a_camera_that_no_swap_was_designed_for_is_found_and_roughly_sized(name, rng):
+    """Each acts on "else" too, against the assumption. The guide says that intervals then miss."""
+    model, x, concepts, truth = photographs(CAMERAS[name], rng)
+    effects = pij.intervene(model, x, concepts)
+    assert effects.verdicts["camera"] == "used" and truth > 0.3
+    assert effects.flips["camera"].value == pytest.approx(truth, abs=0.15)
 
 
 def test_a_model_that_any_change_upsets_proves_nothing_by_flipping(mixed):

@@ -28,7 +28,9 @@ def test_saved_effects_predict_as_before_once_they_have_their_model(tiny, tmp_pa
             for each in (loaded.with_model(model), effects)
         )
         np.testing.assert_array_equal(found, expected)
-        assert layer or np.isfinite(found).all()
+        answered = layer is None or effects.layers[layer].flips["mood"].value >= 0
+        assert (np.isfinite(found) == answered).all()
+    assert any(layer.flips["mood"].value >= 0 for layer in effects.layers.values())
 
 
 def test_saved_effects_of_images_keep_their_edit_apart(mixed, tmp_path):

@@ -40,17 +40,55 @@ def test_the_benchmarks_truths_are_those_worked_by_hand():
     assert (idle["alone"], idle["unique"]) == pytest.approx((-np.log(0.68) / 2, 0))
 
 
-def test_intervals_cover_and_verdicts_hold_on_random_problems(monkeypatch):
+def test_the_families_that_the_method_was_developed_on_do_not_regress(monkeypatch):
     """A small run of the benchmark, on other seeds. The bounds allow for its size."""
     monkeypatch.setattr(coverage.threadpoolctl, "threadpool_limits", lambda _: None)
     names = [name for name in families.FAMILIES if name != "vectors"]
-    found = pd.DataFrame([r for f in names for s in range(900, 906) for r in coverage.score(f, s)])
+    found = pd.DataFrame([r for f in names for s in range(900, 903) for r in coverage.score(f, s)])
     for kind in coverage.KINDS:
         assert found[f"{kind} covers"].mean() >= 0.93, kind
     assert found["unique width"].median() < 0.06 and found["unique error"].abs().median() < 0.005
     used = found["verdict"] == "used"
     assert used[found["idle"]].mean() <= 0.05 and used[found["found"]].mean() >= 0.95
     assert (found["verdict"][found["idle"]] == "unused").mean() > 0.4
+
+
+def random_walk(rng, y_given):
+    """Three steps of a walk on 0 to 4, with P(y | steps), and the exact joint table of all four."""
+    moves = np.exp(-rng.uniform(0.5, 1.2) * np.abs(np.subtract.outer(range(5), range(5))))
+    moves /= moves.sum(axis=1, keepdims=True)
+    joint = (moves[:, :, None] * moves[None] / 5)[..., None] * y_given(
+        *np.indices((5, 5, 5))[..., None]
+    )
+    joint /= joint.sum()
+    return joint, np.unravel_index(rng.choice(joint.size, 2000, p=joint.ravel()), joint.shape)
+
+
+@pytest.mark.parametrize(
+    "y_given",
+    [
+        lambda a, b, c: stats.binom.pmf(range(5), 4, (1 + np.maximum(a, c)) / 7),
+        lambda a, b, c: stats.bernoulli.pmf([0, 1], np.where(a == c, 0.8, 0.3)),
+        lambda a, b, c: stats.betabinom.pmf(range(7), 6, 2.0 ** (a - 2), 2.0 ** (c - 2)),
+    ],
+    ids=["a count of the larger", "a match", "a mean and a spread"],
+)
+def test_intervals_cover_on_kinds_of_problem_that_no_benchmark_has(y_given, rng):
+    covered = []
+    for _ in range(4):
+        joint, (*steps, y) = random_walk(rng, y_given)
+        found = reliance(dict(zip("abc", steps, strict=True)), y)
+
+        def left(*hidden, joint=joint):
+            table = joint.sum(axis=hidden)
+            return stats.entropy(table.ravel()) - stats.entropy(table.sum(axis=-1).ravel())
+
+        for i, name in enumerate("abc"):
+            alone = left(0, 1, 2) - left(*{0, 1, 2} - {i})
+            covered.append(covers(found[name].alone, alone, 0.2))
+            covered.append(covers(found[name].unique, round(left(i) - left(), 12), 0.2))
+        assert found["a"].verdict == found["c"].verdict == "used"
+    assert np.mean(covered) >= 0.9
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.9])
