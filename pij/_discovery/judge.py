@@ -104,15 +104,11 @@ class Judge:
         A factor under an XOR goes with no residual over all rows, but does within a context.
         `only` is the place of one task.
         """
-        return np.hstack(
-            [
-                self._contrasts(task, fit, [column for column in columns if column not in fit.used])
-                for place, (task, fit) in enumerate(
-                    zip(self.tasks, self.fits(columns), strict=True)
-                )
-                if only in (None, place)
-            ]
-        )
+        each = []
+        for place, (task, fit) in enumerate(zip(self.tasks, self.fits(columns), strict=True)):
+            if only in (None, place):
+                each.append(self._contrasts(task, fit, [c for c in columns if c not in fit.used]))
+        return np.hstack(each)
 
     def _contrasts(self, task: Task, fit: Fit, unused: Sequence[Column]) -> np.ndarray:
         most = max(_ALL_CONTRASTS // len(self.tasks) // len(fit.residuals), 3)
@@ -144,7 +140,7 @@ def _contexts(fit: Fit, unused: Sequence[Column]) -> np.ndarray:
     idle = [*unused[::-1], *(c for i, c in enumerate(grid.columns) if i not in fit.codes)]
     others = [column.binned(2).compact() for column in idle]
     small = [cells for cells in others if cells.size == 2]
-    joint = [crossed(coded, rows).compact()] * (len(coded) > 1)
+    joint = [crossed(coded, rows).compact()] if len(coded) > 1 else []
     joint += [crossed([*coded, cells], rows).compact() for cells in small[:4] if coded]
     found = [np.ones(rows)]
     parts: list[Cells] = [*coded, *others, *joint]

@@ -1,4 +1,4 @@
-"""The mean of anything, given the concepts: a regression on them and on their interactions."""
+"""A regression on the concepts and their interactions, for the conditional mean of anything."""
 
 import dataclasses
 import functools
@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+
+from pij._stats.linear import RidgePath, ridge
 
 _MOST_INTERACTIONS = 400  # Columns. A fit's time grows with their square.
 _RIDGE = 1e-3  # On a concept's own effect, only so that the equations have one solution.
@@ -42,10 +44,7 @@ class Design:
 
     def matrix(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         centred = [block - centre for block, centre in zip(blocks, self.centres, strict=True)]
-        products = [
-            functools.reduce(_outer, [centred[place] for place in term])
-            for term in self.interactions
-        ]
+        products = [functools.reduce(_outer, (centred[i] for i in t)) for t in self.interactions]
         return np.hstack([np.ones((len(blocks[0]), 1)), *centred, *products], dtype=np.float32)
 
     def fit(
@@ -67,25 +66,14 @@ class Design:
             return (cells.T * np.bincount(cell, each)) @ cells, cells.T @ (adding @ centred)
 
         gram, moments = sums(np.ones(len(cell)))
-        total, explained = np.square(centred).sum(dtype=float), moments @ moments.T
-
-        def error(penalty: np.ndarray) -> float:
-            inverse = np.linalg.inv(gram + penalty)
-            hat = inverse @ gram
-            left = total - np.vdot(2 * inverse - hat @ inverse, explained)
-            return max(left, 0.0) / max(len(matrix) - np.trace(hat), 1e-6) ** 2
-
-        penalty = min(map(self._penalty, _PENALTIES), key=error)
-        every = [(gram, moments), *map(sums, weights)]
-        fits = [np.linalg.inv(squares + penalty) @ products for squares, products in every]
+        is_main = np.arange(len(gram)) <= sum(map(len, self.centres))
+        path = RidgePath(gram, np.where(is_main, _PENALTIES[-1] / _RIDGE, 1.0))
+        strength = path.best(moments, np.square(centred).sum(dtype=float), len(matrix), _PENALTIES)
+        penalty = np.where(is_main, _RIDGE, strength)
+        fits = [ridge(*each, penalty) for each in [(gram, moments), *map(sums, weights)]]
         for coefficients in fits:
             coefficients[0] += mean
         return [coefficients.astype(np.float32) for coefficients in fits]
-
-    def _penalty(self, strength: float) -> np.ndarray:
-        widths = [len(centre) for centre in self.centres]
-        products = sum(math.prod(widths[place] for place in term) for term in self.interactions)
-        return np.diag([_RIDGE] * (1 + sum(widths)) + [strength] * products)
 
 
 def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from pij._readings.task import Task
 from pij._reliance import loss as losses
 from pij._reliance import significance
 from pij._reliance.cells import Cells, crossed
+from pij._reliance.grid import MOST_INTERVALS
 from pij._reliance.outcome import Outcome
-from pij._reliance.recode import MOST_INTERVALS
 from pij._stats.uncertainty import Mean, estimate
 
 _ALPHA = 1e-3  # The p-value below which a distinction that a code dropped is reported as lost.
@@ -87,7 +87,8 @@ def _entropy_interval(task: Task, symbols: Cells) -> np.ndarray:
     surprisals = -np.log(np.maximum(shares, 1e-300))
     if task.layout.single and task.outcome.groups is None:
         units, mean = len(shown), shares @ surprisals
-        sampled = Mean(np.array(mean), np.sqrt([shares @ (surprisals - mean) ** 2 / units])[0])
+        error = np.sqrt(shares @ (surprisals - mean) ** 2 / units)
+        sampled = Mean(np.array(mean), error, units)
     else:
         seen = shown > 0
         units = int(np.count_nonzero(np.bincount(groups[seen])))

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from pij._base.estimate import Estimate
 from pij._reliance.cells import Cells
 from pij._reliance.loss import Loss
+from pij._stats.uncertainty import student
 
 Coalition = frozenset[int]
 
@@ -46,9 +46,7 @@ class Gain(NamedTuple):
 
     @classmethod
     def mean(cls, gains: Sequence["Gain"]) -> "Gain":
-        value, influence, below, above = (
-            np.mean(each, axis=0) for each in zip(*gains, strict=True)
-        )
+        value, influence, below, above = (np.mean(one, axis=0) for one in zip(*gains, strict=True))
         return cls(float(value), influence, float(below), float(above))
 
     def reach(self, groups: Cells | None, tail: float = 0.025) -> tuple[float, float]:
@@ -60,7 +58,7 @@ class Gain(NamedTuple):
         variance = apart = float(np.einsum("i,i", self.influence, self.influence))
         if groups is not None:
             variance = float(np.sum(groups.sums(self.influence[None]) ** 2)) * count / (count - 1)
-        t = -special.stdtrit(count - 1, tail)
+        t = student(count - 1, tail)
         # What is too rare to have been drawn, and the greater variance of a greater effect.
         unseen = t**2 / count if apart < 1e-20 else t**2 / rows * max(variance / apart, 1.0)
         down, up = (math.sqrt(t**2 * variance + side**2) for side in (self.below, self.above))
@@ -98,15 +96,12 @@ def shapley(loss: Callable[[Coalition], Loss], players: Sequence[int]) -> dict[i
         mean = Gain.mean(each)
         pairs = np.reshape([gain.value for gain in each], (-1, 2)).mean(axis=1)
         # Joining first and last are known. They show a spread that a few orders may all miss.
-        ends = [
-            _step(loss, before, player).value
-            for before in (frozenset(), frozenset(players) - {player})
-        ]
+        first_and_last = frozenset[int](), frozenset(players) - {player}
+        ends = [_step(loss, before, player).value for before in first_and_last]
         spread = max(np.std(pairs, ddof=1), np.ptp([*ends, *pairs]) / 4)
-        doubt = -special.stdtrit(len(pairs), 0.025) * spread / np.sqrt(len(pairs))
-        gains[player] = mean._replace(
-            below=np.hypot(mean.below, doubt), above=np.hypot(mean.above, doubt)
-        )
+        doubt = student(len(pairs)) * spread / np.sqrt(len(pairs))
+        below, above = np.hypot([mean.below, mean.above], doubt)
+        gains[player] = mean._replace(below=below, above=above)
     return gains
 
 
