@@ -1,37 +1,43 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test test-all lint dist api
+.PHONY: demo test test-quick test-all lint dist api
 
-demo: .venv/has-pij
+demo: $(VENV)/has-pij
 	$(BIN)/pij demo --out out/demo --overwrite
 
-test: .venv/has-tests
+test: $(VENV)/has-test
 	$(PYTEST) -m "not long"
 
-test-all: .venv/has-tests
-	$(BIN)/python -m pip install --quiet --editable ".[tfds]"
+test-quick: $(VENV)/has-test
+	$(PYTEST) -m quick
+
+test-all: $(VENV)/has-test-all
 	$(PYTEST)
 
-lint: .venv/has-tests
+lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
-dist: .venv/has-tests
+dist: $(VENV)/has-dist
 	$(BIN)/python -m build
 
-api: .venv/has-tests
+api: $(VENV)/has-api
 	$(BIN)/pdoc --docformat google --output-directory out/api pij
 
-.venv/has-pij: pyproject.toml
+$(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "pij needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-pij: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/has-tests: .venv/has-pij
-	$(BIN)/python -m pip install --quiet --editable ".[test]"
+# A target installs only the extra of its own name.
+$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

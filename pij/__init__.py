@@ -15,12 +15,12 @@ a partition of its own, and the brightness is left to "else".
 """
 
 from importlib import import_module
-from importlib.metadata import version
 from types import ModuleType
 
 from pij import channels, heads, information, networks
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
+from pij._base.version import __version__ as __version__
 from pij._discovery.result import Discovery
 from pij._engine.snapshots import resumable
 from pij._inputs.multiple_choice import MultipleChoice
@@ -44,8 +44,6 @@ from pij._steps.retest import retest
 from pij._steps.save_load import load, save
 from pij._steps.split import split
 from pij._steps.vary import Variation, vary
-
-__version__ = version("pij")
 
 __all__ = [
     "Audit",

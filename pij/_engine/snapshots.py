@@ -15,7 +15,6 @@ import uuid
 import zipfile
 from collections.abc import Iterator
 from contextvars import ContextVar
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ import numpy as np
 
 from pij._base.paths import local_folder
 from pij._base.types import Tree
+from pij._base.version import __version__
 from pij._engine import hosts
 from pij._engine.feeding import Streamed
 
@@ -79,7 +79,7 @@ def resumable(folder: str | os.PathLike[str], *, every: float = 120.0) -> Iterat
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"Snapshots need a folder, and {path} is a file.")
     path.mkdir(parents=True, exist_ok=True)
-    token = _SHELF.set(Shelf(path, every, f"{version('pij')} {_LAYOUT}"))
+    token = _SHELF.set(Shelf(path, every, f"{__version__} {_LAYOUT}"))
     try:
         yield
     finally:
