@@ -116,7 +116,7 @@ def test_an_accelerator_is_asked_for_full_precision_unless_the_user_chose(
     on_cpu, chosen, expected, monkeypatch
 ):
     monkeypatch.setattr(devices, "on_cpu", lambda: on_cpu)
-    monkeypatch.setattr(devices, "_options", lambda effort: {})  # JAX cannot trace through them.
+    monkeypatch.setattr(devices, "_OPTIONS", {})  # JAX cannot trace through them.
     a = np.eye(3, dtype=np.float32)
     with jax.default_matmul_precision(chosen):
         program = str(jax.make_jaxpr(runs.compiled(lambda a, b: a @ b))(a, a))
@@ -127,4 +127,5 @@ def test_an_accelerator_is_asked_for_full_precision_unless_the_user_chose(
 @pytest.mark.skipif(not devices.on_cpu(), reason="The options are for a CPU")
 @pytest.mark.parametrize("effort", devices.Effort)
 def test_xla_knows_every_compile_option_that_ships(effort):
-    assert devices._options(effort) == devices._OPTIONS["cpu", effort] != {}
+    assert devices._OPTIONS["cpu", effort]
+    assert devices.jit(lambda a: a + 1, effort)(1) == 2  # XLA refuses an option that it lacks.

@@ -32,10 +32,9 @@ _ON_ANY_CPU: _Options = {
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
 }
-_QUICK_ON_CPU = _ON_ANY_CPU | {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
-}
+_QUICK_ON_CPU = _ON_ANY_CPU | {"xla_cpu_parallel_codegen_split_count": 1}
+if jax.__version_info__ < (0, 11, 1):  # That release removed the option.
+    _QUICK_ON_CPU["xla_cpu_use_fusion_emitters"] = False
 _OPTIONS: dict[tuple[str, Effort], _Options] = {
     # Compiling is most of a small job, and these make it shorter.
     ("cpu", Effort.BRIEF): _QUICK_ON_CPU | {"xla_backend_optimization_level": 0},
@@ -61,7 +60,7 @@ def memory() -> float:
 
 
 class OutOfMemoryError(MemoryError):
-    """Of a device."""
+    """A device has too little memory for a program."""
 
 
 @contextlib.contextmanager
@@ -81,31 +80,24 @@ def _mesh() -> Mesh:
     return Mesh(np.array(jax.local_devices()), ("runs",))
 
 
-def _put(tree: Tree, spec: PartitionSpec) -> Tree:
-    where = NamedSharding(_mesh(), spec) if jax.local_device_count() > 1 else None
+def put(tree: Tree, spec: PartitionSpec | None = None) -> Tree:
+    """Put a tree on the default device, or on all by `spec`, in 32 bits. Streamed arrays stay."""
+    where = None if spec is None or jax.local_device_count() == 1 else NamedSharding(_mesh(), spec)
     leaves, structure = jax.tree.flatten(tree)
     arrays = [None if isinstance(leaf, Streamed) else leaf for leaf in leaves]
     with jax.enable_x64(False):
         placed = jax.device_put(arrays, where)
-    return jax.tree.unflatten(
-        structure, [a if b is None else b for a, b in zip(leaves, placed, strict=True)]
-    )
-
-
-def put(tree: Tree) -> Tree:
-    """Puts it on the default device, in 32 bits."""
-    with jax.enable_x64(False):
-        return jax.device_put(tree)
+    return structure.unflatten(a if b is None else b for a, b in zip(leaves, placed, strict=True))
 
 
 def replicate(tree: Tree) -> Tree:
-    """Puts a copy on each device. A streamed array stays where it is."""
-    return _put(tree, _SHARED)
+    """Put a copy of each array on each device."""
+    return put(tree, _SHARED)
 
 
 def shard(tree: Tree) -> Tree:
-    """Divides the leading axis among the devices."""
-    return _put(tree, _BY_RUN)
+    """Divide each array's leading axis among the devices."""
+    return put(tree, _BY_RUN)
 
 
 def on_each(program: Program) -> Program:
@@ -137,25 +129,10 @@ def jit(function: Program, effort: Effort) -> Program:
         with contextlib.nullcontext() if chosen else jax.default_matmul_precision("highest"):
             return function(*arguments)
 
-    program = jax.jit(exact, compiler_options=_options(effort))
+    program = jax.jit(exact, compiler_options=_OPTIONS.get((jax.default_backend(), effort)))
 
     def in_32_bits(*arguments: Tree) -> Tree:
         with jax.enable_x64(False):
             return program(*arguments)
 
     return in_32_bits
-
-
-@functools.cache
-def _options(effort: Effort) -> _Options:
-    """Those of ours that this version of XLA knows. It does not promise to keep them."""
-
-    def accepted(options: _Options) -> bool:
-        try:
-            jax.jit(lambda: (), compiler_options=options).lower().compile()
-        except jax.errors.JaxRuntimeError:
-            return False
-        return True
-
-    wanted = _OPTIONS.get((jax.default_backend(), effort), {})
-    return wanted if accepted(wanted) else {k: v for k, v in wanted.items() if accepted({k: v})}

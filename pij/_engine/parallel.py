@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from pij._base.types import Tree
-from pij._engine import devices
+from pij._engine import devices, hosts
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -36,7 +37,7 @@ _STOP: contextvars.ContextVar[Stop | None] = contextvars.ContextVar("stop", defa
 
 
 def cores() -> int:
-    """How many this process may use."""
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -74,25 +75,29 @@ def side_by_side(*jobs: Callable[[], Tree]) -> list[Tree]:
 
     A CPU takes one on each core, which a step with few runs would leave idle.
     """
-    if not devices.on_cpu() or jax.process_count() > 1:
+    if not devices.on_cpu() or hosts.count() > 1:
         return [job() for job in jobs]
     # The limit holds for the whole process, so only the outermost call may set it and put it back.
-    with _numpy_shared_by(len(jobs)) if _STOP.get() is None else contextlib.nullcontext():
+    with blas_threads(len(jobs)) if _STOP.get() is None else contextlib.nullcontext():
         return in_parallel(lambda job: job(), jobs, threads_a_core=1)
 
 
-@contextlib.contextmanager
-def _numpy_shared_by(jobs: int) -> Iterator[None]:
-    """Divides BLAS's threads among the jobs. It would spin while it waits for another's core."""
-    allowed = min((library["num_threads"] for library in _blas().info()), default=1)
-    with _blas().limit(limits=max(allowed // jobs, 1)):
-        yield
+def blas_threads(shared_by: float = math.inf) -> contextlib.AbstractContextManager[object]:
+    """A block in which BLAS divides its threads among so many jobs. By default it keeps one.
+
+    An idle pool of OpenBLAS spins on its cores, and slows whatever else needs them: another job,
+    PyTorch, or the other of NumPy's and SciPy's pools. OpenMP, which PyTorch uses, is left alone.
+    """
+    allowed = min((pool["num_threads"] for pool in _pools().info()), default=1)
+    return _pools().limit(limits=max(int(allowed // shared_by), 1))
 
 
 @functools.cache
-def _blas() -> ThreadpoolController:
-    """Found once, since the search reads through every compiled program's memory maps."""
-    return ThreadpoolController().select(user_api="blas")
+def _pools() -> ThreadpoolController:
+    """BLAS's own pools, found once: the search reads every compiled program's memory maps."""
+    import scipy.linalg  # noqa: F401  It loads a pool of its own, which must be found too.
+
+    return ThreadpoolController().select(threading_layer="pthreads")
 
 
 @devices.memory_errors()

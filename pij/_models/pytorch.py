@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
+from pij._engine.parallel import blas_threads
 from pij._inputs import containers
 from pij._models.model import Hook, Model, Options, outermost
 
@@ -21,8 +21,9 @@ class PyTorch(Model):
     def __init__(self, module: Any, options: Options) -> None:
         super().__init__(options)
         self._module, self._parts = module, dict(module.named_modules())
-        for name in (name for name, part in self._parts.items() if part.training):
-            which = f"The model's layer '{name}'" if name else "The model"
+        training = [name for name, part in self._parts.items() if part.training]
+        if training:
+            which = f"The model's layer '{training[0]}'" if training[0] else "The model"
             raise ValueError(f"{which} is in training mode. Call model.eval() first.")
         tensors = itertools.chain(module.parameters(), module.buffers())
         self._like = next((t for t in tensors if t.is_floating_point()), torch.zeros(()))
@@ -41,8 +42,7 @@ class PyTorch(Model):
         return 1 if axes > 3 or convolves else -1
 
     def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
-        """NumPy's idle threads would spin on the cores, and slow PyTorch's several times over."""
-        return ThreadpoolController().select(prefix="libscipy_openblas").limit(limits=1)
+        return blas_threads()
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
         with contextlib.ExitStack() as stack:
@@ -67,7 +67,7 @@ class PyTorch(Model):
 
 
 def _on_output(hook: Hook, module: Any, inputs: Any, output: Any) -> Any:
-    """Of several outputs, the first is the layer's."""
+    """Call `hook` on a layer's output, or on the first of several, and put its result there."""
     key = next(iter(output), None) if isinstance(output, Mapping) else 0
     several = isinstance(output, tuple | list | Mapping) and len(output) > 0
     tensor = output[key] if several else output

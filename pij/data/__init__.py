@@ -1,6 +1,5 @@
 """Data sets."""
 
-from pij.data.full_mnist import Mnist, mnist, mnist_from_tfds
-from pij.data.small_mnist import digits
+from pij.data._mnist import Mnist, digits, mnist, mnist_from_tfds
 
 __all__ = ["Mnist", "digits", "mnist", "mnist_from_tfds"]

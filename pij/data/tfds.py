@@ -5,20 +5,17 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from pij._base.extras import require
+
 _Folder = str | os.PathLike[str] | None
 
 
 @contextlib.contextmanager
 def prepared(name: str, data_dir: _Folder, manual_dir: _Folder, instead: str) -> Iterator[Any]:
-    """Its builder. A failure here or in the block is an OSError that says what to do `instead`."""
-    try:
-        import tensorflow as tf
-        import tensorflow_datasets as tfds
-    except ImportError as error:
-        raise ImportError(
-            f"Reading {name.upper()} through TFDS needs an extra: run pip install '.[tfds]' in "
-            f"pij's folder. Or do without TFDS: {instead}"
-        ) from error
+    """Yield its builder. A failure here or in the block says what to do `instead`."""
+    instead = f"Or do without TFDS: {instead}"
+    tf = require("tensorflow", "tfds", instead)
+    tfds = require("tensorflow_datasets", "tfds", instead)
     try:
         with tf.device("CPU"):
             builder = tfds.builder(name, data_dir=data_dir)
@@ -29,5 +26,5 @@ def prepared(name: str, data_dir: _Folder, manual_dir: _Folder, instead: str) ->
     except Exception as error:  # TFDS, TensorFlow and requests have many ways to say so.
         raise OSError(
             f"TFDS could not fetch or read {name.upper()} ({type(error).__name__}: {error}). If "
-            f"its folder is damaged, delete its '{name}' subfolder. Or do without TFDS: {instead}"
+            f"its folder is damaged, delete its '{name}' subfolder. {instead}"
         ) from error

@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.tree import DecisionTreeClassifier
 
+from pij._base.extras import require
 from pij.infoexplain._decoding import c45
 from pij.infoexplain._decoding.columns import SINGLE
 from pij.infoexplain._decoding.rules import Box, Rule, Rules, narrowed
@@ -99,8 +100,10 @@ def fit(
 
 
 def check(learner: Any) -> None:
+    """Refuse what is no decoder, or needs a missing extra, before any work is done."""
     if isinstance(learner, str) and learner in BY_NAME:
-        return
+        with contextlib.nullcontext() if learner in ("tree", "c45") else _imodels():
+            return
     tags = None if isinstance(learner, type) else getattr(learner, "__sklearn_tags__", None)
     if tags is None or not hasattr(learner, "predict") or tags().estimator_type == "regressor":
         raise ValueError(
@@ -135,9 +138,7 @@ def _imodels() -> Iterator[Any]:
     """The library, which is slow to import and warns of its own use of scikit-learn."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        import imodels
-
-        yield imodels
+        yield require("imodels", "decoders", 'The decoders "tree" and "c45" need no extra.')
 
 
 def _boosted_rules(z: np.ndarray, y: np.ndarray, seed: int) -> Rules:
