@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import pij
-from pij._engine import train_loop
+from pij._engine import train_loop, train_step
 from pij._storage import arrays
 
 
@@ -47,7 +47,7 @@ def main(folder, whole, port=None, process=0):
     if port:
         jax.distributed.initialize(f"127.0.0.1:{port}", 2, process)
     seen, check = {}, train_loop._check_finite
-    advancer = train_loop.advancer
+    advancer = train_step.advancer
 
     def watch_seeds(diverged, run, label):
         seen.setdefault("here", set()).update(run.seed.tolist())
@@ -63,7 +63,7 @@ def main(folder, whole, port=None, process=0):
         program = advancer(*problem)
         return advance
 
-    train_loop._check_finite, train_loop.advancer = watch_seeds, watch_devices
+    train_loop._check_finite, train_step.advancer = watch_seeds, watch_devices
     result = loop(folder, whole)
     result["seeds"] = sorted(seen.pop("here"))
     result["runs_on"] = {device: sorted(sizes) for device, sizes in seen.items()}

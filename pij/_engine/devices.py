@@ -59,19 +59,15 @@ def memory() -> float:
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", math.inf)
 
 
-class OutOfMemoryError(MemoryError):
-    """A device has too little memory for a program."""
-
-
 @contextlib.contextmanager
 def memory_errors() -> Iterator[None]:
-    """Turns XLA's several ways of saying that a device is full into one."""
+    """Turns XLA's several ways of saying that a device is full into a MemoryError."""
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if not re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
             raise
-        raise OutOfMemoryError(
+        raise MemoryError(
             "The device has too little memory for even one run. Use a smaller network or batch."
         ) from error
 

@@ -61,7 +61,7 @@ class Window(struct.PyTreeNode):
 
 
 def is_streamed(tree: Tree) -> bool:
-    """Whether any of its arrays is."""
+    """Whether any array in the tree is streamed."""
     return any(isinstance(leaf, Streamed) for leaf in jax.tree.leaves(tree))
 
 

@@ -6,7 +6,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
@@ -110,20 +110,13 @@ def pipelined(
     """
     if devices.on_cpu():
         return in_parallel(lambda item: finish(item, jax.device_get(start(item))), items)
-
-    def groups() -> Iterator[list[Tree]]:
-        waiting, size = [], 0
-        for item in items:
-            waiting.append(start(item))
-            size += sum(leaf.nbytes for leaf in jax.tree.leaves(waiting[-1]))
-            if size > _BYTES_A_FETCH:
-                yield waiting
-                waiting, size = [], 0
-        if waiting:
-            yield waiting
-
     results: list[_Result] = []
-    for group in groups():
-        pairs = zip(items[len(results) :], jax.device_get(group), strict=False)
-        results += in_parallel(lambda pair: finish(*pair), list(pairs))
+    waiting, size = [], 0
+    for sent, item in enumerate(items, 1):
+        waiting.append(start(item))
+        size += sum(leaf.nbytes for leaf in jax.tree.leaves(waiting[-1]))
+        if size > _BYTES_A_FETCH or sent == len(items):
+            pairs = zip(items[len(results) : sent], jax.device_get(waiting), strict=True)
+            results += in_parallel(lambda pair: finish(*pair), list(pairs))
+            waiting, size = [], 0
     return results

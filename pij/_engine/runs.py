@@ -115,7 +115,7 @@ def in_chunks(work: Work, runs: Tree, most_runs: int = 0) -> Tree:
         try:
             with devices.memory_errors():
                 return _in_chunks_of(size * jax.local_device_count(), work, runs)
-        except devices.OutOfMemoryError:
+        except MemoryError:
             if size == 1:
                 raise
         size = math.ceil(size / 2)

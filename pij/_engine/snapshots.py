@@ -5,6 +5,7 @@ schedule and the runs. Repeating a call finds its snapshots, and any other call 
 """
 
 import contextlib
+import dataclasses
 import hashlib
 import math
 import numbers
@@ -16,7 +17,6 @@ import zipfile
 from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -31,25 +31,59 @@ _LAYOUT = 2  # Of the arrays in a file. A snapshot of another layout has another
 _OURS = re.compile(r"snapshot-[0-9a-f]{64}\.(npz|[0-9a-f]{32})")  # The latter is half written.
 
 
-class Shelf(NamedTuple):
-    """Where snapshots go, the seconds between them, and a hash of what they depend on so far."""
+@dataclasses.dataclass
+class Snapshot:
+    """The file of some training in progress.
 
-    folder: Path
-    every: float
-    digest: str
+    Attributes:
+        folder: Where the file goes. Without one, nothing is kept.
+        every: Seconds between writes.
+        digest: A hash of all that the training depends on.
+    """
 
-    def of(self, tree: Tree) -> "Shelf":
-        """The shelf for work that depends on `tree` too."""
+    folder: Path | None = None
+    every: float = math.inf
+    digest: str = f"{__version__} {_LAYOUT}"
+    written: float = dataclasses.field(default_factory=time.monotonic)
+
+    def of(self, tree: Tree) -> "Snapshot":
+        """The snapshot of work that depends on `tree` too."""
+        if self.folder is None:
+            return self
         leaves, structure = jax.tree.flatten(tree)
         digest = hashlib.sha256(f"{self.digest} {structure}".encode())
         arrays = [leaf.sources if isinstance(leaf, Streamed) else leaf for leaf in leaves]
         for leaf in map(np.ascontiguousarray, jax.tree.leaves(arrays)):
             digest.update(f"{leaf.dtype.str} {leaf.shape}".encode())
             digest.update(leaf.data)
-        return self._replace(digest=digest.hexdigest())
+        return Snapshot(self.folder, self.every, digest.hexdigest())
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self.written >= self.every
+
+    def read(self) -> list[np.ndarray]:
+        """The leaves last written. There are none if the file is missing or damaged."""
+        if self.folder is None:
+            return []
+        path = self.folder / f"snapshot-{self.digest}.npz"
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                return list(arrays.values())
+        except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+            return []
+
+    def write(self, tree: Tree) -> None:
+        if self.folder is None:
+            return
+        draft = self.folder / f"snapshot-{self.digest}.{uuid.uuid4().hex}"
+        with draft.open("wb") as file:
+            np.savez(file, *jax.tree.leaves(tree))
+        draft.replace(draft.with_suffix(".npz"))
+        self.written = time.monotonic()
 
 
-_SHELF: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
+CURRENT: ContextVar[Snapshot] = ContextVar("snapshot")  # It is set inside `resumable`.
 
 
 @contextlib.contextmanager
@@ -79,11 +113,11 @@ def resumable(folder: str | os.PathLike[str], *, every: float = 120.0) -> Iterat
     if path.exists() and not path.is_dir():
         raise NotADirectoryError(f"Snapshots need a folder, and {path} is a file.")
     path.mkdir(parents=True, exist_ok=True)
-    token = _SHELF.set(Shelf(path, every, f"{__version__} {_LAYOUT}"))
+    token = CURRENT.set(Snapshot(path, every))
     try:
         yield
     finally:
-        _SHELF.reset(token)
+        CURRENT.reset(token)
 
     def clear() -> None:
         for file in path.iterdir():
@@ -91,41 +125,3 @@ def resumable(folder: str | os.PathLike[str], *, every: float = 120.0) -> Iterat
                 file.unlink(missing_ok=True)  # Hosts may share the folder.
 
     hosts.together(clear)
-
-
-def shelf(shared: Tree) -> Shelf | None:
-    """For training on `shared`, or None outside `resumable`."""
-    active = _SHELF.get()
-    return None if active is None else active.of(shared)
-
-
-class Snapshot:
-    """The file of one chunk of runs. Without a shelf it keeps nothing."""
-
-    def __init__(self, shelf: Shelf | None, chunk: Tree) -> None:
-        self._path = shelf and shelf.folder / f"snapshot-{shelf.of(chunk).digest}.npz"
-        self._every = shelf.every if shelf else math.inf
-        self._written = time.monotonic()
-
-    @property
-    def due(self) -> bool:
-        return time.monotonic() - self._written >= self._every
-
-    def read(self) -> list[np.ndarray]:
-        """The leaves last written. There are none if the file is missing or damaged."""
-        if self._path is None:
-            return []
-        try:
-            with self._path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return list(arrays.values())
-        except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
-            return []
-
-    def write(self, tree: Tree) -> None:
-        if self._path is None:
-            return
-        draft = self._path.with_suffix(f".{uuid.uuid4().hex}")
-        with draft.open("wb") as file:
-            np.savez(file, *jax.tree.leaves(tree))
-        draft.replace(self._path)
-        self._written = time.monotonic()

@@ -10,26 +10,16 @@ import dataclasses
 import threading
 from typing import NamedTuple
 
+import chex
 import jax
 import numpy as np
 import optax
 from tqdm.auto import tqdm
 
 from pij._base.types import Tree
-from pij._engine import devices, feeding, hosts, memory_maps, snapshots
+from pij._engine import devices, feeding, hosts, memory_maps, snapshots, train_step
 from pij._engine import runs as run_axis
-from pij._engine.record import Limits, Record
-from pij._engine.train_step import (
-    SPAN,
-    Objective,
-    Packing,
-    Rates,
-    Run,
-    State,
-    Training,
-    advancer,
-    judge,
-)
+from pij._engine.train_step import SPAN, Limits, Objective, Record, Run, State, Training
 
 _VALIDATIONS = 12  # Enough to catch the best weights of a run that overfits.
 _SPANS_AHEAD = 10  # The most that an accelerator is given before the host looks at the result.
@@ -47,8 +37,8 @@ class Schedule:
         steps: The most that a run takes. The learning rate falls to zero over them.
         warm_up: Share of the steps at γ = 0. γ then rises over as many again.
         patience: A run stops after this many steps without progress, or never if None.
-        min_progress: The least fall in the validation figure that counts as progress.
-        stalled_above: A run whose figure is above this has not begun to learn. XOR-like tasks
+        min_progress: The least fall in the validation loss that counts as progress.
+        stalled_above: A run whose loss is above this has not begun to learn. XOR-like tasks
             sit on such a plateau before they fall, so it gets `stalled_patience` instead.
     """
 
@@ -76,7 +66,7 @@ class Schedule:
 
 
 class Trained(NamedTuple):
-    """For each run: its best weights, their validation figure, and whether it had levelled off."""
+    """Each run's best weights, their validation loss, and whether it had levelled off."""
 
     params: Tree
     loss: np.ndarray
@@ -108,22 +98,28 @@ def train(
     Raises:
         NonFiniteLossError: If a run's loss stops being finite.
     """
+    chex.assert_tree_shape_prefix((params, runs), (len(runs.seed),))
     memory_maps.make_room()
     leaves, structure = jax.tree.flatten(params)
-    packing = Packing(structure, tuple(leaf.shape[1:] for leaf in leaves))
+    packing = train_step.Packing(structure, tuple(leaf.shape[1:] for leaf in leaves))
     decay = np.concatenate(  # Biases and other vectors do not decay.
         [np.full(leaf[0].size, schedule.weight_decay * (leaf.ndim > 2)) for leaf in leaves]
     )
-    rates = Rates(schedule.steps, schedule.learning_rate, decay, schedule.warm_up)
+    rates = train_step.Rates(schedule.steps, schedule.learning_rate, decay, schedule.warm_up)
     training = devices.replicate(Training(objective, packing, rates))
-    shelf = snapshots.shelf((training, rows, np.bytes_(repr(schedule))))
-    advance, validate = advancer(training, params, runs), run_axis.batched(judge)
-    validating, limits = _for_validation(training), schedule.limits
+    job = snapshots.CURRENT.get(snapshots.Snapshot())
+    job = job.of((training, rows, np.bytes_(repr(schedule))))
+    advance = train_step.advancer(training, params, runs)
+    validate = run_axis.batched(train_step.judge)
+    validating, limits = training, schedule.limits
+    if feeding.is_streamed(training):  # The validation rows stay on the device.
+        held_out = np.asarray(objective.validation)  # type: ignore[attr-defined]
+        validating = devices.replicate(feeding.fed(training, held_out))
     most_ahead = SPAN * (1 if devices.on_cpu() else _SPANS_AHEAD)
 
     def train_chunk(chunk: Tree, real: int, stop: threading.Event) -> Trained:
         initial, run, unit = chunk
-        snapshot = snapshots.Snapshot(shelf, chunk)
+        snapshot = job.of(chunk)
         step, seen, state = _begin(initial, snapshot.read())
         state, on_device, record, unit = devices.shard((state, run, seen, unit))
         if step == 0:  # The initial weights may be the best.
@@ -156,19 +152,11 @@ def train(
 
     def train_here(share: Tree) -> Trained:
         bar.total = run_axis.count(share) * schedule.steps
-        return run_axis.in_chunks(train_chunk, share, most_runs // jax.process_count())
+        return run_axis.in_chunks(train_chunk, share, most_runs // hosts.count())
 
     hosts.check_same("their seeds or options", (runs.seed, f"{label} {schedule}"))
     with tqdm(desc=label, unit="step", leave=False, disable=None) as bar:
         return hosts.share(train_here, (params, runs, np.full(len(runs.seed), scale)))
-
-
-def _for_validation(training: Training) -> Training:
-    """With the validation rows of any streamed data on the device, where they stay."""
-    if not feeding.is_streamed(training):
-        return training
-    objective: Tree = training.objective
-    return devices.replicate(feeding.fed(training, np.asarray(objective.validation)))
 
 
 def _begin(initial: Tree, saved: list[np.ndarray]) -> tuple[int, Record, State]:
@@ -191,10 +179,10 @@ def _draw(
 
 
 def _check_finite(diverged: np.ndarray, run: Run, label: str) -> None:
-    for index in np.flatnonzero(diverged >= 0):
-        step = diverged[index]
+    if (diverged >= 0).any():
+        index = np.argmax(diverged >= 0)
         raise NonFiniteLossError(
-            f"The loss of '{label}' is not finite by step {step:,} (seed {run.seed[index]}, "
-            f"γ = {run.gamma[index]:g}). Check that your own networks cannot give NaN or "
-            "infinity, or lower γ."
+            f"The loss of '{label}' is not finite by step {diverged[index]:,} (seed "
+            f"{run.seed[index]}, γ = {run.gamma[index]:g}). Check that your own networks cannot "
+            "give NaN or infinity, or lower γ."
         )

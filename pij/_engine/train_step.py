@@ -15,7 +15,6 @@ from pij._base.types import AnyArray, Tree
 from pij._engine import devices, feeding
 from pij._engine import runs as run_axis
 from pij._engine.devices import Effort, Program
-from pij._engine.record import Record
 
 SPAN = 100  # Steps between validations. Fewer would keep a device waiting for the host.
 # Averaging over half a span takes the noise of single batches out of a score.
@@ -49,7 +48,7 @@ class Objective(Protocol):
         """The error and the rate on a batch of rows. Training minimises error + γ × rate."""
 
     def validate(self, params: Tree, run: Run) -> Array:
-        """The figure by which the best weights are kept; lower is better."""
+        """The validation loss, by which the best weights are kept."""
 
 
 class Rates(NamedTuple):
@@ -93,6 +92,64 @@ class Training(NamedTuple):
     rates: Rates
 
 
+class Limits(NamedTuple):
+    """The fields of a `Schedule` that stop a run. A patience may be infinite."""
+
+    patience: float
+    min_progress: float
+    stalled_above: float
+    stalled_patience: float
+
+
+class Record(NamedTuple):
+    """What early stopping keeps about a run, on the device. For a chunk it has a leading axis.
+
+    Attributes:
+        params, loss: The best weights so far, flat, and their validation loss.
+        mark, mark_step: The loss at the run's last progress, and when that was.
+        diverged: The first step at which the loss was not finite, or -1.
+    """
+
+    params: Tree
+    loss: Tree
+    running: Tree
+    mark: Tree
+    mark_step: Tree
+    diverged: Tree
+
+    @classmethod
+    def blank(cls, params: np.ndarray) -> "Record":
+        """The record of a chunk that has not been validated yet."""
+        never, zeros = np.full(len(params), np.inf, np.float32), np.zeros(len(params), np.int32)
+        return cls(params, never, np.ones(len(params), bool), never, zeros, zeros - 1)
+
+    def after(
+        self, params: Array, loss: Array, step: Array, limits: Limits, unit: Array
+    ) -> "Record":
+        """One run's record, once those weights have validated at that loss."""
+        # A loss that has rounded to zero ties, and the later weights have the wider margins.
+        better = self.running & (loss <= self.loss)
+        least = jnp.where(better, loss, self.loss)
+        moved = self.running & (loss < self.mark - limits.min_progress * unit)
+        mark_step = jnp.where(moved, step, self.mark_step)
+        stalled = least > limits.stalled_above * unit
+        patience = jnp.where(stalled, limits.stalled_patience, limits.patience)
+        return Record(
+            jnp.where(better, params, self.params),
+            least,
+            self.running & jnp.isfinite(loss) & (step - mark_step < patience),
+            jnp.where(moved, loss, self.mark),
+            mark_step,
+            jnp.where(self.running & ~jnp.isfinite(loss), step, self.diverged),
+        )
+
+    def soonest_end(self, limits: Limits) -> float:
+        """The first step at which every run of a chunk can have stopped."""
+        can_stall = np.isfinite(limits.stalled_above)
+        patience = min(limits.patience, limits.stalled_patience if can_stall else np.inf)
+        return float(self.mark_step[self.running].max() + patience)
+
+
 def advancer(training: Training, params: Tree, run: Run) -> Program:
     """The program that takes a chunk of such runs through one span."""
     if feeding.is_streamed(training) or (devices.on_cpu() and _convolves(training, params, run)):
@@ -101,7 +158,10 @@ def advancer(training: Training, params: Tree, run: Run) -> Program:
 
 
 def _step(shared: Tree, one_run: Tree) -> State:
-    """One step of one run. It computes the gradient of the loss, and not the loss itself."""
+    """One step of AdamW (Loshchilov and Hutter, 2019) on error + γ × rate, with cosine decay.
+
+    It also updates an exponential moving average of the weights, which is what gets validated.
+    """
     (objective, packing, rates), index = shared
     state, run, (rows, key) = one_run
     progress = index / rates.steps
@@ -124,7 +184,7 @@ def _step(shared: Tree, one_run: Tree) -> State:
 
 
 def judge(shared: Tree, one_run: Tree) -> Record:
-    """Validates one run, and brings its record up to date."""
+    """Validate one run, and bring its record up to date."""
     ((objective, packing, _), limits, step), (state, run, record, unit) = shared, one_run
     loss = objective.validate(packing.unflatten(state.average), run).astype(jnp.float32)
     # The second moment remembers any gradient that was not finite.

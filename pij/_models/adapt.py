@@ -47,13 +47,7 @@ def options(outputs: str, next_tokens: Iterable[str | int] | None, batch: int | 
 
 
 def adapt(model: Any, options: Options, tokenizer: Any = None) -> Model:
-    adapted = _of_its_kind(model, options, tokenizer)
-    if options.next_tokens:
-        adapted.classes = [*map(str, options.next_tokens)]
-    return adapted
-
-
-def _of_its_kind(model: Any, options: Options, tokenizer: Any) -> Model:
+    """Wrap a model in the `Model` of its library."""
     if _is(model, "transformers.modeling_utils", "PreTrainedModel") or _is(
         model, "transformers.pipelines.base", "Pipeline"
     ):
@@ -94,5 +88,5 @@ def _estimator(model: Any, options: Options) -> Model:
     adapted = _Estimator(
         getattr(model, method), dataclasses.replace(options, outputs=scores[method])
     )
-    adapted.classes = [*map(str, model.classes_)]
+    adapted.classes = adapted.classes or [*map(str, model.classes_)]
     return adapted

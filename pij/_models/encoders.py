@@ -62,7 +62,7 @@ class Encoder:
         return np.concatenate(parts)[np.argsort(order)]
 
     def _of_images(self, images: np.ndarray) -> np.ndarray:
-        """From bytes [n, height, width, 3]. DINOv2's are not cropped: edges hold shortcuts."""
+        """Encode bytes [n, height, width, 3]. DINOv2's are not cropped: edges hold shortcuts."""
         options: dict[str, Any] = {"input_data_format": "channels_last", "return_tensors": "pt"}
         if self._model.config.model_type == "dinov2":
             side = int(np.clip(math.ceil(max(images.shape[1:3]) / _PATCH) * _PATCH, *_SIDES))

@@ -49,7 +49,10 @@ class Linen(Model):
 
 
 class NNX(Model):
-    """NNX has no hooks, so a copy's layers get a subclass that calls them. Weights are shared."""
+    """A copy of an NNX module with the same weights, whose layers get subclasses that call hooks.
+
+    NNX has no hooks of its own: `nnx.capture` reads a layer's output, but cannot replace it.
+    """
 
     def __init__(self, module: nnx.Module, options: Options) -> None:
         super().__init__(options)
@@ -99,7 +102,7 @@ def _run(function: Callable[..., Any], batch: Any) -> Any:
 
 
 def _on_output(hook: Hook, output: Any) -> Any:
-    """Of several outputs, the first is the layer's. One inside `jit` or `scan` cannot be read."""
+    """Call `hook` on a layer's output, or the first of several. Inside `jit` it gets None."""
     several = type(output) is tuple and len(output) > 0
     array = output[0] if several else output
     real = isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)

@@ -13,7 +13,7 @@ class Form:
     """The shape of a layer's output.
 
     Attributes:
-        shape: Of one row, or of one token in a sequence.
+        shape: The shape of one row, or of one token in a sequence.
         tokens: Whether it is a sequence, which is summarised by the mean of its real tokens.
         blocks: Along each axis, how many neighbours are averaged in the summary of any other.
     """
@@ -24,7 +24,7 @@ class Form:
 
     @classmethod
     def of(cls, shape: tuple[int, ...], mask: np.ndarray | None, channel_axis: int) -> "Form":
-        """From the shape of a batch, whose channels are on axis 1 or -1, or 0 if it has none.
+        """Describe a batch of that shape, whose channels are on axis 1 or -1, or 0 if it has none.
 
         With no mask, [rows, a, b] is a sequence only if it is too large to keep whole.
         """
@@ -56,7 +56,7 @@ class Form:
         return (values.shape[1 + self.tokens :] or (1,)) == self.shape
 
     def summarise(self, values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        """[rows, width]. A frame's empty cell counts as 0, or it would spread through a fit."""
+        """Mean-pool to [rows, width]. An empty cell counts as 0, or NaN would spoil a fit."""
         means = self._means(values, mask)
         return means if np.isfinite(means).all() else np.nan_to_num(means, posinf=0, neginf=0)
 

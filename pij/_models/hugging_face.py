@@ -101,7 +101,7 @@ def tokenizer_of(name: str) -> Any:
 
 
 def load(name: str, continues: bool) -> Any:
-    """A language model, or else a classifier of texts."""
+    """Load a language model if it `continues` texts, and otherwise a classifier of texts."""
     if continues:
         return pretrained(name, "AutoModelForCausalLM")
     cure = " For a language model, pass --next-token twice or more."
@@ -109,7 +109,7 @@ def load(name: str, continues: bool) -> Any:
 
 
 def pretrained(name: str, kind: str, cure: str = "") -> Any:
-    """From a hub or a folder, on a GPU if there is one. It runs no code and reads no pickle."""
+    """Load from a hub or a folder, onto a GPU if there is one. No code is run, no pickle read."""
     try:
         model, found = getattr(transformers, kind).from_pretrained(
             name, trust_remote_code=False, use_safetensors=True, output_loading_info=True

@@ -14,18 +14,19 @@ from pij._models.passes import Passes
 from pij._models.rows import numbers
 
 MAX_LAYERS = 200
+_NO_LAYERS = "This model has no layers that can be reached. Leave out layers=."
 _CUT_ROWS = 16
 _CUT_ERROR = 1e-3  # The share of the outputs' variance that may go round a cut, or be rounding.
 
 
 @dataclasses.dataclass(frozen=True)
 class Layers:
-    """By name.
+    """The layers of a model that are read, by name.
 
     Attributes:
-        asked: The user's, in the order in which they run.
+        asked: Those that the user named, in the order in which they run.
         spine: The first, middle and last hidden blocks, which are read whatever was asked.
-        forms: Of all those in that order, after the input if it can be moved.
+        forms: The shape of each of those in that order, after the input if it can be moved.
         tokens: How many a row has, in the layers of tokens that come with no mask.
     """
 
@@ -54,11 +55,11 @@ def find(passes: Passes, rows: np.ndarray, wanted: str | Iterable[str] | None) -
     calls = model.trace(x, rows, {*blocks, *named})
     counts, shapes = collections.Counter(name for name, _ in calls), dict(calls)
     faults = {name: _fault(counts[name], shapes.get(name), len(rows)) for name in [*blocks, *named]}
-    for name in filter(faults.get, named):
+    if name := next(filter(faults.get, named), None):
         raise ValueError(f"The layer '{name}' {faults[name]}. Choose another.")
     usable = [name for name in shapes if name in blocks and not faults[name]]
     if _is_all(wanted) and not (named := usable):
-        raise ValueError("This model has no layers that can be reached. Leave out layers=.")
+        raise ValueError(_NO_LAYERS)
     if len(named) > MAX_LAYERS:
         raise ValueError(f"That is {len(named):,} layers; the limit is {MAX_LAYERS}. Name some.")
     output = model.raw(x, rows).shape
@@ -89,10 +90,10 @@ def _of_input(values: np.ndarray, mask: np.ndarray | None) -> Form:
 
 def _checked(wanted: str | Iterable[str], every: Sequence[str]) -> list[str]:
     if not every:
-        raise ValueError("This model has no layers that can be reached. Leave out layers=.")
+        raise ValueError(_NO_LAYERS)
     listed = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     names = [name if name in every else str(name).replace("/", ".") for name in listed]
-    for name in (name for name in names if name not in every):
+    if (name := next((name for name in names if name not in every), None)) is not None:
         ends = [other for other in every if other.endswith(f".{name}")]
         near = ends[:3] or difflib.get_close_matches(name, every, cutoff=0.5)
         advice = "Did you mean {}?" if near else "It has {}."

@@ -41,8 +41,8 @@ class Model(abc.ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.classes: list[str] | None = None
         self._chosen: list[Any] = list(options.next_tokens or ())
+        self.classes = [*map(str, self._chosen)] or None
 
     @abc.abstractmethod
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
@@ -57,7 +57,7 @@ class Model(abc.ABC):
         return outermost(self.layers(batch))
 
     def channel_axis(self, axes: int) -> int:
-        """In a layer's output that has so many axes: 1 or -1."""
+        """The axis of the channels, 1 or -1, in a layer's output that has so many axes."""
         return -1
 
     def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
@@ -80,13 +80,13 @@ class Model(abc.ABC):
     def logits(
         self, x: Rows, rows: np.ndarray, visitors: Mapping[str, Visitor] | None = None
     ) -> np.ndarray:
-        """[rows, classes], for one batch."""
+        """The logits of one batch, shape [rows, classes]."""
         return self._as_logits(self.raw(x, rows, visitors))
 
     def raw(
         self, x: Rows, rows: np.ndarray, visitors: Mapping[str, Visitor] | None = None
     ) -> np.ndarray:
-        """[rows, outputs], as the model gives them."""
+        """The outputs of one batch as the model gives them, shape [rows, outputs]."""
         (batch, mask), visitors = x.batch(rows), dict(visitors or {})
         if INPUT in visitors and (values := numbers(batch)) is not None:
             moved = visitors.pop(INPUT)(values, mask)
@@ -124,7 +124,8 @@ class Model(abc.ABC):
                 "language model, name the tokens to compare in next_tokens."
             )
         broken = np.isnan(output).any(axis=1) | ~np.isfinite(output.max(axis=1))
-        for row in rows[broken][:1]:
+        if broken.any():
+            row = rows[broken][0]
             raise ValueError(f"The model's output for row {row:,} is not a finite number.")
         return output
 
@@ -191,7 +192,7 @@ def last_real(mask: Any) -> np.ndarray:
 
 
 def outermost(names: Sequence[str]) -> list[str]:
-    """Those that lie within no other, or what is within the only such one."""
+    """The layers that lie within no other. If there is only one, those directly within it."""
     every = {*names}
 
     def within(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,10 @@ class Passes:
         """Those layers' outputs for one batch, and its mask."""
         outputs: dict[str, np.ndarray] = {}
 
-        def keeper(name: str) -> Visitor:
-            return lambda values, _: outputs.update({name: values.copy()})
+        def keep(name: str, values: np.ndarray, _: np.ndarray | None) -> None:
+            outputs[name] = values.copy()
 
-        self.once(rows, {name: keeper(name) for name in layers})
+        self.once(rows, {name: partial(keep, name) for name in layers})
         return outputs, self.x.batch(rows)[1]
 
     def summaries(
@@ -61,22 +62,17 @@ class Passes:
         forms: Mapping[str, Form],
         also: Mapping[str, Callable[..., None]] | None = None,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The logits, and each layer's summary. `also` get places, values and mask."""
+        """The logits and each layer's pooled output. `also` is called with each whole output."""
         kept = {name: np.empty((len(rows), form.width), np.float32) for name, form in forms.items()}
 
-        def keeper(name: str, places: np.ndarray) -> Visitor:
-            def keep(values: np.ndarray, mask: np.ndarray | None) -> None:
-                if not forms[name].fits(values):
-                    raise ValueError(
-                        f"The output of layer '{name}' changes its shape between batches, and is "
-                        "not [rows, tokens, width]. Choose another layer."
-                    )
-                kept[name][places] = forms[name].summarise(values, mask)
-                if also and name in also:
-                    also[name](places, values, mask)
+        def keep(name: str, places: np.ndarray, values: np.ndarray, mask: Any) -> None:
+            if not forms[name].fits(values):
+                raise ValueError(
+                    f"The output of layer '{name}' changes its shape between batches, and is not "
+                    "[rows, tokens, width]. Choose another layer."
+                )
+            kept[name][places] = forms[name].summarise(values, mask)
+            if also and name in also:
+                also[name](places, values, mask)
 
-            return keep
-
-        return self.logits(
-            rows, lambda places: {name: keeper(name, places) for name in forms}
-        ), kept
+        return self.logits(rows, lambda at: {name: partial(keep, name, at) for name in forms}), kept

@@ -39,7 +39,7 @@ class Rows:
         return self.take(rows), None if self._mask is None else self._mask[rows]
 
     def batches(self, rows: np.ndarray, size: int | None) -> Iterator[np.ndarray]:
-        """Places among `rows`, a batch at a time."""
+        """Yield the positions within `rows` of each batch."""
         if self._mask is not None:
             usual = _TOKENS // self._mask.shape[1]
         else:
@@ -79,12 +79,15 @@ class Tokenised(Rows):
 
     def __init__(self, texts: Rows, tokenizer: Any, pad: int, longest: float) -> None:
         super().__init__(texts.x)
-        for row in (row for row in range(self.count) if self.text(row) is None):
+        row = next((row for row in range(self.count) if self.text(row) is None), None)
+        if row is not None:
             raise ValueError(f"Row {row:,} of x is {self.x[row]!r:.40}, and not a text.")
         self._tokenizer, self._pad = tokenizer, pad
         self._ids = tokenizer(self.x, verbose=False)["input_ids"]
         self.lengths = np.array([len(ids) for ids in self._ids])
-        for row in np.flatnonzero((self.lengths > longest) | (self.lengths == 0))[:1]:
+        unfit = (self.lengths > longest) | (self.lengths == 0)
+        if unfit.any():
+            row = int(unfit.argmax())
             raise ValueError(
                 f"Row {row:,} of x has {self.lengths[row]:,} tokens, and the model takes from 1 to "
                 f"{longest:,}. Change that text or leave it out."
@@ -108,7 +111,7 @@ class Tokenised(Rows):
 
 
 def numbers(batch: Any) -> np.ndarray | None:
-    """What of a batch can be moved by degrees: floats, pixels, or a frame's columns of numbers."""
+    """The continuous part of a batch: floats, pixels, or a frame's numeric columns."""
     if containers.is_pandas(batch):
         values = batch.select_dtypes("number").to_numpy(float, na_value=np.nan)
         return values if values.size else None
@@ -172,7 +175,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _mask_of(parts: dict[str, Any], mask: Any, count: int) -> np.ndarray | None:
-    """The user's, or else all true for a matrix of whole numbers, which may be tokens."""
+    """The user's mask, or else all true for a matrix of whole numbers, which may be tokens."""
     mask = parts.get("attention_mask") if mask is None else mask
     if mask is None:
         first = next(iter(parts.values()))
@@ -184,6 +187,6 @@ def _mask_of(parts: dict[str, Any], mask: Any, count: int) -> np.ndarray | None:
             f"mask must be true or false for each token, of shape [{count}, tokens]. It has the "
             f"shape {list(real.shape)} and the type {real.dtype}."
         )
-    for row in np.flatnonzero(~real.any(axis=1))[:1]:
-        raise ValueError(f"The mask leaves no token in row {row:,}.")
+    if not real.any(axis=1).all():
+        raise ValueError(f"The mask leaves no token in row {real.any(axis=1).argmin():,}.")
     return real.astype(bool)

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pij.data import digits, idx, mnist, mnist_from_tfds
+from pij.data import digits, mnist, mnist_from_tfds
+from pij.data._mnist import read_idx
 
 _rng = np.random.default_rng(0)
 IMAGES, LABELS = _rng.integers(256, size=(20, 28, 28)), _rng.integers(10, size=20)
@@ -87,10 +88,10 @@ def test_every_proper_prefix_is_refused(tmp_path_factory, values, data):
     path = tmp_path_factory.getbasetemp() / "labels"
     whole = struct.pack(">2I", 0x801, len(values)) + values
     path.write_bytes(whole)
-    assert idx.read(path, 1).tobytes() == values
+    assert read_idx(path, 1).tobytes() == values
     path.write_bytes(whole[: data.draw(st.integers(0, len(whole) - 1))])
     with pytest.raises(OSError, match="cut off"):
-        idx.read(path, 1)
+        read_idx(path, 1)
 
 
 def test_without_the_extra_tfds_says_how_to_get_it(monkeypatch):

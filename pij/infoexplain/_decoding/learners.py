@@ -113,6 +113,7 @@ def check(learner: Any) -> None:
 
 
 def _tree(z: np.ndarray, y: np.ndarray, seed: int) -> Rules:
+    """CART (Breiman, Friedman, Olshen and Stone, 1984), with a limit on the leaves."""
     leaves = max(_LEAVES, 4 * (y.max() + 1))
     return _leaves(DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=seed).fit(z, y))
 
@@ -142,6 +143,7 @@ def _imodels() -> Iterator[Any]:
 
 
 def _boosted_rules(z: np.ndarray, y: np.ndarray, seed: int) -> Rules:
+    """AdaBoost on stumps (Freund and Schapire, 1997): each votes with its weight."""
     count = y.max() + 1
     with _imodels() as imodels:
         try:
@@ -179,7 +181,7 @@ def _greedy_rule_list(z: np.ndarray, y: np.ndarray, seed: int) -> Rules:
 
 
 def _rulefit(z: np.ndarray, y: np.ndarray, seed: int) -> _Scored:
-    """imodels' own `predict` puts the border at a logit of ½, and this puts it at 0."""
+    """RuleFit (Friedman and Popescu, 2008), with the border at a logit of 0. imodels' is at ½."""
     with _imodels() as imodels:
         model = imodels.RuleFitClassifier(
             n_estimators=30, include_linear=False, cv=False, random_state=seed
@@ -188,8 +190,9 @@ def _rulefit(z: np.ndarray, y: np.ndarray, seed: int) -> _Scored:
 
 
 def _skope_rules(z: np.ndarray, y: np.ndarray, seed: int) -> _Scored:
-    """imodels' own `predict` wants half of all rules to fire, which gives the majority class
-    nearly always. This takes the threshold that is best on the training rows.
+    """Skope-Rules, with the threshold on its votes that is best on the training rows.
+
+    imodels wants half of all rules to fire, which gives the majority class nearly always.
     """
     with _imodels() as imodels:
         model = imodels.SkopeRulesClassifier(n_estimators=5, random_state=seed).fit(z, y)
