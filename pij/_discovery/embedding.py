@@ -95,7 +95,7 @@ class Tools:
                     f"To encode '{how.name}', install pij's extra 'embeddings', which brings "
                     f"PyTorch and Transformers. Or let the encoder be '{NONE}'."
                 )
-            from pij._models.encoders import Encoder
+            from pij._models.hugging_face import Encoder
 
             self.loaded[name] = Encoder(name, takes_texts=how.pixels is None)
         return self.loaded[name]

@@ -11,7 +11,7 @@ import numpy as np
 from flax import errors, nnx
 
 from pij._inputs import containers
-from pij._models.model import Hook, Model, Options, outermost
+from pij._models.model import Hook, Model, Options
 
 
 class Linen(Model):
@@ -58,6 +58,7 @@ class NNX(Model):
         super().__init__(options)
         self._module = nnx.clone(module)
         self._parts = {".".join(map(str, path)): m for path, m in nnx.iter_modules(self._module)}
+        self._containers = {n for n, m in self._parts.items() if isinstance(m, nnx.Sequential)}
         self._hooks: Mapping[str, Hook] = {}
         for name, part in self._parts.items():
             drops = isinstance(part, nnx.Dropout) and part.rate and not part.deterministic
@@ -81,10 +82,6 @@ class NNX(Model):
 
     def layers(self, batch: Any) -> list[str]:
         return [name for name, part in self._parts.items() if name and callable(part)]
-
-    def blocks(self, batch: Any) -> list[str]:
-        names = self.layers(batch)
-        return outermost([n for n in names if not isinstance(self._parts[n], nnx.Sequential)])
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
         self._hooks = hooks

@@ -51,14 +51,15 @@ def find(passes: Passes, rows: np.ndarray, wanted: str | Iterable[str] | None) -
     rows = next(r for r in (rows[:3], rows[:5], rows[:7]) if not _is_square(x.batch(r)[1]))
     batch, mask = x.batch(rows)
     every, blocks = model.layers(batch), model.blocks(batch)
-    named = [] if wanted is None or _is_all(wanted) else _checked(wanted, every)
+    wants_all = isinstance(wanted, str) and wanted == "all"
+    named = [] if wanted is None or wants_all else _checked(wanted, every)
     calls = model.trace(x, rows, {*blocks, *named})
     counts, shapes = collections.Counter(name for name, _ in calls), dict(calls)
     faults = {name: _fault(counts[name], shapes.get(name), len(rows)) for name in [*blocks, *named]}
     if name := next(filter(faults.get, named), None):
         raise ValueError(f"The layer '{name}' {faults[name]}. Choose another.")
     usable = [name for name in shapes if name in blocks and not faults[name]]
-    if _is_all(wanted) and not (named := usable):
+    if wants_all and not (named := usable):
         raise ValueError(_NO_LAYERS)
     if len(named) > MAX_LAYERS:
         raise ValueError(f"That is {len(named):,} layers; the limit is {MAX_LAYERS}. Name some.")
@@ -76,10 +77,6 @@ def find(passes: Passes, rows: np.ndarray, wanted: str | Iterable[str] | None) -
 
 def _is_square(mask: np.ndarray | None) -> bool:
     return mask is not None and mask.shape[0] == mask.shape[1] < 7
-
-
-def _is_all(wanted: object) -> bool:
-    return isinstance(wanted, str) and wanted == "all"
 
 
 def _of_input(values: np.ndarray, mask: np.ndarray | None) -> Form:

@@ -43,6 +43,7 @@ class Model(abc.ABC):
         self.options = options
         self._chosen: list[Any] = list(options.next_tokens or ())
         self.classes = [*map(str, self._chosen)] or None
+        self._containers: set[str] = set()  # Layers that only hold others, as a Sequential does.
 
     @abc.abstractmethod
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
@@ -54,7 +55,7 @@ class Model(abc.ABC):
 
     def blocks(self, batch: Any) -> list[str]:
         """The layers that "all" stands for."""
-        return outermost(self.layers(batch))
+        return _outermost([name for name in self.layers(batch) if name not in self._containers])
 
     def channel_axis(self, axes: int) -> int:
         """The axis of the channels, 1 or -1, in a layer's output that has so many axes."""
@@ -191,7 +192,7 @@ def last_real(mask: Any) -> np.ndarray:
     return mask.shape[1] - 1 - mask[:, ::-1].argmax(axis=1)
 
 
-def outermost(names: Sequence[str]) -> list[str]:
+def _outermost(names: Sequence[str]) -> list[str]:
     """The layers that lie within no other. If there is only one, those directly within it."""
     every = {*names}
 
@@ -200,5 +201,5 @@ def outermost(names: Sequence[str]) -> list[str]:
 
     outer = [name for name in names if not within(name)]
     if len(outer) == 1 and len(names) > 1:
-        return outermost([name for name in names if name != outer[0]])
+        return _outermost([name for name in names if name != outer[0]])
     return outer

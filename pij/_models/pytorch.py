@@ -12,15 +12,16 @@ import torch
 
 from pij._engine.parallel import blas_threads
 from pij._inputs import containers
-from pij._models.model import Hook, Model, Options, outermost
+from pij._models.model import Hook, Model, Options
 
-_HOLDERS = torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict
+_CONTAINERS = torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict
 
 
 class PyTorch(Model):
     def __init__(self, module: Any, options: Options) -> None:
         super().__init__(options)
         self._module, self._parts = module, dict(module.named_modules())
+        self._containers = {n for n, part in self._parts.items() if isinstance(part, _CONTAINERS)}
         training = [name for name, part in self._parts.items() if part.training]
         if training:
             which = f"The model's layer '{training[0]}'" if training[0] else "The model"
@@ -32,10 +33,6 @@ class PyTorch(Model):
         if isinstance(self._module, torch.jit.ScriptModule):  # It takes no hooks.
             return []
         return [name for name in self._parts if name]
-
-    def blocks(self, batch: Any) -> list[str]:
-        names = self.layers(batch)
-        return outermost([name for name in names if not isinstance(self._parts[name], _HOLDERS)])
 
     def channel_axis(self, axes: int) -> int:
         convolves = any(isinstance(part, torch.nn.Conv1d) for part in self._parts.values())

@@ -22,7 +22,7 @@ class Rows:
     def __init__(self, x: Any, mask: Any = None) -> None:
         self.x = _sliceable("x", x)
         parts = self.x if isinstance(self.x, dict) else {"x": self.x}
-        counts = {name: _count(part) for name, part in parts.items()}
+        counts = {n: len(p) if isinstance(p, list) else p.shape[0] for n, p in parts.items()}
         if len({*counts.values()}) != 1:
             raise ValueError(f"The parts of x must have one count of rows, not {counts}.")
         self.count = max(counts.values())
@@ -148,10 +148,6 @@ def _sliceable(name: str, x: Any) -> Any:
         return list(x)  # Pillow's images.
     array = containers.to_numpy(name, x)
     return array.tolist() if array.ndim == 1 and array.dtype.kind in "OUT" else array
-
-
-def _count(part: Any) -> int:
-    return len(part) if isinstance(part, list) else part.shape[0]
 
 
 def _take(x: Any, rows: np.ndarray) -> Any:
