@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import psutil
+from pij._base.extras import require
 
 _GIGABYTE = 1e9
 
@@ -25,13 +25,14 @@ class Needs:
 
     def check(self, folder: Path) -> None:
         """Raises an `OSError` that names what is short."""
-        _enough("memory", self.memory, psutil.virtual_memory().total, "Use fewer scenes or seeds.")
+        memory = require("psutil", "experiments").virtual_memory().total
+        _enough("memory", self.memory, memory, "Use fewer scenes or seeds.")
         there = next(
             path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
         )
         spare = Path(tempfile.gettempdir())
         shared = there.stat().st_dev == spare.stat().st_dev
-        disk = self.disk + shared * self.temporary
+        disk = self.disk + (self.temporary if shared else 0)
         _enough(f"space in {there}", disk, shutil.disk_usage(there).free, "Choose another --out.")
         free = shutil.disk_usage(spare).free
         _enough(f"space in {spare}", self.temporary, free, "Name another folder in TMPDIR.")

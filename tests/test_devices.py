@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij._engine import devices, runs
+from pij._engine import devices, parallel, runs
 from pij._partitions import knowledge
 
 PROGRAM = Path(__file__).with_name("spread.py")
@@ -129,3 +129,11 @@ def test_an_accelerator_is_asked_for_full_precision_unless_the_user_chose(
 def test_xla_knows_every_compile_option_that_ships(effort):
     assert devices._OPTIONS["cpu", effort]
     assert devices.jit(lambda a: a + 1, effort)(1) == 2  # XLA refuses an option that it lacks.
+
+
+@pytest.mark.parametrize("limit", [0, 20, 2**28])
+def test_an_accelerator_returns_every_result_in_order_however_many_wait(limit, monkeypatch):
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(parallel, "_BYTES_A_FETCH", limit)
+    found = parallel.pipelined(lambda i: np.int64(i * i), lambda i, made: (i, made), range(7))
+    assert found == [(i, i * i) for i in range(7)]

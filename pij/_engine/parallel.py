@@ -23,7 +23,7 @@ _BYTES_A_FETCH = 2**28  # Of results that wait on an accelerator, to come back t
 
 
 class Stop(threading.Event):
-    """Set once a caller has given up, or any caller of that one."""
+    """A flag that is set once a caller has given up, or any caller of that one."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,9 +1,9 @@
 """Which kind of model a user has given. No library is imported for a kind that is not in use."""
 
-import dataclasses
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,18 @@ class Function(Model):
 
 
 class _Estimator(Function):
+    """A fitted scikit-learn classifier."""
+
+    def __init__(self, model: Any, options: Options) -> None:
+        scores = {"predict_proba": "probabilities", "decision_function": "logits"}
+        method = next((name for name in scores if hasattr(model, name)), None)
+        if method is None or not hasattr(model, "classes_"):
+            raise ValueError(
+                f"This {type_of(model)} is not a fitted classifier with {either([*scores])}."
+            )
+        super().__init__(getattr(model, method), replace(options, outputs=scores[method]))
+        self.classes = self.classes or [*map(str, model.classes_)]
+
     def rows(self, x: Any, mask: Any = None) -> Rows:
         """Whole numbers are features here, and never tokens."""
         whole = isinstance(x, np.ndarray) and x.dtype.kind in "iub"
@@ -48,9 +60,8 @@ def options(outputs: str, next_tokens: Iterable[str | int] | None, batch: int | 
 
 def adapt(model: Any, options: Options, tokenizer: Any = None) -> Model:
     """Wrap a model in the `Model` of its library."""
-    if _is(model, "transformers.modeling_utils", "PreTrainedModel") or _is(
-        model, "transformers.pipelines.base", "Pipeline"
-    ):
+    is_pipeline = _is(model, "transformers.pipelines.base", "Pipeline")
+    if is_pipeline or _is(model, "transformers.modeling_utils", "PreTrainedModel"):
         from pij._models.hugging_face import Transformer
 
         return Transformer(model, options, tokenizer)
@@ -65,7 +76,7 @@ def adapt(model: Any, options: Options, tokenizer: Any = None) -> Model:
 
         return (Linen if _is(model, "flax.linen", "Module") else NNX)(model, options)
     if hasattr(model, "fit") and not callable(model):
-        return _estimator(model, options)
+        return _Estimator(model, options)
     if not callable(model) or isinstance(model, type):
         raise ValueError(
             "model must be a PyTorch or Flax module, a Transformers model or pipeline, a "
@@ -76,17 +87,3 @@ def adapt(model: Any, options: Options, tokenizer: Any = None) -> Model:
 
 def _is(model: Any, module: str, kind: str) -> bool:
     return module in sys.modules and isinstance(model, getattr(sys.modules[module], kind))
-
-
-def _estimator(model: Any, options: Options) -> Model:
-    scores = {"predict_proba": "probabilities", "decision_function": "logits"}
-    method = next((name for name in scores if hasattr(model, name)), None)
-    if method is None or not hasattr(model, "classes_"):
-        raise ValueError(
-            f"This {type_of(model)} is not a fitted classifier with {either([*scores])}."
-        )
-    adapted = _Estimator(
-        getattr(model, method), dataclasses.replace(options, outputs=scores[method])
-    )
-    adapted.classes = adapted.classes or [*map(str, model.classes_)]
-    return adapted

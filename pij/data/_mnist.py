@@ -95,8 +95,7 @@ def mnist_from_tfds(
     instead = f"Put the four .gz files from {_SOURCE} in a folder, and give that."
     with tfds.prepared("mnist", data_dir, manual_dir, instead) as builder:
         whole = (builder.as_dataset(split=part, batch_size=-1) for part in ("train", "test"))
-        parts = [{key: tensor.numpy() for key, tensor in part.items()} for part in whole]
-    return _join(*((part["image"][..., 0], part["label"]) for part in parts))
+        return _join(*((part["image"].numpy()[..., 0], part["label"].numpy()) for part in whole))
 
 
 def _join(train: tuple[np.ndarray, np.ndarray], test: tuple[np.ndarray, np.ndarray]) -> Mnist:
