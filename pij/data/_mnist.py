@@ -15,7 +15,6 @@ from pij.data import tfds
 _SOURCE = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 _SHAPE = (28, 28)
 _MAX_BYTES = 1_000_000_000
-_UNSIGNED_BYTES = b"\0\0\x08"
 
 
 class Mnist(NamedTuple):
@@ -142,7 +141,7 @@ def read_idx(path: Path, rank: int) -> np.ndarray:
             magic, sizes = file.read(4), file.read(4 * rank)
             if len(sizes) < 4 * rank:
                 raise EOFError
-            if magic != _UNSIGNED_BYTES + bytes([rank]):
+            if magic != bytes([0, 0, 8, rank]):  # 8 stands for unsigned bytes.
                 raise OSError(f"{path} is not an IDX file of bytes with {rank} dimension(s).")
             shape = struct.unpack(f">{rank}I", sizes)
             size = math.prod(shape)
