@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pij
-from pij._engine import devices, runs
+from pij._engine import devices, parallel, runs
 from pij._partitions import knowledge
 
 PROGRAM = Path(__file__).with_name("spread.py")
@@ -116,7 +116,7 @@ def test_an_accelerator_is_asked_for_full_precision_unless_the_user_chose(
     on_cpu, chosen, expected, monkeypatch
 ):
     monkeypatch.setattr(devices, "on_cpu", lambda: on_cpu)
-    monkeypatch.setattr(devices, "_options", lambda effort: {})  # JAX cannot trace through them.
+    monkeypatch.setattr(devices, "_OPTIONS", {})  # JAX cannot trace through them.
     a = np.eye(3, dtype=np.float32)
     with jax.default_matmul_precision(chosen):
         program = str(jax.make_jaxpr(runs.compiled(lambda a, b: a @ b))(a, a))
@@ -127,4 +127,13 @@ def test_an_accelerator_is_asked_for_full_precision_unless_the_user_chose(
 @pytest.mark.skipif(not devices.on_cpu(), reason="The options are for a CPU")
 @pytest.mark.parametrize("effort", devices.Effort)
 def test_xla_knows_every_compile_option_that_ships(effort):
-    assert devices._options(effort) == devices._OPTIONS["cpu", effort] != {}
+    assert devices._OPTIONS["cpu", effort]
+    assert devices.jit(lambda a: a + 1, effort)(1) == 2  # XLA refuses an option that it lacks.
+
+
+@pytest.mark.parametrize("limit", [0, 20, 2**28])
+def test_an_accelerator_returns_every_result_in_order_however_many_wait(limit, monkeypatch):
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(parallel, "_BYTES_A_FETCH", limit)
+    found = parallel.pipelined(lambda i: np.int64(i * i), lambda i, made: (i, made), range(7))
+    assert found == [(i, i * i) for i in range(7)]
