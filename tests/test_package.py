@@ -11,30 +11,60 @@ import pytest
 import pij
 
 ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("experiments/**/*.md")]
+EXAMPLE = re.compile(r"```python\n([^`]*)```\s+```text\n([^`]*)```")
+DECIMAL = re.compile(r"\d+\.\d{3}\b")
+
+
+def assert_shows(shown, printed):
+    """Every line has the same words, signs and counts, and figures that agree to within 0.01."""
+
+    def words(text):
+        return [DECIMAL.sub("#", line).split() for line in text.strip().splitlines()]
+
+    def figures(text):
+        return [float(figure) for figure in DECIMAL.findall(text)]
+
+    assert words(shown) == words(printed), f"It prints:\n{printed}"
+    assert figures(shown) == pytest.approx(figures(printed), abs=0.01), f"It prints:\n{printed}"
 
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        "docs/guides/reliance.md",
-        "docs/guides/interventions.md",
-        "docs/guides/discovery.md",
-    ],
+    sorted(p.relative_to(ROOT).as_posix() for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))),
 )
 def test_an_example_prints_what_its_page_shows(page, capsys):
-    text, names = (ROOT / page).read_text(encoding="utf-8"), {}
-    examples = re.findall(r"```python\n([^`]*)```\s+```text\n([^`]*)```", text)
-    assert examples
-    for code, shown in examples:
+    names = {}
+    for code, shown in EXAMPLE.findall((ROOT / page).read_text("utf-8")):
         assert len(code.splitlines()) <= 10 or page != "README.md"
         exec(code, names)
-        printed, expected = (
-            [float(number) for number in re.findall(r"\d\.\d{3}", each)]
-            for each in (capsys.readouterr().out, shown)
-        )
-        assert len(expected) > 8
-        np.testing.assert_allclose(printed[: len(expected)], expected, atol=0.01)
+        assert_shows(shown, capsys.readouterr().out)
+
+
+def test_no_output_on_a_page_escapes_that_comparison():
+    for page in ("README", *(f"docs/guides/{g}" for g in ("reliance", "interventions", "discovery"))):
+        text = (ROOT / f"{page}.md").read_text("utf-8")
+        assert len(EXAMPLE.findall(text)) == text.count("```text") > 0, page
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("used", "unused"),
+        ("-0.079", "0.079"),
+        ("0.004", "-0.004"),
+        ("0.079", "0.097"),
+        ("0.079", "10.079"),
+        ("≥ ", ""),
+        ("3,717", "3,718"),
+        ("\nchance 0.875", ""),
+    ],
+)
+def test_a_page_that_is_wrong_in_one_place_is_caught(right, wrong):
+    printed = "digit  used  -0.079  ≥ 0.004  3,717\nchance 0.875\n"
+    assert_shows(printed.replace("0.875", "0.876").replace("  ", " "), printed)
+    with pytest.raises(AssertionError):
+        assert_shows(printed.replace(right, wrong), printed)
 
 
 @pytest.mark.parametrize(
@@ -103,9 +133,8 @@ def test_lint_refuses_an_import_against_the_layers_and_a_circle(tmp_path):
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("experiments/**/*.md")]
-    assert len(pages) > 20
-    for page in pages:
+    assert len(PAGES) > 20
+    for page in PAGES:
         for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             target = page.parent / path if path else page
             assert target.exists(), f"{page}: {path}"

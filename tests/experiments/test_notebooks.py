@@ -2,9 +2,7 @@ import json
 import os
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[2] / "experiments" / "notebooks"
 SMALL = 'SEEDS, STEPS, SCENES, ALL_DIGITS, DECODERS = 1, 100, 150, False, ["tree"]'
@@ -26,10 +24,14 @@ def test_every_notebook_is_checked_and_stored_without_outputs():
         assert "cuda" not in path.read_text(encoding="utf-8")  # Colab has a plugin already.
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in CHECKS]
 )
 def test_a_notebook_runs_at_a_small_size(name, tmp_path):
+    import nbformat  # Only `make test-all` installs these.
+    from nbclient import NotebookClient
+
     notebook = nbformat.read(FOLDER / f"{name}.ipynb", 4)
     (sizes,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
     sizes.source += f"\n{SMALL}"
