@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import gc
 import gzip
 import os
@@ -11,11 +12,34 @@ import pytest
 from hypothesis import settings
 
 import pij
-from pij._engine import memory_maps
+from pij._engine import devices, memory_maps, runs
+from pij._engine.devices import Effort
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+TESTS = Path(__file__).parent
+# A test in these folders is quick, unless it is long, uses a slow fixture or is listed below.
+QUICK_FOLDERS = {"inputs", "tables", "stats", "reliance", "discovery", "cli"}
+SLOW_FIXTURES = {"learned", "tiny", "real_data"}
+NOT_QUICK = (  # They compile, or take seconds. Each is the start of a test's ID.
+    "cli/test_demo.py::test_a_short_demo",
+    "cli/test_cache.py::test_a_second_command",
+    "cli/test_tables.py::test_a_withheld_concept",
+    "discovery/test_finding.py::test_every_order_of_tasks",
+    "reliance/test_estimates.py::test_intervals_cover",
+    "reliance/test_vectors.py::test_measure_keeps_a_faint_factor",
+)
+# These groups go first, longest first, so that the processes end together.
+LONGEST = ("world", "digits", "test_devices", "test_doubts", "test_tasks", "test_options")
+
+compiled = []  # The name of each program that was compiled since the present test began.
+
+
+def note_compilation(event, duration, fun_name="", **_):
+    if event.endswith("backend_compile_duration"):  # It comes for a program in the cache too.
+        compiled.append(fun_name)
 
 
 def pytest_configure(config):
@@ -28,6 +52,8 @@ def pytest_configure(config):
         "jax_compilation_cache_dir": str(config.cache.mkdir("jax")),
         "jax_persistent_cache_min_compile_time_secs": 0,
         "jax_include_full_tracebacks_in_locations": False,  # Quicker to compile.
+        # For single operations and a plain `jax.jit`. The flags of pij's own programs override it.
+        "jax_disable_most_optimizations": True,
     }
     for name, value in options.items():
         jax.config.update(name, value)
@@ -39,6 +65,21 @@ def pytest_configure(config):
         os.sched_setaffinity(0, own or cores)
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     gc.set_threshold(50_000)  # Tracing makes many objects that live long.
+    jax.monitoring.register_event_duration_secs_listener(note_compilation)
+
+
+def group_of(item):
+    return item.get_closest_marker("xdist_group").args[0]
+
+
+def is_quick(item):
+    path = item.path.relative_to(TESTS)
+    return (
+        path.parts[0] in QUICK_FOLDERS
+        and not item.get_closest_marker("long")
+        and SLOW_FIXTURES.isdisjoint(item.fixturenames)
+        and not f"{path.as_posix()}::{item.name}".startswith(NOT_QUICK)
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -48,11 +89,45 @@ def pytest_collection_modifyitems(items):
         if not item.get_closest_marker("xdist_group"):
             group = "world" if "learned" in item.fixturenames else item.path.stem
             item.add_marker(pytest.mark.xdist_group(group))
-    # The longest groups go first, so that the processes end together.
-    first = ("digits", "world", "test_devices", "test_doubts", "mnist", "clevr", "test_tasks")
-    first += ("test_options", "your-own-data", "test_tutorials")
-    ranks = {group: rank for rank, group in enumerate(first)}
-    items.sort(key=lambda item: ranks.get(item.get_closest_marker("xdist_group").args[0], 99))
+        if is_quick(item):
+            item.add_marker(pytest.mark.quick)
+    ranks = {group: rank for rank, group in enumerate(LONGEST)}
+    items.sort(key=lambda item: (ranks.get(group_of(item), len(ranks)), is_quick(item)))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    compiled.clear()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    result = yield
+    if compiled and item.get_closest_marker("quick"):
+        names = ", ".join(sorted(set(compiled)))
+        pytest.fail(f"A quick test compiled {names}. List it in NOT_QUICK, in tests/conftest.py.")
+    return result
+
+
+@functools.cache
+def jit_with_less_effort(function, effort):
+    return devices.jit(function, Effort.USUAL if effort is Effort.TRAINING else Effort.BRIEF)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Tests that train a few hundred steps on shapes of their own compile with less effort.
+
+    The whole loop ("world"), the demo ("digits") and all other tests use the flags that ship.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if (
+            item.path.parent.name in ("progressive", "reliance", "cli")
+            and group_of(item) not in ("world", "digits")
+            and not item.get_closest_marker("long")
+        ):
+            patch.setattr(runs, "_jit", jit_with_less_effort)
+        return (yield)
 
 
 @pytest.fixture
@@ -175,12 +250,5 @@ def tiny(tmp_path_factory):
 def compilations(monkeypatch):
     """The name of each program that is compiled during a test. None is dropped meanwhile."""
     monkeypatch.setattr(memory_maps, "make_room", lambda: None)
-    names = []
-
-    def listen(event, duration, fun_name="", **_):
-        if event.endswith("backend_compile_duration"):
-            names.append(fun_name)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield names
-    jax.monitoring.unregister_event_duration_listener(listen)
+    compiled.clear()
+    return compiled

@@ -9,7 +9,7 @@ from pij._solvers.network import borders
 def test_a_border_that_is_put_in_the_wrong_place_is_moved_back(monkeypatch):
     rng = np.random.default_rng(0)
     place = rng.random((3000, 3))
-    choice = pij.MultipleChoice((place > 0.8).any(axis=1), questions=3000, test_questions=3000)
+    choice = pij.MultipleChoice((place > 0.8).any(axis=1), questions=6000, test_questions=3000)
     move, shares = borders.move, []
 
     def spoil_and_move(task, objective, params, run, rows):
@@ -26,7 +26,8 @@ def test_a_border_that_is_put_in_the_wrong_place_is_moved_back(monkeypatch):
 
     monkeypatch.setattr(borders, "move", spoil_and_move)
     mask = np.ones(place.shape, bool)
-    reading = pij.measure({"place": place}, choice, mask=mask, seeds=1, gamma=0.2, steps=300)
+    twice = np.stack([place, place], axis=-1)  # In the next test's shape, to share its programs.
+    reading = pij.measure({"place": twice}, choice, mask=mask, seeds=1, gamma=0.2, steps=300)
     assert abs(min(shares[0], 1 - shares[0]) - 0.2) > 0.04
     assert np.mean((reading.codes["place"][0] == 1) == (place > 0.8)) > 0.995
 

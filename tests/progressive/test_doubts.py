@@ -78,7 +78,7 @@ def test_seeds_disagree():
     # With two copies of a bit, and a γ that makes a second one dear, each seed keeps its own.
     copies = {"a": A, "b": A}
     channel = pij.channels.Bernoulli(1)
-    reading = measure(copies, A, seeds=8, gamma=0.2, steps=600, channel=channel)
+    reading = measure(copies, A, seeds=8, gamma=0.2, batch=256, channel=channel)
     assert np.ptp(reading.nats["a"]) > 0.5
     assert "seeds_disagree" in codes(reading)
 

@@ -5,8 +5,13 @@ import pij
 from benchmarks import problems
 
 KNOWN = problems.known_answers()
+BY_NAME = {problem.name: problem for problem in KNOWN}
 # The benchmark scores them all, and many random ones.
-CHECKED = [p for p in KNOWN if p.name in ("noisy xor", "quartile")] + [problems.random_problem(2)]
+CHECKED = [
+    BY_NAME["noisy xor"],
+    pytest.param(BY_NAME["quartile"], marks=pytest.mark.long),
+    pytest.param(problems.random_problem(2), marks=pytest.mark.long),
+]
 
 
 def test_enumeration_gives_the_published_answers():
