@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import pij
@@ -42,7 +41,10 @@ def test_an_example_prints_what_its_page_shows(page, capsys):
 
 
 def test_no_output_on_a_page_escapes_that_comparison():
-    for page in ("README", *(f"docs/guides/{g}" for g in ("reliance", "interventions", "discovery"))):
+    for page in (
+        "README",
+        *(f"docs/guides/{g}" for g in ("reliance", "interventions", "discovery")),
+    ):
         text = (ROOT / f"{page}.md").read_text("utf-8")
         assert len(EXAMPLE.findall(text)) == text.count("```text") > 0, page
 

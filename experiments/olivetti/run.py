@@ -54,6 +54,13 @@ def _rank(
         described = concepts.describe(scheme, images, ~test)
         for count in CLUSTERS:
             explanations[f"{name} {count}"] = concepts.cluster(described, ~test, count, seed)
+    kinds = {region: "categorical" for named in explanations.values() for region in named}
     return infoexplain.compare(
-        explanations, decisions, decoders=DECODERS, seeds=[seed], test=test, controls=False
+        explanations,
+        decisions,
+        decoders=DECODERS,
+        seeds=[seed],
+        test=test,
+        controls=False,
+        kinds=kinds,
     )

@@ -72,10 +72,10 @@ def guess(name: str, distinct: np.ndarray, counts: np.ndarray, is_target: bool) 
     dense = size >= 0.8 * (np.ptp(distinct) + 1)
     numbered = bool(dense and distinct[0] in (0, 1))
     if size <= FEW:
-        thins_out = counts[-1] < min(LEAST_ROWS, counts.mean() / 3)
+        thins_out = counts[-1] < LEAST_ROWS and counts[-2:].max() < counts.mean() / 3
         return Guess(is_target or (numbered and not thins_out))
     if not is_target:
-        like_codes = bool(dense and repeats and not ordered)
+        like_codes = bool(dense and counts.mean() >= 2 and not ordered)
         like_ranks = numbered and counts.max() == 1
         return Guess(like_codes and numbered, like_codes or like_ranks)
     # Amounts that span a wide range repeat only where they were rounded.
