@@ -177,7 +177,8 @@ class SwapFitter:
                 yield from _colour_transfers(study, place, form, self._weights)
             yield [MeanShift(form, means, self._grids) for means in self._means]
             return
-        yield (shifts := [TokenShift(means) for means in self._means])
+        shifts = [TokenShift(means) for means in self._means]
+        yield [*shifts]
         weights = importance(study)
         weights[place] = _OWN_WEIGHT
         scales = np.append(0, np.repeat(weights, [concept.width for concept in study.concepts]))

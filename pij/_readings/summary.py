@@ -51,7 +51,7 @@ def summarise(
         missing = estimates.missing
         if not dependence.overlap:
             each = {
-                n: Mean(*(np.full(len(task.seeds), a) for a in (m.mean, m.error)))
+                n: Mean(np.full(len(task.seeds), m.mean), np.full(len(task.seeds), m.error))
                 for n, m in estimates.overlap.items()
             }
             dependence = dependence._replace(overlap=each)

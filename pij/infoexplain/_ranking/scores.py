@@ -92,7 +92,7 @@ def _pooled(values: Sequence[np.ndarray], splits: Sequence[Split]) -> Mean:
     The seeds share their rows, so more seeds are not taken to lessen the error of sampling.
     """
     each = [estimate(1.0 * v, rows.groups) for v, rows in zip(values, splits, strict=True)]
-    means, errors, groups = np.transpose(each)
+    means, errors, groups = np.array(each).T
     sampling = np.mean(errors**2)
     fitting = max(means.var(ddof=1) - sampling, 0.0) if len(means) > 1 else 0.0
     return Mean(means.mean(), np.sqrt(sampling + fitting / len(means)), groups[0])
