@@ -11,7 +11,7 @@ import numpy as np
 from flax import errors, nnx
 
 from pij._inputs import containers
-from pij._models.model import Hook, Model, Options, outermost
+from pij._models.model import Hook, Model, Options
 
 
 class Linen(Model):
@@ -49,12 +49,16 @@ class Linen(Model):
 
 
 class NNX(Model):
-    """NNX has no hooks, so a copy's layers get a subclass that calls them. Weights are shared."""
+    """A copy of an NNX module with the same weights, whose layers get subclasses that call hooks.
+
+    NNX has no hooks of its own: `nnx.capture` reads a layer's output, but cannot replace it.
+    """
 
     def __init__(self, module: nnx.Module, options: Options) -> None:
         super().__init__(options)
         self._module = nnx.clone(module)
         self._parts = {".".join(map(str, path)): m for path, m in nnx.iter_modules(self._module)}
+        self._containers = {n for n, m in self._parts.items() if isinstance(m, nnx.Sequential)}
         self._hooks: Mapping[str, Hook] = {}
         for name, part in self._parts.items():
             drops = isinstance(part, nnx.Dropout) and part.rate and not part.deterministic
@@ -79,10 +83,6 @@ class NNX(Model):
     def layers(self, batch: Any) -> list[str]:
         return [name for name, part in self._parts.items() if name and callable(part)]
 
-    def blocks(self, batch: Any) -> list[str]:
-        names = self.layers(batch)
-        return outermost([n for n in names if not isinstance(self._parts[n], nnx.Sequential)])
-
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
         self._hooks = hooks
         return _run(self._module, batch)
@@ -99,7 +99,7 @@ def _run(function: Callable[..., Any], batch: Any) -> Any:
 
 
 def _on_output(hook: Hook, output: Any) -> Any:
-    """Of several outputs, the first is the layer's. One inside `jit` or `scan` cannot be read."""
+    """Call `hook` on a layer's output, or the first of several. Inside `jit` it gets None."""
     several = type(output) is tuple and len(output) > 0
     array = output[0] if several else output
     real = isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)

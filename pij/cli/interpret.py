@@ -2,10 +2,9 @@
 
 import argparse
 import dataclasses
-import functools
 
-from pij._partitions.knowledge import start
-from pij._solvers.settings import SOLVERS, Settings
+import pij
+from pij._solvers.settings import SOLVERS
 from pij.cli import output, table_options
 
 EXAMPLES = """examples:
@@ -55,9 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij._plots import charts, html
-    from pij._steps.measure_table import measure_table
-    from pij.cli import conclusions, extremes, wording
+    from pij.cli import extremes, wording
 
     sheet = table_options.read_sheet(options)
     table = table_options.understand(sheet, options, table_options.names(sheet, options.concepts))
@@ -68,25 +65,24 @@ def run(options: argparse.Namespace) -> None:
     if options.dry_run:
         return
     output.say(f"Interpreting '{table.target.name}' with {options.seeds} seed(s)...")
-    settings = Settings(
+    special = [sheet.find(name) for name in (options.target, options.group, options.test) if name]
+    others = [column.name for column in table.others]
+    reading = pij.measure(
+        sheet.select([*(table.concepts or table.features), *special]),
+        table.target.name,
+        rest=sheet.select(others),
+        seeds=options.seeds,
         solver=options.solver or "auto",
         gamma=options.gamma,
         tolerance=options.tolerance,
         steps=options.steps,
         auxiliary=options.auxiliary,
+        groups=options.group,
+        test=options.test,
     )
-    reading = wording.with_flags(measure_table(table, start(options.seeds), settings))
-    finding = conclusions.of_reading(reading, table.target.name)
-    print(f"{finding}\n\n{dataclasses.replace(reading, columns={})}", flush=True)
-
-    output.say("Drawing the report...")
-    found = extremes.find(table, reading)
-    report = functools.partial(
-        html.render,
-        "interpret.html",
-        target=table.target.name,
-        reading=reading,
-        ends=found,
-        pictures=found and found.images and charts.images(found.images),
-    )
-    output.publish(options, reading, finding, {"ends": found and found.to_dict()}, report)
+    # The table knows of the columns that were left out too.
+    warnings = [*dict.fromkeys([*wording.with_flags(reading).warnings, *table.doubts])]
+    reading = dataclasses.replace(reading, columns=table.accounts, warnings=warnings)
+    ends = extremes.find(table, reading)
+    printed = dataclasses.replace(reading, columns={})  # They were printed before the work.
+    output.publish(options, reading, {"ends": ends and ends.to_dict()}, printed=printed, ends=ends)
