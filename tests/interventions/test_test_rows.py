@@ -1,20 +1,16 @@
 """The user's test rows: nothing is fitted to them, and nothing else is scored."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
-from pij._interventions import gather, labels, study
-from pij._models import adapt
+import pij
+from pij._interventions import study
 
 TEST = np.arange(2000) % 4 == 0
 
 
-def effects(model, x, concepts, test=TEST, groups=None, **request):
-    given = dataclasses.replace(labels.of_python(concepts, None, groups), test=test)
-    adapted = adapt.adapt(model, adapt.options("logits", None, None))
-    return gather.gather(adapted, x, given, gather.Request(**request))
+def effects(model, x, concepts, test=TEST, **options):
+    return pij.intervene(model, x, concepts, test=test, **options)
 
 
 def gated(batch):
