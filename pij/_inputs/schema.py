@@ -63,9 +63,10 @@ def read(
         wanted: New columns that are never left out. With None, no new column is used.
         allow_unseen: Whether a new category gets a negative number, in place of an error.
     """
-    if wanted is None:
-        needed = {tidy(part.name) for field in expected for part in parts_of(field)}
-        pairs = [p for p in pairs if any(name.startswith(tidy(p[0])) for name in needed)] or pairs
+    known = {tidy(part.name) for field in expected for part in parts_of(field)}
+    if wanted is None:  # A column of records, "a", gives "a.b".
+        stems = {name.partition(".")[0] for name in known}
+        pairs = [pair for pair in pairs if tidy(pair[0]).partition(".")[0] in stems] or pairs
     sheet, own_name = Sheet.of(pairs), {tidy(n): n for n, _ in pairs if isinstance(n, str)}
     columns = Columns.of(sheet, {tidy(name): kind for name, kind in (kinds or {}).items()})
     found, read = Schema({}, {}, [], sheet), []
@@ -74,7 +75,6 @@ def read(
             raise ValueError(f"An earlier step read '{field.name}' as {field.kind}; it stays so.")
         found.fields[field.name] = field
         found.values[field.name] = encode(field, columns, allow_unseen)
-    known = {tidy(part.name) for field in expected for part in parts_of(field)}
     shapes = {name: tuple(getattr(cells, "shape", ())[1:]) for name, cells in pairs}
     for key in [] if wanted is None else [key for key in sheet.cells if key not in known]:
         name, column = own_name.get(key, key), columns.parse(key)

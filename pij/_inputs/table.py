@@ -57,7 +57,6 @@ class Table:
     """
 
     sheet: Sheet
-    hints: Hints
     target: Column
     features: dict[str, Column]
     concepts: tuple[str, ...]
@@ -171,7 +170,6 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
     held = division.read(parts.group, parts.test, [sheet])
     return Table(
         sheet,
-        hints,
         target,
         features,
         tuple(name for name in dict.fromkeys(parts.concepts) if name in features),

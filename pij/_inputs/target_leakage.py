@@ -27,14 +27,14 @@ def doubts(table: Table) -> list[Doubt]:
             found.append(
                 f"'{column.name}' alone removes {share:.0%} of the error in guessing "
                 f"'{table.target.name}'. If it was recorded afterwards or derived from the target, "
-                f"{table.hints.to_leave_out(column.name)}."
+                f"{table.sheet.hints.to_leave_out(column.name)}."
             )
     numbers = [column for column in columns if column.labels is None]
     terms = _linear_terms(numbers, rows, y) if table.target.labels is None else []
     if len(terms) > 1:
         found.append(
             f"'{table.target.name}' is a weighted sum of {listed(terms)}. If they are its parts, "
-            f"{table.hints.to_leave_out(','.join(terms))}."
+            f"{table.sheet.hints.to_leave_out(','.join(terms))}."
         )
     return [Doubt("gives_away", message) for message in found]
 

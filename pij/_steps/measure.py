@@ -143,7 +143,7 @@ def _of_table(table: "Table", known: Knowledge, settings: Settings) -> Reading:
     if len(named) > MAX_PARTITIONS:
         raise ValueError(
             f"{len(named):,} columns would each be a partition; the limit is {MAX_PARTITIONS}. "
-            f"Name the concepts among them {table.hints.to_name_concepts}."
+            f"Name the concepts among them {table.sheet.hints.to_name_concepts}."
         )
     every = named | {column.name: column for column in table.others}
     fitted = {name: schema.fit(name, column, columns) for name, column in every.items()}

@@ -37,7 +37,7 @@ def explain(table: Table, seeds: Sequence[int], steps: int | None, **options: An
         raise ValueError(
             f"explain ranks explanations of a choice between classes, and '{target.name}' is "
             f"continuous ({target.account}). Use pij interpret, or if those are classes, "
-            f"{table.hints.to_read(target.name, CATEGORICAL)}."
+            f"{table.sheet.hints.to_read(target.name, CATEGORICAL)}."
         )
     columns = list(table.features.values())
     inputs = arrays.matrix(columns, slice(1)).shape[1]
