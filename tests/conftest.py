@@ -118,12 +118,12 @@ def jit_with_less_effort(function, effort):
 def pytest_runtest_protocol(item):
     """Tests that train a few hundred steps on shapes of their own compile with less effort.
 
-    The whole loop ("world"), the demo ("digits") and all other tests use the flags that ship.
+    The whole loop, in the group "world", and all other tests use the flags that ship.
     """
     with pytest.MonkeyPatch.context() as patch:
         if (
             item.path.parent.name in ("progressive", "reliance", "cli")
-            and group_of(item) not in ("world", "digits")
+            and group_of(item) != "world"
             and not item.get_closest_marker("long")
         ):
             patch.setattr(runs, "_jit", jit_with_less_effort)

@@ -1,8 +1,7 @@
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -147,19 +146,15 @@ def test_every_warning_is_documented():
     )
 
 
-def test_the_pytorch_tutorial(tmp_path):
-    page = (ROOT / "docs/guides/pytorch.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.S))
-    checks = """
-assert ranking.consistency["deeplift"]["tree"] > 0.9 > ranking.chance
-assert "ig" in (ranking.recommended, *ranking.recommended_ties)
-assert ranking.faithfulness["ig"].low > 0.8
-assert "leak" in [doubt.code for doubt in ranking.warnings]
-assert (nearest.decisions != decoder.predict(deeplift[new])).all()
-assert guarantee.certified and flagged[accepted].mean() <= guarantee.bound
-"""
-    # PyTorch gets a process of its own, away from TensorFlow.
-    run = subprocess.run(
-        [sys.executable, "-c", code + checks], capture_output=True, text=True, cwd=tmp_path
-    )
-    assert run.returncode == 0, run.stderr
+def test_the_pytorch_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = (ROOT / "docs/guides/pytorch.md").read_text(encoding="utf-8"), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    left = SimpleNamespace(**names)
+    ranking, guarantee = left.ranking, left.guarantee
+    assert ranking.consistency["deeplift"]["tree"] > 0.9 > ranking.chance
+    assert "ig" in (ranking.recommended, *ranking.recommended_ties)
+    assert ranking.faithfulness["ig"].low > 0.8
+    assert "leak" in codes(ranking)
+    assert (left.nearest.decisions != left.decoder.predict(left.deeplift[left.new])).all()
+    assert guarantee.certified and left.flagged[left.accepted].mean() <= guarantee.bound

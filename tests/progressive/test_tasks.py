@@ -49,7 +49,7 @@ def test_auxiliary_auto_encoding_recovers_a_faint_factor_in_a_copy(rng, tmp_path
 
     plain = pij.interpret(known, x, 2 * a + faint, steps=300, gamma=0.02)
     assert "split_lost" in [doubt.code for doubt in plain.warnings] and plain.score < 0.6
-    reading = pij.interpret(known, x, 2 * a + faint, auxiliary=True, steps=600, gamma=0.02)
+    reading = pij.interpret(known, x, 2 * a + faint, auxiliary=True, gamma=[0.02, 0.1])
     np.testing.assert_allclose([reading.nats["a"], reading.nats["else"]], BIT, atol=0.03)
     assert reading.score > 0.99 and reading.auxiliary and reading.warnings == []
     assert [leaf.tobytes() for leaf in jax.tree.leaves(known)] == before
