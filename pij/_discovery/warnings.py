@@ -12,8 +12,8 @@ from pij._base.formatting import first_few
 from pij._discovery.candidates import BLEND
 from pij._discovery.confirm import Left
 from pij._discovery.describing import FAITHFUL
-from pij._discovery.restating import shared
 from pij._discovery.result import Found
+from pij._discovery.shaping import shared
 from pij._readings.reliance_estimation import LEVEL
 from pij._reliance.cells import Cells
 
@@ -93,7 +93,7 @@ def of_tasks(missing: Mapping[str, Estimate], left: Mapping[str, Left]) -> Itera
         )
         return
     open_ = [
-        f"'{task}'" + f" (up to {nats.high:.2g} nats)" * math.isfinite(nats.high)
+        f"'{task}' (up to {nats.high:.2g} nats)" if math.isfinite(nats.high) else f"'{task}'"
         for task, (nats, _) in left.items()
         if nats.high > max(3 * _NOTABLE, _SLIGHT * missing[task].value)
     ]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LONG_INTEGERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 def columns(table: Any) -> list[tuple[str, Any]]:
@@ -50,7 +51,8 @@ def column(values: Any) -> pd.Series | np.ndarray:
     if isinstance(cells.type, pa.FixedShapeTensorType):
         return cells.combine_chunks().to_numpy_ndarray()
     if not pa.types.is_nested(getattr(cells.type, "storage_type", cells.type)):
-        return cells.to_pandas().reset_index(drop=True)
+        exact = _LONG_INTEGERS.get if cells.null_count else None  # Floats would merge long IDs.
+        return cells.to_pandas(types_mapper=exact).reset_index(drop=True)
     inner, shape = cells, [len(cells)]
     if isinstance(cells.type, pa.BaseExtensionType):
         inner = cells = cells.cast(cells.type.storage_type)

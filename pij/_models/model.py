@@ -41,8 +41,9 @@ class Model(abc.ABC):
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.classes: list[str] | None = None
         self._chosen: list[Any] = list(options.next_tokens or ())
+        self.classes = [*map(str, self._chosen)] or None
+        self._containers: set[str] = set()  # Layers that only hold others, as a Sequential does.
 
     @abc.abstractmethod
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
@@ -54,10 +55,10 @@ class Model(abc.ABC):
 
     def blocks(self, batch: Any) -> list[str]:
         """The layers that "all" stands for."""
-        return outermost(self.layers(batch))
+        return _outermost([name for name in self.layers(batch) if name not in self._containers])
 
     def channel_axis(self, axes: int) -> int:
-        """In a layer's output that has so many axes: 1 or -1."""
+        """The axis of the channels, 1 or -1, in a layer's output that has so many axes."""
         return -1
 
     def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
@@ -80,13 +81,13 @@ class Model(abc.ABC):
     def logits(
         self, x: Rows, rows: np.ndarray, visitors: Mapping[str, Visitor] | None = None
     ) -> np.ndarray:
-        """[rows, classes], for one batch."""
+        """The logits of one batch, shape [rows, classes]."""
         return self._as_logits(self.raw(x, rows, visitors))
 
     def raw(
         self, x: Rows, rows: np.ndarray, visitors: Mapping[str, Visitor] | None = None
     ) -> np.ndarray:
-        """[rows, outputs], as the model gives them."""
+        """The outputs of one batch as the model gives them, shape [rows, outputs]."""
         (batch, mask), visitors = x.batch(rows), dict(visitors or {})
         if INPUT in visitors and (values := numbers(batch)) is not None:
             moved = visitors.pop(INPUT)(values, mask)
@@ -124,7 +125,8 @@ class Model(abc.ABC):
                 "language model, name the tokens to compare in next_tokens."
             )
         broken = np.isnan(output).any(axis=1) | ~np.isfinite(output.max(axis=1))
-        for row in rows[broken][:1]:
+        if broken.any():
+            row = rows[broken][0]
             raise ValueError(f"The model's output for row {row:,} is not a finite number.")
         return output
 
@@ -190,8 +192,8 @@ def last_real(mask: Any) -> np.ndarray:
     return mask.shape[1] - 1 - mask[:, ::-1].argmax(axis=1)
 
 
-def outermost(names: Sequence[str]) -> list[str]:
-    """Those that lie within no other, or what is within the only such one."""
+def _outermost(names: Sequence[str]) -> list[str]:
+    """The layers that lie within no other. If there is only one, those directly within it."""
     every = {*names}
 
     def within(name: str) -> bool:
@@ -199,5 +201,5 @@ def outermost(names: Sequence[str]) -> list[str]:
 
     outer = [name for name in names if not within(name)]
     if len(outer) == 1 and len(names) > 1:
-        return outermost([name for name in names if name != outer[0]])
+        return _outermost([name for name in names if name != outer[0]])
     return outer

@@ -22,7 +22,7 @@ class Rows:
     def __init__(self, x: Any, mask: Any = None) -> None:
         self.x = _sliceable("x", x)
         parts = self.x if isinstance(self.x, dict) else {"x": self.x}
-        counts = {name: _count(part) for name, part in parts.items()}
+        counts = {n: len(p) if isinstance(p, list) else p.shape[0] for n, p in parts.items()}
         if len({*counts.values()}) != 1:
             raise ValueError(f"The parts of x must have one count of rows, not {counts}.")
         self.count = max(counts.values())
@@ -39,7 +39,7 @@ class Rows:
         return self.take(rows), None if self._mask is None else self._mask[rows]
 
     def batches(self, rows: np.ndarray, size: int | None) -> Iterator[np.ndarray]:
-        """Places among `rows`, a batch at a time."""
+        """Yield the positions within `rows` of each batch."""
         if self._mask is not None:
             usual = _TOKENS // self._mask.shape[1]
         else:
@@ -79,12 +79,15 @@ class Tokenised(Rows):
 
     def __init__(self, texts: Rows, tokenizer: Any, pad: int, longest: float) -> None:
         super().__init__(texts.x)
-        for row in (row for row in range(self.count) if self.text(row) is None):
+        row = next((row for row in range(self.count) if self.text(row) is None), None)
+        if row is not None:
             raise ValueError(f"Row {row:,} of x is {self.x[row]!r:.40}, and not a text.")
         self._tokenizer, self._pad = tokenizer, pad
         self._ids = tokenizer(self.x, verbose=False)["input_ids"]
         self.lengths = np.array([len(ids) for ids in self._ids])
-        for row in np.flatnonzero((self.lengths > longest) | (self.lengths == 0))[:1]:
+        unfit = (self.lengths > longest) | (self.lengths == 0)
+        if unfit.any():
+            row = int(unfit.argmax())
             raise ValueError(
                 f"Row {row:,} of x has {self.lengths[row]:,} tokens, and the model takes from 1 to "
                 f"{longest:,}. Change that text or leave it out."
@@ -108,7 +111,7 @@ class Tokenised(Rows):
 
 
 def numbers(batch: Any) -> np.ndarray | None:
-    """What of a batch can be moved by degrees: floats, pixels, or a frame's columns of numbers."""
+    """The continuous part of a batch: floats, pixels, or a frame's numeric columns."""
     if containers.is_pandas(batch):
         values = batch.select_dtypes("number").to_numpy(float, na_value=np.nan)
         return values if values.size else None
@@ -147,10 +150,6 @@ def _sliceable(name: str, x: Any) -> Any:
     return array.tolist() if array.ndim == 1 and array.dtype.kind in "OUT" else array
 
 
-def _count(part: Any) -> int:
-    return len(part) if isinstance(part, list) else part.shape[0]
-
-
 def _take(x: Any, rows: np.ndarray) -> Any:
     if isinstance(x, dict):
         return {name: _take(part, rows) for name, part in x.items()}
@@ -172,7 +171,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _mask_of(parts: dict[str, Any], mask: Any, count: int) -> np.ndarray | None:
-    """The user's, or else all true for a matrix of whole numbers, which may be tokens."""
+    """The user's mask, or else all true for a matrix of whole numbers, which may be tokens."""
     mask = parts.get("attention_mask") if mask is None else mask
     if mask is None:
         first = next(iter(parts.values()))
@@ -184,6 +183,6 @@ def _mask_of(parts: dict[str, Any], mask: Any, count: int) -> np.ndarray | None:
             f"mask must be true or false for each token, of shape [{count}, tokens]. It has the "
             f"shape {list(real.shape)} and the type {real.dtype}."
         )
-    for row in np.flatnonzero(~real.any(axis=1))[:1]:
-        raise ValueError(f"The mask leaves no token in row {row:,}.")
+    if not real.any(axis=1).all():
+        raise ValueError(f"The mask leaves no token in row {real.any(axis=1).argmin():,}.")
     return real.astype(bool)

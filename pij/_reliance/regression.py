@@ -1,4 +1,4 @@
-"""A linear or logistic regression on features that are looked up by level."""
+"""A linear or logistic regression, and the features through which it sees each column."""
 
 import dataclasses
 import functools
@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._reliance.columns import Column
 from pij._reliance.outcome import Outcome
+from pij._stats import pca
 
 _MOST_STEPS = 150
 _CURVED_ROWS = 5000  # From which the curvature is judged. Fewer would miss the rare classes.
 _PROGRESS = 0.02  # Nats over all the rows. A fit ends with a step that gains less.
 _BLOCK_ROWS = 50_000
+_KNOTS = (2, 7, 19)  # Of a number's curves.
 
 
 class Term(NamedTuple):
@@ -64,11 +67,9 @@ class Fit(NamedTuple):
 
 
 def whitening(gram: np.ndarray) -> np.ndarray:
-    """A map [features, rank] after which features with this Gram matrix are orthonormal."""
+    """`pca.whitening` of the standardised features, so that their units do not decide the rank."""
     scale = np.sqrt(np.maximum(gram.diagonal(), 1e-12))
-    variances, directions = np.linalg.eigh(gram / scale / scale[:, None])
-    real = variances > 1e-5
-    return directions[:, real] / np.sqrt(variances[real]) / scale[:, None]
+    return pca.whitening(gram / scale / scale[:, None], 1e-5) / scale[:, None]
 
 
 def gram_of(features: np.ndarray) -> np.ndarray:
@@ -102,9 +103,8 @@ def fit(
     decay = 1 / (rows * spread**2)
     weights, stray = _likeliest(white, outcome, decay, near)
     predictions = _mixed(weights @ white, stray)
-    return Fit(
-        to_white @ weights.T, predictions, stray, len(white), decay * float(np.sum(weights**2))
-    )
+    held_back = decay * float(np.sum(weights**2))
+    return Fit(to_white @ weights.T, predictions, stray, len(white), held_back)
 
 
 def _likeliest(
@@ -215,3 +215,36 @@ class Regression:
     def predict(self, levels: Sequence[np.ndarray]) -> np.ndarray:
         """Class probabilities or numbers, [n, width]."""
         return self.link(self.outputs(levels))
+
+
+def forms_of(column: Column, categories: int) -> list[np.ndarray]:
+    """The tables of a column's plain term, and for a number those of ever finer curves.
+
+    A category's plain term tells apart so many of its commonest values.
+    """
+    if column.ruler is None:
+        ranks = np.argsort(np.argsort(-column.counts, kind="stable"))
+        return [indicators(np.where(ranks < categories, ranks, 0))[:, column.size > 1 :]]
+    z, present = column.ruler.marks, np.arange(column.size) >= column.ruler.gaps
+    forms = [np.column_stack([z, ~present]) if column.ruler.gaps else z[:, None]]
+    if column.size > 2:
+        forms.append(z[:, None] ** 2)
+    middles = (np.cumsum(column.counts) - column.counts / 2) / len(column.levels)
+    for count in _KNOTS:
+        if column.size > count / 2 + 2:
+            # Half way between even shares of the rows and even steps, so the tails get some too.
+            shares = np.linspace(0, 1, count + 2)[1:-1]
+            ranks = (middles + (z - z.min()) / np.ptp(z)) / 2
+            knots = np.interp(shares, ranks[present], z[present])
+            forms.append(_splines(z, knots, column.counts * present) * present[:, None])
+    return [form.astype(np.float32) for form in forms]
+
+
+def _splines(z: np.ndarray, knots: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Cubic splines with those knots, made orthonormal over the rows."""
+    beyond = np.maximum(z[:, None] - knots, 0)
+    powers = np.column_stack([z**0, z, z * z, z * z * z, beyond * beyond * beyond])
+    triangle = np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], "r")
+    _, sizes, turn = np.linalg.svd(triangle, full_matrices=False)
+    real = sizes > 1e-7 * sizes[0]
+    return np.clip(powers @ turn[real].T / sizes[real], -100, 100)

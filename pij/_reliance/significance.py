@@ -10,6 +10,7 @@ from pij._reliance import regression
 from pij._reliance.cells import Cells
 from pij._reliance.outcome import Outcome
 from pij._reliance.terms import Pool
+from pij._stats import pca
 
 _MOST_SCORES = 400
 _MOST_WORK = 200_000_000
@@ -31,9 +32,8 @@ class Test(NamedTuple):
         if self.df <= 0:
             return 1.0
         # A design effect from few groups is itself uncertain, which an F test allows for.
-        return float(
-            special.fdtrc(self.df, max(self.rows * self.df**0.5, 1), self.statistic / self.df)
-        )
+        freedom = max(self.rows * self.df**0.5, 1)
+        return float(special.fdtrc(self.df, freedom, self.statistic / self.df))
 
     def nats(self, tail: float) -> float:
         """The effect that would give a larger statistic with the chance `tail`."""
@@ -54,9 +54,7 @@ def in_each_stratum(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
     labels = Cells(outcome.values.astype(np.intp, copy=False), outcome.classes)
     by_level, by_class = strata.cross(levels), strata.cross(labels)
     entries = by_level.cross(labels)
-    n, a, b, seen = (
-        cells.counts().astype(float) for cells in (strata, by_level, by_class, entries)
-    )
+    n, a, b, seen = (one.counts().astype(float) for one in (strata, by_level, by_class, entries))
     homes = [cells.within(strata) for cells in (by_level, by_class)]
     (r, of_r), (c, of_c) = (
         home.sums(np.stack([counts > 0, (counts > 0) / np.maximum(counts, 1)]))
@@ -75,9 +73,8 @@ def in_each_stratum(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
         ((k - 1) * (n - k) / (n - 1), (n * inverses - k**2) / np.maximum(n - 2, 1))
         for k, inverses in ((r, of_r), (c, of_c))
     )
-    variance = (
-        2 * n / np.maximum(n - 3, 1) * (nu - sigma) * (mu - tau) + n**2 / (n - 1) * sigma * tau
-    )
+    variance = 2 * n / np.maximum(n - 3, 1) * (nu - sigma) * (mu - tau)
+    variance += n**2 / (n - 1) * sigma * tau
     scale = max(variance.sum(), 1e-9) / 2 / mean
     effect = _design_effect(levels, outcome, strata)
     rows = outcome.rows / effect
@@ -106,11 +103,10 @@ def across_strata(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
 
     covariance = (spread(a[live]) / (n[live] - 1)).T @ spread(b[live])
     covariance = covariance.reshape(levels.size, levels.size, outcome.classes, -1).swapaxes(1, 2)
-    variances, directions = np.linalg.eigh(covariance.reshape(scores, scores))
-    firm = variances > 1  # A count that is expected less than once is nothing like a Gaussian.
-    statistic = np.sum((excess.ravel() @ directions[:, firm]) ** 2 / variances[firm])
+    # A count that is expected less than once is nothing like a Gaussian.
+    white = excess.ravel() @ pca.whitening(covariance.reshape(scores, scores), least=1)
     effect = _design_effect(levels, outcome, strata)
-    return Test(statistic / effect, firm.sum(), outcome.rows / effect)
+    return Test(white @ white / effect, len(white), outcome.rows / effect)
 
 
 def _design_effect(levels: Cells, outcome: Outcome, strata: Cells) -> float:
@@ -146,27 +142,23 @@ def by_scores(
         [t for t in singles if pool.terms[t].places == (i,)][:3] for i in places if pool.curved[i]
     ]
     tests = []
-    for terms in [
-        list(places),
-        *([[*places, *(t for each in curves for t in each[1:])]] * bool(curves)),
-    ]:
+    curved = [*places, *(t for each in curves for t in each[1:])]
+    for terms in [list(places), curved] if curves else [list(places)]:
         own = pool.columns_of(terms)[1:]
         if not 0 < len(own) * len(without.residuals) <= min(_MOST_SCORES, outcome.rows / 2):
             continue
         weights = np.zeros((len(pool.gram), len(own)))
         weights[held] = -to_white @ (to_white.T @ pool.gram[np.ix_(held, own)])
         weights[own, np.arange(len(own))] += 1
-        variances, directions = np.linalg.eigh(weights.T @ pool.gram @ weights)
-        real = variances > 1e-5 * pool.gram[own, own].max() + 1e-9
-        if not real.any():
+        least = 1e-5 * pool.gram[own, own].max() + 1e-9
+        weights = weights @ pca.whitening(weights.T @ pool.gram @ weights, least)
+        if not weights.size:
             continue
-        weights = weights @ directions[:, real] / np.sqrt(variances[real])
         apart = near.centred((pool.features @ weights.astype(np.float32)).T)
         products = (apart[:, None] * without.residuals).reshape(-1, outcome.rows)
         units = products if outcome.groups is None else outcome.groups.sums(products)
-        tests.append(
-            _self_normalised(units, outcome.rows / outcome.clustering(products), len(held))
-        )
+        rows = outcome.rows / outcome.clustering(products)
+        tests.append(_self_normalised(units, rows, len(held)))
     return tests
 
 

@@ -2,8 +2,9 @@
 
 import argparse
 import dataclasses
-import functools
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pij._base import formatting
 from pij._base.seeds import as_seeds
@@ -47,30 +48,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from pij._plots import html
-    from pij.cli import conclusions  # Late, as Matplotlib would slow `pij --help`.
+    from pij.infoexplain._decoding import learners  # Late, for `pij --help`.
 
+    decoders = [*dict.fromkeys(name.strip() for name in options.decoders.split(","))]
+    for name in decoders:
+        learners.check(name)  # Before a network is trained.
     sheet = table_options.read_sheet(options)
     target = sheet.find(options.target)
     of_arrays = options.file.suffix.lower() in (".npz", ".safetensors")
     brought = of_arrays and target.lower() in ("decision", "decisions")
-    shared = {
-        "seeds": as_seeds(options.seeds),
-        "decoders": [name.strip() for name in options.decoders.split(",")],
-    }
+    shared = {"seeds": as_seeds(options.seeds), "decoders": decoders}
     ranked = (_brought if brought or options.attributions else _trained)(sheet, options, shared)
     if ranked is None:
         return
     ranking, model, more = ranked
-    finding = conclusions.of_ranking(ranking)
-    print(f"{finding}\n{model}\n\n{ranking}", flush=True)
-    report = functools.partial(
-        html.render, "explain.html", target=target, ranking=ranking, model=model, **more
-    )
-    output.publish(options, ranking, finding, more, report)
-    if options.figures and ranking.faithfulness:
-        figure = ranking.faithfulness_figure()
-        output.write_figures(options.out, {"faithfulness": figure}, options.figures)
+    title, printed = f"Which explanation of “{target}” should I trust?", f"{model}\n\n{ranking}"
+    output.publish(options, ranking, more, printed=printed, title=title, model=model, **more)
 
 
 def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
@@ -86,15 +79,16 @@ def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
     model = (
         f"The model is one small network trained on this table, with test accuracy {accuracy:.3f}."
     )
-    sampled = f"The ranking uses a sample of {ranking.rows:,} of the {table.rows:,} rows."
-    notes = table.notes + [sampled] * (ranking.rows < table.rows)
-    model += f" {sampled}" * (ranking.rows < table.rows)
+    notes = list(table.notes)
+    if ranking.rows < table.rows:
+        notes.append(f"The ranking uses a sample of {ranking.rows:,} of the {table.rows:,} rows.")
+        model += f" {notes[-1]}"
     return ranking, model, {"model_accuracy": accuracy, "columns": table.accounts, "notes": notes}
 
 
 def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:
     from pij import infoexplain
-    from pij._inputs import table
+    from pij._inputs import division
 
     given = {"decisions": options.target, "x": options.input, "outputs": options.outputs}
     given |= {"groups": options.group, "test": options.test}
@@ -107,19 +101,31 @@ def _brought(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]
     if not ranked:
         raise ValueError(f"{options.file} has no array left to rank. Name some in --attributions.")
     columns = dict.fromkeys(sheet.cells, "not used") | dict.fromkeys(ranked, "ranked")
-    columns |= {name: f"the {part}".replace("the x", "the inputs") for part, name in parts.items()}
-    print(formatting.accounts(columns, sheet.notes), end="\n\n", flush=True)
+    columns |= {name: f"the {'inputs' if part == 'x' else part}" for part, name in parts.items()}
+    output.show(f"{formatting.accounts(columns, sheet.notes)}\n")
     if options.dry_run:
         return None
     output.say("Ranking the explanations...")
-    hints = table_options.hints(sheet, options)
-    readers = {"groups": table.groups, "test": table.test_rows}
-    arrays: dict[str, Any] = {
-        part: readers.get(part, table.whole)(sheet, n, hints) for part, n in parts.items()
-    }
-    explanations = {name: table.whole(sheet, name, hints) for name in ranked}
-    kinds = {name: kind for name, kind in hints.kinds.items() if name in ranked}
+    groups, test, _ = division.read(parts.pop("groups", None), parts.pop("test", None), [sheet])
+    arrays: dict[str, Any] = {part: _complete(sheet, name) for part, name in parts.items()}
+    arrays |= {"groups": groups, "test": test}
+    explanations = {name: _complete(sheet, name) for name in ranked}
+    kinds = {name: kind for name, kind in sheet.hints.kinds.items() if name in ranked}
     ranking = infoexplain.compare(explanations, **arrays, **shared, kinds=kinds)
     ranking = dataclasses.replace(ranking, warnings=[*ranking.warnings, *sheet.doubts])
     model = "The model's decisions and explanations came in the file."
     return ranking, model, {"columns": columns, "notes": list(sheet.notes)}
+
+
+def _complete(sheet: "Sheet", name: str) -> np.ndarray:
+    """A column in which no cell may be missing, such as a model's decisions."""
+    from pij._inputs.parse_columns import Columns
+
+    if sheet.unit == "row":  # The file's types say what it is.
+        return np.asarray(sheet.cells[name])
+    column = Columns.of(sheet).target(name)
+    if column.missing.any():
+        raise ValueError(
+            f"'{name}' is missing in {sheet.place(column.missing.argmax())}. Fill it in."
+        )
+    return column.data if column.labels is None else np.array(column.labels)[column.data]

@@ -1,16 +1,15 @@
 """Find what a Transformers model does when a concept in its texts changes."""
 
 import argparse
-import functools
-import importlib.util
 from typing import TYPE_CHECKING
 
+import pij
+from pij._base.extras import require
 from pij.cli import output, table_options
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from pij._inputs.hints import Hints
     from pij._inputs.sheet import Sheet
 
 EXAMPLES = """examples:
@@ -43,43 +42,49 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij._base import formatting
+    from pij._inputs import division
     from pij._interventions import gather, labels
     from pij._models import adapt
-    from pij._plots import html
-    from pij.cli import conclusions
 
-    calling = adapt.options("auto", options.next_token, options.batch)
+    # What the verb would refuse only once the model is loaded.
+    adapt.options("auto", options.next_token, options.batch)
+    gather.Request(rows=options.rows, seed=options.seed)
     sheet = table_options.read_file(options, options.input)
     texts, names = _texts(sheet, options.input), table_options.names(sheet, options.concepts)
     if sheet.find(options.input) in names:
         raise ValueError(f"'{options.input}' is given two parts: input and concept.")
-    hints, group = table_options.hints(sheet, options), options.group or options.pairs
-    found = labels.read(sheet, [*dict.fromkeys(names)], group and sheet.find(group), hints)
-    pairs = None if options.pairs is None else _pairs(sheet, options.pairs, hints, found.values)
+    special = {"groups": options.group or options.pairs, "test": options.test}
+    held = division.read(**special, tables=[sheet])
+    concepts = sheet.select(names)
+    found = labels.read(concepts, None, held.groups, held.test)
+    pairs = None if options.pairs is None else _pairs(sheet, options.pairs, found.values)
     paired = "" if pairs is None else f", in {len(pairs) // 2:,} pairs"
     notes = [*sheet.notes, f"{len(texts):,} rows were read{paired}."]
-    print(f"{formatting.accounts(found.accounts, notes)}\n", flush=True)
+    table_options.announce(options, found.accounts, notes, found.doubts)
     if options.dry_run:
-        for doubt in found.doubts:  # A result prints its own.
-            print(f"warning [{doubt.code}]: {doubt.message}")
         return
     listed = [name.strip() for some in options.layers or () for name in some.split(",")]
-    layers = "all" if listed == ["all"] else listed or None
-    request = gather.Request(layers, pairs=pairs, rows=options.rows, seed=options.seed)
-
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise OSError("This command needs PyTorch and Transformers: install pij's extra 'models'.")
+    for library in ("torch", "transformers"):
+        require(library, "models")
     from pij._models import hugging_face
 
     output.say(f"Loading {options.model}...")
-    model = adapt.adapt(hugging_face.load(options.model, bool(options.next_token)), calling)
+    model = hugging_face.load(options.model, bool(options.next_token))
     output.say("Changing each concept in turn...")
-    effects = gather.gather(model, texts, found, request)
-    finding = conclusions.of_effects(effects)
-    print(f"{finding}\n\n{effects}", flush=True)
-    report = functools.partial(html.render, "intervene.html", effects=effects, notes=notes)
-    output.publish(options, effects, finding, {}, report, ("torch", "transformers"))
+    effects = pij.intervene(
+        model,
+        texts,
+        concepts,
+        layers="all" if listed == ["all"] else listed or None,
+        pairs=pairs,
+        groups=held.groups,
+        test=held.test,
+        next_tokens=options.next_token,
+        rows=options.rows,
+        batch=options.batch,
+        seed=options.seed,
+    )
+    output.publish(options, effects, libraries=("torch", "transformers"), notes=notes)
 
 
 def _texts(sheet: "Sheet", wanted: str) -> list[str]:
@@ -91,14 +96,14 @@ def _texts(sheet: "Sheet", wanted: str) -> list[str]:
     return texts
 
 
-def _pairs(sheet: "Sheet", column: str, hints: "Hints", values: "np.ndarray") -> "np.ndarray":
+def _pairs(sheet: "Sheet", column: str, values: "np.ndarray") -> "np.ndarray":
     """Both ways round, of the rows in one set that differ in exactly one label."""
     import numpy as np
 
-    from pij._inputs import table
+    from pij._inputs import division
 
     name = sheet.find(column)
-    sets = table.groups(sheet, name, hints)
+    sets = division.group_numbers(sheet, name)
     if (largest := np.bincount(sets).max()) > _LARGEST_SET:
         raise ValueError(
             f"{largest:,} rows share a value of '{name}'; the limit is {_LARGEST_SET:,}."

@@ -3,11 +3,14 @@
 import argparse
 import codecs
 import csv
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pij._base import formatting
 from pij._base.checks import check_steps
+from pij._base.doubt import Doubt
 from pij._base.seeds import as_seeds
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij.cli import output
@@ -44,7 +47,6 @@ def add_predictors(parser: argparse.ArgumentParser) -> Any:
     )
     group = add_reading(parser)
     group.add_argument("--ignore", help="leave these out", **MANY)
-    group.add_argument("--test", metavar="COLUMN", help="marks the test rows: test, true or 1")
     return group
 
 
@@ -61,6 +63,7 @@ def add_reading(parser: argparse.ArgumentParser) -> Any:
     group.add_argument("--numeric", help="read these as numbers, or dates as days", **MANY)
     group.add_argument("--categorical", help="read these as categories, spelt as they are", **MANY)
     group.add_argument("--group", metavar="COLUMN", help="keep rows that share a value together")
+    group.add_argument("--test", metavar="COLUMN", help="marks the test rows: test, true or 1")
     group.add_argument(
         "--missing",
         action="append",
@@ -108,8 +111,6 @@ def read_file(options: argparse.Namespace, needed: str, more: Sequence[Path] = (
     from pij._files import files, second_file
     from pij._files.layout import Layout
 
-    if not options.dry_run:
-        output.check(options, [output.FIGURES] if options.figures else [])
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.separator, options.separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise ValueError(f"--separator must be one character, tab or space, not '{separator}'.")
@@ -131,7 +132,7 @@ def read_file(options: argparse.Namespace, needed: str, more: Sequence[Path] = (
     sheet = files.read(options.file, layout, needed)
     for path in more:
         sheet = second_file.attach(sheet, path, Layout(encoding=layout.encoding))
-    return sheet
+    return dataclasses.replace(sheet, hints=_hints(sheet, options))
 
 
 def names(sheet: "Sheet", given: list[str]) -> list[str]:
@@ -143,7 +144,7 @@ def names(sheet: "Sheet", given: list[str]) -> list[str]:
     return [n for some in lists for name in some if name.strip() for n in sheet.find_all(name)]
 
 
-def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
+def _hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
     from pij.cli.wording import FlagHints
 
     kinds = dict.fromkeys(names(sheet, options.numeric), CONTINUOUS)
@@ -154,17 +155,31 @@ def hints(sheet: "Sheet", options: argparse.Namespace) -> "Hints":
 
 
 def understand(sheet: "Sheet", options: argparse.Namespace, concepts: list[str]) -> "Table":
-    """And prints how."""
+    """Types the columns as `pij.measure` will, and prints how."""
     from pij._inputs import table
 
-    parts = table.Parts(
-        sheet.find(options.target),
-        concepts,
-        names(sheet, options.ignore),
-        *(None if name is None else sheet.find(name) for name in (options.group, options.test)),
+    group, test = (name and sheet.find(name) for name in (options.group, options.test))
+    ignored = names(sheet, options.ignore)
+    parts = table.Parts(sheet.find(options.target), concepts, ignored, group, test)
+    understood = table.understand(sheet, parts, sheet.hints)
+    announce(
+        options,
+        understood.accounts,
+        [*understood.notes, f"{understood.rows:,} rows are used."],
+        understood.doubts,
     )
-    understood = table.understand(sheet, parts, hints(sheet, options))
-    print(f"{understood}\nTo change this, use --numeric, --categorical or --ignore.\n", flush=True)
-    for doubt in understood.doubts if options.dry_run else ():  # A result prints its own.
-        print(f"warning [{doubt.code}]: {doubt.message}")
     return understood
+
+
+def announce(
+    options: argparse.Namespace,
+    accounts: Mapping[str, str],
+    notes: Sequence[str],
+    doubts: Sequence[Doubt] = (),
+) -> None:
+    """Prints how each column was read. A dry run adds the warnings that a result would carry."""
+    flags = [f"--{f}" for f in ("numeric", "categorical", "text", "ignore") if hasattr(options, f)]
+    advice = f"To change this, use {formatting.either(flags)}."
+    output.show(f"{formatting.accounts(accounts, [*notes, advice])}\n")
+    for doubt in doubts if options.dry_run else ():
+        output.show(str(doubt))

@@ -126,7 +126,7 @@ def test_a_seed_is_the_same_alone():
         ({"decoders": LogisticRegression}, "an instance"),
         ({"untrained": {"f": X}}, "untrained must map"),
         ({"groups": Y}, "too few"),
-        ({"groups": np.arange(1500) // 2, "test": Y == 1}, "divides a group"),
+        ({"groups": np.arange(1500) // 2, "test": Y == 1}, "divide a group"),
         ({"explanations": {"e": X.reshape(-1, 2, 2)}, "regions": np.ones(3, int)}, "regions must"),
     ],
 )
