@@ -28,7 +28,7 @@ NOT_QUICK = (  # They compile, or take seconds. Each is the start of a test's ID
     "cli/test_cache.py::test_a_second_command",
     "cli/test_tables.py::test_a_withheld_concept",
     "discovery/test_finding.py::test_every_order_of_tasks",
-    "reliance/test_estimates.py::test_intervals_cover",
+    "reliance/test_estimates.py::test_the_families",
     "reliance/test_vectors.py::test_measure_keeps_a_faint_factor",
 )
 # These groups go first, longest first, so that the processes end together.

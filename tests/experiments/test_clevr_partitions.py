@@ -43,7 +43,8 @@ def occluded_squares():
     x = pij.clevr.crops(GREY, labels).x
     crop, side = np.repeat(x["crop"] / 255, 64, axis=0), np.full(64, float(x["frame"][0, 2]))
     planes = np.moveaxis(crop, -1, 1)
-    crop, side = map(np.asarray, occlusion.occlude(jax.random.key(0), planes, side))
+    occlude = jax.jit(lambda *some: occlusion.occlude(*some))  # Anew, to see a patched chance.
+    crop, side = map(np.asarray, occlude(jax.random.key(0), planes, side))
     crop = np.moveaxis(crop, 1, -1)
     return crop, crop[..., 3].sum((1, 2)) * (side / 32) ** 2
 
