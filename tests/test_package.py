@@ -11,7 +11,7 @@ import pij
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("experiments/**/*.md")]
-EXAMPLE = re.compile(r"```python\n([^`]*)```\s+```text\n([^`]*)```")
+EXAMPLE = re.compile(r"```python\n((?:(?!```).)*)```\s+```text\n(.*?)```", re.S)
 DECIMAL = re.compile(r"\d+\.\d{3}\b")
 
 
