@@ -11,6 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from pij._base.doubt import Doubt
+from pij._inputs import containers
 from pij._inputs.column import CONSTANT, Column, ends, left_out, of_numbers, of_text, taken_for
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS, PIXELS, as_array, check_finite, check_kind
 from pij._inputs.hints import Hints
@@ -89,7 +90,7 @@ class Columns:
     def _parse(self, name: str, is_target: bool) -> Column:
         cells, kind = self.sheet.cells[name], self.hints.kinds.get(name)
         if _holds_lists(cells):
-            return self._lists(name, needed=is_target or kind is not None)
+            return self._lists(name, needed=is_target or bool(kind) or _lacks_vectors(cells))
         if isinstance(cells, np.ndarray):
             array = as_array(name, cells)
             if kind == CATEGORICAL:
@@ -251,6 +252,16 @@ def _holds_lists(cells: pd.Series | np.ndarray) -> bool:
     if cells.dtype == object:
         return types.infer_dtype(cells.ravel()) in ("string", "mixed", "mixed-integer", "empty")
     return cells.dtype.kind in "UT" or cells.size == 0
+
+
+def _lacks_vectors(cells: pd.Series | np.ndarray) -> bool:
+    """Whether it is a column of embeddings that some rows lack, which no user wants left out."""
+    if not isinstance(cells, pd.Series):
+        return False
+    try:
+        return containers.to_numpy("", cells.dropna()).dtype.kind == "f"
+    except ValueError:  # They differ in length.
+        return False
 
 
 def _fit_in_floats(cells: pd.Series) -> bool:
