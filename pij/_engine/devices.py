@@ -79,11 +79,10 @@ def _mesh() -> Mesh:
 def put(tree: Tree, spec: PartitionSpec | None = None) -> Tree:
     """Put a tree on the default device, or on all by `spec`, in 32 bits. Streamed arrays stay."""
     where = None if spec is None or jax.local_device_count() == 1 else NamedSharding(_mesh(), spec)
-    leaves, structure = jax.tree.flatten(tree)
-    arrays = [None if isinstance(leaf, Streamed) else leaf for leaf in leaves]
+    arrays = jax.tree.map(lambda leaf: None if isinstance(leaf, Streamed) else leaf, tree)
     with jax.enable_x64(False):
         placed = jax.device_put(arrays, where)
-    return structure.unflatten(a if b is None else b for a, b in zip(leaves, placed, strict=True))
+    return jax.tree.map(lambda leaf, put: leaf if put is None else put, tree, placed)
 
 
 def replicate(tree: Tree) -> Tree:
