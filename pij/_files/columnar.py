@@ -98,5 +98,4 @@ def _labelled(name: str, cells: Any, feature: Any) -> Any:
         return cells
     if not cells.dropna().isin(range(-1, len(names))).all():
         raise ValueError(f"'{name}' names {len(names):,} classes, and holds other labels too.")
-    classes = names if len({*names}) == len(names) else range(len(names))
-    return pd.Series(pd.Categorical.from_codes(cells.fillna(-1).astype(int), classes))
+    return arrow.class_labels(cells, names)

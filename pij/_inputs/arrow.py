@@ -33,16 +33,18 @@ def of_dataset(dataset: Any) -> list[tuple[str, Any]]:
 
 
 def _decoded(cells: Any, dataset: Any, name: str) -> Any:
-    """An `Image` is pixels. A `ClassLabel` is a category, however many, and -1 is no label."""
+    """An `Image` is pixels, and a `ClassLabel` a category."""
     feature = dataset.features[name]
     if type(feature).__name__ == "Image" and feature.decode:
         pictures = dataset.with_format(None)[name]
         return pd.Series([one and np.asarray(one) for one in pictures], dtype=object)
-    if not hasattr(feature, "int2str"):
-        return cells
-    names = feature.names if len({*feature.names}) == len(feature.names) else None
-    codes = cells.fillna(-1).astype(int)
-    return pd.Series(pd.Categorical.from_codes(codes, names or range(feature.num_classes)))
+    return class_labels(cells, feature.names) if hasattr(feature, "int2str") else cells
+
+
+def class_labels(codes: pd.Series, names: list[str]) -> pd.Series:
+    """A `ClassLabel` is a category, by its names if they all differ, and -1 is no label."""
+    classes = names if len({*names}) == len(names) else range(len(names))
+    return pd.Series(pd.Categorical.from_codes(codes.fillna(-1).astype(int), classes))
 
 
 def column(values: Any) -> pd.Series | np.ndarray:

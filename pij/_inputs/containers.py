@@ -34,6 +34,11 @@ def _is_dataset(value: object) -> bool:
     return _offers(value, "with_format", "num_rows", "features")
 
 
+def is_class_label(value: Any) -> bool:
+    """Whether it is a column of a Hugging Face dataset, with names for its classes."""
+    return type(value).__name__ == "Column" and hasattr(getattr(value, "features", 0), "int2str")
+
+
 def _is_sheet(value: object) -> bool:
     """Our own, in which the commands pass a file to the verbs."""
     return _offers(value, "find_all", "place")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pij._inputs.hints import Hints
 
-_MISSING = ("na", "n/a", "nan", "null", "?", "#n/a", "<na>")
+USUALLY_MISSING = ("na", "n/a", "nan", "null", "?", "#n/a", "<na>")
 # Among text these can be real answers.
 _MISSING_NUMBER = ("none", "-", "--", "–", "—", ".", "..", "#div/0!", "#value!", "#num!", "#ref!")
 _UNIT = r"^[$€£¥] ?| ?[%€°]$| [^\d\s][^\s]{0,7}$"
@@ -98,11 +98,11 @@ class Text:
     @functools.cached_property
     def missing(self) -> np.ndarray:
         """For each distinct cell."""
-        return self._among(_MISSING)
+        return self._among(USUALLY_MISSING)
 
     @functools.cached_property
     def missing_number(self) -> np.ndarray:
-        return self._among(_MISSING + _MISSING_NUMBER)
+        return self._among(USUALLY_MISSING + _MISSING_NUMBER)
 
     @functools.cached_property
     def _bare(self) -> pd.Series:

@@ -111,7 +111,11 @@ class Columns:
         if types.is_timedelta64_dtype(cells) and self._takes_seconds(name, is_target):
             return self._seconds(name, cells.dt.total_seconds().to_numpy(float))
         text = self._text(name)
-        if isinstance(cells.dtype, pd.CategoricalDtype) and kind is None:
+        typed = isinstance(cells.dtype, pd.CategoricalDtype) and kind is None
+        if (typed or kind == CATEGORICAL) and self.sheet.unit == "row" and not self.hints.missing:
+            # Such a container has its own missing value, so a category may be spelt "NA".
+            text = dataclasses.replace(text, hints=dataclasses.replace(self.hints, missing=[""]))
+        if typed:
             return of_text(name, text, self.hints, is_target, typed=True)
         if kind != CONTINUOUS and text.are_numeric_ids(bool(kind) or is_named_as_id(name)):
             return of_text(name, text, self.hints, is_target)

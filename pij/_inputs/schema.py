@@ -29,6 +29,7 @@ from pij._inputs.fields import (
     Stacked,
     as_array,
 )
+from pij._inputs.parse_cells import USUALLY_MISSING
 from pij._inputs.parse_columns import Columns, doubts
 from pij._inputs.sheet import Sheet, tidy
 
@@ -200,7 +201,11 @@ def match(categories: Sequence[Category], columns: Columns, name: str) -> np.nda
         alike.setdefault(key, place)
     labels, other = column.labels or (), known.get(RARE, UNSEEN)
     read = [known.get(a, alike.get(b, other)) for a, b in zip(labels, _keys(labels), strict=True)]
-    loosely = np.array([*read, known.get(MISSING, ABSENT)], np.int32)[column.data]
+    absent = known.get(MISSING, ABSENT)
+    for place, label in enumerate(labels):
+        if label not in known and label.lower() in USUALLY_MISSING and not columns.hints.missing:
+            read[place] = absent
+    loosely = np.array([*read, absent], np.int32)[column.data]
     return np.where(places >= 0, places, loosely)
 
 

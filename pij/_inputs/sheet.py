@@ -162,7 +162,11 @@ class Sheet:
 
 
 def _cells(name: str, values: Any) -> Any:
-    if containers.is_arrow(values) and not containers.is_table(values):
+    if containers.is_class_label(values):
+        values = arrow.class_labels(
+            pd.Series(containers.to_numpy(name, values)), values.features.names
+        )
+    elif containers.is_arrow(values) and not containers.is_table(values):
         values = arrow.column(values)
     elif isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
         values = arrow.column(values.array.__arrow_array__())

@@ -13,6 +13,7 @@ LEAST_ROWS = 5  # A value with fewer is rare.
 MAX_CLASSES = 1000
 _MOST_BY_FREQUENCY = 100  # More values that get steadily rarer are a count, and not classes.
 _AMOUNT = {"age", "count", "cnt", "n", "num", "number", "quantity", "total", "years"}
+_AMOUNT |= {"amount", "cost", "price"}
 _DECISION = {"class", "label", "decision", "decisions", "pred", "prediction", "predicted"}
 _RANKING = {"rank", "ranks", "ranked", "ranking", "place", "placing", "position", "standing"}
 _ROW_NUMBER = {"row", "rownames", "index", "line", "n", "no", "nr", "num", "number"}
@@ -96,5 +97,5 @@ def _neighbours_are_alike(counts: np.ndarray) -> bool:
     """
     if np.ptp(counts) <= 1:  # Dealt out in turn.
         return False
-    centred = counts - counts.mean()
+    centred = np.log(counts) - np.log(counts).mean()  # So that one spike does not decide.
     return bool(centred[1:] @ centred[:-1] > 3 / np.sqrt(len(counts)) * (centred @ centred))

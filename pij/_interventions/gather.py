@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from tqdm.auto import tqdm
 
 from pij._base.seeds import as_seeds, stream_for
@@ -99,13 +100,17 @@ def _predictor(
         estimated = one.evidence == LABELS
         identified = not math.isnan(one.effect.flips.value) and matching.has_overlap(study, place)
         spelt = labels.as_given(place, np.arange(len(concept.labels or ()))).tolist()
-        examples = [v if isinstance(v, str | int | float) else str(v) for v in spelt]
+        examples = [v if isinstance(v, str | int | float) else _as_text(v) for v in spelt]
         swaps = {layer: one.swaps.get(layer) for layer in study.layers.asked if estimated}
         routes.append(Route(one.evidence, identified, examples, one.swaps.get(None), swaps))
     model, imputer = study.passes.model, study.imputer
     form = None if imputer.layer is None else study.layers.forms[imputer.layer]
     fitted = study.layers.source, study.design, imputer, form, quantiles
     return Predictor(model.options, study.concepts, tuple(routes), *fitted, model, edit)
+
+
+def _as_text(cell: Any) -> str | None:
+    return None if pd.isna(cell) else str(cell)
 
 
 def _effects(study: Study, labels: Labels, each: list[Finding], predictor: Predictor) -> Effects:

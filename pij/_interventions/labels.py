@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pij._base.doubt import Doubt
-from pij._inputs import containers, division, schema
-from pij._inputs.column import Column
+from pij._inputs import arrays, containers, division, schema
+from pij._inputs.column import MISSING, Column
 from pij._inputs.examples import check_rows
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.hints import Hints
 from pij._inputs.parse_columns import Columns, doubts
-from pij._inputs.sheet import Sheet, listed
+from pij._inputs.sheet import Sheet, listed, tidy
 from pij._interventions.concepts import Concept
 
 MAX_CONCEPTS, MAX_VALUES = 50, 500
@@ -46,10 +46,9 @@ class Labels:
         own = self.values[:, place]
         known = np.flatnonzero(~np.isnan(own))
         distinct, first = np.unique(own[known], return_index=True)
-        cells = self.cells[place].iloc[known[first]].to_numpy()
-        if self.concepts[place].labels is None and cells.dtype.kind not in "iuf":
-            return values
-        return np.array(cells.tolist())[np.searchsorted(distinct, values)]
+        cells = self.cells[place].iloc[known[first]]
+        spelt = np.array(cells.tolist(), object if cells.hasnans else None)
+        return spelt[np.searchsorted(distinct, values)]
 
 
 def _sheet(concepts: Any) -> Sheet:
@@ -76,18 +75,38 @@ def read(
     held.check_rows(f"'{names[0]}'", len(sheet.places))
     typed = Columns.of(sheet, {sheet.find(name): kind for name, kind in (kinds or {}).items()})
     columns = [_checked(typed.parse(name), typed.hints) for name in names]
-    values = np.stack([np.where(c.missing, np.nan, c.data) for c in columns], axis=1)
     cells = [sheet.cells[name] for name in names]
-    found = tuple(map(_concept, columns, cells))
-    if (count := sum(concept.width for concept in found)) > MAX_VALUES:
-        raise ValueError(f"The concepts have {count} values in all; the limit is {MAX_VALUES}.")
+    inputs = [column_of(x, name, own) for name, own in zip(names, cells, strict=True)]
     accounts = {
         c.name: f"{c.account}; {c.missing.sum():,} missing" if c.missing.any() else c.account
         for c in columns
     }
+    columns = [c if own is None else _as_input(c) for c, own in zip(columns, inputs, strict=True)]
+    values = np.stack([np.where(c.missing, np.nan, c.data) for c in columns], axis=1)
+    found = tuple(map(_concept, columns, cells))
+    if (count := sum(concept.width for concept in found)) > MAX_VALUES:
+        raise ValueError(f"The concepts have {count} values in all; the limit is {MAX_VALUES}.")
     each = np.arange(len(values)) if held.groups is None else held.groups
     doubted = [*sheet.doubts, *doubts(columns, typed.hints)]
     return Labels(found, values, each, cells, accounts, doubted, held.test)
+
+
+def column_of(x: Any, name: str, cells: pd.Series) -> Any:
+    """The label of a frame's column that is the concept itself, by name and by value, if any."""
+    for label, column in x.items() if containers.is_pandas(x) and x.ndim == 2 else ():
+        own = column.reset_index(drop=True)
+        if tidy(label) == name and own.astype(object).equals(cells.astype(object)):
+            return label
+    return None
+
+
+def _as_input(column: Column) -> Column:
+    """To a model that reads a category, a missing cell is one more value, and no unknown label."""
+    if column.labels is None or not column.missing.any():
+        return column
+    return dataclasses.replace(
+        column, values=arrays.filled(column), labels=(*column.labels, MISSING)
+    )
 
 
 def _checked(column: Column, hints: Hints) -> Column:

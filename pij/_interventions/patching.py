@@ -16,11 +16,10 @@ from scipy.sparse import csgraph
 
 from pij._base.doubt import Doubt
 from pij._inputs import containers
-from pij._inputs.sheet import tidy
 from pij._interventions import findings
 from pij._interventions.effects import COLUMN, EDIT, PAIRS, Edit, Patch
 from pij._interventions.findings import NO_ANSWER, Finding, distances, mean_effect
-from pij._interventions.labels import Labels
+from pij._interventions.labels import Labels, column_of
 from pij._interventions.study import Study
 from pij._models import layers
 from pij._models.forms import real_tokens
@@ -89,18 +88,6 @@ def of_pairs(x: Rows, pairs: np.ndarray, labels: Labels, place: int) -> Edits:
     return Edits(PAIRS, x, before, after, labels.values[after, place])
 
 
-def column_of(x: Rows, labels: Labels, place: int) -> Any:
-    """The frame's column that is the concept itself, by name and by value, if there is one."""
-    if not containers.is_pandas(x.x):
-        return None
-    cells = labels.cells[place].astype(object)
-    for label, column in x.x.items():
-        named = tidy(label) == labels.concepts[place].name
-        if named and column.reset_index(drop=True).astype(object).equals(cells):
-            return label
-    return None
-
-
 def in_column(frame: Any, label: Any, values: np.ndarray) -> Any:
     frame, kind = frame.copy(), frame[label].dtype
     frame[label] = values
@@ -136,7 +123,11 @@ def make_edits(
                 "Return None for a concept that it cannot edit."
             )
         return Edits(EDIT, edited, rows, rows, target[rows])
-    if (label := column_of(x, labels, place)) is not None:
+    if (label := column_of(x.x, concept.name, labels.cells[place])) is not None:
+        if np.isnan(labels.values[:, place]).any():  # The model can read a number's absence too.
+            scored = np.arange(x.count) if labels.test is None else np.flatnonzero(labels.test)
+            donors, rows = rng.choice(scored, x.count), study.rows[np.isin(study.rows, scored)]
+            target, given = values[donors], labels.cells[place].to_numpy()[donors]
         edited = study.passes.model.rows(in_column(x.x, label, given))
         return Edits(COLUMN, edited, rows, rows, target[rows])
     return None

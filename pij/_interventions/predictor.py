@@ -8,6 +8,7 @@ from scipy import special
 from tqdm.auto import tqdm
 
 from pij._base.types import Stored
+from pij._inputs.column import MISSING
 from pij._inputs.intake import check_aligned
 from pij._inputs.sheet import Sheet, listed, tidy
 from pij._interventions import effects, labels, patching
@@ -81,7 +82,7 @@ class Predictor:
         with tqdm(desc="Predicting", unit="row", leave=False, disable=None) as bar:
             passes = Passes(self.model, rows, bar)
             if measured:
-                logits = self._edited(passes, place, target, mask)
+                logits = self._edited(passes, place, self._as_given(place, values, target), mask)
             else:
                 logits = self._estimated(passes, place, known, target, layer)
         return special.softmax(logits, axis=1)
@@ -96,9 +97,16 @@ class Predictor:
             raise ValueError(f"'{name}' was not swapped from labels in layer {layer!r}. {there}")
         return names.index(tidy(name))
 
-    def _edited(self, passes: Passes, place: int, target: np.ndarray, mask: Any) -> np.ndarray:
+    def _as_given(self, place: int, values: Any, target: np.ndarray) -> np.ndarray:
+        """New values as the model's own input spells them."""
+        labels, examples = self.concepts[place].labels, self.routes[place].examples
+        if labels:
+            return np.array(examples, object if MISSING in labels else None)[target.astype(int)]
+        spelt = np.broadcast_to(np.asarray(values).ravel(), len(target))
+        return spelt if isinstance(spelt[0], str) else target
+
+    def _edited(self, passes: Passes, place: int, given: np.ndarray, mask: Any) -> np.ndarray:
         concept, route, x = self.concepts[place], self.routes[place], passes.x
-        given = np.array(route.examples)[target.astype(int)] if concept.labels else target
         if route.evidence == EDIT and self.edit is not None:
             edited = patching.apply_edit(passes, mask, self.edit, concept.name, given)
         elif hasattr(x.x, "columns"):

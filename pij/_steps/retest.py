@@ -4,9 +4,10 @@ import dataclasses
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from pij._base.types import ELSE, Data
-from pij._inputs import holdout, targets
+from pij._inputs import containers, holdout, targets
 from pij._inputs.examples import Examples, Rows
 from pij._inputs.holdout import TEST, TRAIN, VALIDATION
 from pij._inputs.multiple_choice import MultipleChoice
@@ -17,11 +18,13 @@ from pij._readings.solution import Solution
 from pij._readings.summary import summarise
 from pij._readings.task import Task
 
+_SIGNIFICANT = 1e-3
+
 
 def retest(
     reading: Reading,
     x: Data,
-    y: ArrayLike | MultipleChoice,
+    y: ArrayLike | str | MultipleChoice,
     *,
     groups: ArrayLike | str | None = None,
     mask: ArrayLike | None = None,
@@ -36,7 +39,8 @@ def retest(
         reading: From `interpret` or `measure`.
         x: As before. After `measure` it is a table or a mapping with the concepts and the columns
             of the rest, and a rest that was a plain array goes by "else".
-        y: As before. Of a `MultipleChoice`, only the test questions are drawn.
+        y: As before, or the name of a column of `x`. Of a `MultipleChoice`, only the test
+            questions are drawn.
         groups: A label for each row, or the name of a column of `x`. Rows that share a label count
             as one observation.
         mask: For sets of objects, which slots are real.
@@ -58,6 +62,11 @@ def retest(
     if (mask is None) != (record.layout.mask is None):
         made = "without" if record.layout.mask is None else "with"
         raise ValueError(f"This reading was made {made} mask=, so it is tested {made} it.")
+    if isinstance(y, str):
+        from pij._inputs import division  # Late, so that `import pij` loads no table code.
+
+        (y,) = division.column_named(y, [x] if containers.has_columns(x) else []).cells.values()
+        y = np.asarray(y)
     examples = knowledge.take(known, x, mask=mask, wanted=None, y=y, groups=groups)
     _check_unseen(reading, examples)
     task = _task(reading, examples, y)
@@ -65,6 +74,8 @@ def retest(
     codes = code_samples.draw(known._partitions, examples, enough=0)
     if record.rest is not None:
         codes[ELSE] = code_samples.draw(source._partitions, examples, enough=0)[ELSE]
+    for name, views in record.views.items():
+        views[0].check_units({name: codes[name][0, 0]})
     answers = predictor.answer(task, code_samples.standardise(codes, record.views))
     solution = Solution(
         answers, reading.gamma, reading.curve, record.dependence, predictor, record.rest
@@ -88,10 +99,19 @@ def retest(
 
 def _check_unseen(reading: Reading, examples: Examples) -> None:
     roles, _ = holdout.recall(reading._record.history, examples.values, examples.ids)
-    used = len(np.unique(examples.owner[np.isin(roles, [TRAIN, VALIDATION])]))
-    if used:
+    used = np.isin(roles, [TRAIN, VALIDATION])
+    if not used.any():
+        return
+    # Rows of a few round numbers recur by chance, about as often as they did among the first rows.
+    counts = np.unique(
+        np.frombuffer(reading._record.history[-1].ids, np.uint64), return_counts=True
+    )[1]
+    by_chance = counts[counts > 1].sum() / counts.sum()
+    if special.bdtrc(used.sum() - 1, len(used), by_chance) < _SIGNIFICANT:
+        rows = np.unique(examples.owner[used])
         raise ValueError(
-            f"The reading or an earlier step trained on {used:,} of these rows. Leave them out."
+            f"The reading or an earlier step trained on {len(rows):,} of these rows, first on row "
+            f"{rows[0]:,}. Leave them out."
         )
 
 

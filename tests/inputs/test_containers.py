@@ -117,6 +117,7 @@ def test_a_datasets_features_keep_their_meaning(rng):
         names[label] for label in labels[1:]
     ]
     np.testing.assert_array_equal(table.features["x"].values, images[1:])
+    assert of_arguments({"x": images}, data["y"]).target.labels == table.target.labels
 
 
 def test_a_datasets_pictures_are_arrays(rng):

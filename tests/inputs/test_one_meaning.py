@@ -202,6 +202,7 @@ def _drawn(weights, rows=4000):
         ("y", 1.0 * _rng.integers(50, size=4000), True),
         ("predicted class", _rng.poisson(60, 4000), True),
         ("y", _rng.poisson(60, 4000), False),
+        ("y", np.r_[_rng.poisson(30, 1000), [28] * 300], False),
         ("y", _rng.geometric(0.01, 4000), False),
         ("y", _rng.integers(20_000, 90_000, 600), False),
         ("y", 1000 * _rng.integers(20, 90, 4000), False),
@@ -305,3 +306,39 @@ def test_many_columns_as_one_field_encode_new_rows(rng):
     again = schema.read([(n, v[:5]) for n, v in reversed(columns.items())], [field])
     np.testing.assert_array_equal(again.values["all"], values[:5])
     assert list(again.fields) == ["all"]
+
+
+@pytest.mark.parametrize("spellings", [["02139", "10001", "94110"], ["10%", "25%", "70%"]])
+def test_a_model_gets_numerals_as_they_were_spelt(spellings, rng):
+    x = pd.DataFrame({"code": rng.choice(spellings, N), "income": rng.normal(size=N)})
+    effects = pij.intervene(lambda d: np.where(d["code"].isin(spellings), d["income"], -3.0), x, x)
+    assert effects.flips["code"].value == 0
+    predicted = effects.predict(x, x, "code", spellings[0])
+    np.testing.assert_array_equal(predicted.argmax(axis=1), x["income"] > 0)
+
+
+@pytest.mark.parametrize(
+    ("values", "flips"),
+    [(["a", "b", None], 2 / 3), (["EU", "AS", "NA"], 2 / 3), ([0.5, 2.5, 7.1, np.nan], 3 / 8)],
+)
+def test_a_model_that_reads_a_missing_cell_is_not_cleared(values, flips):
+    x = pd.DataFrame({"c": values * (1200 // len(values)), "other": np.arange(1200) < 600})
+    effects = pij.intervene(lambda d: np.where(d["c"].isna() | (d["c"] == "NA"), 3.0, -3.0), x, x)
+    assert effects.flips["c"].value == pytest.approx(flips, abs=0.05)
+
+
+def test_classes_may_be_spelt_like_missing_cells_or_like_each_other():
+    y = np.array(["NA", "Apple", "apple"] * (N // 3))
+    stated = pij.measure({"flag": FLAG}, y, seeds=1, kinds={"target": "categorical"})
+    assert stated.rows == N and stated.columns["target"].startswith("target; 3 classes")
+    guessed = pij.measure({"flag": FLAG}, np.where(y == "NA", "pear", y), seeds=1)
+    assert any("were merged" in doubt.message for doubt in guessed.warnings)
+
+
+def test_retest_takes_rows_that_recur_by_chance_and_refuses_other_units(rng):
+    frame = pd.DataFrame({"age": rng.integers(20, 80, 900), "sex": rng.integers(2, size=900)})
+    frame["old"] = frame["age"] > 50
+    reading, new = pij.measure(frame[:500], "old", seeds=1), frame[500:]
+    assert pij.retest(reading, new, "old").score[0] == 1
+    with pytest.raises(ValueError, match="other units"):
+        pij.retest(reading, new.assign(age=365 * new["age"]), "old")
