@@ -26,23 +26,21 @@ from pij._engine.snapshots import resumable
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._interventions.effects import Effects
 from pij._partitions.knowledge import Knowledge, start
-from pij._readings.curve import Curve
 from pij._readings.example import Example
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Reliance
+from pij._readings.solution import Curve
 from pij._steps.audit import Audit, audit
 from pij._steps.contrast import contrast
 from pij._steps.discover import discover
 from pij._steps.encode_decode import decode, encode
-from pij._steps.give import give
 from pij._steps.interpret import interpret, interpret_each
 from pij._steps.intervene import intervene
-from pij._steps.learn import learn
+from pij._steps.learn import give, learn
 from pij._steps.measure import measure
-from pij._steps.promote import promote
 from pij._steps.retest import retest
 from pij._steps.save_load import load, save
-from pij._steps.split import split
+from pij._steps.split import promote, split
 from pij._steps.vary import Variation, vary
 
 __all__ = [

@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as arrays
 
 import pij
 from pij._solvers.counting import predictor as counting
-from pij._solvers.network import predictor
+from pij._solvers.network import solve
 from pij._steps.audit import TAGS as AUDIT
 from pij._storage import schema, tags
 
@@ -95,7 +95,7 @@ def test_an_audit_of_format_1_gives_what_it_gave_then(tmp_path):
     assert isinstance(audit, pij.Audit) and [*audit.figures()] == ["leak", "overlap"]
 
 
-TAGS = tags.READING | tags.CONTRAST | predictor.TAGS | counting.TAGS | tags.ranking() | AUDIT
+TAGS = tags.READING | tags.CONTRAST | solve.TAGS | counting.TAGS | tags.ranking() | AUDIT
 
 
 @pytest.mark.parametrize("stored", TAGS.values(), ids=TAGS)

@@ -20,9 +20,10 @@ from pij._inputs import examples as example_inputs
 from pij._inputs import intake
 from pij._partitions import code_samples as samples
 from pij._readings.task import Task
-from pij._solvers.network import ceiling, tuning
+from pij._solvers.network import ceiling
+from pij._solvers.network.batching import schedule_for
+from pij._solvers.network.ceiling import insert_bottlenecks
 from pij._solvers.network.model import BottleneckObjective, Params, TaskModel
-from pij._solvers.network.quantise import insert_bottlenecks
 from pij._solvers.settings import Settings
 
 RUNS = 30
@@ -129,7 +130,7 @@ def _ours(task: Task) -> Callable[[int, int], None]:
     def take(count: int, steps: int) -> None:
         params, run = runs.take(start, np.zeros(count, int))
         run = run._replace(seed=np.arange(count), gamma=np.full(count, settings.gamma))
-        schedule = tuning.schedule(Schedule(steps), task.layout, settings)
+        schedule = schedule_for(Schedule(steps), task.layout, settings)
         train(objective, params, run, task.training, schedule, "timing")
 
     return take

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from experiments.clevr_partitions.quick_networks import packed, unpacked
-from pij.clevr.camera import HEIGHT, WIDTH
 from pij.clevr.cropping import CHANNELS, OWN
+from pij.clevr.scenes import HEIGHT, WIDTH
 
 SIDE = 150
 CELLS = 50  # At the full 150, the official data would take 60 GB.

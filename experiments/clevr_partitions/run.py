@@ -15,8 +15,8 @@ from experiments.clevr_partitions.presets import Preset
 from experiments.clevr_scenes import Pair
 from experiments.store import FORMAT, Store, write_json
 from pij._engine.parallel import side_by_side
-from pij.clevr.camera import WIDTH
 from pij.clevr.cropping import OWN
+from pij.clevr.scenes import WIDTH
 
 _POSITION_NOISE = 0.002 * WIDTH
 _PAPERS_FACTOR = 10_000

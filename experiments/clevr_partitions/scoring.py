@@ -7,8 +7,8 @@ import numpy as np
 import pij
 from experiments.clevr_partitions.cache import PROPERTIES, Table
 from experiments.clevr_partitions.objects import Objects
-from pij.clevr.camera import WIDTH
 from pij.clevr.questions import thirds
+from pij.clevr.scenes import WIDTH
 
 NAMED = ("colour", "material")
 UNNAMED = ("shape", "size")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pij._steps import latent_scan
+from pij._steps.vary import SCAN_VALUES
 
 _BLUE, _ORANGE, _GREEN = "#56b4e9", "#e69f00", "#007a5a"
 
@@ -83,7 +83,7 @@ def _ink_in_else(result: dict[str, Any]) -> Figure:
         for unit, ink, correlation in zip(
             found["units"][0], found["ink_against_code"][0], found["correlations"][0], strict=False
         ):
-            axes.plot(latent_scan.VALUES, ink, label=f"unit {unit}: {correlation:.2f}")
+            axes.plot(SCAN_VALUES, ink, label=f"unit {unit}: {correlation:.2f}")
         axes.set(title=f"{stage} promotion, first seed", xlabel="value of one unit of else")
         axes.legend(title="correlation with ink code", frameon=False, fontsize=8, ncols=2)
     figure.axes[0].set_ylabel("mean ink of the decoded images")

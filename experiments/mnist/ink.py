@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import pij
-from pij._steps import latent_scan
+from pij._steps.vary import SCAN_UNITS, survey_units
 from pij.data import Mnist
 
 _BINS = 24
@@ -49,7 +49,7 @@ def left_in_else(
 ) -> dict[str, Any]:
     """For each seed: how "else" correlates with the ink code, and what a probe finds in it."""
     codes = pij.encode(known, data.images)
-    survey = latent_scan.survey(known, {name: code[:, data.test] for name, code in codes.items()})
+    survey = survey_units(known, {name: code[:, data.test] for name, code in codes.items()})
     within_digit = of(data) - digit_means(data)[data.digits]
     correlations, explained = [], []
     for i, (seed, rest) in enumerate(zip(known.seeds, codes["else"], strict=True)):
@@ -63,7 +63,7 @@ def left_in_else(
                 pij.start([seed]), "ink", rest, within_digit, steps=steps or 4000, test=data.test
             )
         explained.append(probe.partitions["ink"].score.item())
-    strongest = survey.order[:, : latent_scan.UNITS]
+    strongest = survey.order[:, :SCAN_UNITS]
     ink = np.take_along_axis(survey.means.sum(axis=(-2, -1)), strongest[..., None], axis=1)
     return {
         "probe_r2": explained,

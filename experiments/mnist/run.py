@@ -10,7 +10,7 @@ import pij
 from experiments.mnist import figures, ink, table, tasks
 from experiments.mnist.presets import Preset
 from experiments.store import FORMAT, Store, write_json
-from pij._steps import latent_scan
+from pij._steps.vary import scan_figure
 from pij.data import Mnist
 
 
@@ -74,9 +74,7 @@ def _write(
     ]
     write_json(store.folder / "result.json", result)
     drawn = figures.draw(result)
-    drawn |= {
-        f"scans-{stage}": latent_scan.figure(known, images) for stage, known in stages.items()
-    }
+    drawn |= {f"scans-{stage}": scan_figure(known, images) for stage, known in stages.items()}
     for name, figure in drawn.items():
         figure.savefig(store.folder / f"{name}.png", dpi=110)
     text = table.markdown(result)

@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from pij._base.sampling import spread_over
-from pij._discovery.clusters import Clusters, Split, taught
+from pij._discovery.clusters import Clusters, Space, Split, taught
 from pij._discovery.features import ABSENT, CATEGORY, COORDINATE, NUMBER, Features, Term
 from pij._discovery.judge import SIGN, screened
-from pij._discovery.space import Space
 from pij._reliance.cells import Cells, crossed
 from pij._reliance.columns import Column
 

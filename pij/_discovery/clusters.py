@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._discovery.space import Space
+from pij._stats import pca
 
+_ROUNDING = 1e-10  # A component with so small a share of the first one's variance is not real.
+_MOST_LEVERAGE = 0.9  # A row with more is alone in its direction, and no other row can score it.
 _SHARES = (0.06, 0.3, 0.5, 0.7, 0.94)  # Of the rows, that each start first takes for one cluster.
 _HELD_STEPS, _FREE_STEPS = 8, 10
 _MOST_ROWS = 8000  # Enough to place a cluster of 1%.
@@ -22,6 +24,64 @@ _CHECKED_SHARE = 0.25
 # apart give 0.3, and a single peak of any shape gives 1 or more.
 _DEEP, _DEEP_WHEN_CHECKED = 0.4, 0.6
 _WINDOW = 5  # Bins, which together span a fifth of the distance between the clusters.
+
+
+class Regressed(NamedTuple):
+    """Regressions of m targets, with scores that a row did not help to fit.
+
+    Attributes:
+        scores: Each row's prediction by the other rows, less the target's mean, [n, m].
+        coefficients: On the components, [components, m].
+    """
+
+    scores: np.ndarray
+    coefficients: np.ndarray
+
+
+class Space:
+    """The principal components of x [n, width], at unit variance, for many regressions at once.
+
+    Once whitened, a faint direction counts like any other, and a regression is one matrix product.
+    """
+
+    def __init__(self, x: np.ndarray) -> None:
+        self.mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
+        pcs = pca.principal(x - self.mean, max(min(pca.MOST_COMPONENTS, len(x) // 2), 1))
+        self._to_white = pcs.whitening(_ROUNDING * pcs.variances.max(initial=0)).astype(np.float32)
+        self.white = (x - self.mean) @ self._to_white
+        self._squares = self.white**2
+        # Bands of the spectrum, which are narrow at both ends, where unusual directions gather.
+        count = self.white.shape[1]
+        steps = 2 ** np.arange(2, 11)
+        starts = np.concatenate([[0], steps[steps < count / 2], count - steps[steps < count / 2]])
+        self._starts = np.unique(starts[starts < count])
+        self._sizes = np.diff(self._starts, append=count)
+
+    def regress(self, targets: np.ndarray) -> Regressed:
+        """Least squares for [n, m], with each coefficient shrunk by its chance of being noise."""
+        rows, count = self.white.shape
+        targets = (targets - targets.mean(axis=0)).astype(np.float32)
+        plain, variance = self.white.T @ targets / rows, np.mean(targets**2, axis=0)
+        left = (variance - np.sum(plain**2, axis=0)) * rows / max(rows - count - 1, 1)
+        kept = self._kept(plain**2 * rows / np.maximum(left, 1e-4 * variance + 1e-20))
+        leverage = np.minimum(self._squares @ kept / rows, _MOST_LEVERAGE)
+        scores = (self.white @ (kept * plain) - leverage * targets) / (1 - leverage)
+        return Regressed(scores, kept * plain)
+
+    def _kept(self, statistics: np.ndarray) -> np.ndarray:
+        """The share of signal in each coefficient, from its χ² and those of its band."""
+        if not len(statistics):
+            return statistics
+        luck, sizes = 2 * np.log(len(statistics) + 1), self._sizes[:, None]
+        usual = np.where(statistics > luck, np.minimum(statistics, 3 * luck), statistics)
+        bands = np.add.reduceat(usual, self._starts) / sizes - 1 - np.sqrt(0.5 / sizes)
+        signal = np.maximum(np.repeat(bands, self._sizes, axis=0), statistics - luck).clip(0.01)
+        return (signal / (1 + signal)).astype(np.float32)
+
+    def weights(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """On x itself, [width, m], and the offsets [m] that go with them."""
+        weights = self._to_white @ coefficients
+        return weights, -self.mean @ weights
 
 
 class Split(NamedTuple):

@@ -1,25 +1,30 @@
-"""The stages of a discovery, in order: search, shape, confirm, describe."""
+"""The stages of a discovery in order (search, shape, confirm, describe), and what it keeps."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pij._base.doubt import Doubt
-from pij._discovery import assigner, confirm, examples, shaping, source, warnings
+from pij._base.types import Stored
+from pij._discovery import confirm, shaping, source, warnings
 from pij._discovery import given as giving
+from pij._discovery.blocks import Categories, Numbers, Regions, Vectors, Words, width
 from pij._discovery.candidates import Proposals
 from pij._discovery.describing import FAITHFUL, Describer
-from pij._discovery.embedding import NONE, Tools
-from pij._discovery.features import Features
+from pij._discovery.embedding import NONE, Embedded, Tools
+from pij._discovery.features import Features, Reader
 from pij._discovery.given import Given
 from pij._discovery.judge import Judge
-from pij._discovery.result import Discovery, Found
+from pij._discovery.result import Description, Discovery, Found, Typical
 from pij._discovery.search import Search
-from pij._discovery.source import Seen
+from pij._discovery.source import Parsed, Seen, Source, typical_rows
 from pij._inputs.examples import check_rows
+from pij._inputs.scaling import Scaling
 
 _LAYER_WIDTH = 4096
+_ASSIGNED_ROWS = 4096  # Are turned into features at once.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +95,7 @@ def gather(given: Given, request: Request) -> Discovery:
             restates,
             description,
             matches,
-            examples.typical(shown, rows[held], own[held], margins, description.sentence),
+            typical_rows(shown, rows[held], own[held], margins, description.sentence),
         )
         sentences[name] = f"It restates '{restates}'. " * bool(restates) + description.sentence
         doubts += warnings.of_concept(name, details[name], twins, restates == target)
@@ -102,7 +107,7 @@ def gather(given: Given, request: Request) -> Discovery:
     readers = tuple(shaped[place].reader for place in places)
     every, others = np.zeros((len(places), given.count), np.int64), _mask(given, rows)
     every[:, rows] = np.reshape([values[place] for place in places], (-1, len(rows)))
-    every[:, ~others] = assigner.read(parsed, readers, np.flatnonzero(~others))
+    every[:, ~others] = _assigned(parsed, readers, np.flatnonzero(~others))
     concepts = dict(zip(names, every, strict=True))
     doubts += warnings.of_pairs(concepts)
     doubts += warnings.of_search(len(shaped) - len(places), cut)
@@ -121,7 +126,7 @@ def gather(given: Given, request: Request) -> Discovery:
             for name, account in one.accounts.items()
         },
         doubts + doubts_of_reading(given, request),
-        assigner.Assigner(parsed.source, readers, tools),
+        Assigner(parsed.source, readers, tools),
     )
 
 
@@ -149,3 +154,56 @@ def _mask(given: Given, rows: np.ndarray) -> np.ndarray:
     mask = np.zeros(given.count, bool)
     mask[rows] = True
     return mask
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Assigner:
+    """`tools` are not stored."""
+
+    source: Source
+    readers: tuple[Reader, ...]
+    tools: Tools = dataclasses.field(default_factory=Tools)
+
+    def assign(
+        self, rest: Any, model: Any, encoder: Any, tokenizer: Any, mask: Any
+    ) -> list[np.ndarray]:
+        given = {"model": model, "encoder": encoder, "tokenizer": tokenizer}
+        tools = dataclasses.replace(self.tools, **{k: v for k, v in given.items() if v is not None})
+        parsed = self.source.parse(rest, tools, mask)
+        return list(_assigned(parsed, self.readers, np.arange(parsed.rows)))
+
+
+def _assigned(parsed: Parsed, readers: Sequence[Reader], rows: np.ndarray) -> np.ndarray:
+    """The values [concepts, rows]. No encoder is run unless a concept reads its vectors."""
+    values = np.zeros((len(readers), len(rows)), np.int64)
+    if not readers:
+        return values
+    named = sum(map(width, parsed.source.blocks))
+    embeds = any(reader.places.max() >= named for reader in readers)
+    for first in range(0, len(rows), _ASSIGNED_ROWS):
+        features = parsed.values(rows[first : first + _ASSIGNED_ROWS], embeds)
+        values[:, first : first + _ASSIGNED_ROWS] = [reader.read(features) for reader in readers]
+    return values
+
+
+# As in `_storage/tags.py`, these names are the format of a saved discovery.
+TAGS = {
+    "Discovery": Stored(
+        Discovery,
+        "concepts descriptions details missing left searched held_out columns warnings "
+        "assigner=_assigner",
+    ),
+    "Found": Stored(Found, "kind shares nats p_value restates description matches examples"),
+    "Description": Stored(Description, "sentence agreement removes"),
+    "Typical": Stored(Typical, "row value text picture=_picture"),
+    "Assigner": Stored(Assigner, "source readers"),
+    "Reader": Stored(Reader, "places weights offsets edges symbols"),
+    "Source": Stored(Source, "blocks embedded missing decimal"),
+    "Numbers": Stored(Numbers, "name fill gaps scaling"),
+    "Categories": Stored(Categories, "name labels"),
+    "Words": Stored(Words, "name phrases dense"),
+    "Regions": Stored(Regions, "name shape peak scaling dense"),
+    "Vectors": Stored(Vectors, "name shape scaling"),
+    "Embedded": Stored(Embedded, "name encoder layer pixels scaling"),
+    "Scaling": Stored(Scaling, "mean scale"),
+}

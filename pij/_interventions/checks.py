@@ -13,8 +13,8 @@ from pij._interventions.effects import Check
 from pij._interventions.findings import NO_ANSWER, Effect, distances, mean_effect
 from pij._interventions.matching import Change, Changes, DonorBounds, lower_bound
 from pij._interventions.swaps import REFITS, MeanShift, Swap, TokenMatch
-from pij._models.forms import real_tokens
 from pij._models.model import Visitor
+from pij._models.passes import real_tokens
 from pij._stats.uncertainty import Mean, student
 
 # A probe is valid if donors move it by so many standard errors, and in this share of the rows.

@@ -1,9 +1,19 @@
-"""A concept, and its values as weights that a regression can take."""
+"""Concepts as the columns of a regression with interactions, for any conditional mean."""
 
 import dataclasses
+import functools
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
+
+from pij._stats.linear import RidgePath, ridge
+
+_MOST_INTERACTIONS = 400  # Columns. A fit's time grows with their square.
+_RIDGE = 1e-3  # On a concept's own effect, only so that the equations have one solution.
+_PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)  # On interactions, in rows.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,3 +60,67 @@ def encode(concepts: Sequence[Concept], values: np.ndarray) -> list[np.ndarray]:
 
 def with_one(blocks: Sequence[np.ndarray], place: int, block: np.ndarray) -> list[np.ndarray]:
     return [*blocks[:place], block, *blocks[place + 1 :]]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Design:
+    """The columns of the regression.
+
+    Attributes:
+        centres: The mean of each concept's encoding.
+        interactions: The places of the concepts in each.
+    """
+
+    centres: tuple[np.ndarray, ...]
+    interactions: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, blocks: Sequence[np.ndarray]) -> "Design":
+        """With as many pairs, and then triples, as the limit allows. The narrowest go first."""
+
+        def width(term: tuple[int, ...]) -> int:
+            return math.prod(blocks[place].shape[1] for place in term)
+
+        terms, total = [], 0
+        for order in (2, 3):
+            for term in sorted(itertools.combinations(range(len(blocks)), order), key=width):
+                if (total := total + width(term)) <= _MOST_INTERACTIONS:
+                    terms.append(term)
+        return cls(tuple(block.mean(axis=0) for block in blocks), tuple(terms))
+
+    def matrix(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        centred = [block - centre for block, centre in zip(blocks, self.centres, strict=True)]
+        products = [functools.reduce(_outer, (centred[i] for i in t)) for t in self.interactions]
+        return np.hstack([np.ones((len(blocks[0]), 1)), *centred, *products], dtype=np.float32)
+
+    def fit(
+        self, matrix: np.ndarray, targets: np.ndarray, weights: Sequence[np.ndarray] = ()
+    ) -> list[np.ndarray]:
+        """Coefficients [columns, targets], and then those under each of the rows' `weights`.
+
+        The penalty on interactions is chosen by generalised cross-validation.
+        """
+        mean = targets.mean(axis=0)
+        centred = (targets - mean).astype(np.float32, copy=False)
+        # Rows with the same labels are summed first. Of categories there are few such cells.
+        keys = (matrix * np.random.default_rng(0).normal(size=(1, matrix.shape[1]))).sum(axis=1)
+        _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+        cells = matrix[first].astype(float)
+
+        def sums(each: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            adding = sparse.csr_array((each.astype(np.float32), (cell, np.arange(len(cell)))))
+            return (cells.T * np.bincount(cell, each)) @ cells, cells.T @ (adding @ centred)
+
+        gram, moments = sums(np.ones(len(cell)))
+        is_main = np.arange(len(gram)) <= sum(map(len, self.centres))
+        path = RidgePath(gram, np.where(is_main, _PENALTIES[-1] / _RIDGE, 1.0))
+        strength = path.best(moments, np.square(centred).sum(dtype=float), len(matrix), _PENALTIES)
+        penalty = np.where(is_main, _RIDGE, strength)
+        fits = [ridge(*each, penalty) for each in [(gram, moments), *map(sums, weights)]]
+        for coefficients in fits:
+            coefficients[0] += mean
+        return [coefficients.astype(np.float32) for coefficients in fits]
+
+
+def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)

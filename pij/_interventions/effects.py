@@ -199,21 +199,21 @@ class Effects(Result):
 
     def figures(self) -> Figures:
         """Matplotlib figures: "effects", "layers", and "positions 1" and so on for each concept."""
-        from pij._plots import charts, grids
+        from pij._plots import charts
 
         panels = {"share of decisions that flip": self.flips, "nats": self.nats}
         drawn = {"effects": charts.intervals(panels, self.verdicts)}
         if self.layers:
             held = {name: layer.held for name, layer in self.layers.items()}
             flips = {name: layer.flips for name, layer in self.layers.items()}
-            drawn["layers"] = grids.held_and_used(held, flips)
+            drawn["layers"] = charts.held_and_used(held, flips)
         for number, name in enumerate(self.flips, 1):
             patches = {
                 n: one.positions[name] for n, one in self.layers.items() if name in one.positions
             }
             if patches:
                 by_token = {n: {_where(p): p.flips for p in each} for n, each in patches.items()}
-                drawn[f"positions {number}"] = grids.by_token(name, by_token)
+                drawn[f"positions {number}"] = charts.by_token(name, by_token)
         return drawn
 
     def _quantities(self) -> Iterator[Quantity]:

@@ -23,8 +23,7 @@ from pij._interventions.findings import NO_ANSWER, Finding, distances, mean_effe
 from pij._interventions.labels import Labels
 from pij._interventions.study import Study
 from pij._models import layers
-from pij._models.forms import real_tokens
-from pij._models.passes import Passes
+from pij._models.passes import Passes, real_tokens
 from pij._models.rows import Rows
 
 MOST_POSITIONS = 32

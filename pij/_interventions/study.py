@@ -9,13 +9,11 @@ import pandas as pd
 from scipy import special
 
 from pij._interventions import probes
-from pij._interventions.concepts import Concept, encode
-from pij._interventions.design import Design
+from pij._interventions.concepts import Concept, Design, encode
 from pij._interventions.labels import Labels
 from pij._interventions.probes import Imputer, Linear
-from pij._models.forms import real_tokens
 from pij._models.layers import Layers
-from pij._models.passes import Passes
+from pij._models.passes import Passes, real_tokens
 from pij._stats.splits import halves
 
 _BANKED_TOKENS = 4096  # In a layer. That is 13 MB of a base model's.

@@ -14,8 +14,8 @@ import numpy as np
 
 from pij._interventions.matching import Change, importance
 from pij._interventions.study import Study
-from pij._models.forms import Form, real_tokens
 from pij._models.model import INPUT
+from pij._models.passes import Form, real_tokens
 from pij._models.rows import numbers
 from pij._stats.linear import ridge
 

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pij._base.formatting import first_few
-from pij._models.forms import Form
 from pij._models.model import INPUT
-from pij._models.passes import Passes
+from pij._models.passes import Form, Passes
 from pij._models.rows import numbers
 
 MAX_LAYERS = 200

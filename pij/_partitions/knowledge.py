@@ -1,5 +1,6 @@
 """The state of the loop: frozen partitions, for several seeds."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
@@ -146,3 +147,21 @@ def fingerprint(known: Knowledge) -> str:
     for leaf in jax.tree.leaves(known):
         digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()
+
+
+class Given(struct.PyTreeNode):
+    """A partition that is one of the fields of x, as given."""
+
+    space: Field = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(cls, field: Field) -> "Given":
+        """The partition for a field. Pixels are standardised like any other numbers."""
+        return cls(dataclasses.replace(field, pixels=False))
+
+    @property
+    def noisy(self) -> bool:
+        return False
+
+    def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
+        return examples.values[self.space.name][None]

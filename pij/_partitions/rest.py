@@ -1,4 +1,4 @@
-"""Splits off "else": what the named partitions leave of x (He and Toyoizumi 2023, Sec. 4.2)."""
+"""Splits off "else", and promotes what a task drew from it (He and Toyoizumi 2023, Sec. 4.2)."""
 
 import dataclasses
 import math
@@ -7,12 +7,13 @@ from collections.abc import Callable
 import flax.linen as nn
 import numpy as np
 from flax import struct
+from jax import Array
 
 from pij import networks
 from pij._base import checks, constants
 from pij._base.sampling import shuffled, spread_over
 from pij._base.seeds import stream_for
-from pij._base.types import ELSE, Tree
+from pij._base.types import ELSE, AnyArray, Tree
 from pij._engine import devices, runs
 from pij._engine.feeding import Matrix
 from pij._engine.train_loop import Run, Schedule, train
@@ -23,8 +24,8 @@ from pij._inputs.holdout import TRAIN, VALIDATION
 from pij._inputs.view import View, join
 from pij._partitions import code_samples, knowledge
 from pij._partitions.autoencoder import Autoencoder, Frame, Side, Splitting, fit_frame
-from pij._partitions.given import Given
-from pij._partitions.knowledge import Codes, Knowledge, Partition
+from pij._partitions.bottleneck import Bottleneck, BottleneckParams
+from pij._partitions.knowledge import Codes, Given, Knowledge, Partition
 from pij._stats import pca
 from pij.channels import Categorical, Channel, Gaussian, check_channel
 
@@ -246,3 +247,49 @@ def with_rest(known: Knowledge, rest: Rest | None, seeds: tuple[int, ...]) -> Kn
         return known
     known = knowledge.for_seeds(known, seeds)
     return known.replace(_partitions=(*knowledge.named(known), rest))
+
+
+class ConceptEncoder(struct.PyTreeNode):
+    """The encoder through which a reading drew on "else".
+
+    Attributes:
+        open: 0 for a seed that drew nothing, and 1 otherwise.
+        labels: The number that each symbol goes by; None if the code is not discrete.
+    """
+
+    bottleneck: Bottleneck = struct.field(pytree_node=False)
+    stream: int = struct.field(pytree_node=False)
+    seed: Array
+    params: BottleneckParams
+    merged: Array
+    open: Array
+    labels: AnyArray | None
+
+
+def _emit(stream: Array, run: tuple[ConceptEncoder, Array], rows: Array) -> Array:
+    concept, source = run
+    keys = runs.row_keys(concept.seed, stream, rows)
+    code, _ = concept.bottleneck.emit(concept.params, concept.merged, source[rows], keys)
+    code = code * concept.open.astype(code.dtype)
+    return code if concept.labels is None else concept.labels[code]
+
+
+class Promoted(struct.PyTreeNode):
+    """A concept, with the "else" that it was drawn from."""
+
+    name: str = struct.field(pytree_node=False)
+    source: Rest
+    concept: ConceptEncoder
+
+    @property
+    def space(self) -> Field:
+        return code_space(self.name, self.concept.bottleneck.channel)
+
+    @property
+    def noisy(self) -> bool:
+        return True
+
+    def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
+        run = self.concept, self.source.encode(examples, earlier, draw)
+        stream = np.uint32((self.concept.stream + draw) % 2**32)
+        return runs.map_rows(_emit, stream, run, np.arange(examples.size))

@@ -12,10 +12,9 @@ from pij._base.seeds import place_of
 from pij._base.types import ELSE
 from pij._partitions.knowledge import Knowledge
 from pij._plots.result import Figures, Quantity, Result
-from pij._readings.curve import Curve
 from pij._readings.example import Example, explain
 from pij._readings.reliance import UNUSED, USED, Pairing, Reliance, by_verdict, cells
-from pij._readings.solution import Predictor, TaskRecord
+from pij._readings.solution import Curve, Predictor, TaskRecord
 
 _NEARLY_ALL = 0.99
 _LEGEND = """\

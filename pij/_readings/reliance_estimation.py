@@ -15,18 +15,20 @@ from pij._base.types import ELSE
 from pij._engine.feeding import Matrix
 from pij._inputs.holdout import TRAIN
 from pij._partitions import knowledge
-from pij._partitions.given import Given
-from pij._partitions.knowledge import Knowledge
-from pij._readings.named import ConceptGrid
+from pij._partitions.knowledge import Given, Knowledge
 from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, Pairing, Reliance
 from pij._readings.solution import Answers, Predictions, Solution
 from pij._readings.task import Task
 from pij._reliance import assess
-from pij._reliance.assess import Finding
+from pij._reliance.assess import Concept, Finding
+from pij._reliance.columns import column_of, is_single
 from pij._reliance.gains import Gain
-from pij._reliance.grid import Grid
+from pij._reliance.grid import Codes, Grid
+from pij._reliance.loss import blurred
+from pij._reliance.outcome import Outcome
 from pij._reliance.study import Study, only_counts, regressed_rows
 from pij._reliance.terms import FEW_COLUMNS
+from pij._reliance.vectors import with_vector
 from pij._stats.uncertainty import Mean
 
 LEVEL = 0.05  # The family-wise error rate: the probability that any null concept is called used.
@@ -34,6 +36,51 @@ SMALL_SHARE = 0.05  # "Unused" needs `unique` to be under this share of its larg
 FEW_ROWS_APART = 30  # With fewer, a concept that changed one answer in ten could go unseen.
 _NO_ROWS_APART = 3
 _FIT_NOISE = 0.01  # Nats by which two networks on the same partitions can differ.
+
+
+class ConceptGrid(NamedTuple):
+    """One seed's named partitions as a MODL data grid of all the rows, with a code for each."""
+
+    grid: Grid
+    concepts: list[Concept]
+    codes: Codes
+
+    @classmethod
+    def of(
+        cls,
+        outcome: Outcome,
+        known: Knowledge,
+        values: Mapping[str, np.ndarray],
+        rows: np.ndarray,
+        search: tuple[Grid, Codes] | None = None,
+    ) -> "ConceptGrid":
+        """Discretises the columns on `rows`, unless a solver passes its own `search`."""
+        if search is not None:
+            columns, codes = search[0].columns, search[1]
+            concepts = [Concept((place,)) for place in range(len(columns))]
+            return cls(Grid(columns, blurred(outcome)), concepts, codes)
+        spaces = [partition.space for partition in knowledge.named(known)]
+        singles = [space for space in spaces if is_single(values[space.name])]
+        grid = Grid([column_of(values[s.name], s.width) for s in singles], blurred(outcome))
+        placed = {space.name: Concept((place,)) for place, space in enumerate(singles)}
+        named = cls(grid, [], grid.take(rows).search())
+        for space in spaces:
+            if space.name not in placed:
+                named, placed[space.name], _ = named.beside(values[space.name], rows)
+        return named._replace(concepts=[placed[space.name] for space in spaces])
+
+    def beside(self, x: Matrix, rows: np.ndarray) -> tuple["ConceptGrid", Concept, np.ndarray]:
+        """Adds a vector's columns, and also returns their concept and their directions in x."""
+        grid, concept, directions = with_vector(self.grid, self.codes, x, rows)
+        return self._replace(grid=grid, codes=grid.take(rows).search()), concept, directions
+
+
+def needed_directions(known: Knowledge, task: Task, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The directions [width, count] of x [rows, width] that add to the given partitions."""
+    values = {name: task.examples.values[name][rows] for name in known.names}
+    some, every = task.outcome.take(rows), np.arange(len(rows))
+    wider, concept, directions = ConceptGrid.of(some, known, values, every).beside(x, every)
+    return directions[:, [place in wider.codes for place in concept.places]]
 
 
 class RelianceEstimates(NamedTuple):

@@ -11,11 +11,42 @@ from pij._inputs.layout import Layout
 from pij._inputs.targets import Target
 from pij._partitions.code_samples import Views
 from pij._partitions.probes import Dependence
-from pij._partitions.promoted import ConceptEncoder
-from pij._partitions.rest import Rest
-from pij._readings.curve import Curve
+from pij._partitions.rest import ConceptEncoder, Rest
 from pij._readings.task import Task
 from pij._reliance.grid import Codes, Grid
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Curve:
+    """What each price γ of a nat buys, on the validation rows.
+
+    Each array is [seeds, points], by rising γ. The last point is at infinite γ, where no
+    information passes.
+
+    Attributes:
+        gamma: The price at each point.
+        nats: Name -> the information that passes from that partition.
+        score: Accuracy or R².
+        loss: Log-loss in nats, or half the squared error of the standardised target.
+    """
+
+    gamma: np.ndarray
+    nats: dict[str, np.ndarray]
+    score: np.ndarray
+    loss: np.ndarray
+
+    def order(self) -> list[str]:
+        """The partitions in the order in which they come in as γ falls, over all seeds.
+
+        One has come in once it passes a tenth of the most that it ever does.
+        """
+
+        def earliness(name: str) -> tuple[float, float]:
+            nats = self.nats[name]
+            is_in = nats > np.maximum(nats.max(axis=1, keepdims=True) / 10, 0.01)
+            return is_in.sum(), nats.sum()
+
+        return sorted(self.nats, key=earliness, reverse=True)
 
 
 class Predictions(NamedTuple):

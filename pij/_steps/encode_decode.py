@@ -10,8 +10,7 @@ from pij._engine import runs
 from pij._inputs.examples import BARE, check_rows
 from pij._inputs.fields import as_array, check_finite
 from pij._partitions import knowledge
-from pij._partitions.given import Given
-from pij._partitions.knowledge import Knowledge
+from pij._partitions.knowledge import Given, Knowledge
 
 
 def encode(known: Knowledge, x: Data, *, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Learning a task's partition from x (He and Toyoizumi, Sec. 4.2)."""
+"""Adding a named partition: learned from x (He and Toyoizumi, Sec. 4.2), or a field of it."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from pij import networks
 from pij._base import checks
-from pij._base.types import Data
+from pij._base.types import ELSE, Data
 from pij._inputs import examples as example_inputs
 from pij._inputs import intake, targets
 from pij._inputs.examples import TARGET, Examples
 from pij._inputs.fields import Field, as_array
 from pij._inputs.holdout import TEST
 from pij._partitions import knowledge, learned
-from pij._partitions.knowledge import Knowledge
+from pij._partitions.knowledge import Given, Knowledge
 from pij._partitions.rest import extend
 
 
@@ -112,3 +112,41 @@ def _choose_fields(examples: Examples, names: Sequence[str] | None) -> list[Fiel
     if isinstance(names, str) or not names or not set(names) <= set(examples.fields):
         raise ValueError(f"fields= must list some of {list(examples.fields)}, not {names!r}.")
     return [examples.fields[name] for name in names]
+
+
+def give(
+    known: Knowledge,
+    name: str,
+    x: Mapping[str, ArrayLike],
+    *,
+    kinds: Mapping[str, str] | None = None,
+    mask: ArrayLike | None = None,
+) -> Knowledge:
+    """Adds the field `name` of `x` as a partition, just as it is.
+
+    Args:
+        known: The partitions so far. It must not have been split yet.
+        name: The field, and the partition's name.
+        x: A table, or a mapping of named arrays, each [n, ...].
+        kinds: "categorical" or "continuous" for any field whose kind is not to be guessed.
+        mask: For sets of objects, which slots of [n, objects, ...] are real.
+
+    Returns:
+        `known` with the new partition.
+
+    Example:
+        >>> pij.give(pij.start(1), "shape", {"shape": shape, "image": x}).names
+        ('shape',)
+    """
+    knowledge.check(known, "give", needs_partitions=False)
+    knowledge.check_name(known, name)
+    if ELSE in known.names:
+        raise ValueError(f"Give '{name}' before pij.split: the present 'else' may hold it too.")
+    examples = knowledge.take(known, x, kinds=kinds, mask=mask, wanted=[name])
+    intake.warn(examples)
+    if name not in examples.fields:
+        raise ValueError(f"x has no field '{name}' to give. It has {list(examples.fields)}.")
+    given = Given.of(examples.fields[name])
+    return known.replace(
+        _partitions=(*known._partitions, given), _fields=tuple(examples.fields.values())
+    )

@@ -15,11 +15,10 @@ from pij._inputs.examples import TARGET, Examples, divide
 from pij._inputs.fields import Gapped
 from pij._inputs.multiple_choice import MultipleChoice
 from pij._partitions import bottleneck, knowledge
-from pij._partitions.given import Given
-from pij._partitions.knowledge import Knowledge
+from pij._partitions.knowledge import Given, Knowledge
 from pij._partitions.rest import Recipe, extend
-from pij._readings.named import needed_directions
 from pij._readings.reading import Reading
+from pij._readings.reliance_estimation import needed_directions
 from pij._readings.task import Task
 from pij._solvers.counting import solve as counting
 from pij._solvers.network.solve import solve as solve_by_network

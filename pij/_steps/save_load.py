@@ -15,7 +15,7 @@ from pij._plots.result import Result
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast
 from pij._solvers.counting import predictor as counting
-from pij._solvers.network import predictor as network
+from pij._solvers.network import solve as network
 from pij._steps import audit
 from pij._storage import folder, tags
 from pij._storage.schema import Tags
@@ -93,13 +93,13 @@ def _tags(kind: str) -> Tags:
     if kind == "ranking":
         return tags.ranking()
     if kind == "effects":
-        from pij._interventions import predictor  # Late, as it brings pandas.
+        from pij._interventions import gather as interventions  # Late, as it brings pandas.
 
-        return tags.ESTIMATES | predictor.TAGS
+        return tags.ESTIMATES | interventions.TAGS
     if kind == "discovery":
-        from pij._discovery import assigner
+        from pij._discovery import gather as discovery
 
-        return tags.ESTIMATES | assigner.TAGS
+        return tags.ESTIMATES | discovery.TAGS
     if kind == "audit":
         return tags.ESTIMATES | audit.TAGS
     if kind == "reading":

@@ -1,16 +1,22 @@
-"""Splitting off "else": what the named partitions leave of x (He and Toyoizumi, Sec. 4.2)."""
+"""Splitting off "else", and naming what a task drew from it (He and Toyoizumi, Sec. 3 and 4.2)."""
 
+import dataclasses
+import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import flax.linen as nn
 from numpy.typing import ArrayLike
 
-from pij._base.types import Data
+from pij._base.seeds import place_of
+from pij._base.types import ELSE, Data
+from pij._engine import runs
 from pij._inputs import examples as example_inputs
 from pij._inputs import intake
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
-from pij._partitions.rest import Recipe, extend
+from pij._partitions.rest import Promoted, Recipe, extend
+from pij._readings.reading import Reading, predictor_of
 from pij.channels import Channel
 
 
@@ -76,3 +82,85 @@ def split(
     intake.warn(examples, [f for f in examples.fields.values() if f not in known._fields])
     rows = example_inputs.divide(examples, known._history)
     return extend(known, None, examples, rows, recipe)
+
+
+def promote(
+    known: Knowledge,
+    reading: Reading,
+    name: str,
+    x: Data,
+    *,
+    seed: int | None = None,
+    gamma: float | None = None,
+    adversary: float | None = None,
+    steps: int | None = None,
+    learning_rate: float | None = None,
+    channel: Channel | None = None,
+    network: nn.Module | None = None,
+    decoder: nn.Module | None = None,
+    groups: ArrayLike | str | None = None,
+    test: ArrayLike | str | None = None,
+    mask: ArrayLike | None = None,
+) -> Knowledge:
+    """Makes what `reading` drew from "else" a partition of its own, and splits again.
+
+    The options are those of `split`, and default to what the last split was given. A reading with
+    more seeds than its one-seed `known` gives knowledge with the reading's seeds.
+
+    Args:
+        known: The partitions that `reading` read.
+        reading: From `interpret`.
+        name: Of the new partition.
+        x: An array [n, ...], a mapping of named arrays, or a table.
+        seed: One of the reading's seeds, to go on with that one alone.
+
+    Returns:
+        `known` with the new partition, whose code is `reading.codes["else"]`, and a new "else".
+
+    Example:
+        >>> pij.promote(known, reading, "bright", x, steps=100).names
+        ('shape', 'bright', 'else')
+    """
+    knowledge.check(known, "promote")
+    if ELSE not in known.names:
+        raise ValueError(
+            "pij.promote names part of 'else', and there is none. "
+            "Call pij.split, then pij.interpret."
+        )
+    if not isinstance(reading, Reading):
+        raise ValueError(f"pij.promote takes a Reading from pij.interpret, not {type(reading)}.")
+    knowledge.check_name(known, name)
+    if knowledge.fingerprint(reading.known) != knowledge.fingerprint(known):
+        raise ValueError(
+            "This reading came from other partitions. Call pij.interpret on this Knowledge, and "
+            "promote that reading."
+        )
+    changes: dict[str, Any] = {
+        "gamma": gamma,
+        "adversary": adversary,
+        "steps": steps,
+        "learning_rate": learning_rate,
+        "channel": channel,
+        "network": network,
+        "decoder": decoder,
+    }
+    recipe = dataclasses.replace(
+        known.partitions[ELSE].recipe, **{k: v for k, v in changes.items() if v is not None}
+    )
+    # The concept was trained on the reading's rows, so their roles bind later steps too.
+    history = reading._record.history
+    examples = knowledge.take(known, x, mask=mask, groups=groups, test=test, history=history)
+    rows = example_inputs.divide(examples, history)
+    places = [*range(len(reading.seeds))] if seed is None else [place_of(seed, reading.seeds)]
+    empty = [reading.seeds[place] for place in places if reading.nats[ELSE][place] < 1e-3]
+    if empty:
+        warnings.warn(
+            f"The task drew nothing from 'else' in seeds {empty}, so '{name}' is empty there.",
+            stacklevel=2,
+        )
+
+    known = knowledge.for_seeds(known, reading.seeds)
+    source = reading._record.rest or known.partitions[ELSE]
+    promoted = runs.take(Promoted(name, source, predictor_of(reading).concept(ELSE)), places)
+    known = knowledge.select(known, places)
+    return extend(known.replace(_history=history), promoted, examples, rows, recipe)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from pij._base.types import ELSE, Data, Tree
 from pij._engine import runs
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Knowledge
+from pij._partitions.rest import Promoted
 from pij._steps.encode_decode import decode, encode
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ MAX_ROWS = 1000
 _ROWS = 8
 _MOST_VALUES = 16
 _LEVELS = np.linspace(0.01, 0.99, 9)
+SCAN_VALUES = np.linspace(-2.5, 2.5, 9)
+SCAN_UNITS = 5
+_STARTS = 100
+
+_Codes = dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -119,3 +125,61 @@ def moved(
     changed = {key: np.repeat(code[:, rows, None], len(values), 2) for key, code in codes.items()}
     changed[name][..., unit] = values
     return decode(known, changed)
+
+
+class Survey(NamedTuple):
+    """Each unit of a Gaussian "else", moved through `SCAN_VALUES` in many images.
+
+    Attributes:
+        order: The units, those that change the picture most first, [seeds, units].
+        means: The mean decoded image, [seeds, units, values, ...].
+    """
+
+    order: np.ndarray
+    means: np.ndarray
+
+
+def survey_units(known: Knowledge, codes: _Codes) -> Survey:
+    starts = _starts(codes)[:_STARTS]
+    effects, means = [], []
+    for unit in range(codes[ELSE].shape[-1]):
+        images = moved(known, codes, starts, ELSE, unit, SCAN_VALUES)
+        effects.append(images.var(axis=2).reshape(len(images), -1).sum(axis=1))
+        means.append(images.mean(axis=1))
+    return Survey(np.argsort(-np.stack(effects, axis=1)), np.stack(means, axis=1))
+
+
+def scan_figure(known: Knowledge, images: np.ndarray) -> "Figure":
+    """A latent scan of the first seed: each row moves one code and holds the others.
+
+    There is a row for each promoted concept, and for the units of a Gaussian "else" that change the
+    picture most.
+
+    Args:
+        known: Partitions of grey images, with "else".
+        images: Rows to start from, [n, height, width], which also show which codes are in use.
+    """
+    from pij._plots import examples
+
+    known = knowledge.select(known, [0])
+    codes = encode(known, images)
+    moves: dict[str, tuple[str, int | slice, np.ndarray]] = {}
+    levels = np.linspace(0.01, 0.99, len(SCAN_VALUES))
+    for name, partition in known.partitions.items():
+        if isinstance(partition, Promoted) and partition.space.categories:
+            symbols = np.quantile(codes[name][0].argmax(axis=-1), levels, method="nearest")
+            moves[name] = name, slice(None), np.eye(partition.space.width)[symbols]
+        elif isinstance(partition, Promoted):
+            moves[name] = name, 0, np.quantile(codes[name][0, :, 0], levels)
+    for unit in survey_units(known, codes).order[0, :SCAN_UNITS]:
+        moves[f"{ELSE} {unit}"] = ELSE, unit, SCAN_VALUES
+
+    rows = {
+        label: moved(known, codes, start[None], *move)[0, 0]
+        for (label, move), start in zip(moves.items(), _starts(codes), strict=False)
+    }
+    return examples.scans(rows, images.min(), images.max())
+
+
+def _starts(codes: _Codes) -> np.ndarray:
+    return np.random.default_rng(0).permutation(codes[ELSE].shape[1])

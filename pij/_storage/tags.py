@@ -16,16 +16,13 @@ from pij._inputs.view import View
 from pij._partitions import bottleneck
 from pij._partitions.autoencoder import Frame
 from pij._partitions.bottleneck import Bottleneck, BottleneckParams
-from pij._partitions.given import Given
-from pij._partitions.knowledge import Knowledge
+from pij._partitions.knowledge import Given, Knowledge
 from pij._partitions.learned import Learned
 from pij._partitions.probes import Dependence
-from pij._partitions.promoted import ConceptEncoder, Promoted
-from pij._partitions.rest import Recipe, Rest
-from pij._readings.curve import Curve
+from pij._partitions.rest import ConceptEncoder, Promoted, Recipe, Rest
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing, Reliance
-from pij._readings.solution import TaskRecord
+from pij._readings.solution import Curve, TaskRecord
 from pij._reliance.gains import Gain
 from pij._stats.uncertainty import Mean
 from pij._storage.schema import Tags

@@ -1,14 +1,11 @@
 """CLEVR (Johnson et al., 2017): its scenes, their masks, a renderer and a segmenter."""
 
 from pij.clevr.cropping import Crops, crops
-from pij.clevr.matching import Matches, match
 from pij.clevr.questions import Question, properties
-from pij.clevr.renderer import render
-from pij.clevr.sampler import sample_scene
-from pij.clevr.segmenter import segment
+from pij.clevr.renderer import masks, render
+from pij.clevr.segmenter import Matches, match, segment
 from pij.clevr.segmenter_training import train_segmenter
-from pij.clevr.silhouettes import masks
-from pij.clevr.sources import Source, from_tfds, load, rendered
+from pij.clevr.sources import Source, from_tfds, load, rendered, sample_scene
 
 __all__ = [
     "Crops",

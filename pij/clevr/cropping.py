@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage
 
-from pij.clevr import matching, segmenter
+from pij.clevr import segmenter
+from pij.clevr.segmenter import numbered
 
 CHANNELS = 6
 OWN, OTHERS, WIDE = 3, 4, 5  # The channels after red, green and blue.
@@ -61,7 +62,7 @@ def crops(
         _check_whole("side", side, LEAST_SIDE, MOST_SIDE)
     image = segmenter.checked(image)
     labels = segmenter.segment(image) if labels is None else labels
-    names, places = matching.numbered("given", labels)
+    names, places = numbered("given", labels)
     border = MOST_SIDE // 2 + 2
     places = places.reshape(image.shape[:2]).astype(np.int16)
     places = np.pad(places, border, constant_values=len(names))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from pij.clevr import scenes
-from pij.clevr.camera import WIDTH
-from pij.clevr.scenes import Scene
+from pij.clevr.scenes import WIDTH, Scene
 
 WORDS = {
     "position": ("left", "middle", "right"),

@@ -19,10 +19,9 @@ from pij._base.types import Tree
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run, Schedule, train
 from pij.clevr import scenes, segmenter
-from pij.clevr.camera import HEIGHT, WIDTH
-from pij.clevr.scenes import MAX_OBJECTS, Scene
+from pij.clevr.renderer import masks
+from pij.clevr.scenes import HEIGHT, MAX_OBJECTS, WIDTH, Scene
 from pij.clevr.segmenter import STRIDE, Voter
-from pij.clevr.silhouettes import masks
 
 MAX_SCENES = 10_000  # Each takes 0.6 MB.
 _WINDOW = 160

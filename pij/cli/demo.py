@@ -10,6 +10,7 @@ import pij
 from pij._base.checks import check_steps
 from pij._engine.parallel import side_by_side
 from pij._plots.result import FORMAT, page
+from pij._steps.vary import scan_figure
 from pij.cli import output
 from pij.data import digits
 from pij.networks import MLP
@@ -33,7 +34,6 @@ def run(options: argparse.Namespace) -> None:
     from matplotlib.figure import Figure  # It would slow `pij --help`.
 
     from pij._plots import html
-    from pij._steps import latent_scan
 
     steps = options.steps
     check_steps(steps)
@@ -62,13 +62,13 @@ def run(options: argparse.Namespace) -> None:
             pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
             after = pij.load(checkpoint)
         again, scan = side_by_side(
-            lambda: interpret("ink again", after, ink), lambda: latent_scan.figure(after, x)
+            lambda: interpret("ink again", after, ink), lambda: scan_figure(after, x)
         )
         return recovered, after, again, scan
 
     (recovered, after, again, second), (parity, first) = side_by_side(
         loop,
-        lambda: (interpret("parity", before, digit % 2, outputs=2), latent_scan.figure(before, x)),
+        lambda: (interpret("parity", before, digit % 2, outputs=2), scan_figure(before, x)),
     )
     readings = {"parity": parity, "ink": recovered, "ink again": again}
     for title, reading in readings.items():

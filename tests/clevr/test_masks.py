@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import pij
-from pij.clevr import camera, scenes
+from pij.clevr import scenes
+from pij.clevr.scenes import HOME, Camera, fit_camera
 
 seeds = st.integers(0, 2**31 - 1)
 
@@ -55,11 +56,11 @@ def test_sampled_scenes_follow_clevrs_rules(seed):
 @given(seeds)
 def test_the_camera_is_recovered_from_rounded_pixels(seed):
     rng = np.random.default_rng(seed)
-    true = camera.Camera.at(camera.HOME + rng.uniform(-0.5, 0.5, 3))
+    true = Camera.at(HOME + rng.uniform(-0.5, 0.5, 3))
     points = np.column_stack([rng.uniform(-3, 3, (4, 2)), rng.choice([0.35, 0.7], 4)])
     seen = true.project(points)
     seen[:, :2] = seen[:, :2].round()
-    np.testing.assert_allclose(camera.fit(points, seen).position, true.position, atol=0.05)
+    np.testing.assert_allclose(fit_camera(points, seen).position, true.position, atol=0.05)
 
 
 def test_masks_match_the_reference_on_real_scenes(real_data):

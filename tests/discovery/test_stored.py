@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pij
-from pij._discovery.assigner import TAGS
+from pij._discovery.gather import TAGS
 
 
 def inputs():

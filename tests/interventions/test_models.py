@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import pij
 from pij._interventions import study
-from pij._models.forms import SUMMARY_VALUES, Form
+from pij._models.passes import SUMMARY_VALUES, Form
 
 
 class InLinen(nn.Module):

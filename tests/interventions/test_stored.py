@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import pij
-from pij._interventions.predictor import TAGS
+from pij._interventions.gather import TAGS
 
 
 def cases():

@@ -11,9 +11,10 @@ import pij
 from pij._inputs import intake
 from pij._inputs.examples import divide
 from pij._partitions.probes import Dependence
-from pij._readings import selection, warnings
+from pij._readings import warnings
 from pij._readings.solution import Answers, Code, Predictions, Solution
 from pij._readings.task import Task
+from pij._solvers.network.sweep import choose
 from pij._solvers.settings import Settings
 from pij._stats.uncertainty import Mean
 from pij._steps import measure as measure_module
@@ -90,7 +91,7 @@ def test_the_interval_of_a_rare_code_covers_its_entropy(rng):
 def chosen(task, sweep, tolerance=None):
     predictions = np.concatenate([by_counting(task, cells).validation for cells in sweep])
     nats = np.array([entropy(np.bincount(cells)) for cells in sweep])
-    return selection.choose(task, predictions, nats, predictions[0], tolerance)
+    return choose(task, predictions, nats, predictions[0], tolerance)
 
 
 @given(st.permutations(range(3)))

@@ -5,7 +5,7 @@ import pytest
 
 import pij
 from pij._partitions.autoencoder import fit_frame
-from pij._readings.named import ConceptGrid
+from pij._readings.reliance_estimation import ConceptGrid
 from pij._reliance import assess
 from pij._reliance.outcome import Outcome
 from pij._reliance.study import Study

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from pij._base.types import Stored
-from pij._partitions.promoted import ConceptEncoder
+from pij._partitions.rest import ConceptEncoder
 from pij._readings.solution import Answers, Code, Predictions, Row, TaskRecord
 from pij._readings.task import Task
 from pij._reliance.cells import Cells, crossed

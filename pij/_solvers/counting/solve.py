@@ -18,8 +18,7 @@ from pij._inputs.holdout import TEST
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.probes import Dependence
 from pij._readings import merging
-from pij._readings.curve import Curve
-from pij._readings.solution import Solution
+from pij._readings.solution import Curve, Solution
 from pij._readings.task import Task
 from pij._reliance.cells import Cells
 from pij._reliance.columns import column_of, is_single

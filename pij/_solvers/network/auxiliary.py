@@ -30,8 +30,8 @@ from pij._partitions.bottleneck import Bottleneck, for_partition
 from pij._partitions.knowledge import Knowledge
 from pij._partitions.rest import Rest
 from pij._readings.task import Task
-from pij._solvers.network import ceiling, tuning
-from pij._solvers.network.batching import Batch, shown_in
+from pij._solvers.network import ceiling
+from pij._solvers.network.batching import Batch, schedule_for, shown_in
 from pij._solvers.network.fitting import train_together
 from pij._solvers.network.model import CeilingObjective, Params, TaskModel
 from pij._solvers.settings import Settings
@@ -190,7 +190,7 @@ def retrain(
         starts.append((_JointParams(rest.params, correction, params), run))
     joint = devices.replicate(_Joint(place, shown_in(tasks, splitting), objective, whitener))
     rate = min(rest.recipe.learning_rate or _LEARNING_RATE, _LEARNING_RATE)
-    schedule = tuning.schedule(Schedule(_STEPS, learning_rate=rate), first.layout, settings)
+    schedule = schedule_for(Schedule(_STEPS, learning_rate=rate), first.layout, settings)
     retrained = []
     for trained in train_together(joint, tasks, starts, schedule, "auxiliary"):
         recovery = runs.repeat(whitener, count), trained.params.correction

@@ -1,4 +1,4 @@
-"""Batches for tasks whose rows are sets of examples, or multiple-choice questions.
+"""Batches and settings for each layout of a task's rows: single examples, sets, or questions.
 
 Networks that look at one example run on a flat list of them, and only the head's last step sees
 them laid out in rows. So padding costs little, and so does a picture that is in many questions.
@@ -6,20 +6,27 @@ them laid out in rows. So padding costs little, and so does a picture that is in
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
+from pij import heads, networks
 from pij._base.types import AnyArray, Tree
 from pij._engine.feeding import Streamed, is_streamed
+from pij._engine.train_loop import Schedule
+from pij._inputs.layout import Layout
 from pij._readings.task import Task
+from pij._solvers.settings import Settings
 
 _SPARE_DEVIATIONS = 2.0  # More room than this would be padding in nearly every batch.
+_SLOTS_A_STEP = 2560  # A row of sets holds many examples, so fewer rows give as good a gradient.
+_LEAST_BATCH = 32
 
 
 class Batch(NamedTuple):
@@ -190,3 +197,42 @@ def shown_in(tasks: Sequence[Task], x: Tree) -> Tree:
         return dataclasses.replace(leaf, shown_by=shown_by) if isinstance(leaf, Streamed) else leaf
 
     return jax.tree.map(told, x)
+
+
+class Tuning(NamedTuple):
+    """The choices for one layout.
+
+    Attributes:
+        head: The default head, for a count of outputs.
+        clustered_rows: How many rows give the features that are clustered into first symbols.
+        evidence_rows: How many rows score a merge of symbols.
+        counts_objects: Whether a head that is sent nothing can still beat a constant guess.
+        moves_borders: Whether the borders between symbols are searched for directly.
+        shares_examples: Whether rows show the same examples, so that many cost little more than
+            few.
+    """
+
+    head: Callable[[int], nn.Module]
+    clustered_rows: int
+    evidence_rows: int
+    counts_objects: bool
+    moves_borders: bool = False
+    shares_examples: bool = False
+
+
+_SINGLE = Tuning(lambda outputs: networks.MLP((128, 128), outputs), 4096, 4096, False)
+_SETS = Tuning(heads.SetHead, 1024, 4096, True)
+# Few of a question's objects bear on its answer, so it tells less, and its gradient is faint.
+_QUESTIONS = Tuning(lambda _: heads.ChoiceHead(), 1024, 20_480, True, True, True)
+
+
+def tuning_for(layout: Layout) -> Tuning:
+    if layout.single:
+        return _SINGLE
+    return _SETS if layout.questions is None else _QUESTIONS
+
+
+def schedule_for(usual: Schedule, layout: Layout, settings: Settings) -> Schedule:
+    """A stage's schedule, with the user's choices, and fewer rows a step for large sets."""
+    fitting = max(_SLOTS_A_STEP // layout.slots, _LEAST_BATCH)
+    return settings.applied_to(dataclasses.replace(usual, batch=min(usual.batch, fitting)))

@@ -27,7 +27,7 @@ from pij._partitions.bottleneck import (
 )
 from pij._readings import merging
 from pij._readings.task import Task
-from pij._solvers.network import tuning
+from pij._solvers.network.batching import tuning_for
 from pij._solvers.network.model import BottleneckObjective, Params, TaskModel
 
 _MAX_PREDICTIONS = 30_000_000
@@ -156,7 +156,7 @@ def _answer_with(
 def evidence_rows(task: Task, model: TaskModel) -> tuple[np.ndarray, int]:
     """The rows on which merges are scored, and how many of the first are validation rows."""
     widest = max(bottleneck.channel.width for bottleneck in model.bottlenecks)
-    enough = tuning.for_layout(task.layout).evidence_rows
+    enough = tuning_for(task.layout).evidence_rows
     most = int(np.clip(_MAX_PREDICTIONS // (widest * task.outputs), 512, enough))
     validation = spread_over(task.validation, most)
     training = spread_over(task.training, most - len(validation))

@@ -12,7 +12,7 @@ from pij._engine.train_loop import Objective, Run, Schedule, Trained, train
 from pij._partitions.bottleneck import Bottleneck, DiscreteBottleneck
 from pij._readings.solution import Code, Predictions
 from pij._readings.task import Task
-from pij._solvers.network import tuning
+from pij._solvers.network.batching import tuning_for
 from pij._solvers.network.model import BottleneckObjective, CeilingObjective, Emitted, Params
 from pij.information import entropy
 
@@ -61,7 +61,7 @@ def calibrate(
     task: Task, objective: AnyObjective, params: Params, run: Run
 ) -> tuple[FittedRuns, np.ndarray]:
     """Calibrates the runs on the validation rows, and gives their predictions there."""
-    if tuning.for_layout(task.layout).shares_examples:  # Then the test's examples are left out.
+    if tuning_for(task.layout).shares_examples:  # Then the test's examples are left out.
         model, batcher = objective.model, objective.model.batcher
         batcher = batcher.replace(test_listing=batcher.validation_listing)
         objective = objective.replace(model=model.replace(batcher=batcher))
@@ -95,7 +95,7 @@ def _outputs(
     task: Task, objective: AnyObjective, params: Params, run: Run, rows: np.ndarray
 ) -> np.ndarray:
     block = runs.BLOCK
-    if tuning.for_layout(task.layout).shares_examples:
+    if tuning_for(task.layout).shares_examples:
         blocks = -(-len(rows) * task.layout.slots // _SLOTS_A_BLOCK)
         block = -(-len(rows) // blocks)
     return runs.map_rows(type(objective).outputs, objective, (params, run), rows, block)
@@ -103,7 +103,7 @@ def _outputs(
 
 def _predictions(task: Task, fitted: FittedRuns, outputs: np.ndarray) -> np.ndarray:
     predictions = task.target.predictions(outputs * fitted.confidence[:, None, None])
-    if not tuning.for_layout(task.layout).counts_objects:  # Then a closed head was never trained.
+    if not tuning_for(task.layout).counts_objects:  # Then a closed head was never trained.
         predictions[~fitted.run.frozen.open.any(axis=1)] = task.guess
     return predictions
 

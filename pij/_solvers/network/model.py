@@ -23,8 +23,7 @@ from pij._inputs import targets
 from pij._partitions import code_samples
 from pij._partitions.bottleneck import FEATURES, Bottleneck, CategoryBottleneck
 from pij._readings.task import Task
-from pij._solvers.network import tuning
-from pij._solvers.network.batching import Batch, Batcher
+from pij._solvers.network.batching import Batch, Batcher, tuning_for
 
 
 class Params(NamedTuple):
@@ -123,7 +122,7 @@ def head_for(task: Task, network: nn.Module | None) -> TaskHead:
     if isinstance(network, heads.ObjectHead) and task.layout.single:
         raise ValueError(f"{type(network).__name__} is a head for sets of objects. Pass mask=.")
     if network is None:
-        network = tuning.for_layout(task.layout).head(task.outputs)
+        network = tuning_for(task.layout).head(task.outputs)
     return TaskHead(network, task.outputs)
 
 

@@ -1,4 +1,4 @@
-"""Training the model with its bottlenecks at each γ."""
+"""Training the model with its bottlenecks at each γ, and choosing a point of that sweep."""
 
 import dataclasses
 import operator
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from pij._base import constants
 from pij._base.constants import GAMMAS_FOR_CLASSES, GAMMAS_FOR_NUMBERS, LEAST_GAIN
 from pij._base.sampling import spread_over
 from pij._engine import runs
@@ -15,12 +16,12 @@ from pij._engine.parallel import in_parallel
 from pij._engine.train_loop import Run, Schedule
 from pij._partitions.bottleneck import Bottleneck, DiscreteBottleneck
 from pij._readings.task import Task
-from pij._solvers.network import borders, ceiling, tuning
-from pij._solvers.network.ceiling import CeilingFit
+from pij._solvers.network import borders, ceiling
+from pij._solvers.network.batching import schedule_for, tuning_for
+from pij._solvers.network.ceiling import CeilingFit, insert_bottlenecks
 from pij._solvers.network.coarsening import coarsen, evidence_rows
 from pij._solvers.network.fitting import calibrate, draw, train_together
 from pij._solvers.network.model import BottleneckObjective, Params
-from pij._solvers.network.quantise import insert_bottlenecks
 from pij._solvers.settings import Settings
 from pij.channels import Bernoulli
 
@@ -76,7 +77,7 @@ def sweep(
     branches = [
         _Runs(task, objective, fit, gammas) for task, fit in zip(tasks, ceilings, strict=True)
     ]
-    searches = tuning.for_layout(tasks[0].layout).moves_borders
+    searches = tuning_for(tasks[0].layout).moves_borders
     most_runs = sum(len(each.parents) for each in branches)
 
     def train_due(schedule: Schedule, label: str, few: int) -> None:
@@ -149,7 +150,7 @@ class _Runs:
         recipes = np.column_stack([self.parents, is_open, gammas * gamma_trains, after])
         _, distinct, twin = np.unique(recipes, axis=0, return_index=True, return_inverse=True)
         # A closed head is trained only for sets, to count the objects. One that votes does already.
-        counts = tuning.for_layout(self.task.layout).counts_objects
+        counts = tuning_for(self.task.layout).counts_objects
         trainable = is_open | (counts and not self.objective.model.head.votes)
         changed = first | (before != after).any(axis=1)
         self.due = distinct[(trainable & changed)[distinct]]
@@ -199,7 +200,7 @@ def _schedules(
     noisy = [each.channel for each in bottlenecks if not isinstance(each, DiscreteBottleneck)]
     bits = any(isinstance(channel, Bernoulli) for channel in noisy)
     usual = dataclasses.replace(_WARM_UP, batch=_BATCH_FOR_BITS) if bits else _WARM_UP
-    warm_up = tuning.schedule(usual, task.layout, settings)
+    warm_up = schedule_for(usual, task.layout, settings)
     if not noisy:  # Merging has done the compressing, and training only has to tidy up.
         steps = min(settings.steps or settings.round_steps, settings.round_steps)
         return warm_up, dataclasses.replace(
@@ -207,3 +208,47 @@ def _schedules(
         )
     rate = settings.learning_rate or 5e-3
     return warm_up, dataclasses.replace(warm_up, learning_rate=rate, warm_up=0.1, patience=None)
+
+
+def choose(
+    task: Task,
+    predictions: np.ndarray,
+    nats: np.ndarray,
+    ceiling: np.ndarray,
+    tolerance: float | None = None,
+) -> int:
+    """The point of least rate whose validation loss is within a margin of the best.
+
+    This is the one-standard-error rule (Breiman et al. 1984), widened by `tolerance` times the gain
+    over chance (at most one nat). Where nothing beats chance, it is the last point.
+
+    Args:
+        task: The points are compared on its validation rows.
+        predictions: Shape [points, rows, width]. At the last point nothing passes.
+        nats: The total rate of all the partitions, [points].
+        ceiling: The predictions with no bottleneck, [rows, width].
+        tolerance: The default depends on the kind of target.
+    """
+    rows, categorical = task.validation, task.target.categorical
+    if tolerance is None:
+        tolerance = (
+            constants.TOLERANCE_FOR_CLASSES if categorical else constants.TOLERANCE_FOR_NUMBERS
+        )
+    # For numbers the tolerance is wide enough to cover this.
+    overfit = constants.OVERFIT_NATS / (len(rows) + constants.OVERFIT_ROWS) * categorical
+    points, closed, cost = predictions[:-1], predictions[-1], nats[:-1].round(9)
+    best = np.argmin(task.target.losses(points, rows).mean(axis=-1) + overfit * cost)
+    gain = task.loss_reduction(np.stack([ceiling, points[best]]), closed, rows)
+    if not (gain.exceeds(0.0).any() or _is_evident(task, ceiling, closed)):
+        return len(points)
+    behind = task.loss_reduction(points[best], points, rows)
+    margin = tolerance * min(gain.mean.max(), 1.0) + behind.error + overfit * (cost[best] - cost)
+    return int(np.lexsort([behind.mean, np.where(behind.mean <= margin, cost, np.inf)])[0])
+
+
+def _is_evident(task: Task, better: np.ndarray, worse: np.ndarray) -> bool:
+    """A likelihood-ratio test, which can detect a rare class where a test of the mean cannot."""
+    rows = task.validation
+    gains = task.target.losses(worse, rows) - task.target.losses(better, rows)
+    independent = len(np.unique(task.rows.groups[rows]))
+    return bool(gains.mean() * independent > constants.EVIDENCE_NATS)

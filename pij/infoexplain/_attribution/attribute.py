@@ -19,7 +19,7 @@ from pij._engine import devices
 from pij._engine.parallel import in_parallel
 from pij._inputs import intake
 from pij._inputs.fields import MAX_VALUES, as_array, check_finite
-from pij.infoexplain._attribution import checks, methods, tracing
+from pij.infoexplain._attribution import methods, tracing
 from pij.infoexplain._attribution.methods import MethodInputs
 from pij.infoexplain._attribution.tracing import Program
 
@@ -141,7 +141,7 @@ def checked(
     if method == "integrated_gradients":  # DeepLift's rules keep its sum, or it refuses.
         ends = [_outputs(program, weights, one, size) for one in (x, each["baseline"])]
         changes = np.take_along_axis(ends[0].astype(float) - ends[1], targets, axis=1)
-        doubts += checks.of_sums(method, result, changes)
+        doubts += tracing.doubts_of_sums(method, result, changes)
     return result, doubts
 
 
@@ -150,8 +150,8 @@ def _doubts(program: Program, weights: list[Any], batch: np.ndarray) -> list[Dou
         return np.asarray(_run(program, weights, batch))
 
     own = run(batch)
-    checks.check_rows_apart(run, batch, own)
-    return [*checks.of_model(program.jaxpr, own)]
+    tracing.check_rows_apart(run, batch, own)
+    return [*tracing.doubts_of_model(program.jaxpr, own)]
 
 
 def _outputs(program: Program, weights: list[Any], x: np.ndarray, size: int) -> np.ndarray:

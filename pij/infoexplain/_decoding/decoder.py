@@ -13,11 +13,11 @@ from pij._base.seeds import as_seeds
 from pij._base.types import Data
 from pij._inputs import intake
 from pij._inputs.examples import check_rows
-from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import guarantee, learners
 from pij.infoexplain._decoding.columns import Columns, check_kinds
 from pij.infoexplain._decoding.counterfactuals import Counterfactuals, CounterfactualSearch
 from pij.infoexplain._decoding.guarantee import Guarantee
+from pij.infoexplain._decoding.learners import as_decisions, numbered_classes
 from pij.infoexplain._decoding.rules import Rules
 
 
@@ -54,7 +54,7 @@ class Decoder:
     def disagrees(self, explanation: Data, decisions: ArrayLike) -> np.ndarray:
         """Flags each explanation whose decoding is not the model's decision."""
         intake.check_aligned(explanation=explanation, decisions=decisions)
-        decoded, given = self.predict(explanation), decision_inputs.as_decisions(decisions)
+        decoded, given = self.predict(explanation), as_decisions(decisions)
         check_rows("'explanation'", len(decoded), "'decisions'", len(given))
         if (given.dtype.kind == "U") != (decoded.dtype.kind == "U"):
             raise ValueError(
@@ -165,9 +165,9 @@ def fit_decoder(
     check_kinds(kinds, [columns])
     for doubt in columns.doubts:
         warnings.warn(doubt.message, stacklevel=2)
-    table, given = columns.encode(explanation), decision_inputs.as_decisions(decisions)
+    table, given = columns.encode(explanation), as_decisions(decisions)
     check_rows("'explanation'", len(table), "'decisions'", len(given))
-    classes, y = decision_inputs.number(given)
+    classes, y = numbered_classes(given)
     model = learners.fit(decoder, table, y, as_seeds([seed])[0], columns.rounding)
     model = model.shortened(table) if isinstance(model, Rules) else model
     return Decoder(classes, columns, model, table, y)

@@ -13,8 +13,7 @@ from pij._models.model import check_alone
 from pij._stats.uncertainty import bootstrap_counts
 from pij.infoexplain._faithfulness import replacing
 from pij.infoexplain._faithfulness.inputs import Inputs, aligned, explained, usual
-from pij.infoexplain._faithfulness.replacing import BASELINE, NEAR, Rows, Trial
-from pij.infoexplain._faithfulness.scoring import Scorer
+from pij.infoexplain._faithfulness.replacing import BASELINE, NEAR, Rows, Scorer, Trial
 
 SIGNED, UNSIGNED, SLOPE = "signed", "unsigned", "slope"
 ROWS = 256  # Give an interval of about ±0.02.

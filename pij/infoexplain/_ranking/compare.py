@@ -14,9 +14,9 @@ from pij._base.seeds import as_seeds
 from pij._inputs import containers, division, intake
 from pij._inputs.examples import check_rows
 from pij._inputs.holdout import MIN_ROWS
-from pij.infoexplain._decoding import decisions as decision_inputs
 from pij.infoexplain._decoding import learners
 from pij.infoexplain._decoding.columns import Columns, check_kinds
+from pij.infoexplain._decoding.learners import as_decisions, numbered_classes
 from pij.infoexplain._faithfulness import testing
 from pij.infoexplain._faithfulness.inputs import Inputs
 from pij.infoexplain._ranking import consistency, recommending, scores, shapes
@@ -119,7 +119,7 @@ def compare(
     slopes = {slopes} if isinstance(slopes, str) else {*slopes}
     request = testing.Request(model, target, baseline, slopes, sample)
     request.check(x, explanations)
-    y = decision_inputs.number(decision_inputs.as_decisions(decisions))[1]
+    y = numbered_classes(as_decisions(decisions))[1]
     held = division.read(groups, test, [x, *explanations.values()])
     held.check_rows("'decisions'", len(y))
     x = held.without_columns(x) if model is None else x
@@ -224,9 +224,9 @@ def _read_untrained_decisions(decisions: Any, untrained: Any, rows: int) -> np.n
     if not untrained:
         raise ValueError("untrained_decisions needs that model's explanations, as untrained=.")
     name = "untrained_decisions"
-    array = decision_inputs.as_decisions(decisions, name)
+    array = as_decisions(decisions, name)
     check_rows(f"'{name}'", len(array), "'decisions'", rows)
-    return decision_inputs.number(array, name)[1]
+    return numbered_classes(array, name)[1]
 
 
 def _splits(seeds: Sequence[int], groups: np.ndarray, test: np.ndarray | None) -> list[Split]:

@@ -19,8 +19,8 @@ from pij.infoexplain._attribution.attribute import (
     checked,
     outputs,
 )
-from pij.infoexplain._attribution.checks import are_probabilities
-from pij.infoexplain._decoding import decisions
+from pij.infoexplain._attribution.tracing import are_probabilities
+from pij.infoexplain._decoding.learners import numbered_classes
 from pij.infoexplain._faithfulness.replacing import Refused
 from pij.infoexplain._ranking.compare import compare
 from pij.infoexplain._ranking.ranking import Ranking
@@ -74,7 +74,7 @@ def rank(
     x = as_inputs(x)
     logits = outputs(model, x)
     chosen, classes = _decide(logits - are_probabilities(logits) / 2), logits.shape[1]
-    decisions.number(chosen)
+    numbered_classes(chosen)
     if target is None:
         target = classes - 1 if classes <= 2 else "all"
     if not isinstance(target, str) and np.ndim(target):
