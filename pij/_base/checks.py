@@ -10,12 +10,13 @@ def check_steps(steps: object) -> None:
 
 
 def check_batch(batch: object) -> None:
-    check_count("batch", batch, 2**16)
+    if batch is not None:
+        check_whole("batch", batch, 1, 2**16)
 
 
-def check_count(name: str, count: object, most: int) -> None:
-    if count is not None and not (isinstance(count, numbers.Integral) and 0 < int(count) <= most):
-        raise ValueError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}.")
+def check_whole(name: str, value: object, least: int, most: int) -> None:
+    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
 def check_weight(name: str, value: object) -> None:

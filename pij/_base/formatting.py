@@ -61,6 +61,12 @@ def first_few(items: Sequence[str], most: int, between: str = ", ") -> str:
     return between.join(items[:most]) + more
 
 
+def cell(value: object, most: int) -> str:
+    """A cell of a user's table, cut short after `most` characters."""
+    text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
+    return text if len(text) <= most else text[:most] + "…"
+
+
 def either(items: Sequence[str], word: str = "or") -> str:
     """As in "a, b or c"."""
     return f" {word} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

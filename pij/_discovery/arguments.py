@@ -39,7 +39,8 @@ def understand(given: Arguments, tools: Tools, seed: int, mask: Any) -> tuple[Gi
     _check(given, tools, mask)
     parts = {"concepts": given.concepts, "describe": given.describe, "candidates": given.candidates}
     parts[REST] = given.rest if tools.model is None else None
-    sheets = {name: source.sheet_of(name, one) for name, one in parts.items() if _has_any(one)}
+    parts = {n: one for n, one in parts.items() if not (one is None or containers.is_empty(one))}
+    sheets = {name: source.sheet_of(name, one) for name, one in parts.items()}
     held = division.read(given.groups, given.test, [*sheets.values(), given.y, given.rest])
     targets = _targets(given.y, list(sheets.values()))
     taken = {*held.columns, *(targets.cells if isinstance(given.y, str) else ())}
@@ -95,10 +96,6 @@ def _check(given: Arguments, tools: Tools, mask: Any) -> None:
         raise ValueError("model= and layer= go together: the layer is where discover looks.")
     if tools.model is None and not (mask is None and tools.tokenizer is None):
         raise ValueError("mask= and tokenizer= are for a model. Pass model= and layer= too.")
-
-
-def _has_any(one: Any) -> bool:
-    return one is not None and not containers.is_empty(one)
 
 
 def _targets(y: Any, sheets: list[Sheet]) -> Sheet:

@@ -46,9 +46,8 @@ class Numbers:
 
     def values(self, data: np.ndarray) -> np.ndarray:
         filled = self.scaling.apply(np.where(np.isnan(data), self.fill, data)[:, None])
-        return (
-            np.c_[filled, np.where(np.isnan(data), ABSENT, filled[:, 0])] if self.gaps else filled
-        )
+        apart = np.where(np.isnan(data), ABSENT, filled[:, 0])
+        return np.c_[filled, apart] if self.gaps else filled
 
     def terms(self) -> list[Term]:
         centre, scale = (one.item() for one in self.scaling)
@@ -66,9 +65,8 @@ class Categories:
 
     @classmethod
     def fit(cls, column: Column) -> "Categories":
-        return cls(
-            column.name, (*(column.labels or ()), *([MISSING] if column.missing.any() else []))
-        )
+        labels = tuple(column.labels or ())
+        return cls(column.name, (*labels, MISSING) if column.missing.any() else labels)
 
     def parse(self, columns: Columns) -> np.ndarray:
         return schema.match(self.labels, columns, columns.sheet.find(self.name))
@@ -127,7 +125,7 @@ class Words:
 
 def arrays_of(columns: Columns, name: str, shape: tuple[int, ...], images: bool) -> np.ndarray:
     data = columns.parse(columns.sheet.find(name)).values
-    data = regions.as_images(data) if images and data is not None else data
+    data = regions.as_images(data) if images else data
     if data is None or data.shape[1:] != shape:
         found = columns.sheet.cells[columns.sheet.find(name)].shape[1:]
         raise ValueError(f"A row of '{name}' had the shape {list(shape)}, and now has {[*found]}.")

@@ -48,10 +48,23 @@ class Candidate:
     weights: np.ndarray | None = None
     separation: float = 0.0
 
+    @classmethod
+    def of_blend(cls, scores: np.ndarray, weights: np.ndarray) -> "Candidate":
+        return cls(BLEND, Column.of_numbers(scores), scores, weights=weights)
+
     @functools.cached_property
     def fine(self) -> Column:
         """With what a cluster's score says of the rows near its border."""
         return Column.of_numbers(self.scores) if self.kind == CLUSTER else self.column
+
+    def unsettled(self, by: Sequence["Candidate"]) -> float:
+        """The errors of the best guess at this split from those in `by`, over its lesser side."""
+        rows = len(self.scores)
+        cells = crossed((Cells(c.column.levels, 2) for c in by if c.kind == CLUSTER), rows)
+        if np.count_nonzero(cells.counts()) > rows / 20:  # So many cells would fit anything.
+            return 1.0
+        ones = np.bincount(cells.of_row, self.column.levels, cells.size)
+        return float(np.minimum(ones, cells.counts() - ones).sum() / self.column.counts.min())
 
 
 def of_terms(features: Features, terms: Sequence[Term]) -> Candidate:
@@ -67,10 +80,6 @@ def of_columns(features: Features, terms: Iterable[Term]) -> list[Candidate]:
     """One for each column of a table."""
     families = itertools.groupby(terms, lambda term: term.column)
     return [of_terms(features, [*family]) for _, family in families]
-
-
-def of_blend(scores: np.ndarray, weights: np.ndarray) -> Candidate:
-    return Candidate(BLEND, Column.of_numbers(scores), scores, weights=weights)
 
 
 def explained(values: np.ndarray, by: np.ndarray) -> float:
@@ -183,16 +192,6 @@ def _correlations(one: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.abs(both - a * b) / np.sqrt(a * (1 - a) * b * (1 - b) + 1e-12)
 
 
-def unsettled(one: Candidate, by: Sequence[Candidate]) -> float:
-    """The errors of the best guess at a split from those that are splits, over its lesser side."""
-    rows = len(one.scores)
-    cells = crossed((Cells(c.column.levels, 2) for c in by if c.kind == CLUSTER), rows)
-    if np.count_nonzero(cells.counts()) > rows / 20:  # So many cells would fit anything.
-        return 1.0
-    ones = np.bincount(cells.of_row, one.column.levels, cells.size)
-    return float(np.minimum(ones, cells.counts() - ones).sum() / one.column.counts.min())
-
-
 class Proposals:
     """On the search rows alone. Each method takes the contrasts of `Judge`.
 
@@ -243,7 +242,7 @@ class Proposals:
             for fold in self._folds:  # A row's own group would give its target away.
                 scores[fold] = self._direction(target, np.setdiff1d(rows, fold))[0][fold]
             if _strengths(target, scores) > SIGN:
-                yield of_blend(scores / scores.std(), weights / scores.std())
+                yield Candidate.of_blend(scores / scores.std(), weights / scores.std())
 
     def _clearest(self, contrasts: np.ndarray) -> list[np.ndarray]:
         """Those that the vectors predict best, less any whose direction a better one has."""

@@ -49,13 +49,11 @@ def confirmed(tasks: Sequence[Task], concepts: Sequence[Column]) -> dict[int, Pr
     places, tests = list(range(len(concepts))), len(concepts) * len(tasks)
     while places:
         by_task = {task.name: _each(task, [concepts[i] for i in places]) for task in tasks}
-        proofs = {
-            place: Proof(
-                {name: _nats(found[i]) for name, found in by_task.items()},
-                min(min(found[i].chance for found in by_task.values()) * tests, 1.0),
-            )
-            for i, place in enumerate(places)
-        }
+        proofs = {}
+        for i, place in enumerate(places):
+            found = {name: each[i] for name, each in by_task.items()}
+            nats = {n: with_verdict(one, one.chance, False).unique for n, one in found.items()}
+            proofs[place] = Proof(nats, min(min(one.chance for one in found.values()) * tests, 1.0))
         weakest = max(places[::-1], key=lambda place: proofs[place].p_value)
         if proofs[weakest].p_value <= LEVEL:
             return proofs
@@ -68,10 +66,6 @@ def _each(task: Task, columns: Sequence[Column]) -> list[Finding]:
     study = Study(grid, grid.search())
     places = range(len(task.grid.columns), len(grid.columns))
     return [assess.unique(study, Concept((place,)), grid) for place in places]
-
-
-def _nats(found: Finding) -> Estimate:
-    return with_verdict(found, found.chance, False).unique
 
 
 def _plain(found: Finding) -> Estimate:

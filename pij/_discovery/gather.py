@@ -72,12 +72,8 @@ def gather(given: Given, request: Request) -> Discovery:
     names = _names(len(places), given)
 
     shown = request.describe or seen
-    describer = Describer(
-        _plain(request.describe, rows) or (features if seen else None),
-        _plain(request.candidates, rows),
-        division,
-        tasks,
-    )
+    described = _plain(request.describe, rows) or (features if seen else None)
+    describer = Describer(described, _plain(request.candidates, rows), division, tasks)
     details, sentences, doubts = {}, {}, list[Doubt]()
     for name, place in zip(names, places, strict=True):
         concept, own = shaped[place], values[place]
@@ -97,7 +93,8 @@ def gather(given: Given, request: Request) -> Discovery:
             matches,
             typical_rows(shown, rows[held], own[held], margins, description.sentence),
         )
-        sentences[name] = f"It restates '{restates}'. " * bool(restates) + description.sentence
+        opening = f"It restates '{restates}'. " if restates else ""
+        sentences[name] = opening + description.sentence
         doubts += warnings.of_concept(name, details[name], twins, restates == target)
 
     columns = [confirm.as_column(values[place]) for place in places]
@@ -120,11 +117,7 @@ def gather(given: Given, request: Request) -> Discovery:
         {task: one.nats for task, one in left.items()},
         _mask(given, rows[division.search]),
         _mask(given, rows[held]),
-        {
-            name: account
-            for one in _read(given, request)[::-1]
-            for name, account in one.accounts.items()
-        },
+        {k: v for one in _read(given, request)[::-1] for k, v in one.accounts.items()},
         doubts + doubts_of_reading(given, request),
         Assigner(parsed.source, readers, tools),
     )
@@ -158,7 +151,7 @@ def _mask(given: Given, rows: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Assigner:
-    """`tools` are not stored."""
+    """Gives the found concepts for any rows. `tools` are not stored."""
 
     source: Source
     readers: tuple[Reader, ...]

@@ -20,8 +20,10 @@ class Box(NamedTuple):
     columns: tuple[int, int]
 
 
-def as_images(values: np.ndarray) -> np.ndarray | None:
+def as_images(values: np.ndarray | None) -> np.ndarray | None:
     """[n, height, width], or with 3 channels last, if the array may be images."""
+    if values is None:
+        return None
     if values.ndim == 4:
         first = values.shape[1] in (1, 3, 4) and values.shape[-1] not in (1, 3, 4)
         values = np.moveaxis(values, 1, -1) if first else values

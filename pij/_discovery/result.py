@@ -157,12 +157,11 @@ class Discovery(Result):
         drawn = {"missing": charts.intervals(panels)}
         for number, found in enumerate(self.details.values(), 1):
             rows: dict[str, list[np.ndarray]] = {}
-            for one in (one for one in found.examples if one._picture is not None):
-                rows.setdefault(str(one.value), []).append(np.asarray(one._picture))
-            if rows:
-                drawn[f"examples {number}"] = charts.images(
-                    {k: np.stack(v) for k, v in rows.items()}
-                )
+            for one in found.examples:
+                if one._picture is not None:
+                    rows.setdefault(str(one.value), []).append(one._picture)
+            if stacks := {value: np.stack(pictures) for value, pictures in rows.items()}:
+                drawn[f"examples {number}"] = charts.images(stacks)
         return drawn
 
     def _quantities(self) -> Iterator[Quantity]:

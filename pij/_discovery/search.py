@@ -5,16 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pij._discovery.candidates import (
-    BLEND,
-    CLUSTER,
-    FEATURE,
-    SHARP,
-    Candidate,
-    Proposals,
-    of_blend,
-    unsettled,
-)
+from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, SHARP, Candidate, Proposals
 from pij._discovery.features import COORDINATE
 from pij._discovery.judge import SIGN, Columns, Judge, screened
 
@@ -60,7 +51,7 @@ class Search:
         self._follow_hints(chosen)
         simple = self._splits.simple if splits < _MOST_SPLITS else []
         pool = [c for c in simple + (self.proposals.columns if has_room else []) if c not in chosen]
-        pool = [c for c in pool if c.kind != CLUSTER or unsettled(c, chosen) > _SETTLED]
+        pool = [c for c in pool if c.kind != CLUSTER or c.unsettled(chosen) > _SETTLED]
         contrasts = self.judge.contrasts(_columns(chosen))
         found = self._best(chosen, _singly(self.judge, contrasts, pool))[0]
         found = found or self._best(chosen, _in_pairs(self.judge, contrasts, pool))[0]
@@ -115,7 +106,7 @@ class Search:
             for one in sorted(same, key=lambda c: (c in self._wanted, c.separation)):
                 others = _without(chosen, one)
                 peers = [c for c in others if c in self._wanted or one not in self._wanted]
-                settled = kind == CLUSTER and unsettled(one, peers) <= _SETTLED
+                settled = kind == CLUSTER and one.unsettled(peers) <= _SETTLED
                 # Half the bar for coming in, or one could come and go for ever.
                 if others and (settled or not self._gain(others, (one,), least=0.5)):
                     chosen = others
@@ -132,7 +123,7 @@ class Search:
             mix = np.linalg.svd(fitted * np.linalg.norm(both @ fitted, axis=0) ** 2).U[:, 0]
             mix /= np.std(both @ mix)
             weights = mix @ np.array([old.weights, new.weights])
-            joined = (*others, of_blend(both @ mix, weights))
+            joined = (*others, Candidate.of_blend(both @ mix, weights))
             lost = self.judge.gains(_columns(joined), _columns(chosen))
             if np.all(lost < np.maximum(_PRICE, 0.15 * self.judge.gains((), _columns(chosen)))):
                 self._joins -= 1
@@ -159,7 +150,7 @@ class Search:
         size alone shows that it is a concept of its own.
         """
         whole, found = self.judge.gains((), _columns(chosen)), list[Candidate]()
-        pool = [c for c in self._splits.simple if unsettled(c, chosen) < 2 * _SETTLED]
+        pool = [c for c in self._splits.simple if c.unsettled(chosen) < 2 * _SETTLED]
         for place in np.flatnonzero(whole > 3 * _PRICE).tolist():
             contrasts = self.judge.contrasts((), place)
             trials = itertools.islice(_singly(self.judge, contrasts, pool), _TRIED)
@@ -177,7 +168,7 @@ def _may_repair(one: Candidate, chosen: Chosen) -> bool:
 
     A further level along the direction of one of them is no such thing.
     """
-    if one.kind != CLUSTER or (one.separation > SHARP / 2 and unsettled(one, chosen) > 0.5):
+    if one.kind != CLUSTER or (one.separation > SHARP / 2 and one.unsettled(chosen) > 0.5):
         return False
     splits = (c for c in chosen if c.kind == CLUSTER)
     return all(abs(np.corrcoef(one.scores, c.scores)[0, 1]) < 0.95 for c in splits)

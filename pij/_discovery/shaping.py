@@ -124,13 +124,9 @@ def _cut(search: Search, one: Candidate, code: np.ndarray) -> Reader:
     return Reader(dense, one.weights[:-1, None], one.weights[-1:], edges, symbols)
 
 
-def _table(values: np.ndarray, cells: Cells) -> np.ndarray:
-    return Outcome(values, int(values.max()) + 1).table(cells)
-
-
 def shared(values: np.ndarray, cells: Cells) -> tuple[float, float]:
     """What they share, over the entropy of the values, and over that of the cells."""
-    table = _table(values, cells)
+    table = Outcome(values, int(values.max()) + 1).table(cells)
     nats = mutual_information(table)
     own, other = (max(float(entropy(table.sum(axis))), 1e-9) for axis in (0, 1))
     return nats / own, nats / other

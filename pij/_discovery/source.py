@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.sampling import spread_over
 from pij._discovery import blocks, regions
@@ -72,7 +73,7 @@ def understand(sheet: Sheet, kinds: Mapping[str, str]) -> Seen:
         guessed = name not in hints.kinds
         if column is None or (guessed and _is_text(column)):
             seen.texts[name], seen.accounts[name] = blocks.texts_of(columns, name), "texts"
-        elif guessed and (images := _images(column)) is not None:
+        elif guessed and (images := regions.as_images(column.values)) is not None:
             seen.images[name] = images
             seen.accounts[name] = f"images of {' × '.join(map(str, images.shape[1:]))}"
         elif name in stated:
@@ -94,18 +95,11 @@ def understand(sheet: Sheet, kinds: Mapping[str, str]) -> Seen:
 
 def check_usable(rest: Seen | None, tools: Tools) -> None:
     if rest is None or not (rest.texts or rest.images or rest.others):
-        why = [
-            f"'{name}' is {account}" for name, account in (rest.accounts if rest else {}).items()
-        ]
+        accounts = rest.accounts if rest else {}
+        why = [f"'{name}' is {account}" for name, account in accounts.items()]
         raise ValueError(f"No column is left to look in. {'; '.join(why[:5])}".strip())
     if tools.encoder not in (None, NONE) and not (rest.texts or rest.images):
         raise ValueError("An encoder is for texts or images, and no column was read as those.")
-
-
-def _images(column: Column) -> np.ndarray | None:
-    return (
-        None if column.values is None or column.data.ndim <= 2 else regions.as_images(column.data)
-    )
 
 
 def _is_text(column: Column) -> bool:
@@ -235,20 +229,15 @@ def typical_rows(
     return found
 
 
-def _short(text: str, most: int) -> str:
-    return text if len(text) <= most else text[:most] + "…"
-
-
 def _text(seen: Seen | None, row: int, said: str) -> str | None:
     if seen is None:
         return None
     singles: Sequence[str] = [column.name for column in seen.others if column.data.ndim == 1]
     cells = []
     for name in sorted(singles, key=lambda name: name not in said)[:_MOST_CELLS]:
-        cell = seen.columns.sheet.cells[name].iloc[row]
-        shown = f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)
-        cells.append(f"{name}: {_short(shown, _LONGEST_CELL)}")
-    texts = [_short(texts[row], _LONGEST_TEXT) for texts in seen.texts.values()]
+        shown = formatting.cell(seen.columns.sheet.cells[name].iloc[row], _LONGEST_CELL)
+        cells.append(f"{name}: {shown}")
+    texts = [formatting.cell(texts[row], _LONGEST_TEXT) for texts in seen.texts.values()]
     return " | ".join([*texts, *cells]) or None
 
 

@@ -54,7 +54,7 @@ class Concept:
 
 
 def encode(concepts: Sequence[Concept], values: np.ndarray) -> list[np.ndarray]:
-    """For values [rows, concepts]."""
+    """Each concept's encoding of its column of `values` [rows, concepts]."""
     return [concept.encode(column) for concept, column in zip(concepts, values.T, strict=True)]
 
 

@@ -46,42 +46,36 @@ def estimate(
             found[place] = _unidentified(study, place)
         else:
             drawn[place] = matching.draw(study, place, random("changes", place))
-    layering = _Layers(study, rows, random)
+    is_cut = functools.cache(lambda layer: layers.is_cut(study.passes, layer, study.rows))
+
+    def swap(layer: str, wanted: Mapping[int, Changes]) -> dict[int, CheckedSwap]:
+        if not wanted:
+            return {}
+        fitter, results = SwapFitter(study, layer, random("refits")), {}
+        for place, changes in wanted.items():
+            study.passes.say(f"Swapping '{study.concepts[place].name}' in {_where(layer)}")
+            checker = Checker(changes.first(rows), layer, is_cut(layer), random(layer, place))
+            result = checker.best(fitter.candidates(place))
+            vague = result.swap and _is_too_wide(result.effect)
+            results[place] = result.refused("its interval is too wide to use") if vague else result
+        return results
+
     source = study.layers.source
-    tried = {} if source is None else layering.swap(source, drawn)
+    tried = {} if source is None else swap(source, drawn)
     for place, changes in drawn.items():
-        result = tried[place] if source is not None and layering.is_cut(source) else None
+        result = tried[place] if source is not None and is_cut(source) else None
         found[place] = _overall(changes, result, quantiles, random("outputs", place))
     for layer in study.layers.asked if drawn else ():
         # Where one layer settles the output, a true swap there has the concept's whole effect.
-        cut = layering.is_cut(layer)
+        cut = is_cut(layer)
         worth = {p: c for p, c in drawn.items() if not (cut and _is_too_wide(found[p].effect))}
-        results = tried if layer == source else layering.swap(layer, worth)
+        results = tried if layer == source else swap(layer, worth)
         for place in drawn:
             _add_layer(found[place], layer, results.get(place), cut)
     for place, changes in drawn.items():
         name = study.concepts[place].name
         found[place].doubts += [*_doubts_of_layers(name, found[place]), *_doubts_of_labels(changes)]
     return found
-
-
-class _Layers:
-    def __init__(self, study: Study, rows: int, random: Random) -> None:
-        self._study, self._rows, self._random = study, rows, random
-        self.is_cut = functools.cache(lambda name: layers.is_cut(study.passes, name, study.rows))
-
-    def swap(self, layer: str, drawn: Mapping[int, Changes]) -> dict[int, CheckedSwap]:
-        if not drawn:
-            return {}
-        study, results = self._study, {}
-        fitter = SwapFitter(study, layer, self._random("refits"))
-        for place, changes in drawn.items():
-            study.passes.say(f"Swapping '{study.concepts[place].name}' in {_where(layer)}")
-            some, rng = changes.first(self._rows), self._random(layer, place)
-            result = Checker(some, layer, self.is_cut(layer), rng).best(fitter.candidates(place))
-            vague = result.swap and _is_too_wide(result.effect)
-            results[place] = result.refused("its interval is too wide to use") if vague else result
-        return results
 
 
 def _is_too_wide(effect: Effect) -> bool:

@@ -29,7 +29,7 @@ NO_ANSWER = Effect(UNKNOWN, UNKNOWN)
 
 
 def distances(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """For logits [rows, classes], each row's flip and Jensen-Shannon divergence: [2, rows]."""
+    """Each row's flip and Jensen-Shannon divergence, [2, rows], from logits [rows, classes]."""
     p, q = special.softmax(before, axis=1), special.softmax(after, axis=1)
     nats = (special.entr((p + q) / 2) - (special.entr(p) + special.entr(q)) / 2).sum(axis=1)
     return np.stack([before.argmax(axis=1) != after.argmax(axis=1), np.maximum(nats, 0)])

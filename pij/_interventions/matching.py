@@ -119,7 +119,7 @@ def importance(study: Study) -> np.ndarray:
 def _donors(
     study: Study, place: int, pool: np.ndarray, wanted: list[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
-    """For each of the `wanted` labels, the row of the pool that is nearest in weighted distance."""
+    """The row of the pool that is nearest to each of the `wanted` labels, in weighted distance."""
     weights = importance(study)
     weights[place], concept = 1.0, study.concepts[place]
 

@@ -26,9 +26,8 @@ from pij._stats import pca
 from pij._stats.linear import ridge
 from pij.channels import Channel
 
-_ADVERSARY_RAMP = (
-    0.3  # The share of training over which the leak's price rises, while the critic learns.
-)
+# The share of training over which the leak's price rises, while the critic learns.
+_ADVERSARY_RAMP = 0.3
 _CONTRASTS = 128  # InfoNCE can show at most the log of this, 4.9 nats.
 _CRITIC_FEATURES = 32
 DECODER_FEATURES = 256
@@ -166,9 +165,8 @@ class Autoencoder(nn.Module):
 
     def setup(self) -> None:
         width, hidden = math.prod(self.shape), (self.hidden, self.hidden)
-        outputs = (
-            min(width, constants.SPLIT_COMPONENTS) if self.decoder is None else DECODER_FEATURES
-        )
+        components = min(width, constants.SPLIT_COMPONENTS)
+        outputs = components if self.decoder is None else DECODER_FEATURES
         self.inward = networks.Modulated(hidden, self.channel.inputs)
         self.outward = networks.Modulated(hidden, outputs)
         self.critic = Critic()

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
@@ -127,13 +127,11 @@ def is_bare(known: Knowledge) -> bool:
     return [field.name for field in known._fields] == [BARE]
 
 
-def draw_codes(
-    partitions: Iterable[Partition], examples: Examples, draw: int = 0
-) -> dict[str, np.ndarray]:
+def draw_codes(partitions: Iterable[Partition], examples: Examples) -> dict[str, np.ndarray]:
     """One joint sample of the partitions' codes."""
     codes: dict[str, np.ndarray] = {}
     for partition in partitions:
-        codes[partition.space.name] = partition.encode(examples, codes, draw)
+        codes[partition.space.name] = partition.encode(examples, codes, 0)
     return codes
 
 
@@ -153,15 +151,12 @@ class Given(struct.PyTreeNode):
     """A partition that is one of the fields of x, as given."""
 
     space: Field = struct.field(pytree_node=False)
+    noisy: ClassVar[bool] = False
 
     @classmethod
     def of(cls, field: Field) -> "Given":
         """The partition for a field. Pixels are standardised like any other numbers."""
         return cls(dataclasses.replace(field, pixels=False))
-
-    @property
-    def noisy(self) -> bool:
-        return False
 
     def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
         return examples.values[self.space.name][None]

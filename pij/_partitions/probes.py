@@ -5,7 +5,6 @@ the test rows. So it can find dependence, and cannot prove that there is none. F
 partition both terms assume a Gaussian, so the figure is an estimate and not a bound.
 """
 
-import itertools
 from typing import NamedTuple
 
 import jax
@@ -138,33 +137,26 @@ def dependence(
 
     training, tested = rows.of(TRAIN), spread_over(rows.of(TEST), _MAX_SCORED)
     reduced = [_reduce(codes[name], training) for name in order]
-    widths = [min(known.partitions[name].space.width, _MAX_CATEGORIES) for name in order]
     widths = [
-        code.shape[3] if code.ndim == 4 else w for code, w in zip(reduced, widths, strict=True)
+        code.shape[3] if code.ndim == 4 else min(known.partitions[n].space.width, _MAX_CATEGORIES)
+        for n, code in zip(order, reduced, strict=True)
     ]
     validation = spread_over(rows.of(VALIDATION), 4096)
     probing = devices.replicate(_Probing(tuple(widths), len(names), tuple(reduced), validation))
     # Partitions that are all given are the same for every seed, and one probe serves.
     seeds = known.seeds if jax.tree.leaves(known) else (0,)
-    run = runs.stack(
-        [
-            Run(np.int32(seed), 0.0, _ProbeSpec(source, shown.astype(np.float32), sought))
-            for (shown, sought), (source, seed) in itertools.product(
-                wanted.values(), enumerate(seeds)
-            )
-        ]
-    )
+    specs = [
+        Run(np.int32(seed), 0.0, _ProbeSpec(source, shown.astype(np.float32), sought))
+        for shown, sought in wanted.values()
+        for source, seed in enumerate(seeds)
+    ]
+    run = runs.stack(specs)
     initial = runs.map_runs(_Probing.initial, probing, run)
     params, _, settled = train(probing, initial, run, training, schedule, "probe")
     misses = runs.map_rows(_Probing.misses, probing, (params, run.frozen), tested)
-    gains = np.stack(
-        [
-            _gains(code_samples.pick(reduced[sought], source, 0, slice(None)), miss, tested)
-            for miss, source, sought in zip(
-                misses, run.frozen.source, run.frozen.sought, strict=True
-            )
-        ]
-    )
+    probed = zip(run.frozen.source, run.frozen.sought, strict=True)
+    truths = [code_samples.pick(reduced[i], source, 0, slice(None)) for source, i in probed]
+    gains = np.stack([_gains(*pair, tested) for pair in zip(truths, misses, strict=True)])
     for (kind, name), gain in zip(wanted, np.split(gains, len(wanted)), strict=True):
         gain = np.broadcast_to(gain, (len(known.seeds), len(tested)))
         mean, error, _ = estimate(gain, rows.groups[tested])

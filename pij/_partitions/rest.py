@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import ClassVar
 
 import flax.linen as nn
 import numpy as np
@@ -55,7 +56,8 @@ class Recipe:
     def __post_init__(self) -> None:
         checks.check_weight("gamma", self.gamma)
         checks.check_weight("adversary", self.adversary)
-        checks.check_count("hidden", self.hidden, MAX_HIDDEN)
+        if self.hidden is not None:
+            checks.check_whole("hidden", self.hidden, 1, MAX_HIDDEN)
         checks.check_steps(self.steps)
         checks.check_learning_rate(self.learning_rate)
         check_channel(self.channel)
@@ -78,14 +80,11 @@ class Rest(struct.PyTreeNode):
     context: View
     frame: Frame
     params: Tree
+    noisy: ClassVar[bool] = True
 
     @property
     def space(self) -> Field:
         return code_space(ELSE, self.channel)
-
-    @property
-    def noisy(self) -> bool:
-        return True
 
     def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
         view = runs.take(self.view, 0)
@@ -157,10 +156,8 @@ def extend(
     if recipe is None and ELSE in known.names:
         recipe = known.partitions[ELSE].recipe
     if recipe is not None:
-        rest = _train_rest(
-            known.seeds, partitions, examples, rows.per_example(examples), recipe, needed
-        )
-        partitions += (rest,)
+        each = rows.per_example(examples)
+        partitions += (_train_rest(known.seeds, partitions, examples, each, recipe, needed),)
     history = example_inputs.remember(known._history, examples, rows)
     return Knowledge(known.seeds, partitions, tuple(examples.fields.values()), history)
 
@@ -280,14 +277,11 @@ class Promoted(struct.PyTreeNode):
     name: str = struct.field(pytree_node=False)
     source: Rest
     concept: ConceptEncoder
+    noisy: ClassVar[bool] = True
 
     @property
     def space(self) -> Field:
         return code_space(self.name, self.concept.bottleneck.channel)
-
-    @property
-    def noisy(self) -> bool:
-        return True
 
     def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
         run = self.concept, self.source.encode(examples, earlier, draw)

@@ -127,7 +127,7 @@ def variation(
 
 
 def scans(rows: Mapping[str, np.ndarray], low: float, high: float) -> Figure:
-    """For each label, a line of grey images [k, height, width] whose ink runs from low to high."""
+    """Draws a labelled line of grey images [k, height, width] whose ink runs from low to high."""
     drawn = Figure(figsize=(6, 0.1 + 0.62 * len(rows)), layout="constrained")
     panels = drawn.subplots(len(rows), squeeze=False)[:, 0]
     for axes, (label, images) in zip(panels, rows.items(), strict=True):

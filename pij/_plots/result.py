@@ -75,9 +75,8 @@ class Result(abc.ABC):
 
         rows = []
         for quantity, within, figures in self._quantities():
-            for name, figure in (
-                figures if isinstance(figures, Mapping) else {"": figures}
-            ).items():
+            by_name = figures if isinstance(figures, Mapping) else {"": figures}
+            for name, figure in by_name.items():
                 seeds = vars(self)["seeds"] if isinstance(figure, np.ndarray) else [None]
                 each = () if figure is None else np.reshape(figure, (len(seeds), -1))
                 for seed, (value, *ends) in zip(seeds, each, strict=False):

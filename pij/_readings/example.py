@@ -48,7 +48,7 @@ class Example:
         objects: Sequence[Sequence[ArrayLike] | np.ndarray] | None = None,
         marks: Mapping[str, ArrayLike] | None = None,
     ) -> "Figure":
-        """For each row that is shown, a table of its objects' codes, shaded by their effects.
+        """Draws a table of each shown row's objects' codes, shaded by their effects.
 
         Args:
             pictures: An image of each row in `shown`.
@@ -69,9 +69,8 @@ class Example:
             return f"predicted {prediction}; true {truth}"
         if len(self.shown) == 1:
             return f"predicted {self.prediction}; true {self.truth}"
-        notes = [
-            n for n, one in (("chosen", self.prediction), ("right", self.truth)) if index == one
-        ]
+        places = {"chosen": self.prediction, "right": self.truth}
+        notes = [note for note, place in places.items() if place == index]
         return ", ".join([f"p = {self.probabilities[index]:.2f}", *notes])
 
 

@@ -171,7 +171,7 @@ class Reading(Result):
         return lines
 
     def _spans(self) -> dict[str, str]:
-        """For some of those lines, the interval that takes in every seed's."""
+        """The interval that takes in every seed's, by the label of its line in `_by_seed`."""
         each = {f"nats from {name}": ends for name, ends in self.nats_interval.items()}
         each[self.metric] = self.score_interval
         return {label: f"[{ends.min():.3f}, {ends.max():.3f}]" for label, ends in each.items()}

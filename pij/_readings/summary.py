@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -71,11 +70,12 @@ def summarise(
         missing = np.maximum(task.nats_gained(answers.ceiling.test, named.test).mean, 0.0)
     reliance = estimates.reliance if estimates else {}
     categories = {name: each for name, each in values.items() if each.ndim == 2}
-    rates = rate_intervals(task, answers.codes, categories, reliance)
+    nats_interval, lost = _rate_intervals(task, answers.codes, categories, reliance)
     doubts = warnings.doubts(task, solution, [p.space for p in known._partitions])
-    raised = {doubt.code for doubt in doubts}
-    more = warnings.reliance_doubts(task, solution, estimates, rates.lost)
-    doubts += [doubt for doubt in more if doubt.code not in raised]
+    if estimates is not None:
+        raised = {doubt.code for doubt in doubts}
+        more = warnings.reliance_doubts(task, solution, estimates, lost)
+        doubts += [doubt for doubt in more if doubt.code not in raised]
     shares = task.layout.shown / task.layout.shown.sum()
     record = TaskRecord(
         task.layout,
@@ -108,7 +108,7 @@ def summarise(
         retention=None if retention is None else np.resize(retention, len(task.seeds)),
         raw_score=None if raw is None else task.score(raw.test),
         bounds={name: code.bounds for name, code in answers.codes.items()},
-        nats_interval=rates.intervals,
+        nats_interval=nats_interval,
         score_interval=interval,
         leak={name: found.mean for name, found in solution.dependence.leak.items()},
         overlap={name: found.mean for name, found in solution.dependence.overlap.items()},
@@ -158,33 +158,27 @@ def _balanced_accuracy(task: Task, predictions: np.ndarray) -> np.ndarray | None
     return task.target.credits(predictions, task.test) @ (1 / counts[y]) / np.sum(counts > 0)
 
 
-class RateIntervals(NamedTuple):
-    """Each partition's intervals [seeds, 2], and which seeds lost a significant distinction."""
-
-    intervals: dict[str, np.ndarray]
-    lost: dict[str, np.ndarray]
-
-
-def rate_intervals(
+def _rate_intervals(
     task: Task,
     codes: dict[str, Code],
     categories: dict[str, np.ndarray],
     reliance: dict[str, Reliance],
-) -> RateIntervals:
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Widens each code's sampling interval to cover the finer codes that the rows cannot exclude.
 
     Args:
         task, codes: The task, and the code that passed from each partition.
         categories: The values [seeds, examples] of each partition that is categorical.
         reliance: Empty for sets and multiple choice.
+
+    Returns:
+        Each partition's intervals [seeds, 2], and which seeds lost a significant distinction.
     """
-    result = RateIntervals(
-        {name: np.zeros((len(task.seeds), 2)) for name in codes},
-        {name: np.zeros(len(task.seeds), bool) for name in codes},
-    )
+    intervals = {name: np.zeros((len(task.seeds), 2)) for name in codes}
+    lost_in = {name: np.zeros(len(task.seeds), bool) for name in codes}
     for seed in range(len(task.seeds)):
         if seed and all(code.values.strides[0] == 0 for code in codes.values()):
-            for array in [*result.intervals.values(), *result.lost.values()]:
+            for array in [*intervals.values(), *lost_in.values()]:
                 array[seed] = array[0]  # One array stands for every seed.
             continue
         sent = {
@@ -207,9 +201,9 @@ def rate_intervals(
                     )
             elif name in sent and not exact:
                 high = max(high, np.log(MOST_INTERVALS))
-            result.intervals[name][seed] = low * (used or not reliance), high
-            result.lost[name][seed] = lost
-    return result
+            intervals[name][seed] = low * (used or not reliance), high
+            lost_in[name][seed] = lost
+    return intervals, lost_in
 
 
 def _entropy_interval(task: Task, symbols: Cells) -> np.ndarray:

@@ -73,9 +73,8 @@ def _unpredictable(task: Task, answers: Answers, gamma: np.ndarray) -> Iterator[
 
 def _at_chance(task: Task, answers: Answers) -> Iterator[Doubt]:
     credits = task.target.credits(answers.chosen.test, task.test)
-    ahead = estimate(
-        credits - task.target.credits(answers.closed.test, task.test), task.rows.groups[task.test]
-    )
+    closed = task.target.credits(answers.closed.test, task.test)
+    ahead = estimate(credits - closed, task.rows.groups[task.test])
     nats = sum(code.nats for code in answers.codes.values())
     chance = task.chance(answers.closed.test)
     flat = (credits.mean(axis=-1) - chance <= ahead.error) & (nats > _NOTABLE_NATS / 4)
@@ -125,9 +124,8 @@ def _split_lost(task: Task, solution: Solution) -> Iterator[Doubt]:
         for predictions in (answers.raw, answers.ceiling, answers.closed)
     )
     gain = task.loss_reduction(raw, closed, rows)
-    lost = gain.exceeds(0) & task.loss_reduction(raw, ceiling, rows).exceeds(
-        _LOST_SHARE * gain.mean
-    )
+    shortfall = task.loss_reduction(raw, ceiling, rows)
+    lost = gain.exceeds(0) & shortfall.exceeds(_LOST_SHARE * gain.mean)
     if lost.any():
         yield with_remedies(
             "split_lost",
@@ -269,14 +267,12 @@ def _target_outliers(task: Task) -> Iterator[Doubt]:
 
 
 def reliance_doubts(
-    task: Task, solution: Solution, estimates: RelianceEstimates | None, lost: dict[str, np.ndarray]
+    task: Task, solution: Solution, estimates: RelianceEstimates, lost: dict[str, np.ndarray]
 ) -> list[Doubt]:
     """The warnings that come from comparing a solver's codes with the reliance estimates."""
-    if estimates is None:
-        return []
     return [
         *_cannot_tell(estimates),
-        *_lost_distinction(task, estimates, lost),
+        *_lost_distinction(task, lost),
         *_missed_by_else(task, solution, estimates),
         *_many_concepts(estimates),
     ]
@@ -296,9 +292,7 @@ def _cannot_tell(estimates: RelianceEstimates) -> Iterator[Doubt]:
         )
 
 
-def _lost_distinction(
-    task: Task, estimates: RelianceEstimates, lost: dict[str, np.ndarray]
-) -> Iterator[Doubt]:
+def _lost_distinction(task: Task, lost: dict[str, np.ndarray]) -> Iterator[Doubt]:
     names = [f"'{name}'" for name, where in lost.items() if where.any()]
     if names:
         yield Doubt(
@@ -316,9 +310,8 @@ def _missed_by_else(
     if estimates.probed is None or answers.named is None:
         return
     found = task.nats_gained(answers.ceiling.test, answers.named.test)
-    possible = (
-        task.nats_gained(answers.named.test, answers.closed.test).mean + estimates.probed.value
-    )
+    named = task.nats_gained(answers.named.test, answers.closed.test)
+    possible = named.mean + estimates.probed.value
     missed = estimates.probed.low - found.mean - 2 * found.error > _LOST_SHARE * possible
     if missed.any():
         yield with_remedies(

@@ -70,16 +70,8 @@ def retest(
         answers, reading.gamma, reading.curve, record.dependence, predictor, record.rest
     )
     kept = retention(source, examples, np.arange(examples.size))[0] if ELSE in known.names else None
-    again = summarise(
-        known,
-        task,
-        solution,
-        record.views,
-        record.history,
-        kept,
-        codes,
-        reading.raw_score is not None,
-    )
+    probe_x = reading.raw_score is not None
+    again = summarise(known, task, solution, record.views, record.history, kept, codes, probe_x)
     # These are about the training, which new rows cannot undo.
     found = {doubt.code for doubt in again.warnings}
     lasting = [d for d in reading.warnings if d.code in {"split_lost", "unsettled"} - found]
@@ -101,13 +93,10 @@ def _task(reading: Reading, examples: Examples, y: ArrayLike | MultipleChoice) -
     rows = Rows(np.full(count, TEST, np.int8), groups)
     options = None if reading.questions is None else reading.questions.shape[1]
     if options != (y.options if isinstance(y, MultipleChoice) else None):
-        was = (
-            f"a MultipleChoice of {options} options"
-            if options
-            else "an array, and not a MultipleChoice"
-        )
+        was = "an array, and not a MultipleChoice"
+        if options:
+            was = f"a MultipleChoice of {options} options"
         raise ValueError(f"This reading's target was {was}.")
     target = y if isinstance(y, MultipleChoice) else targets.as_target_like(record.target, y, count)
-    return dataclasses.replace(
-        Task.of(examples, rows, target, reading.seeds), earlier_guess=record.guess
-    )
+    task = Task.of(examples, rows, target, reading.seeds)
+    return dataclasses.replace(task, earlier_guess=record.guess)

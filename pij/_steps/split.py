@@ -3,7 +3,6 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping
-from typing import Any
 
 import flax.linen as nn
 from numpy.typing import ArrayLike
@@ -135,18 +134,9 @@ def promote(
             "This reading came from other partitions. Call pij.interpret on this Knowledge, and "
             "promote that reading."
         )
-    changes: dict[str, Any] = {
-        "gamma": gamma,
-        "adversary": adversary,
-        "steps": steps,
-        "learning_rate": learning_rate,
-        "channel": channel,
-        "network": network,
-        "decoder": decoder,
-    }
-    recipe = dataclasses.replace(
-        known.partitions[ELSE].recipe, **{k: v for k, v in changes.items() if v is not None}
-    )
+    given = Recipe(gamma, steps, channel, network, decoder, learning_rate, adversary)
+    changes = {k: v for k, v in vars(given).items() if v is not None and k != "conditional"}
+    recipe = dataclasses.replace(known.partitions[ELSE].recipe, **changes)
     # The concept was trained on the reading's rows, so their roles bind later steps too.
     history = reading._record.history
     examples = knowledge.take(known, x, mask=mask, groups=groups, test=test, history=history)

@@ -6,7 +6,6 @@ Loading builds only the types that a table of tags lists, so a file cannot run c
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,15 +16,8 @@ from pij._base.types import Json, Stored, Tree
 Tags = Mapping[str, Stored]
 
 
-class Described(NamedTuple):
+def describe(value: object, tags: Tags) -> tuple[Json, dict[str, np.ndarray], list[nn.Module]]:
     """JSON, the arrays that it refers to by key, and the user's networks that it names."""
-
-    tree: Json
-    arrays: dict[str, np.ndarray]
-    networks: list[nn.Module]
-
-
-def describe(value: object, tags: Tags) -> Described:
     arrays: dict[str, np.ndarray] = {}
     networks = []
 
@@ -69,7 +61,7 @@ def describe(value: object, tags: Tags) -> Described:
                 return value
         raise ValueError(f"pij cannot store a {type(value).__name__}, so nothing was saved.")
 
-    return Described(node(value), arrays, networks)
+    return node(value), arrays, networks
 
 
 def rebuild(
@@ -96,10 +88,8 @@ def rebuild(
                 return {key: build(item) for key, item in items.items()}
             case {"type": tag, "fields": fields}:
                 stored = tags[tag]
-                names = stored.attributes
-                return (stored.build or stored.kind)(
-                    **{names[k]: build(v) for k, v in fields.items()}
-                )
+                arguments = {stored.attributes[key]: build(item) for key, item in fields.items()}
+                return (stored.build or stored.kind)(**arguments)
             case {"network": wanted}:
                 if wanted not in supplied:
                     raise ValueError(

@@ -1,13 +1,13 @@
 """Each object of an image as a small picture: the `x` from which partitions are learned."""
 
-import numbers
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage
 
+from pij._base.checks import check_whole
 from pij.clevr import segmenter
 from pij.clevr.segmenter import numbered
 
@@ -57,9 +57,9 @@ def crops(
         >>> cut.x["crop"].shape == (len(scene["objects"]), 32, 32, 6)
         True
     """
-    _check_whole("cells", cells, 4, MOST_SIDE)
+    check_whole("cells", cells, 4, MOST_SIDE)
     if side is not None:
-        _check_whole("side", side, LEAST_SIDE, MOST_SIDE)
+        check_whole("side", side, LEAST_SIDE, MOST_SIDE)
     image = segmenter.checked(image)
     labels = segmenter.segment(image) if labels is None else labels
     names, places = numbered("given", labels)
@@ -103,8 +103,3 @@ def _cut(
     layers = image[window(side)] * own[..., None], own, (near > 0) & ~own
     wide = shrunk(places[window(WIDE_SIDE)] == place, WIDE_SIDE)
     return np.dstack([*(shrunk(layer, side) for layer in layers), wide])
-
-
-def _check_whole(name: str, value: Any, least: int, most: int) -> None:
-    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
-        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")

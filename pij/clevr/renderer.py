@@ -17,7 +17,7 @@ from pij._base.seeds import as_seeds
 from pij._engine import devices, runs
 from pij.clevr import scenes, shading
 from pij.clevr.scenes import HEIGHT, WIDTH, Camera, Scene, Solids, geometry
-from pij.clevr.shading import LOOK, World
+from pij.clevr.shading import World
 
 _BLOCK = 2048
 _GROUND_STEP = 4
@@ -42,14 +42,14 @@ def render(scene: Scene, seed: int = 0) -> np.ndarray:
     solids, camera = scenes.geometry(scene)
     world = devices.put(_world(scene, solids, camera, np.random.default_rng(as_seeds([seed]))))
     y, x = np.mgrid[:HEIGHT:_GROUND_STEP, :WIDTH:_GROUND_STEP].reshape(2, -1) + _GROUND_STEP / 2
-    ground = runs.compiled(_ground)(world, camera.rays(x, y))
+    ground = runs.compiled(shading.ground)(world, camera.rays(x, y))
 
     labels = paint(solids, camera)
     pixels = np.flatnonzero(labels)
     front = np.zeros((3, labels.size), np.float32)
     for block in np.resize(pixels, (-(-len(pixels) // _BLOCK), _BLOCK)):
         rays = camera.rays(block % WIDTH + 0.5, block // WIDTH + 0.5)
-        front[:, block] = runs.compiled(_objects)(world, rays, labels.ravel()[block] - 1)
+        front[:, block] = runs.compiled(shading.objects)(world, rays, labels.ravel()[block] - 1)
     return np.array(runs.compiled(_develop)(ground, front, labels > 0))
 
 
@@ -58,19 +58,10 @@ def _world(scene: Scene, solids: Solids, camera: Camera, rng: np.random.Generato
     colour = palette[scenes.labels(scene, "color", tuple(scenes.COLOURS))]
     metal = scenes.labels(scene, "material", scenes.MATERIALS) == scenes.MATERIALS.index("metal")
     count = np.int32(len(metal))
-    solids, colour, metal = runs.take(
-        (solids, colour, metal), np.arange(scenes.MAX_OBJECTS) % count
-    )
+    padded = np.arange(scenes.MAX_OBJECTS) % count
+    solids, colour, metal = runs.take((solids, colour, metal), padded)
     lamps = shading.LAMPS + rng.uniform(-_LAMP_JITTER, _LAMP_JITTER, shading.LAMPS.shape)
     return World(solids, count, colour, metal, camera.position, lamps)
-
-
-def _ground(world: World, rays: Array) -> Array:
-    return shading.ground(LOOK, world, rays)
-
-
-def _objects(world: World, rays: Array, own: Array) -> Array:
-    return shading.objects(LOOK, world, rays, own)
 
 
 def _develop(ground: Array, front: Array, covered: Array) -> Array:

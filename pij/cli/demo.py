@@ -45,19 +45,19 @@ def run(options: argparse.Namespace) -> None:
     def interpret(
         title: str, known: pij.Knowledge, y: ArrayLike, outputs: int = 1, **more: Any
     ) -> pij.Reading:
-        _say(f"Interpreting {title}")
+        output.say(f"Interpreting {title}...")
         network, head = MLP(_HIDDEN[:1]), MLP(_HIDDEN, outputs)
         return pij.interpret(known, x, y, steps=steps, network=network, head=head, **more)
 
-    _say("Learning the digit")
+    output.say("Learning the digit...")
     known = pij.learn(known, "digit", x, digit, steps=steps or _LEARN_STEPS, **_LEARN)
-    _say("Splitting off else")
+    output.say("Splitting off else...")
     before = pij.split(known, x, steps=steps or _SPLIT_STEPS, **_SPLIT)
 
     def loop() -> tuple[pij.Reading, pij.Knowledge, pij.Reading, Figure]:
         # The split blurs the ink. A concept drawn through that blur would leave some in else.
         recovered = interpret("ink", before, ink, auxiliary=True)
-        _say("Promoting ink, saving and loading")
+        output.say("Promoting ink, saving and loading...")
         with tempfile.TemporaryDirectory() as checkpoint:
             pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
             after = pij.load(checkpoint)
@@ -74,7 +74,7 @@ def run(options: argparse.Namespace) -> None:
     for title, reading in readings.items():
         output.show(f"{title}\n{reading}\n")
 
-    _say("Drawing the report")
+    output.say("Drawing the report...")
     report = html.render(
         "demo.html",
         readings=readings,
@@ -84,7 +84,3 @@ def run(options: argparse.Namespace) -> None:
     )
     content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}
     output.write(options, content, {output.REPORT: report, output.CHECKPOINT: after})
-
-
-def _say(message: str) -> None:
-    output.say(f"{message}...")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from pij._base import formatting
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE, Json
 from pij._discovery.regions import as_images
@@ -72,35 +73,20 @@ def find(table: Table, reading: Reading) -> Ends | None:
     companions = sorted(found, key=lambda one: -one.share)[:_COLUMNS_SHOWN]
     unused = [name for name in table.sheet.cells if name not in table.features]
     telling = [n for n in unused if table.unused.get(n) == FREE_TEXT]
-    wanted = [
-        table.target.name,
-        *(c.column for c in companions[:3]),
-        *table.concepts[:3],
-        *telling[:2],
-    ]
+    closest = [one.column for one in companions[:3]]
+    wanted = [table.target.name, *closest, *table.concepts[:3], *telling[:2]]
     cells = table.sheet.cells
     header = [n for n in dict.fromkeys(wanted) if n in cells and cells[n].ndim == 1]
     shown = {end: spread_over(rows, _ROWS_SHOWN) for end, rows in at.items()}
     pictures = next((p for p in (as_images(c.data) for c in pool) if p is not None), None)
-    return Ends(
-        name,
-        reading.seeds[seed],
-        companions,
-        [table.sheet.unit, *header],
-        {
-            end: [
-                [f"{table.sheet.places[r]:,}", *(_cell(cells[n].iloc[r]) for n in header)]
-                for r in rows
-            ]
-            for end, rows in shown.items()
-        },
-        None if pictures is None else charts.images({end: pictures[r] for end, r in shown.items()}),
-    )
+    figure = None if pictures is None else charts.images({e: pictures[r] for e, r in shown.items()})
 
+    def line(row: int) -> list[str]:
+        each = (formatting.cell(cells[n].iloc[row], _LONGEST_CELL) for n in header)
+        return [f"{table.sheet.places[row]:,}", *each]
 
-def _cell(value: object) -> str:
-    text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
-    return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+    lines = {end: [*map(line, rows)] for end, rows in shown.items()}
+    return Ends(name, reading.seeds[seed], companions, [table.sheet.unit, *header], lines, figure)
 
 
 def _companions(column: Column, code: np.ndarray, at: dict[str, np.ndarray]) -> Iterator[Companion]:
@@ -119,9 +105,7 @@ def _companions(column: Column, code: np.ndarray, at: dict[str, np.ndarray]) -> 
         return
     between, total = _variances(flat[rows].astype(float), code[rows])
     for entry in np.argsort(-between / total)[:_COLUMNS_SHOWN]:
-        index = (
-            [int(i) for i in np.unravel_index(entry, values.shape[1:])] if values.ndim > 1 else ""
-        )
+        index = [*map(int, np.unravel_index(entry, values.shape[1:]))] if values.ndim > 1 else ""
         each = [flat[end[present[end]], entry].astype(float) for end in at.values()]
         span = np.ptp(flat[rows, entry].astype(float))
         low, high = (number(np.median(v), span) if len(v) else MISSING for v in each)

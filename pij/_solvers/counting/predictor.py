@@ -86,13 +86,11 @@ class CountingHead:
     def fit(cls, grid: Grid, codes: Sequence[np.ndarray], sets: Sets | None) -> "CountingHead":
         """Fits a table to the codes, or a regression with the interactions in `sets`."""
         places = [i for i, code in enumerate(codes) if code.any()]
-        if sets is None or len(places) < 2 or sum(code.max() for code in codes) > _MOST_SYMBOLS:
-            symbols = [
-                code[column.levels] for code, column in zip(codes, grid.columns, strict=True)
-            ]
-            return cls(tuple(codes), LookupTable.fit(places, symbols, grid.outcome))
-        grid = grid.sample(_REGRESSED_ROWS)
+        tabled = len(places) < 2 or sum(code.max() for code in codes) > _MOST_SYMBOLS
+        grid = grid if sets is None or tabled else grid.sample(_REGRESSED_ROWS)
         symbols = [code[column.levels] for code, column in zip(codes, grid.columns, strict=True)]
+        if sets is None or tabled:
+            return cls(tuple(codes), LookupTable.fit(places, symbols, grid.outcome))
         tables = {i: indicators(np.arange(codes[i].max() + 1)) for i in places}
         joint = {tuple(sorted(i for i in some if i in tables)) for some in sets}
         # A term with too many weights for the rows would only learn their noise.

@@ -35,6 +35,8 @@ _MOST_WORK = 200_000  # Symbols² × outputs. A code beyond this passes whole or
 _SCORED_ROWS = 5000
 _CURVE_ROWS = 50_000
 
+_Path = tuple[merging.Evidence | None, list[merging.Stage]]
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CountingSweep:
@@ -44,6 +46,7 @@ class CountingSweep:
     finest: Sequence[np.ndarray]
     sets: Sets | None
     settings: Settings
+    _paths: dict[int, _Path] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def head(self) -> CountingHead:
@@ -75,11 +78,7 @@ class CountingSweep:
             return float(np.mean((predictions - y) ** 2) / 2)
         return float(-np.log(predictions[np.arange(len(y)), y]).mean())
 
-    @functools.cached_property
-    def _paths(self) -> dict[int, tuple[merging.Evidence | None, list[merging.Stage]]]:
-        return {}
-
-    def _path(self, place: int) -> tuple[merging.Evidence | None, list[merging.Stage]]:
+    def _path(self, place: int) -> _Path:
         if place in self._paths:
             return self._paths[place]
         outcome, cells = self.grid.outcome, self.grid.columns[place].coded(self.finest[place])
@@ -157,9 +156,8 @@ def _solve(task: Task, names: tuple[str, ...], settings: Settings) -> Solution:
         _ordered(task, c.levels, code) for c, code in zip(columns, final.codes(point), strict=True)
     ]
     rulers = tuple(column.ruler for column in columns)
-    predictor = CountingPredictor(
-        names, rulers, CountingHead.fit(unscored, codes, final.sets), ceiling
-    )
+    chosen = CountingHead.fit(unscored, codes, final.sets)
+    predictor = CountingPredictor(names, rulers, chosen, ceiling)
     answers = predictor.answers(task, [column.levels for column in columns], scored)
     gamma = final.gammas[point] if any(code.any() for code in final.finest) else np.inf
     curve = _curve(task, names, whole, final)
@@ -236,10 +234,8 @@ def _refined(grid: Grid, codes: list[np.ndarray], regression: Regression) -> lis
         own = regression.outputs(levels, only=place)
         if not own.any():
             continue
-        left = (
-            outcome.vectors
-            - outcome.embedding @ regression.link(outputs - own + own.mean(axis=0)).T
-        )
+        without = regression.link(outputs - own + own.mean(axis=0))
+        left = outcome.vectors - outcome.embedding @ without.T
         left -= left.mean(axis=1, keepdims=True)
         partial = Outcome(left.T / (left.std() or 1.0), 0, outcome.groups)
         whole = Cells.one(outcome.rows)

@@ -44,12 +44,10 @@ def _see(
     """The codes of these rows' examples, and their logits before merging."""
     model = objective.model
     examples = model.batcher.shared(run.frozen.task, rows, model.batcher.training_listing).examples
-    paths = zip(
-        model.bottlenecks, params.bottlenecks, model.batch_of(run.frozen, examples), strict=True
-    )
+    inputs = model.batch_of(run.frozen, examples)
     logits = [
         None if isinstance(bottleneck, CategoryBottleneck) else bottleneck.unmerged(own, code)
-        for bottleneck, own, code in paths
+        for bottleneck, own, code in zip(model.bottlenecks, params.bottlenecks, inputs, strict=True)
     ]
     return objective.emit((params, run), examples).codes, logits
 
@@ -172,12 +170,10 @@ def _with(items: tuple[Tree, ...], index: int, item: Tree) -> tuple[Tree, ...]:
 
 
 def _features(model: TaskModel, params: Params, run: Run, examples: Array) -> Tree:
-    paths = zip(
-        model.bottlenecks, params.bottlenecks, model.batch_of(run.frozen, examples), strict=True
-    )
+    inputs = model.batch_of(run.frozen, examples)
     return [
         None if bottleneck.categories else bottleneck.features(own.encoder, code)
-        for bottleneck, own, code in paths
+        for bottleneck, own, code in zip(model.bottlenecks, params.bottlenecks, inputs, strict=True)
     ]
 
 

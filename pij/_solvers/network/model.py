@@ -79,9 +79,8 @@ class TaskHead(nn.Module):
     @property
     def folds(self) -> bool:
         """Whether it can multiply the codes' tables into its own first layer, which is faster."""
-        return isinstance(self.network, heads.ObjectHead) and hasattr(
-            self.network, "each_of_product"
-        )
+        is_object_head = isinstance(self.network, heads.ObjectHead)
+        return is_object_head and hasattr(self.network, "each_of_product")
 
     @property
     def votes(self) -> bool:
@@ -200,9 +199,8 @@ class CeilingObjective(struct.PyTreeNode):
         model = self.model
         keys = jax.random.split(runs.key(run.seed, stream_for("read")), len(model.bottlenecks) + 1)
         batch = model.batcher.plain(run.frozen.task, self.validation[:1])
-        encoders = map(
-            Bottleneck.initial, model.bottlenecks, keys, model.batch_of(run.frozen, batch.examples)
-        )
+        inputs = model.batch_of(run.frozen, batch.examples)
+        encoders = map(Bottleneck.initial, model.bottlenecks, keys, inputs)
         gathered = jnp.zeros((len(batch.examples), len(model.bottlenecks), FEATURES))
         return Params(tuple(encoders), networks.initialise(model.head, keys[-1], gathered, batch))
 
@@ -237,9 +235,8 @@ class CeilingObjective(struct.PyTreeNode):
     def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
         """The head's outputs for validation or test rows."""
         batcher = self.model.batcher
-        return self._answer(
-            *trained, batcher.shared(trained[1].frozen.task, rows, batcher.test_listing)
-        )
+        batch = batcher.shared(trained[1].frozen.task, rows, batcher.test_listing)
+        return self._answer(*trained, batch)
 
     def validate(self, params: Params, run: Run) -> Array:
         batch = self.model.batcher.validating(run.frozen.task)
@@ -292,13 +289,11 @@ class BottleneckObjective(struct.PyTreeNode):
         batch = model.batcher.packed(inputs.task, rows)
         x = model.batch_of(inputs, batch.examples, key)
         keys = jax.random.split(key, len(x))
-        codes, penalties = zip(
-            *(
-                bottleneck.sample(params.bottlenecks[i], inputs.merged[i], x[i], keys[i], progress)
-                for i, bottleneck in enumerate(model.bottlenecks)
-            ),
-            strict=True,
-        )
+        sampled = [
+            bottleneck.sample(params.bottlenecks[i], inputs.merged[i], x[i], keys[i], progress)
+            for i, bottleneck in enumerate(model.bottlenecks)
+        ]
+        codes, penalties = zip(*sampled, strict=True)
         gathered: Array | Factors
         if model.head.folds and not model.any_category:
             gathered = inputs.factor(codes, [own.table for own in params.bottlenecks])
@@ -326,9 +321,7 @@ class BottleneckObjective(struct.PyTreeNode):
     def gathered(self, params: Params, run: Run, codes: Sequence[Array]) -> Array:
         """The head's input, from finished codes."""
         paths = zip(self.model.bottlenecks, params.bottlenecks, codes, strict=True)
-        return run.frozen.gather(
-            [bottleneck.received(own, code) for bottleneck, own, code in paths]
-        )
+        return run.frozen.gather([path.received(own, code) for path, own, code in paths])
 
     def validate(self, params: Params, run: Run) -> Array:
         model = self.model
@@ -344,8 +337,7 @@ class BottleneckObjective(struct.PyTreeNode):
 
     def outputs(self, trained: tuple[Params, Run], rows: Array) -> Array:
         """The head's outputs for validation or test rows."""
-        batch = self.model.batcher.shared(
-            trained[1].frozen.task, rows, self.model.batcher.test_listing
-        )
+        batcher = self.model.batcher
+        batch = batcher.shared(trained[1].frozen.task, rows, batcher.test_listing)
         gathered = self.gathered(*trained, self.emit(trained, batch.examples).codes)
         return self.model.answer(trained[0].head, gathered, batch)

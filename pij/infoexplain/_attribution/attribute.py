@@ -1,7 +1,6 @@
 """Attributions of any JAX function, compiled and in batches."""
 
 import functools
-import numbers
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +13,7 @@ from jax import Array
 from jax.extend import core
 from numpy.typing import ArrayLike
 
+from pij._base.checks import check_whole
 from pij._base.doubt import Doubt
 from pij._engine import devices
 from pij._engine.parallel import in_parallel
@@ -98,8 +98,8 @@ def checked(
     """The result of `attribute`, and its warnings."""
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
-    _check_whole("steps", steps, 1, MAX_STEPS)
-    _check_whole("seed", seed, 0, 2**31 - 1)
+    check_whole("steps", steps, 1, MAX_STEPS)
+    check_whole("seed", seed, 0, 2**31 - 1)
     check_lined_up(x, baseline=baseline, noise=noise)
     intake.check_aligned(x=x, target=target)
     x = as_inputs(x)
@@ -158,9 +158,9 @@ def _outputs(program: Program, weights: list[Any], x: np.ndarray, size: int) -> 
     return _in_batches(lambda batch: _run(program, weights, batch["x"]), {"x": x}, size)
 
 
-def outputs(model: Model, x: np.ndarray, batch_size: int | None = None) -> np.ndarray:
+def outputs(model: Model, x: np.ndarray) -> np.ndarray:
     """The model's logits [n, classes], for the result of `as_inputs`."""
-    size = _batch_size(x, batch_size)
+    size = _batch_size(x, None)
     program, weights, _ = _trace(model, (size, *x.shape[1:]), x.dtype)
     result = _outputs(program, weights, x, size)
     _check_result(result, "The model gives")
@@ -183,9 +183,8 @@ def as_inputs(x: ArrayLike, name: str = "x") -> np.ndarray:
     array = as_array(name, x)
     if array.dtype.kind == "U":
         raise ValueError(f"'{name}' holds text. Give the numbers that the model takes.")
-    array = array.astype(
-        jax.dtypes.canonicalize_dtype(np.result_type(array, np.float32)), copy=False
-    )
+    precision = jax.dtypes.canonicalize_dtype(np.result_type(array, np.float32))
+    array = array.astype(precision, copy=False)
     check_finite(name, array)
     return array
 
@@ -251,7 +250,7 @@ def _batch_size(x: np.ndarray, chosen: int | None) -> int:
     if chosen is None:
         values = _BATCH_VALUES * (1 if devices.on_cpu() else _ACCELERATOR_FACTOR)
         chosen = max(values // max(x[0].size, 16), 4)
-    _check_whole("batch_size", chosen, 1, 2**31 - 1)
+    check_whole("batch_size", chosen, 1, 2**31 - 1)
     batches = -(-len(x) // chosen)
     return -(-len(x) // batches)
 
@@ -304,11 +303,6 @@ def _read_target(target: Any, rows: int, classes: int) -> np.ndarray:
                 f"0 to {classes - 1}."
             )
     return np.full(rows, array, np.int32)
-
-
-def _check_whole(name: str, value: Any, least: int, most: int) -> None:
-    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
 def _check_result(result: np.ndarray, who: str) -> None:

@@ -209,11 +209,8 @@ def _arrays(
     arrays, fields, doubts = _of_columns([(label, values)], named, kinds, [label])
     if label not in fields:
         raise ValueError(f"'{label}' holds a dict in each row. Give a table, or one array.")
-    return (
-        {_WHOLE: arrays[label]},
-        {_WHOLE: dataclasses.replace(fields[label], name=_WHOLE)},
-        doubts,
-    )
+    field = dataclasses.replace(fields[label], name=_WHOLE)
+    return {_WHOLE: arrays[label]}, {_WHOLE: field}, doubts
 
 
 def _of_columns(
@@ -224,9 +221,8 @@ def _of_columns(
 ) -> tuple[dict[str, np.ndarray], dict[str, Field], list[Doubt]]:
     if expected is None:
         # Even two different fractions are attributions, which must keep their sum.
-        kinds = {name: CONTINUOUS for name, cells in pairs if _has_fractions(name, cells)} | {
-            **kinds
-        }
+        fractions = {name: CONTINUOUS for name, cells in pairs if _has_fractions(name, cells)}
+        kinds = {**fractions, **kinds}
     found = schema.read(pairs, expected or (), kinds, None if expected else wanted, True)
     arrays = {}
     for name, field in found.fields.items():
@@ -246,11 +242,8 @@ def _has_fractions(name: str, cells: Any) -> bool:
         values = containers.to_numpy(name, cells)
     except ValueError:  # The schema says what is wrong with it.
         return False
-    return (
-        values.ndim == 1
-        and values.dtype.kind == "f"
-        and bool(np.nanmax(np.abs(np.modf(values)[0]), initial=0))
-    )
+    floats = values.ndim == 1 and values.dtype.kind == "f"
+    return floats and bool(np.nanmax(np.abs(np.modf(values)[0]), initial=0))
 
 
 def _part(label: str, field: Field, values: np.ndarray, regions: Any, per_class: bool) -> Part:

@@ -47,7 +47,7 @@ class Guarantee:
     _accepts: Callable[[Any], np.ndarray]
 
     def accepts(self, explanation: Data) -> np.ndarray:
-        """For each row: true if it is certified, and false if a person should decide."""
+        """Marks the rows that are certified. A person should decide the others."""
         return self._accepts(explanation)
 
     def to_dict(self) -> dict[str, Json]:

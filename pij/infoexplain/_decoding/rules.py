@@ -81,12 +81,10 @@ class Rules:
         def tally(votes: np.ndarray) -> np.ndarray:
             return np.array([float(f"{vote:.{_DIGITS}g}") for vote in votes])
 
-        rules = [
-            Rule(
-                {c: (short(c, low), short(c, high)) for c, (low, high) in box.items()}, tally(votes)
-            )
-            for box, votes in self.rules
-        ]
+        rules = []
+        for box, votes in self.rules:
+            borders = {c: (short(c, low), short(c, high)) for c, (low, high) in box.items()}
+            rules.append(Rule(borders, tally(votes)))
         return Rules(rules, tally(self.start), self.disjoint)
 
     def text(self, names: Sequence[str], one_hot: Sequence[slice], classes: Sequence[Any]) -> str:

@@ -195,7 +195,7 @@ class Scorer:
         return any(changes.moves for changes in self._signed)
 
     def signed(self, units: np.ndarray, resamples: int | None = None) -> np.ndarray:
-        """For attributions [rows, outputs, units], the mean over the sizes of set."""
+        """The correlation of attributions [rows, outputs, units], as a mean over sizes of set."""
         scores = [
             changes.correlation(_predicted(trial, units), resamples)
             for trial, changes in zip(self._trials, self._signed, strict=True)

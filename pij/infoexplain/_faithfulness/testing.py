@@ -91,7 +91,7 @@ class Bench:
         self._scorers = functools.cache(self._of_outputs)
 
     def _of_outputs(self, classes: int) -> dict[str, Scorer]:
-        """For explanations of so many classes. A way in which nothing moves is left out."""
+        """A scorer of explanations of so many classes, for each way in which the output moves."""
         outputs, rows = self.own.shape[1], self.rows
         if classes not in (1, outputs) and (classes, outputs) != (2, 1):
             raise ValueError(
@@ -117,7 +117,7 @@ class Bench:
         return aligned(values, has_classes, self._inputs, self.rows.places)
 
     def test(self, entries: np.ndarray, is_slope: bool = False) -> Tested:
-        """For attributions [rows, classes or 1, entries]."""
+        """Scores attributions [rows, classes or 1, entries]."""
         read_as = SLOPE if is_slope else UNSIGNED if entries.min() >= 0 else SIGNED
         if is_slope:
             entries = entries * np.nan_to_num(self.rows.values - self.rows.baseline)[:, None]

@@ -118,7 +118,8 @@ def _rank(
         {name: scores.summarise(row[""], splits) for name, row in few_cuts.items()},
         min(len(np.unique(rows.groups)) for rows in splits),
     )
-    return dataclasses.replace(ranking, warnings=_doubts(findings))
+    checks = [_leak, _untrained, _at_chance, _overfit, _ties, _few_rows]
+    return dataclasses.replace(ranking, warnings=[d for check in checks for d in check(findings)])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,11 +140,6 @@ class _Findings:
     def best(self, name: str) -> Score | None:
         scores = self.ranking.scores.get(name, {})
         return max(scores.values(), key=lambda score: score.mean, default=None)
-
-
-def _doubts(findings: _Findings) -> list[Doubt]:
-    checks = [_leak, _untrained, _at_chance, _overfit, _ties, _few_rows]
-    return [doubt for check in checks for doubt in check(findings)]
 
 
 def _gain(score: Score | None) -> float:
@@ -188,14 +184,11 @@ def _leak(f: _Findings) -> Iterator[Doubt]:
 
 
 def _untrained(f: _Findings) -> Iterator[Doubt]:
-    found = {
-        name: score
-        for name in f.informative
-        if (
-            score := _rivals(f, name, controls.UNTRAINED)
-            or _rivals(f, name, controls.UNTRAINED_ALONE)
-        )
-    }
+    found = {}
+    for name in f.informative:
+        score = _rivals(f, name, controls.UNTRAINED) or _rivals(f, name, controls.UNTRAINED_ALONE)
+        if score:
+            found[name] = score
     if found:
         yield Doubt(
             "untrained_model",

@@ -10,15 +10,8 @@ from numpy.typing import ArrayLike
 
 from pij._base.doubt import Doubt
 from pij._inputs import division, intake
-from pij.infoexplain._attribution.attribute import (
-    METHODS,
-    NOISE_SHARE,
-    Model,
-    as_inputs,
-    check_lined_up,
-    checked,
-    outputs,
-)
+from pij.infoexplain._attribution import attribute
+from pij.infoexplain._attribution.attribute import METHODS, Model, outputs
 from pij.infoexplain._attribution.tracing import are_probabilities
 from pij.infoexplain._decoding.learners import numbered_classes
 from pij.infoexplain._faithfulness.replacing import Refused
@@ -66,12 +59,12 @@ def rank(
         >>> ranking.order, ranking.recommended
         ({'tree': ['deeplift', 'saliency']}, 'deeplift')
     """
-    check_lined_up(x, baseline=baseline, noise=noise)
+    attribute.check_lined_up(x, baseline=baseline, noise=noise)
     intake.check_aligned(x=x, **options)
     options["groups"], options["test"], _ = division.read(
         options.get("groups"), options.get("test"), [x]
     )
-    x = as_inputs(x)
+    x = attribute.as_inputs(x)
     logits = outputs(model, x)
     chosen, classes = _decide(logits - are_probabilities(logits) / 2), logits.shape[1]
     numbered_classes(chosen)
@@ -80,12 +73,12 @@ def rank(
     if not isinstance(target, str) and np.ndim(target):
         raise ValueError("target must be one class, 'all' or 'predicted'.")
     if noise is None and x.ndim == 2:
-        noise = NOISE_SHARE * np.ptp(x, axis=0)
+        noise = attribute.NOISE_SHARE * np.ptp(x, axis=0)
 
     def explain(model: Model, chosen: np.ndarray) -> tuple[dict[str, np.ndarray], list[Doubt]]:
         mine = np.minimum(chosen, classes - 1) if target == "predicted" else target
         names = [methods] if isinstance(methods, str) else methods
-        found = {name: checked(model, x, name, mine, baseline, noise) for name in names}
+        found = {name: attribute.checked(model, x, name, mine, baseline, noise) for name in names}
         doubts = dict.fromkeys(doubt for _, some in found.values() for doubt in some)
         return {name: values for name, (values, _) in found.items()}, [*doubts]
 

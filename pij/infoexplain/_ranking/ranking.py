@@ -162,15 +162,10 @@ class Ranking(Result):
         cells = [[f"decoder: {decoder}", "test ± sd", "95% interval", "training", "nats"]]
         for name in [*order, *(name for name in self.scores if name not in order)]:
             score = self.scores[name][decoder]
-            cells.append(
-                [
-                    name if name in order else f"({name})",
-                    formatting.summary(score.test),
-                    "{:.3f} to {:.3f}".format(*score.interval),
-                    f"{score.training.mean():.3f}",
-                    f"{score.nats.mean():.3f}",
-                ]
-            )
+            label = name if name in order else f"({name})"
+            interval = "{:.3f} to {:.3f}".format(*score.interval)
+            means = (f"{each.mean():.3f}" for each in (score.training, score.nats))
+            cells.append([label, formatting.summary(score.test), interval, *means])
         steps = [
             f" {'≈' if pair in self.ties[decoder] else '>'} {pair[1]}"
             for pair in itertools.pairwise(order)
