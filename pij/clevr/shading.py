@@ -60,7 +60,7 @@ def _lamplight(world: World, points: Array) -> tuple[Array, Array]:
     """Directions to the lamps [3, lamps, n], and the share of their power that arrives."""
     offsets = world.lamps.T[:, :, None] - points[:, None]
     towards = unit(offsets)
-    beam = jax.nn.sigmoid(_AIM[:, 3:] - dot(_AIM.T[:3, :, None], towards))
+    beam = jax.nn.sigmoid(_AIM[:, 3:] - dot(jnp.asarray(_AIM.T[:3, :, None]), towards))
     return towards, beam / dot(offsets, offsets)
 
 
