@@ -28,7 +28,7 @@ NOT_QUICK = (  # They compile, or take seconds. Each is the start of a test's ID
     "cli/test_cache.py::test_a_second_command",
     "cli/test_tables.py::test_a_withheld_concept",
     "discovery/test_finding.py::test_every_order_of_tasks",
-    "reliance/test_estimates.py::test_intervals_cover",
+    "reliance/test_estimates.py::test_the_families",
     "reliance/test_vectors.py::test_measure_keeps_a_faint_factor",
 )
 # These groups go first, longest first, so that the processes end together.
@@ -118,12 +118,12 @@ def jit_with_less_effort(function, effort):
 def pytest_runtest_protocol(item):
     """Tests that train a few hundred steps on shapes of their own compile with less effort.
 
-    The whole loop ("world"), the demo ("digits") and all other tests use the flags that ship.
+    The whole loop, in the group "world", and all other tests use the flags that ship.
     """
     with pytest.MonkeyPatch.context() as patch:
         if (
             item.path.parent.name in ("progressive", "reliance", "cli")
-            and group_of(item) not in ("world", "digits")
+            and group_of(item) != "world"
             and not item.get_closest_marker("long")
         ):
             patch.setattr(runs, "_jit", jit_with_less_effort)
