@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -151,7 +151,8 @@ class Given(struct.PyTreeNode):
     """A partition that is one of the fields of x, as given."""
 
     space: Field = struct.field(pytree_node=False)
-    noisy: ClassVar[bool] = False
+
+    noisy = False
 
     @classmethod
     def of(cls, field: Field) -> "Given":

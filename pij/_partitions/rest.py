@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import ClassVar
 
 import flax.linen as nn
 import numpy as np
@@ -80,7 +79,8 @@ class Rest(struct.PyTreeNode):
     context: View
     frame: Frame
     params: Tree
-    noisy: ClassVar[bool] = True
+
+    noisy = True
 
     @property
     def space(self) -> Field:
@@ -277,7 +277,8 @@ class Promoted(struct.PyTreeNode):
     name: str = struct.field(pytree_node=False)
     source: Rest
     concept: ConceptEncoder
-    noisy: ClassVar[bool] = True
+
+    noisy = True
 
     @property
     def space(self) -> Field:
