@@ -1,5 +1,6 @@
 """The state of the loop: frozen partitions, for several seeds."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
@@ -126,13 +127,11 @@ def is_bare(known: Knowledge) -> bool:
     return [field.name for field in known._fields] == [BARE]
 
 
-def draw_codes(
-    partitions: Iterable[Partition], examples: Examples, draw: int = 0
-) -> dict[str, np.ndarray]:
+def draw_codes(partitions: Iterable[Partition], examples: Examples) -> dict[str, np.ndarray]:
     """One joint sample of the partitions' codes."""
     codes: dict[str, np.ndarray] = {}
     for partition in partitions:
-        codes[partition.space.name] = partition.encode(examples, codes, draw)
+        codes[partition.space.name] = partition.encode(examples, codes, 0)
     return codes
 
 
@@ -146,3 +145,19 @@ def fingerprint(known: Knowledge) -> str:
     for leaf in jax.tree.leaves(known):
         digest.update(np.asarray(leaf).tobytes())
     return digest.hexdigest()
+
+
+class Given(struct.PyTreeNode):
+    """A partition that is one of the fields of x, as given."""
+
+    space: Field = struct.field(pytree_node=False)
+
+    noisy = False
+
+    @classmethod
+    def of(cls, field: Field) -> "Given":
+        """The partition for a field. Pixels are standardised like any other numbers."""
+        return cls(dataclasses.replace(field, pixels=False))
+
+    def encode(self, examples: Examples, earlier: Codes, draw: int) -> np.ndarray:
+        return examples.values[self.space.name][None]

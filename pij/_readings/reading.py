@@ -12,10 +12,9 @@ from pij._base.seeds import place_of
 from pij._base.types import ELSE
 from pij._partitions.knowledge import Knowledge
 from pij._plots.result import Figures, Quantity, Result
-from pij._readings.curve import Curve
 from pij._readings.example import Example, explain
 from pij._readings.reliance import UNUSED, USED, Pairing, Reliance, by_verdict, cells
-from pij._readings.solution import Predictor, TaskRecord
+from pij._readings.solution import Curve, Predictor, TaskRecord
 
 _NEARLY_ALL = 0.99
 _LEGEND = """\
@@ -172,7 +171,7 @@ class Reading(Result):
         return lines
 
     def _spans(self) -> dict[str, str]:
-        """For some of those lines, the interval that takes in every seed's."""
+        """The interval that takes in every seed's, by the label of its line in `_by_seed`."""
         each = {f"nats from {name}": ends for name, ends in self.nats_interval.items()}
         each[self.metric] = self.score_interval
         return {label: f"[{ends.min():.3f}, {ends.max():.3f}]" for label, ends in each.items()}

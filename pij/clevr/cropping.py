@@ -1,14 +1,15 @@
 """Each object of an image as a small picture: the `x` from which partitions are learned."""
 
-import numbers
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage
 
-from pij.clevr import matching, segmenter
+from pij._base.checks import check_whole
+from pij.clevr import segmenter
+from pij.clevr.segmenter import numbered
 
 CHANNELS = 6
 OWN, OTHERS, WIDE = 3, 4, 5  # The channels after red, green and blue.
@@ -56,12 +57,12 @@ def crops(
         >>> cut.x["crop"].shape == (len(scene["objects"]), 32, 32, 6)
         True
     """
-    _check_whole("cells", cells, 4, MOST_SIDE)
+    check_whole("cells", cells, 4, MOST_SIDE)
     if side is not None:
-        _check_whole("side", side, LEAST_SIDE, MOST_SIDE)
+        check_whole("side", side, LEAST_SIDE, MOST_SIDE)
     image = segmenter.checked(image)
     labels = segmenter.segment(image) if labels is None else labels
-    names, places = matching.numbered("given", labels)
+    names, places = numbered("given", labels)
     border = MOST_SIDE // 2 + 2
     places = places.reshape(image.shape[:2]).astype(np.int16)
     places = np.pad(places, border, constant_values=len(names))
@@ -102,8 +103,3 @@ def _cut(
     layers = image[window(side)] * own[..., None], own, (near > 0) & ~own
     wide = shrunk(places[window(WIDE_SIDE)] == place, WIDE_SIDE)
     return np.dstack([*(shrunk(layer, side) for layer in layers), wide])
-
-
-def _check_whole(name: str, value: Any, least: int, most: int) -> None:
-    if not (isinstance(value, numbers.Integral) and least <= int(value) <= most):
-        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
