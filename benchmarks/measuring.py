@@ -14,6 +14,8 @@ from typing import Any
 import jax
 import joblib
 
+import pij
+
 
 def machine() -> dict[str, Any]:
     return {
@@ -23,7 +25,8 @@ def machine() -> dict[str, Any]:
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
         "python": platform.python_version(),
-        **{name: version(name) for name in ("pij", "jax", "flax", "numpy")},
+        "pij": pij.__version__,
+        **{name: version(name) for name in ("jax", "flax", "numpy")},
     }
 
 

@@ -1,7 +1,6 @@
 """Vectors that something else must compute: an encoder of texts or images, or a model's layer."""
 
 import dataclasses
-import importlib.util
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from pij._base.extras import require
 from pij._discovery import regions
 from pij._inputs import containers
 from pij._inputs.scaling import Scaling
@@ -90,11 +90,8 @@ class Tools:
                 "These concepts were found with your own encoder. Pass it as encoder=."
             )
         if name not in self.loaded:
-            if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-                raise OSError(
-                    f"To encode '{how.name}', install pij's extra 'embeddings', which brings "
-                    f"PyTorch and Transformers. Or let the encoder be '{NONE}'."
-                )
+            for library in ("torch", "transformers"):
+                require(library, "embeddings", f"Or let the encoder of '{how.name}' be '{NONE}'.")
             from pij._models.hugging_face import Encoder
 
             self.loaded[name] = Encoder(name, takes_texts=how.pixels is None)

@@ -181,7 +181,7 @@ class SwapFitter:
         yield [*shifts]
         weights = importance(study)
         weights[place] = _OWN_WEIGHT
-        scales = np.append(0, np.repeat(weights, [concept.width for concept in study.concepts]))
+        scales = np.concatenate([[0.0], np.repeat(weights, [c.width for c in study.concepts])])
         bank = study.banks[self._layer]
         labels = study.matrix[bank.rows, : len(scales)]
         yield [TokenMatch(shift, bank.tokens, bank.starts, labels, scales) for shift in shifts]

@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from pij._engine.parallel import blas_threads
 from pij._reliance.columns import Column
 from pij._reliance.outcome import Outcome
 from pij._stats import pca
@@ -145,22 +146,13 @@ def _likeliest(
     logits = np.log(guess, dtype=np.float32)
     start = ((logits - logits.mean(axis=0)) @ white.T)[:, None] @ roots / rows
     start = np.append(start, 2 * np.arcsin(np.sqrt(stray)))
-    weights, stray = unpacked(_minimiser()(loss, start, _PROGRESS / rows))
+    options = {"maxiter": _MOST_STEPS, "ftol": _PROGRESS / rows, "gtol": 1e-6}
+    from scipy.optimize import minimize  # Late, as a table of categories never needs it.
+
+    with blas_threads():
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    weights, stray = unpacked(best)
     return weights.astype(np.float32), max(stray, 1e-9)
-
-
-@functools.cache
-def _minimiser() -> Callable[..., np.ndarray]:
-    """L-BFGS on one thread. NumPy's and SciPy's idle threads would slow each other tenfold."""
-    from scipy.optimize import minimize  # Late, as a table of categories never needs them.
-    from threadpoolctl import ThreadpoolController
-
-    @ThreadpoolController().wrap(limits=1, user_api="blas")
-    def least(loss: Callable[..., object], start: np.ndarray, progress: float) -> np.ndarray:
-        options = {"maxiter": _MOST_STEPS, "ftol": progress, "gtol": 1e-6}
-        return minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
-
-    return least
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,8 +53,8 @@ def test_bad_input_names_its_cause(changes, message):
 def test_an_encoder_needs_its_extra_and_a_model(monkeypatch, tmp_path):
     with pytest.raises(OSError, match="No model could be loaded from the folder"):
         pij.discover({}, Y, rest=TEXTS, encoder=tmp_path)
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(OSError, match="extra 'embeddings'"):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ValueError, match="extra 'embeddings'"):
         pij.discover({}, Y, rest=TEXTS)
 
 
