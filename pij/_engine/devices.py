@@ -83,7 +83,8 @@ def put(tree: Tree, spec: PartitionSpec | None = None) -> Tree:
     arrays = [None if isinstance(leaf, Streamed) else leaf for leaf in leaves]
     with jax.enable_x64(False):
         placed = jax.device_put(arrays, where)
-    return structure.unflatten(a if b is None else b for a, b in zip(leaves, placed, strict=True))
+    leaves = [a if b is None else b for a, b in zip(leaves, placed, strict=True)]
+    return jax.tree.unflatten(structure, leaves)
 
 
 def replicate(tree: Tree) -> Tree:
