@@ -34,7 +34,8 @@ _RECIPE = "gamma steps channel network decoder learning_rate adversary condition
 
 KNOWLEDGE = {
     "Knowledge": Stored(Knowledge, "seeds _partitions _fields _history"),
-    "Past": Stored(Past, "fields ids roles groups aside"),
+    "Past": Stored(Past, "fields ids roles groups", when=lambda past: not past.aside),
+    "PastWithColumns": Stored(Past, "fields ids roles groups aside"),
     "Field": Stored(Field, "name shape categories doubt pixels"),
     "Gapped": Stored(Gapped, "name shape categories doubt pixels fill"),
     "Stacked": Stored(Stacked, "name shape categories doubt pixels parts"),
@@ -86,7 +87,7 @@ READING = {
     "Layout": Stored(Layout, "examples mask questions"),
     "Target": Stored(Target, "field values scaling"),
     "Dependence": Stored(Dependence, "overlap leak settled"),
-    "Estimate": Stored(Mean, "mean error"),
+    "Estimate": Stored(Mean, "mean error groups"),
     "SetHead": Stored(SetHead, "outputs hidden"),
     "ChoiceHead": Stored(ChoiceHead, "hidden"),
 }
