@@ -31,7 +31,7 @@ def test_tasks_with_different_classes_share_one_compilation(compilations):
     [
         ({}, {}, "tasks must map"),
         ([SIDE], {}, "tasks must map"),
-        ({"a": SIDE, "b": 0 * SIDE}, {}, "Task 'b': The target is constant"),
+        ({"a": SIDE, "b": 0 * SIDE}, {}, "Task 'b': The target 'b' is constant"),
         ({"a": SIDE}, {"auxiliary": True}, r"there is none\. Call pij\.split"),
     ],
 )
