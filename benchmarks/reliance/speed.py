@@ -27,7 +27,7 @@ began = time.perf_counter()
 {call}
 print(time.perf_counter() - began)
 """
-_PIJ = _TIMED.format(imports="import pij", call="pij.measure(concepts, y)")
+_PIJ = _TIMED.format(imports="import pandas, pij", call="pij.measure(concepts, y)")
 _BOOSTED = _TIMED.format(
     imports="from sklearn.ensemble import HistGradientBoostingClassifier as Model",
     call="[Model(random_state=0).fit(np.delete(x, i, axis=1), y) for i in range(x.shape[1])]",

@@ -75,14 +75,15 @@ def guess(name: str, distinct: np.ndarray, counts: np.ndarray, is_target: bool) 
     if size <= FEW:
         thins_out = counts[-1] < LEAST_ROWS and counts[-2:].max() < counts.mean() / 3
         return Guess(is_target or (numbered and not thins_out))
+    in_range = bool(distinct[0] >= -1 and distinct[-1] <= MAX_CLASSES)
+    like_indices = bool(in_range and distinct[0] <= FEW)
     if not is_target:
         like_codes = bool(dense and counts.mean() >= 2 and not ordered)
-        like_ranks = numbered and counts.max() == 1
-        return Guess(like_codes and numbered, like_codes or like_ranks)
+        doubtful = like_codes or (like_indices and not ordered) or (numbered and counts.max() == 1)
+        return Guess(like_codes and numbered, bool(doubtful))
     # Amounts that span a wide range repeat only where they were rounded.
-    in_range = bool(distinct[0] >= -1 and distinct[-1] <= MAX_CLASSES)
     rounded = np.mean(distinct % 5 == 0) > 0.5
-    scattered = rounded or not (repeats or (in_range and distinct[0] <= FEW))
+    scattered = rounded or not (repeats or like_indices)
     by_frequency = numbered and size <= _MOST_BY_FREQUENCY and counts.argmax() <= 1
     if by_frequency or not (ordered or scattered or distinct[0] < -1):
         return Guess(True, ordered or not numbered)
@@ -92,10 +93,13 @@ def guess(name: str, distinct: np.ndarray, counts: np.ndarray, is_target: bool) 
 def _neighbours_are_alike(counts: np.ndarray) -> bool:
     """Whether a histogram is smooth, as an amount's is.
 
-    Codes are numbered arbitrarily, so their k counts are exchangeable. The serial correlation of
-    those then has a standard error of about 1 / √k (Wald and Wolfowitz, 1943), and we ask for 3.
+    Codes are numbered arbitrarily, so their k counts are exchangeable. Each serial correlation of
+    those then has a standard error of about 1 / √k (Wald and Wolfowitz, 1943). We sum the lags up
+    to k / 10, since amounts heap on round values, and ask for 3 standard errors of that sum.
     """
     if np.ptp(counts) <= 1:  # Dealt out in turn.
         return False
     centred = np.log(counts) - np.log(counts).mean()  # So that one spike does not decide.
-    return bool(centred[1:] @ centred[:-1] > 3 / np.sqrt(len(counts)) * (centred @ centred))
+    lags = range(1, len(counts) // 10 + 1)
+    summed = sum(centred[lag:] @ centred[:-lag] for lag in lags) / (centred @ centred)
+    return bool(summed > 3 * np.sqrt(len(lags) / len(counts)))

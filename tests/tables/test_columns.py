@@ -215,3 +215,10 @@ def test_a_mixture_that_is_left_out_is_warned_of_as_both():
     frame = pd.DataFrame({"ticket": tickets, "a": [0, 1, 2] * 20, "y": [0, 1] * 30})
     (doubt,) = of_arguments(frame, "y").doubts
     assert "'ticket' was left out" in doubt.message and "mixes numbers" in doubt.message
+
+
+def test_real_measurements_in_few_rows_are_amounts_whatever_their_name(real_data):
+    lengths = pd.read_csv(real_data / "tables/penguins.csv")["flipper_length_mm"].dropna().values
+    found = of_arguments({"a": lengths}, lengths)
+    assert (found.target.kind, found.features["a"].kind) == ("continuous", "continuous")
+    assert found.features["a"].doubt is None
