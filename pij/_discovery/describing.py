@@ -24,7 +24,7 @@ from pij._discovery.given import Division
 from pij._discovery.judge import Task
 from pij._discovery.result import Description
 from pij._inputs.column import MISSING
-from pij._inputs.scaling import WILD
+from pij._inputs.scaling import OUTLIER
 from pij._stats.uncertainty import estimate
 
 _MOST_TERMS = 300  # Are shown to the tree.
@@ -212,7 +212,7 @@ def _leaves(
 
 def _short(term: Term, border: float, values: np.ndarray) -> float:
     """The number with the fewest digits that divides these rows all but as the border does."""
-    if border < -WILD:
+    if border < -OUTLIER:
         return _gap(term)
     exact = border * term.scale + term.centre
     first = -int(np.ceil(np.log10(max(abs(exact), term.scale))))

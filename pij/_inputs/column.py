@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from pij._inputs import stand_ins, whole_numbers
+from pij._inputs import sentinels, whole_numbers
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.hints import Hints
 from pij._inputs.parse_cells import Text
@@ -29,7 +29,7 @@ class Column:
             or an array [n, ...]. None if it is left out.
         account: How it was read, in a few words.
         doubt: Why that may be wrong, if it may.
-        stand_ins: Values that may stand for a missing one.
+        sentinels: Values that may stand for a missing one.
         origin: For dates, the day from which `values` count, in days since 1970.
         unused: Why it is left out, if it is.
         instead: If it is left out on a guess, the kind as which it could be used.
@@ -40,7 +40,7 @@ class Column:
     account: str
     labels: tuple[str, ...] | None = None
     doubt: str | None = None
-    stand_ins: tuple[float, ...] = ()
+    sentinels: tuple[float, ...] = ()
     origin: float = 0.0
     unused: str | None = None
     instead: str | None = None
@@ -96,13 +96,13 @@ def of_numbers(
         doubt = _other_reading(name, kind, counts, hints, is_target) if guess.doubtful else None
     elif kind is None:
         kind = CATEGORICAL if len(distinct) <= 2 else CONTINUOUS
-    piles = () if hints.kinds.get(name) == CATEGORICAL else stand_ins.find(distinct, counts)
+    piles = () if hints.kinds.get(name) == CATEGORICAL else sentinels.find(distinct, counts)
     if kind == CONTINUOUS:
         account = f"{'whole numbers' if whole else 'numbers'}, {ends(distinct)}"
         return Column(name, values, account, None, doubt, piles)
     index = np.where(np.isnan(values), -1, np.searchsorted(distinct, values))
     column = _categories(name, index, [f"{value:.15g}" for value in distinct], is_target)
-    return dataclasses.replace(column, doubt=doubt, stand_ins=piles)
+    return dataclasses.replace(column, doubt=doubt, sentinels=piles)
 
 
 def ends(values: np.ndarray) -> str:

@@ -115,8 +115,6 @@ def to_numpy(name: str, values: Any) -> np.ndarray:
     try:
         array = _converted(values)
     except (TypeError, RuntimeError, KeyError, ValueError) as error:
-        if "inhomogeneous" in str(error):
-            raise ValueError(f"The rows of '{name}' differ in shape. Give one array.") from error
         raise ValueError(
             f"'{name}', a {type_of(values)}, cannot be read as an array: {error}"
         ) from error
@@ -166,6 +164,9 @@ def is_row(value: object) -> bool:
 def _of_items(items: list[Any]) -> np.ndarray:
     samples = dict(zip(map(type, items), items, strict=True)).values()
     if any(map(is_row, samples)):
-        return np.asarray([_converted(item) if is_row(item) else item for item in items])
+        rows = [_converted(item) if is_row(item) else item for item in items]
+        if len({getattr(row, "shape", ()) for row in rows}) > 1:
+            raise ValueError("Its rows differ in shape. Give one array.")
+        return np.asarray(rows)
     # NumPy would spell a NaN among text as "nan".
     return np.asarray(items, object if any(isinstance(s, str) for s in samples) else None)

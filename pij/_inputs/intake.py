@@ -119,7 +119,7 @@ def _objects(named: list[tuple[str, Any]], mask: np.ndarray) -> list[tuple[str, 
 
 
 def warn(examples: Examples, fields: Sequence[Field] = ()) -> None:
-    """For a step whose result has no `warnings`: the doubts about its table and these fields."""
+    """Issues the doubts about x and these fields, for a step whose result has no `warnings`."""
     messages = [doubt.message for doubt in examples.doubts] + [field.doubt for field in fields]
     for message in filter(None, messages):
         warnings.warn(message, stacklevel=3)

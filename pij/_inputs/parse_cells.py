@@ -48,8 +48,8 @@ def _each_as_number(cells: pd.Series, mark: str) -> np.ndarray:
     return _to_float(cells.where(cells.str.fullmatch(_number_pattern(mark)), "nan"), mark)
 
 
-def stand_in_values(hints: Hints) -> np.ndarray:
-    """Of the spellings of a missing cell that are numbers."""
+def sentinel_values(hints: Hints) -> np.ndarray:
+    """The numbers that the user has said stand for a missing cell."""
     if not hints.missing:
         return np.zeros(0)
     said = pd.Series(hints.missing, dtype="string[pyarrow]").str.strip()
@@ -85,7 +85,7 @@ class Text:
 
     def _among(self, usual: tuple[str, ...]) -> np.ndarray:
         """A number that is said to be missing adds to the usual spellings. Text replaces them."""
-        said, values = self.hints.missing or (), stand_in_values(self.hints)
+        said, values = self.hints.missing or (), sentinel_values(self.hints)
         spellings = [*said, *usual] if len(values) == len(said) else said
         found = self.distinct.str.lower().isin(["", *(s.lower() for s in spellings)]).to_numpy(bool)
         if len(values):
@@ -97,7 +97,7 @@ class Text:
 
     @functools.cached_property
     def missing(self) -> np.ndarray:
-        """For each distinct cell."""
+        """Whether each distinct cell is a spelling of a missing one."""
         return self._among(USUALLY_MISSING)
 
     @functools.cached_property
@@ -139,11 +139,11 @@ class Text:
         return bool(cells.str.len().max() > _EXACT_DIGITS or merged or (padded and said_to_be))
 
     def numbers(self, mark: str) -> np.ndarray:
-        """For each row; NaN where a cell is not a number."""
+        """Each row's number, or NaN where a cell is not a number."""
         return _to_float(self._bare.where(self.is_number[mark], "nan"), mark)[self.index]
 
     def seconds(self) -> np.ndarray | None:
-        """For each row, if every cell is a duration or missing. 12:30 is minutes and seconds."""
+        """Each row's seconds, if every cell is a duration or missing. 12:30 is 750 seconds."""
         cells = self.distinct[~self.missing_number]
         forms = [_CLOCK, _ISO_DURATION, *([_SPANS] if len(cells) > _MANY_SPANS else [])]
         if not (len(cells) and cells.str.fullmatch("|".join(forms)).all()):
@@ -163,7 +163,7 @@ class Text:
         return bool(len(present) and present.str.lower().str.fullmatch(pattern).mean() > 0.9)
 
     def dates(self) -> pd.Series | None:
-        """For each row, or None if they cannot be read in just one way."""
+        """Each row's date, or None if they cannot be read in just one way."""
         cells = self.distinct.mask(self.missing)
         year_first = cells.dropna().str.match(r"\d{4}").all()
         found = []

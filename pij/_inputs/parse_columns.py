@@ -15,7 +15,7 @@ from pij._inputs import containers
 from pij._inputs.column import CONSTANT, Column, ends, left_out, of_numbers, of_text, taken_for
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS, PIXELS, as_array, check_finite, check_kind
 from pij._inputs.hints import Hints
-from pij._inputs.parse_cells import Text, stand_in_values
+from pij._inputs.parse_cells import Text, sentinel_values
 from pij._inputs.sheet import Sheet, listed
 from pij._inputs.whole_numbers import FEW, MAX_CLASSES, is_named_as_id
 
@@ -162,7 +162,7 @@ class Columns:
 
     def _numbers(self, name: str, values: np.ndarray, is_target: bool) -> Column:
         if self.hints.missing:
-            said = stand_in_values(self.hints)
+            said = sentinel_values(self.hints)
             with np.errstate(over="ignore"):  # -99.9 is another number in single precision.
                 values = np.where(np.isin(values, [said, said.astype(np.float32)]), np.nan, values)
         if np.isinf(values).any():
@@ -279,7 +279,7 @@ def doubts(columns: Sequence[Column], hints: Hints) -> list[Doubt]:
     """The warnings that come of how some columns were read."""
     piled = collections.defaultdict(list)
     for column in columns:
-        for value in column.stand_ins:
+        for value in column.sentinels:
             piled[f"{value:.7g}" if value % 1 else f"{value:.15g}"].append(column.name)
     return [Doubt("doubtful_kind", column.doubt) for column in columns if column.doubt] + [
         Doubt(

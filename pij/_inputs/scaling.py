@@ -9,7 +9,9 @@ from pij._base.sampling import blocks, spread_over
 
 _FENCE_VALUES = 1_000_000
 _FOREIGN = 30
-WILD = 30.0  # Deviations. A value further out is pulled in to this, or it would swamp the others.
+OUTLIER = (
+    30.0  # Deviations. A value further out is pulled in to this, or it would swamp the others.
+)
 _SWAMPED = 9  # Wild values that multiply a variance by so much are left out of it.
 
 
@@ -24,7 +26,7 @@ class Scaling(NamedTuple):
         result = np.empty(values.shape, np.float32)
         for rows in blocks(values.swapaxes(0, -2)):
             block = np.s_[..., rows, :]
-            result[block] = np.clip((values[block] - self.mean) / self.scale, -WILD, WILD)
+            result[block] = np.clip((values[block] - self.mean) / self.scale, -OUTLIER, OUTLIER)
         return result
 
     def undo(self, values: np.ndarray) -> np.ndarray:
@@ -44,7 +46,7 @@ class Scaling(NamedTuple):
 
 
 def fences(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each column of [n, ...], the ends beyond which a value is wild.
+    """The ends of each column of [n, ...] beyond which a value is an outlier.
 
     They lie 3 times the span of the middle 96% outside it: 14 deviations out, for a Gaussian. A
     column that is almost always one value has none, since its few others are all that it says.

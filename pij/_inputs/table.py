@@ -46,7 +46,7 @@ class Parts:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Ready to learn from.
+    """Typed columns, ready to learn from.
 
     Attributes:
         sheet: The rows that have a target.
@@ -93,7 +93,7 @@ def of_arguments(
     groups: Any = None,
     test: Any = None,
 ) -> Table:
-    """From those of `measure`. `y`, `groups` and `test` are each an array or a column's name."""
+    """Types the arguments of `measure`. `y`, `groups` and `test` are arrays or columns' names."""
     if y is None:
         raise ValueError("y must be an array or the name of a column, not None.")
     named = sheet = Sheet.of_any("concepts", concepts)

@@ -46,7 +46,7 @@ class View(struct.PyTreeNode):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one example as a user's network gets it. A lone image keeps its own shape."""
+        """One example's shape as a user's network gets it. A lone image keeps its own."""
         lone = len(self.fields) == 1 and self.fields[0].categories is None
         return self.fields[0].shape if lone and self.fields[0].shape else (sum(self.widths),)
 

@@ -256,12 +256,12 @@ def _doubtful_kinds(task: Task) -> Iterator[Doubt]:
 def _target_outliers(task: Task) -> Iterator[Doubt]:
     if task.target.categorical:
         return
-    outliers = np.flatnonzero(np.any(np.abs(task.target.values) >= scaling.WILD, axis=1))
+    outliers = np.flatnonzero(np.any(np.abs(task.target.values) >= scaling.OUTLIER, axis=1))
     if len(outliers):
         yield Doubt(
             "wild_target",
             f"In {len(outliers):,} rows, first in row {outliers[0]:,}, the target is over "
-            f"{scaling.WILD:.0f} deviations from its usual values, and was pulled in to that. If "
+            f"{scaling.OUTLIER:.0f} deviations from its usual values, and was pulled in to that. If "
             "they stand for missing values, leave those rows out.",
         )
 

@@ -28,7 +28,7 @@ MANY: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
 
 
 def add(parser: argparse.ArgumentParser, seeds: int) -> None:
-    """For a command that predicts a target from the other columns."""
+    """Adds the options of a command that predicts a target from the other columns."""
     add_file(parser)
     parser.add_argument("--target", required=True, metavar="COLUMN", help="what to predict")
     output.add_options(parser, seeds)

@@ -85,7 +85,7 @@ def test_networks_see_the_usual_values_at_their_usual_scale(shared):
     x = X[:3].T.copy()
     x[:3, 0], x[:, 2] = 999_999, LUCK < 0.005
     seen = scaling.fit(x, shared).apply(x)
-    assert 0.7 < seen[3:, 0].std() < 1.3 and seen.max() == scaling.WILD
+    assert 0.7 < seen[3:, 0].std() < 1.3 and seen.max() == scaling.OUTLIER
     assert np.ptp(seen[:, 2]) > 1  # A rare flag is not wild.
 
 

@@ -141,7 +141,7 @@ def test_a_few_spans_are_categories_and_a_few_times_are_classes(rng):
 )
 def test_a_pile_of_one_extreme_value_is_noticed(values, pile, found):
     table = understand({"total": np.r_[pile, values[len(pile) :]]})
-    assert list(table.features["total"].stand_ins) == found
+    assert list(table.features["total"].sentinels) == found
     assert [doubt.code for doubt in table.doubts] == ["stand_in"] * len(found)
 
 

@@ -1,4 +1,4 @@
-"""Finds a number that may stand for a missing one, as -200 and 999999 do."""
+"""Finds sentinel values: numbers that may stand for a missing one, as -200 and 999999 do."""
 
 import re
 
