@@ -9,10 +9,9 @@ from pij._base.sampling import blocks, spread_over
 
 _FENCE_VALUES = 1_000_000
 _FOREIGN = 30
-OUTLIER = (
-    30.0  # Deviations. A value further out is pulled in to this, or it would swamp the others.
-)
-_SWAMPED = 9  # Wild values that multiply a variance by so much are left out of it.
+# Deviations. A value further out is pulled in to this, or it would swamp the others.
+OUTLIER = 30.0
+_SWAMPED = 9  # Outliers that multiply a variance by so much are left out of it.
 
 
 class Scaling(NamedTuple):
@@ -70,7 +69,7 @@ def fit(values: np.ndarray, shared: bool = False) -> Scaling:
     spans_all = (low == low.min()) & (high == high.max())
     shared = shared or (len(low) >= 16 and spans_all.mean() >= 0.25)
     mean, variance = _moments(values, low, high, shared)
-    # One column's few bright pixels are not wild, so pixels are judged all together.
+    # One column's few bright pixels are no outliers, so pixels are judged all together.
     inner, outer = fences(spread_over(values, 200).reshape(-1, 1) if shared else values)
     if np.any((low < inner) | (high > outer)):
         tame_mean, tame = _moments(

@@ -261,8 +261,8 @@ def _target_outliers(task: Task) -> Iterator[Doubt]:
         yield Doubt(
             "wild_target",
             f"In {len(outliers):,} rows, first in row {outliers[0]:,}, the target is over "
-            f"{scaling.OUTLIER:.0f} deviations from its usual values, and was pulled in to that. If "
-            "they stand for missing values, leave those rows out.",
+            f"{scaling.OUTLIER:.0f} deviations from its usual values, and was pulled in to that. "
+            "If they stand for missing values, leave those rows out.",
         )
 
 
