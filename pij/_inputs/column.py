@@ -165,11 +165,11 @@ def of_text(name: str, text: Text, hints: Hints, is_target: bool, typed: bool = 
     account, doubts = column.account, [column.doubt]
     if cells.nunique() > len(counts):
         account += "; case and final stops ignored"
-        if is_target:  # A model's decisions are spelt with care.
-            doubts.append(
-                f"Classes of '{name}' that differ only in letter case or a final stop were merged. "
-                f"To keep them apart, {hints.to_read(name, CATEGORICAL)}."
-            )
+    if is_target and cells.count() > len(counts):  # A model's decisions are spelt with care.
+        doubts.append(
+            f"Classes of '{name}' that differ only in case, spaces or a final stop were merged. "
+            f"To keep them apart, {hints.to_read(name, CATEGORICAL)}."
+        )
     if not (sure or named_id) and lower.nunique() < len(counts):
         doubts.append(
             f"'{name}' has codes or short values that differ only in letter case, and they were "

@@ -21,12 +21,16 @@ class HeldOut(NamedTuple):
     Attributes:
         groups: Each row's group, numbered from 0.
         test: A mask of the test rows.
-        columns: The names of those that were taken from a table.
+        named: Each option that named a column, with that column.
     """
 
     groups: np.ndarray | None = None
     test: np.ndarray | None = None
-    columns: tuple[str, ...] = ()
+    named: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for _, name in self.named]
 
     def without_columns(self, table: Any) -> Any:
         """A table that has any of `columns`, less those. Anything else is returned as it is."""
@@ -49,11 +53,11 @@ class HeldOut(NamedTuple):
 def read(groups: Any, test: Any, tables: Iterable[Any] = ()) -> HeldOut:
     """A name is sought in each of `tables` that has columns, in order."""
     tables = [table for table in tables if containers.has_columns(table)]
-    found, names = {}, list[str]()
+    found, names = {}, list[tuple[str, str]]()
     for option, given, reader in [("groups", groups, group_numbers), ("test", test, _test_mask)]:
         if isinstance(given, str):
             sheet = column_named(given, tables)
-            names += sheet.cells
+            names += [(option, name) for name in sheet.cells]
         elif given is not None:
             sheet = Sheet.of_column(option, given)
         else:

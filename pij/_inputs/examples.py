@@ -25,7 +25,7 @@ class Examples:
         mask: For sets, which slots [n, ...] hold an object.
         doubts: About the table that they came from, such as a column that was left out.
         groups, test: The user's, for each row, if any.
-        aside: The columns of x that gave those, in this step or an earlier one.
+        aside: Either of those names, with the column of x that gave it now or in an earlier step.
         placed: For each field, the form that was last sent to the device, under its scaling.
     """
 
@@ -35,7 +35,7 @@ class Examples:
     doubts: tuple[Doubt, ...] = ()
     groups: np.ndarray | None = None
     test: np.ndarray | None = None
-    aside: tuple[str, ...] = ()
+    aside: tuple[tuple[str, str], ...] = ()
     placed: dict[str, Any] = dataclasses.field(
         default_factory=dict, init=False, repr=False, compare=False
     )

@@ -29,14 +29,14 @@ class Past:
         ids: A uint64 hash of each example.
         roles: An int8 role for each.
         groups: An int32 group for each.
-        aside: The columns of x that gave the groups or the test rows, and so are no inputs.
+        aside: "groups" or "test", each with the column of x that gave it, and so is no input.
     """
 
     fields: tuple[str, ...]
     ids: bytes = dataclasses.field(repr=False)
     roles: bytes = dataclasses.field(repr=False)
     groups: bytes = dataclasses.field(repr=False)
-    aside: tuple[str, ...] = ()
+    aside: tuple[tuple[str, str], ...] = ()
 
 
 def identify(arrays: Sequence[np.ndarray]) -> np.ndarray:

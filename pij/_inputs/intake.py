@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pij._base.doubt import Doubt
 from pij._base.types import Data
 from pij._inputs import containers
 from pij._inputs.examples import BARE, TARGET, Examples, check_rows, real_objects
@@ -62,16 +63,24 @@ def take(
         wanted: Columns that the user has named, which are never left out. With None, the step has
             no use for a column that is not expected.
         groups, test: A column of `x` that either names is no input, now or in later steps, unless
-            it is among `partitions` or a step in `history` has trained on it.
+            it is among `partitions` or a step in `history` has trained on it. Later steps take
+            their groups from it too.
         beside: The step's other inputs with a value for each row, which must line up with `x`.
     """
     from pij._inputs import division, schema  # Late, so that `import pij` loads no table code.
 
     check_aligned(x=x, mask=mask, groups=groups, test=test, **beside)
-    held = division.read(groups, test, [x])
-    in_use = {*partitions, *(wanted or ()), *(name for past in history for name in past.fields)}
-    aside = {*held.columns, *(name for past in history for name in past.aside)} - in_use
     named = containers.columns_of(x) if containers.has_columns(x) else [(BARE, x)]
+    earlier = dict(pair for past in history for pair in past.aside)
+    if groups is None and earlier.get("groups") in [schema.tidy(name) for name, _ in named]:
+        groups = earlier["groups"]
+    held = division.read(groups, test, [x])
+    trained = {name for past in history for name in past.fields} - {*partitions}
+    options = earlier | dict(held.named)
+    aside = {*options.values()} - {*partitions, *trained, *(wanted or ())}
+    # A column that no step has used yet can still be given another kind.
+    retyped = {*(kinds or ())} - {*partitions, *trained}
+    expected = [field for field in expected if field.name not in retyped]
     named = [(name, values) for name, values in named if schema.tidy(name) not in aside]
     expected = [field for field in expected if schema.tidy(field.name) not in aside]
     if not named:
@@ -90,6 +99,12 @@ def take(
     allowed = dict.fromkeys([*(name for name, _ in named), *found.fields, TARGET, *targets])
     if unknown := [name for name in kinds or () if name not in allowed]:
         raise ValueError(f"kinds= names {unknown[0]!r}, which is not one of {list(allowed)}.")
+    for name in [name for name in held.columns if name in trained]:
+        message = (
+            f"'{name}' now holds rows out, but an earlier step learned from it, so it stays an "
+            "input. To prevent that, name it from the first step on."
+        )
+        found.doubts.append(Doubt("doubtful_kind", message))
     examples = Examples(
         found.fields,
         found.values,
@@ -97,7 +112,7 @@ def take(
         tuple(found.doubts),
         held.groups,
         held.test,
-        tuple(sorted(aside)),
+        tuple(options.items()),
     )
     held.check_rows("x", examples.rows)
     return examples

@@ -83,6 +83,12 @@ class Text:
             tidied = tidied.str.normalize("NFKC").str.split().str.join(" ").astype(tidied.dtype)
         return cls(tidied, index, hints)
 
+    @classmethod
+    def verbatim(cls, cells: pd.Series, hints: Hints) -> "Text":
+        """Nothing is tidied, and only an empty cell is missing."""
+        index, distinct = pd.factorize(cells.astype("string[pyarrow]").fillna(""))
+        return cls(pd.Series(distinct), index, dataclasses.replace(hints, missing=[""]))
+
     def _among(self, usual: tuple[str, ...]) -> np.ndarray:
         """A number that is said to be missing adds to the usual spellings. Text replaces them."""
         said, values = self.hints.missing or (), sentinel_values(self.hints)
@@ -130,8 +136,14 @@ class Text:
         return "".join(m for m, ok in self.is_number.items() if ok.any() and (ok | missing).all())
 
     def are_numeric_ids(self, said_to_be: bool) -> bool:
-        """Whether they are digits that would be merged as numbers, or changed if they are IDs."""
+        """Whether they are numerals that would be merged as numbers, or changed if they are IDs."""
         cells = self.distinct[~self.missing].drop_duplicates()
+        if (
+            said_to_be
+            and self.marks
+            and len(cells) > pd.Series(self.numbers(self.marks[0])).nunique()
+        ):
+            return True
         if not (len(cells) and cells.str.fullmatch(r"-?[0-9]+").all()):
             return False
         padded = cells.str.match("0[0-9]").any()

@@ -113,8 +113,7 @@ class Columns:
         text = self._text(name)
         typed = isinstance(cells.dtype, pd.CategoricalDtype) and kind is None
         if (typed or kind == CATEGORICAL) and self.sheet.unit == "row" and not self.hints.missing:
-            # Such a container has its own missing value, so a category may be spelt "NA".
-            text = dataclasses.replace(text, hints=dataclasses.replace(self.hints, missing=[""]))
+            text = Text.verbatim(cells, self.hints)  # Unlike a text file, it has types and nulls.
         if typed:
             return of_text(name, text, self.hints, is_target, typed=True)
         if kind != CONTINUOUS and text.are_numeric_ids(bool(kind) or is_named_as_id(name)):
@@ -132,8 +131,21 @@ class Columns:
         if column.values is None and self.sheet.separator and text.has_several_numbers:
             what = "several numbers in a cell (if each is a column, pass --separator space)"
             return taken_for(name, what, self.hints, CATEGORICAL)
-        both = " ".join(filter(None, [column.doubt, doubt]))
+        spelt = self.spelt_as_missing(name, column) if is_target else None
+        both = " ".join(filter(None, [column.doubt, doubt, spelt]))
         return dataclasses.replace(column, doubt=both or None)
+
+    def spelt_as_missing(self, name: str, column: Column) -> str | None:
+        """A doubt if text such as "NA" was read as missing, where a null could have been used."""
+        if column.labels is None or self.sheet.unit != "row" or self.hints.missing:
+            return None
+        spelt = [cell for cell in self.sheet.cells[name][column.missing].dropna().unique() if cell]
+        if not spelt:
+            return None
+        return (
+            f"In '{name}', {listed(spelt, 3)} was read as missing. If that is a value, "
+            f"{self.hints.to_read(name, CATEGORICAL)}."
+        )
 
     def _lists(self, name: str, needed: bool) -> Column:
         what = "lists that are missing or differ in length, or that are not of numbers"

@@ -199,12 +199,14 @@ def match(categories: Sequence[Category], columns: Columns, name: str) -> np.nda
     column, alike = columns.told(name, CATEGORICAL).parse(name), dict[Any, int]()
     for place, key in enumerate(_keys(categories)):
         alike.setdefault(key, place)
-    labels, other = column.labels or (), known.get(RARE, UNSEEN)
+    for place, category in enumerate(categories):  # Many readers of files drop an ID's zeros.
+        if isinstance(category, str) and category.isdecimal():
+            alike.setdefault(decimal.Decimal(category), place)
+    absent, labels = known.get(MISSING, ABSENT), column.labels or ()
+    if not columns.hints.missing:
+        alike = dict.fromkeys([*USUALLY_MISSING, "NA", ""], absent) | alike
+    other = known.get(RARE, UNSEEN)
     read = [known.get(a, alike.get(b, other)) for a, b in zip(labels, _keys(labels), strict=True)]
-    absent = known.get(MISSING, ABSENT)
-    for place, label in enumerate(labels):
-        if label not in known and label.lower() in USUALLY_MISSING and not columns.hints.missing:
-            read[place] = absent
     loosely = np.array([*read, absent], np.int32)[column.data]
     return np.where(places >= 0, places, loosely)
 
@@ -231,7 +233,8 @@ def of_target(y: Any, kinds: Mapping[str, str], name: str | None) -> tuple[Field
     column = columns.target(name)
     if column.missing.any():
         raise ValueError(
-            f"The target is missing (NaN) in row {column.missing.argmax():,}. Drop that row."
+            f"The target is missing (NaN) in row {column.missing.argmax():,}. Drop that row. "
+            f"{column.doubt or ''}".strip()
         )
     return fit(TARGET, column, columns)
 

@@ -60,8 +60,7 @@ class Table:
     target: Column
     features: dict[str, Column]
     concepts: tuple[str, ...]
-    groups: np.ndarray | None
-    test: np.ndarray | None
+    held: division.HeldOut
     accounts: dict[str, str]
     notes: list[str]
     doubts: list[Doubt]
@@ -138,7 +137,8 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
     special, notes = parts.special(), list(sheet.notes)
     sheet = dataclasses.replace(sheet, hints=hints)
     _check_rows(len(sheet.places), "")
-    lacking = Columns.of(sheet).target(parts.target).missing
+    whole = Columns.of(sheet).target(parts.target)
+    lacking = whole.missing
     if lacking.any():
         places = listed(sheet.places[lacking].tolist(), 5)
         spellings = sorted({str(cell).strip() for cell in sheet.cells[parts.target][lacking]})
@@ -150,6 +150,7 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
         _check_rows(len(sheet.places), " with a target")
     columns = Columns.of(sheet)
     target = columns.target(parts.target)
+    target = dataclasses.replace(target, doubt=whole.doubt)
     notes += _rare_classes(target)
     read = {n: columns.read(n) for n in sheet.cells if special.get(n, "concept") == "concept"}
     read |= {name: columns.parse(name) for name in parts.kept if read[name].unused == CONSTANT}
@@ -173,8 +174,7 @@ def understand(sheet: Sheet, parts: Parts, hints: Hints) -> Table:
         target,
         features,
         tuple(name for name in dict.fromkeys(parts.concepts) if name in features),
-        held.groups,
-        held.test,
+        held,
         accounts,
         notes,
         [*sheet.doubts, *doubts([target, *read.values()], hints)],

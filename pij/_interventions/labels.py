@@ -9,7 +9,7 @@ import pandas as pd
 
 from pij._base.doubt import Doubt
 from pij._inputs import arrays, containers, division, schema
-from pij._inputs.column import MISSING, Column
+from pij._inputs.column import MISSING, RARE, Column
 from pij._inputs.examples import check_rows
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.hints import Hints
@@ -76,18 +76,21 @@ def read(
     typed = Columns.of(sheet, {sheet.find(name): kind for name, kind in (kinds or {}).items()})
     columns = [_checked(typed.parse(name), typed.hints) for name in names]
     cells = [sheet.cells[name] for name in names]
-    inputs = [column_of(x, name, own) for name, own in zip(names, cells, strict=True)]
+    is_input = [column_of(x, *pair) is not None for pair in zip(names, cells, strict=True)]
+    columns = [_verbatim(c, typed) if own else c for c, own in zip(columns, is_input, strict=True)]
     accounts = {
         c.name: f"{c.account}; {c.missing.sum():,} missing" if c.missing.any() else c.account
         for c in columns
     }
-    columns = [c if own is None else _as_input(c) for c, own in zip(columns, inputs, strict=True)]
+    columns = [_as_input(c) if own else c for c, own in zip(columns, is_input, strict=True)]
     values = np.stack([np.where(c.missing, np.nan, c.data) for c in columns], axis=1)
     found = tuple(map(_concept, columns, cells))
     if (count := sum(concept.width for concept in found)) > MAX_VALUES:
         raise ValueError(f"The concepts have {count} values in all; the limit is {MAX_VALUES}.")
     each = np.arange(len(values)) if held.groups is None else held.groups
     doubted = [*sheet.doubts, *doubts(columns, typed.hints)]
+    spelt = filter(None, (typed.spelt_as_missing(column.name, column) for column in columns))
+    doubted += [Doubt("doubtful_kind", message) for message in spelt]
     return Labels(found, values, each, cells, accounts, doubted, held.test)
 
 
@@ -98,6 +101,13 @@ def column_of(x: Any, name: str, cells: pd.Series) -> Any:
         if tidy(label) == name and own.astype(object).equals(cells.astype(object)):
             return label
     return None
+
+
+def _verbatim(column: Column, typed: Columns) -> Column:
+    """A model tells apart every spelling of a category that it reads."""
+    if column.labels is None or RARE in column.labels:
+        return column
+    return typed.told(column.name, CATEGORICAL).parse(column.name)
 
 
 def _as_input(column: Column) -> Column:

@@ -153,7 +153,7 @@ def _of_table(table: "Table", known: Knowledge, settings: Settings) -> Reading:
     # The table's own doubts are reported, in place of each field's.
     fields = {name: dataclasses.replace(field, doubt=None) for name, (field, _) in fitted.items()}
     values = {name: encoded for name, (_, encoded) in fitted.items()}
-    examples = Examples(fields, values, None, tuple(table.doubts), table.groups, table.test)
+    examples = Examples(fields, values, None, tuple(table.doubts), *table.held)
     rows, (field, y) = divide(examples), schema.fit(TARGET, table.target, columns)
     target = targets.scaled(dataclasses.replace(field, doubt=None), y, rows)
     reading = _read(Task.of(examples, rows, target, known.seeds), list(named), known, settings)

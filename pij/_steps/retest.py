@@ -67,7 +67,9 @@ def retest(
 
         (y,) = division.column_named(y, [x] if containers.has_columns(x) else []).cells.values()
         y = np.asarray(y)
-    examples = knowledge.take(known, x, mask=mask, wanted=None, y=y, groups=groups)
+    examples = knowledge.take(
+        known, x, mask=mask, wanted=None, history=record.history, y=y, groups=groups
+    )
     _check_unseen(reading, examples)
     task = _task(reading, examples, y)
     source = with_rest(known, record.rest, reading.seeds)

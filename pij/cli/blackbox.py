@@ -51,7 +51,7 @@ def explain(table: Table, seeds: Sequence[int], steps: int | None, **options: An
     x = arrays.matrix(columns, rows)
 
     def held(some: np.ndarray) -> dict[str, Any]:
-        given = {"groups": table.groups, "test": table.test}
+        given = {"groups": table.held.groups, "test": table.held.test}
         return {name: values[some] for name, values in given.items() if values is not None}
 
     learned = learn(

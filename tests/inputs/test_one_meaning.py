@@ -342,3 +342,52 @@ def test_retest_takes_rows_that_recur_by_chance_and_refuses_other_units(rng):
     assert pij.retest(reading, new, "old").score[0] == 1
     with pytest.raises(ValueError, match="other units"):
         pij.retest(reading, new.assign(age=365 * new["age"]), "old")
+
+
+@pytest.mark.parametrize(
+    "spellings", [[" the", "the", "The"], ["250.0", "250.00", "1.1"], ["?", "NA", "ﬁ", "fi"]]
+)
+def test_a_stated_category_is_taken_as_it_is_spelt_even_in_a_later_give(spellings):
+    x = {"flag": FLAG, "c": np.resize(spellings, N)}
+    stated = {"c": "categorical"}
+    assert _count(pij.measure(x, FLAG, seeds=1, kinds=stated).columns["c"]) == len(spellings)
+    known = pij.give(pij.give(pij.start(1), "flag", x), "c", x, kinds=stated)
+    assert known.partitions["c"].space.categories == tuple(sorted(spellings))
+
+
+def test_a_model_that_reads_letter_case_is_not_cleared():
+    x = pd.DataFrame({"w": ["Bill"] * 600 + ["bill"] * 24 + ["fee"] * 576})
+    effects = pij.intervene(lambda d: np.where(d["w"] == "bill", 3.0, -3.0), x, x)
+    assert effects.flips["w"].value == pytest.approx(0.51, abs=0.05)
+    assert effects.predict(x, x, "w", "bill").argmax(axis=1).all()
+
+
+def test_text_that_was_taken_for_a_missing_label_is_named():
+    region = np.resize(["NA", "EU", "AS"], N)
+    for result in [
+        pij.measure({"flag": FLAG}, region, seeds=1),
+        pij.intervene(lambda b: b - 0.5, 1.0 * FLAG, {"region": region}),
+    ]:
+        assert any("'NA' was read as missing" in doubt.message for doubt in result.warnings)
+
+
+def test_a_decoder_refuses_fractions_among_its_codes():
+    levels = 1.0 * (np.arange(N) % 4)
+    decoder = infoexplain.fit_decoder({"level": levels}, levels > 1)
+    with pytest.raises(ValueError, match="now has fractions"):
+        decoder.predict({"level": [0, 2.5]})
+
+
+def test_retest_takes_its_groups_from_the_column_that_was_named():
+    frame = pd.DataFrame({"flag": FLAG, "who": np.arange(N) // 20})
+    y = FLAG ^ (frame["who"] % 3 == 0).to_numpy()
+    reading = pij.measure(frame[:400], y[:400], groups="who", seeds=1)
+    inherited, named = (pij.retest(reading, frame[400:], y[400:], groups=g) for g in (None, "who"))
+    alone = pij.retest(reading, frame[400:][["flag"]], y[400:])
+    assert inherited.to_dict() == named.to_dict()
+    assert np.ptp(named.score_interval) > 2 * np.ptp(alone.score_interval)
+
+
+def test_an_id_that_lost_its_zeros_is_still_known():
+    known = pij.give(pij.start(1), "zip_id", {"zip_id": ["01", "02"] * 50})
+    assert pij.encode(known, {"zip_id": [2, 1]})["zip_id"][0].argmax(axis=1).tolist() == [1, 0]

@@ -64,7 +64,7 @@ def test_rows_without_a_target_go_and_rows_without_a_feature_stay(rng):
     frame.loc[:4, "y"], frame.loc[5:9, ["a", "b"]] = np.nan, np.nan
     found = understand(frame, "Y", groups=np.arange(N) // 2, test=np.arange(N) >= 300)
     assert found.sheet.places.tolist() == list(range(5, N)) and "5 row(s)" in found.notes[0]
-    assert found.groups[:3].tolist() == [0, 1, 1] and found.test.sum() == 100
+    assert found.held.groups[:3].tolist() == [0, 1, 1] and found.held.test.sum() == 100
     x = arrays.matrix(found.features.values())
     assert np.isfinite(x).all() and x[:, 1].tolist() == x[:, 4].tolist() == [1] * 5 + [0] * 390
 

@@ -234,6 +234,11 @@ def _of_columns(
             cells = found.sheet.cells[schema.tidy(name)].astype(object)
             own = cells.astype(str) if isinstance(known[0], str) else cells
             arrays[name] = as_array(name, np.where(values < 0, own, known))
+            if _has_fractions(name, arrays[name][values < 0]):
+                raise ValueError(
+                    f"'{name}' had a few whole numbers, which were read as categories, and now has "
+                    f"fractions. Fit again with kinds={{{name!r}: '{CONTINUOUS}'}}."
+                )
     return arrays, found.fields, found.doubts
 
 
