@@ -137,6 +137,8 @@ class Text:
 
     def are_numeric_ids(self, said_to_be: bool) -> bool:
         """Whether they are numerals that would be merged as numbers, or changed if they are IDs."""
+        if not said_to_be and self.distinct[:100].str.contains(r"[0-9][.,]").any():
+            return False  # Spares a look at every cell of a column of fractions.
         cells = self.distinct[~self.missing].drop_duplicates()
         if (
             said_to_be
