@@ -131,21 +131,23 @@ class Columns:
         if column.values is None and self.sheet.separator and text.has_several_numbers:
             what = "several numbers in a cell (if each is a column, pass --separator space)"
             return taken_for(name, what, self.hints, CATEGORICAL)
-        spelt = self.spelt_as_missing(name, column) if is_target else None
-        both = " ".join(filter(None, [column.doubt, doubt, spelt]))
-        return dataclasses.replace(column, doubt=both or None)
+        both = " ".join(filter(None, [column.doubt, doubt]))
+        column = dataclasses.replace(column, doubt=both or None)
+        return self.doubt_missing_text(column) if is_target else column
 
-    def spelt_as_missing(self, name: str, column: Column) -> str | None:
-        """A doubt if text such as "NA" was read as missing, where a null could have been used."""
+    def doubt_missing_text(self, column: Column) -> Column:
+        """Adds a doubt if text such as "NA" was read as missing, where a null could have served."""
+        name = column.name
         if column.labels is None or self.sheet.unit != "row" or self.hints.missing:
-            return None
+            return column
         spelt = [cell for cell in self.sheet.cells[name][column.missing].dropna().unique() if cell]
         if not spelt:
-            return None
-        return (
-            f"In '{name}', {listed(spelt, 3)} was read as missing. If that is a value, "
-            f"{self.hints.to_read(name, CATEGORICAL)}."
+            return column
+        doubt = (
+            f"{column.doubt or ''} In '{name}', {listed(spelt, 3)} was read as missing. If that is "
+            f"a value, {self.hints.to_read(name, CATEGORICAL)}."
         )
+        return dataclasses.replace(column, doubt=doubt.strip())
 
     def _lists(self, name: str, needed: bool) -> Column:
         what = "lists that are missing or differ in length, or that are not of numbers"

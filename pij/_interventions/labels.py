@@ -88,9 +88,7 @@ def read(
     if (count := sum(concept.width for concept in found)) > MAX_VALUES:
         raise ValueError(f"The concepts have {count} values in all; the limit is {MAX_VALUES}.")
     each = np.arange(len(values)) if held.groups is None else held.groups
-    doubted = [*sheet.doubts, *doubts(columns, typed.hints)]
-    spelt = filter(None, (typed.spelt_as_missing(column.name, column) for column in columns))
-    doubted += [Doubt("doubtful_kind", message) for message in spelt]
+    doubted = [*sheet.doubts, *doubts([*map(typed.doubt_missing_text, columns)], typed.hints)]
     return Labels(found, values, each, cells, accounts, doubted, held.test)
 
 
