@@ -107,8 +107,6 @@ def divide(given: Given, rows: np.ndarray, vectors: np.ndarray, seed: int) -> Di
         held = np.isin(groups.of_row, taken)
     else:
         held = given.test[rows]
-        if given.groups is not None and np.isin(groups.of_row[held], groups.of_row[~held]).any():
-            raise ValueError("The test rows divide a group. Put each wholly in them or wholly out.")
     search = np.flatnonzero(~held)
     order = np.argsort(turn[groups.of_row[search]], kind="stable")
     return Division(

@@ -21,7 +21,7 @@ class Examples:
     """Named arrays with one entry an example: a row, or for sets each real object of a row.
 
     Attributes:
-        values: What `Field.encode` makes of each field.
+        values: Each field's category numbers [n], or its numbers [n, width].
         mask: For sets, which slots [n, ...] hold an object.
         doubts: About the table that they came from, such as a column that was left out.
         groups, test: The user's, for each row, if any.
@@ -82,11 +82,8 @@ class Rows:
         return Rows(self.roles[examples.owner], self.groups[examples.owner])
 
 
-def real_objects(name: str, array: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+def real_objects(name: str, array: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The examples in an array, all finite. Padding may hold anything, or be left out."""
-    if mask is None:
-        check_finite(name, array)
-        return array
     if array.shape[: mask.ndim] == mask.shape:
         array = large.selected(array, mask)
     elif len(array) != mask.sum() or len(array) == len(mask):

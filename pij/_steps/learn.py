@@ -80,7 +80,7 @@ def learn(
     used = _choose_fields(examples, fields)
     rows = example_inputs.divide(examples, known._history)
     each = rows.per_example(examples)
-    if mask is not None:
+    if examples.mask is not None:
         y = example_inputs.real_objects(TARGET, as_array(TARGET, y), examples.mask)
     target = targets.as_target(y, each, kinds)
     intake.warn(examples, [*used, target.field])

@@ -18,7 +18,7 @@ from pij._readings.solution import Solution
 from pij._readings.summary import summarise
 from pij._readings.task import Task
 
-_SIGNIFICANT = 1e-3
+_SIGNIFICANT = 1e-3  # The chance of refusing new rows that only happen to equal earlier ones.
 
 
 def retest(
