@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from pij._base.sampling import spread_over
+from pij._counting.cells import Cells, crossed
+from pij._counting.columns import Column
 from pij._discovery.clusters import Clusters, Space, Split, taught
 from pij._discovery.features import ABSENT, CATEGORY, COORDINATE, NUMBER, Features, Term
 from pij._discovery.judge import SIGN, screened
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.columns import Column
 
 CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
 SHARP = 12.0  # A wider separation misplaces no row either, so it counts as this.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.estimate import Estimate
+from pij._counting.columns import Column
+from pij._counting.grid import Grid
 from pij._discovery.features import Features
 from pij._discovery.judge import Task
 from pij._readings.reliance_estimation import LEVEL, with_verdict
 from pij._reliance import assess
 from pij._reliance.assess import Concept, Finding
-from pij._reliance.columns import Column
-from pij._reliance.grid import Grid
 from pij._reliance.study import Study
 from pij._reliance.vectors import with_vector
 

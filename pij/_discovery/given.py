@@ -8,6 +8,10 @@ import numpy as np
 
 from pij._base.doubt import Doubt
 from pij._base.seeds import stream_for
+from pij._counting import columns as counting
+from pij._counting.cells import Cells
+from pij._counting.grid import Grid
+from pij._counting.outcome import Outcome
 from pij._discovery.judge import Task
 from pij._inputs import arrays
 from pij._inputs.column import Column
@@ -15,11 +19,7 @@ from pij._inputs.division import HeldOut
 from pij._inputs.hints import Hints
 from pij._inputs.holdout import identify
 from pij._inputs.parse_columns import Columns, doubts
-from pij._reliance import columns as counting
-from pij._reliance.cells import Cells
-from pij._reliance.grid import Grid
 from pij._reliance.loss import blurred
-from pij._reliance.outcome import Outcome
 from pij._reliance.vectors import with_vector
 from pij._stats.splits import split_groups
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.columns import Column
-from pij._reliance.grid import Codes, Grid
+from pij._counting.cells import Cells, crossed
+from pij._counting.columns import Column
+from pij._counting.grid import Codes, Grid
 from pij._reliance.study import Study
 
 Columns = tuple[Column, ...]

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._counting.cells import Cells, crossed
+from pij._counting.columns import Column
+from pij._counting.grid import completed
+from pij._counting.outcome import Outcome
 from pij._discovery.candidates import BLEND, CLUSTER, Candidate, explained
 from pij._discovery.features import ABSENT, Reader
 from pij._discovery.search import Chosen, Search
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.columns import Column
-from pij._reliance.grid import completed
-from pij._reliance.outcome import Outcome
 from pij._stats.linear import discriminant
 from pij.information import entropy, mutual_information
 

@@ -9,13 +9,13 @@ import numpy as np
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.formatting import first_few
+from pij._counting.cells import Cells
 from pij._discovery.candidates import BLEND
 from pij._discovery.confirm import Left
 from pij._discovery.describing import FAITHFUL
 from pij._discovery.result import Found
 from pij._discovery.shaping import shared
 from pij._readings.reliance_estimation import LEVEL
-from pij._reliance.cells import Cells
 
 _NOTABLE = 0.02  # Nats.
 _SLIGHT = 0.15  # Of `missing`. About so much is lost in cutting a number, or in misread rows.

@@ -4,10 +4,10 @@ import numpy as np
 
 from pij._base import formatting
 from pij._base.sampling import spread_over
+from pij._counting import columns
+from pij._counting.grid import Grid
+from pij._counting.outcome import Outcome
 from pij._inputs.column import MISSING, Column
-from pij._reliance import columns
-from pij._reliance.grid import Grid
-from pij._reliance.outcome import Outcome
 
 _ROWS = 20_000
 _MOST_NAMED = 6

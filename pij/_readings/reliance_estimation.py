@@ -12,6 +12,10 @@ import numpy as np
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE
+from pij._counting.columns import column_of, is_single
+from pij._counting.grid import Codes, Grid
+from pij._counting.outcome import Outcome
+from pij._counting.terms import FEW_COLUMNS
 from pij._engine.feeding import Matrix
 from pij._inputs.holdout import TRAIN
 from pij._partitions import knowledge
@@ -21,13 +25,9 @@ from pij._readings.solution import Answers, Predictions, Solution
 from pij._readings.task import Task
 from pij._reliance import assess
 from pij._reliance.assess import Concept, Finding
-from pij._reliance.columns import column_of, is_single
 from pij._reliance.gains import Gain
-from pij._reliance.grid import Codes, Grid
 from pij._reliance.loss import blurred
-from pij._reliance.outcome import Outcome
 from pij._reliance.study import Study, only_counts, regressed_rows
-from pij._reliance.terms import FEW_COLUMNS
 from pij._reliance.vectors import with_vector
 from pij._stats.uncertainty import Mean
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pij._counting.grid import Codes, Grid
 from pij._inputs.holdout import Past
 from pij._inputs.layout import Layout
 from pij._inputs.targets import Target
@@ -13,7 +14,6 @@ from pij._partitions.code_samples import Views
 from pij._partitions.probes import Dependence
 from pij._partitions.rest import ConceptEncoder, Rest
 from pij._readings.task import Task
-from pij._reliance.grid import Codes, Grid
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

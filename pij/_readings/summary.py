@@ -6,6 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
+from pij._counting.cells import Cells, crossed
+from pij._counting.grid import MOST_INTERVALS
+from pij._counting.outcome import Outcome
 from pij._inputs.examples import TARGET
 from pij._inputs.holdout import MIN_ROWS, Past
 from pij._partitions.code_samples import Views
@@ -18,9 +21,6 @@ from pij._readings.solution import Code, Solution, TaskRecord
 from pij._readings.task import Task
 from pij._reliance import loss as losses
 from pij._reliance import significance
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.grid import MOST_INTERVALS
-from pij._reliance.outcome import Outcome
 from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
 

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pij._base.sampling import spread_over
+from pij._counting.cells import Cells
+from pij._counting.outcome import Outcome
 from pij._inputs import targets
 from pij._inputs.examples import TARGET, Examples, Rows
 from pij._inputs.fields import Field
@@ -15,8 +17,6 @@ from pij._inputs.holdout import TEST, TRAIN, VALIDATION, identify
 from pij._inputs.layout import Layout
 from pij._inputs.multiple_choice import MultipleChoice, draw
 from pij._inputs.targets import Target
-from pij._reliance.cells import Cells
-from pij._reliance.outcome import Outcome
 from pij._stats.uncertainty import Mean, estimate
 
 _MAX_VALIDATION_ROWS = 8192  # Every point of a sweep keeps a prediction for each.

@@ -7,17 +7,18 @@ import numpy as np
 
 from pij._base.estimate import Estimate
 from pij._base.sampling import spread_over
+from pij._counting import regression
+from pij._counting.agreement import stratify
+from pij._counting.cells import Cells, crossed
+from pij._counting.grid import Grid
+from pij._counting.outcome import Outcome
+from pij._counting.terms import FEW_COLUMNS
 from pij._reliance import loss as losses
-from pij._reliance import regression, significance
-from pij._reliance.agreement import stratify
-from pij._reliance.cells import Cells, crossed
+from pij._reliance import significance
 from pij._reliance.gains import Gain, shapley
-from pij._reliance.grid import Grid
 from pij._reliance.loss import Loss
-from pij._reliance.outcome import Outcome
 from pij._reliance.significance import Test
 from pij._reliance.study import NEXT_TO_NOTHING, Study, members
-from pij._reliance.terms import FEW_COLUMNS
 from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.estimate import Estimate
-from pij._reliance.cells import Cells
+from pij._counting.cells import Cells
 from pij._reliance.loss import Loss
 from pij._stats.uncertainty import student
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from pij._counting.agreement import Agreement, agreements, stratify
+from pij._counting.cells import Cells
+from pij._counting.columns import Column
+from pij._counting.outcome import LEAST_VARIANCE, Outcome
 from pij._inputs.scaling import fences
-from pij._reliance.agreement import Agreement, agreements, stratify
-from pij._reliance.cells import Cells
-from pij._reliance.columns import Column
-from pij._reliance.outcome import LEAST_VARIANCE, Outcome
 from pij._stats import pca
 
 _SMALL_CELL = 4  # Rows in cells up to this size stand in for those that are alone in theirs.

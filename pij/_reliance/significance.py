@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._reliance import regression
-from pij._reliance.cells import Cells
-from pij._reliance.outcome import Outcome
-from pij._reliance.terms import Pool
+from pij._counting import regression
+from pij._counting.cells import Cells
+from pij._counting.outcome import Outcome
+from pij._counting.terms import Pool
 from pij._stats import pca
 
 _MOST_SCORES = 400

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._counting.cells import Cells, crossed
+from pij._counting.grid import Codes, Grid, price
+from pij._counting.outcome import Outcome
+from pij._counting.terms import FEW_COLUMNS, Chosen, Pool
 from pij._reliance import loss as losses
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.grid import Codes, Grid, price
 from pij._reliance.loss import Loss
-from pij._reliance.outcome import Outcome
-from pij._reliance.terms import FEW_COLUMNS, Chosen, Pool
 
 _BEHIND = 0.05  # Nats by which a table may trail a regression, and still be tried.
 _MOST_REGRESSED = 50  # Classes.

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.sampling import shuffled
+from pij._counting.cells import Cells
+from pij._counting.columns import Column
+from pij._counting.grid import Codes, Grid
+from pij._counting.outcome import Outcome
 from pij._engine.feeding import Matrix
 from pij._inputs.scaling import fences
 from pij._reliance.assess import Concept
-from pij._reliance.cells import Cells
-from pij._reliance.columns import Column
-from pij._reliance.grid import Codes, Grid
-from pij._reliance.outcome import Outcome
 from pij._stats import pca
 from pij._stats.linear import RidgePath, ridge
 

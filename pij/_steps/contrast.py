@@ -8,9 +8,9 @@ from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._base.types import ELSE
+from pij._counting.cells import Cells
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing
-from pij._reliance.cells import Cells
 from pij._reliance.gains import Gain
 
 # The warnings of a reading that bear on its `unique`.

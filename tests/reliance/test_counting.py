@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import pij
 from benchmarks import problems
+from pij._counting.cells import Cells
 from pij._inputs import scaling
-from pij._reliance.cells import Cells
 from pij._solvers.counting.predictor import CountingPredictor
 from pij._steps import measure
 from pij.cli import main

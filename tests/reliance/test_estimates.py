@@ -9,10 +9,10 @@ from scipy import stats
 
 import pij
 from benchmarks.reliance import coverage, families, truth
+from pij._counting.cells import Cells
+from pij._counting.outcome import Outcome
 from pij._reliance import gains, loss, significance
-from pij._reliance.cells import Cells
 from pij._reliance.loss import Loss
-from pij._reliance.outcome import Outcome
 
 N = 4000
 BIT = np.log(2)

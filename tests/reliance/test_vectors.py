@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import pij
+from pij._counting.outcome import Outcome
 from pij._partitions.autoencoder import fit_frame
 from pij._readings.reliance_estimation import ConceptGrid
 from pij._reliance import assess
-from pij._reliance.outcome import Outcome
 from pij._reliance.study import Study
 
 N = 3000

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from pij._base.types import Stored
+from pij._counting.cells import Cells, crossed
+from pij._counting.columns import Ruler, single_numbers
+from pij._counting.grid import Grid
+from pij._counting.outcome import Outcome
+from pij._counting.regression import Regression, Term, indicators
 from pij._partitions.rest import ConceptEncoder
 from pij._readings.solution import Answers, Code, Predictions, Row, TaskRecord
 from pij._readings.task import Task
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.columns import Ruler, single_numbers
-from pij._reliance.grid import Grid
-from pij._reliance.outcome import Outcome
-from pij._reliance.regression import Regression, Term, indicators
 from pij.information import entropy
 
 Sets = Sequence[tuple[int, ...]]  # The columns that each term of a regression joins.

@@ -13,6 +13,11 @@ import numpy as np
 
 from pij._base import constants
 from pij._base.sampling import spread_over
+from pij._counting.cells import Cells
+from pij._counting.columns import column_of, is_single
+from pij._counting.grid import Codes, Grid, completed, recode
+from pij._counting.outcome import Outcome
+from pij._counting.regression import Regression
 from pij._inputs.examples import Examples
 from pij._inputs.holdout import TEST
 from pij._partitions.knowledge import Knowledge
@@ -20,11 +25,6 @@ from pij._partitions.probes import Dependence
 from pij._readings import merging
 from pij._readings.solution import Curve, Solution
 from pij._readings.task import Task
-from pij._reliance.cells import Cells
-from pij._reliance.columns import column_of, is_single
-from pij._reliance.grid import Codes, Grid, completed, recode
-from pij._reliance.outcome import Outcome
-from pij._reliance.regression import Regression
 from pij._reliance.study import Study, only_counts, regressed_rows
 from pij._solvers.counting.predictor import CountingHead, CountingPredictor, Sets
 from pij._solvers.settings import Settings

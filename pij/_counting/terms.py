@@ -12,9 +12,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy import special
 
-from pij._reliance import regression
-from pij._reliance.grid import Codes, Grid
-from pij._reliance.regression import Fit, Term, forms_of, indicators
+from pij._counting import regression
+from pij._counting.grid import Codes, Grid
+from pij._counting.regression import Fit, Term, forms_of, indicators
 from pij._stats import pca
 
 # Up to so many columns, the intervals allow for every way in which they could interact. With more,

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.sampling import spread_over
-from pij._reliance.agreement import agreements
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.columns import Column
-from pij._reliance.outcome import Outcome, Prior, totals
+from pij._counting.agreement import agreements
+from pij._counting.cells import Cells, crossed
+from pij._counting.columns import Column
+from pij._counting.outcome import Outcome, Prior, totals
 from pij._stats import pca
 
 MOST_INTERVALS = 16

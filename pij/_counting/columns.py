@@ -6,8 +6,8 @@ import functools
 import numpy as np
 
 from pij._base.sampling import spread_over
+from pij._counting.cells import Cells
 from pij._inputs.scaling import fences
-from pij._reliance.cells import Cells
 
 # So many quantiles keep all but a thirty-thousandth of a Gaussian's variance.
 _MOST_LEVELS = 8192

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._reliance.cells import Cells
+from pij._counting.cells import Cells
 
 _MOST_DIMS = 12  # More classes are projected, which keeps time and memory bounded.
 # The Dirichlet prior's count for each class: from cells that are nearly pure to well mixed ones.

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._counting.columns import Column
+from pij._counting.outcome import Outcome
 from pij._engine.parallel import blas_threads
-from pij._reliance.columns import Column
-from pij._reliance.outcome import Outcome
 from pij._stats import pca
 
 _MOST_STEPS = 150

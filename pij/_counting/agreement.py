@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._reliance.cells import Cells, crossed
-from pij._reliance.outcome import Outcome
+from pij._counting.cells import Cells, crossed
+from pij._counting.outcome import Outcome
 
 _SURELY = 4.0  # Nats of evidence, for a part to count.
 _MOST_ENTRIES = 20_000_000

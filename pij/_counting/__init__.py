@@ -1,0 +1,1 @@
+"""Columns as tables of counts: their cells, their best codes, and a regression on those codes."""
