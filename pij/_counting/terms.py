@@ -8,18 +8,18 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from pij._counting import regression
-from pij._counting.grid import Codes, Grid
+from pij._counting.grid import Codes, Grid, price
 from pij._counting.regression import Fit, Term, forms_of, indicators
 from pij._stats import pca
+from pij.information import entropy
 
-# Up to so many columns, the intervals allow for every way in which they could interact. With more,
-# hardly two rows are alike in all, and no data could rule out everything.
-FEW_COLUMNS = 6
+_FEW_COLUMNS = 6  # Up to so many, a table has room for every way in which categories interact.
 _MOST_CATEGORIES = 64  # Of one column. Rarer ones are left to the grid's code.
 _ALL_CATEGORIES = 1000  # Of all the columns together.
 _WIDEST_TERM = 160
@@ -27,6 +27,8 @@ _MOST_FEATURES = 400
 _SCREENED_ROWS = 20_000
 _ROWS_A_WEIGHT = 8  # While there are so many, a column's plain term is in without a test.
 _ROUNDS = 3
+_MOST_REGRESSED = 50  # Classes.
+_NEXT_TO_NOTHING = 0.001  # Nats. A table that leaves less has no need of a regression.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ class Pool:
         forms = [forms_of(column, categories) for column in grid.columns]
         plain = [Term((i,), (each[0],)) for i, each in enumerate(forms)]
         # A code that was found beside others need not be the one that serves without them.
-        few = len(forms) <= FEW_COLUMNS and len(codes) > 0
+        few = len(forms) <= _FEW_COLUMNS and len(codes) > 0
         numbers = [i for i, column in enumerate(grid.columns) if few and column.ruler]
         alone = [one for i in numbers for one in grid.search([i], {}).items()]
         steps = [
@@ -69,7 +71,7 @@ class Pool:
             if (grid.columns[i].ruler or grid.columns[i].size > categories)
             and code.max() < _WIDEST_TERM
         ]
-        detail = 4 if len(forms) <= FEW_COLUMNS else 3 if len(forms) <= 40 else 1
+        detail = 4 if len(forms) <= _FEW_COLUMNS else 3 if len(forms) <= 40 else 1
         curves = [Term((i,), (f,)) for i, each in enumerate(forms) for f in each[1 : 1 + detail]]
         self.curved = [len(each) > 1 for each in forms]
         self.plain = len(plain)  # The first terms, one for each column.
@@ -139,7 +141,7 @@ class Pool:
         best = self._fitted((*plain, *kept), whole)
         # Many columns have many subsets. Those that lack one look once for curves, and others not.
         rounds = _ROUNDS
-        if self.plain > FEW_COLUMNS and 1 < len(places) < self.plain:
+        if self.plain > _FEW_COLUMNS and 1 < len(places) < self.plain:
             allowed = [t for t in allowed if len(self.terms[t].places) == 1]
             rounds = int(len(places) == self.plain - 1)
         for _ in range(rounds):
@@ -147,14 +149,14 @@ class Pool:
             # The test is rough where the fit is nearly exact, so the fit itself has the last word.
             for some in dict.fromkeys([more, more[:1]] if more else []):
                 trial = self._fitted((*best.terms, *some), best)
-                if self._cost(trial) < self._cost(best):
+                if self.cost(trial) < self.cost(best):
                     best = trial
                     break
             else:
                 break
         return best
 
-    def _cost(self, chosen: Chosen) -> float:
+    def cost(self, chosen: Chosen) -> float:
         return chosen.loss + chosen.fit.rank * len(chosen.residuals) / self.outcome.rows
 
     def _fitted(self, terms: tuple[int, ...], near: Chosen | None) -> Chosen:
@@ -168,10 +170,10 @@ class Pool:
                 loss = -np.log(fit.predictions[outcome.values, np.arange(outcome.rows)]).mean()
             else:
                 loss = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2
-            price = sum(t >= self.plain for t in terms) * np.log(len(self.terms))
+            luck = sum(t >= self.plain for t in terms) * np.log(len(self.terms))
             if len(self._fits) * residuals.size > 10_000_000:
                 self._fits.clear()
-            self._fits[terms] = Chosen(terms, fit, residuals, float(loss), float(price))
+            self._fits[terms] = Chosen(terms, fit, residuals, float(loss), float(luck))
         return self._fits[terms]
 
     def _called_for(self, now: Chosen, terms: list[int], lenient: bool = False) -> tuple[int, ...]:
@@ -216,3 +218,53 @@ class Pool:
                 known, scores = np.hstack([known, new]), scores - new @ gains
                 added.append(term)
         return tuple(added)
+
+
+def only_counts(grid: Grid) -> bool:
+    """Whether tables suffice, or else a regression would need too many weights."""
+    categories = all(column.ruler is None for column in grid.columns)
+    few = categories and bool(grid.outcome.classes) and len(grid.columns) <= _FEW_COLUMNS
+    return few or not grid.columns or grid.outcome.classes > _MOST_REGRESSED
+
+
+def regressed_rows(grid: Grid) -> int:
+    """How many rows a regression takes, which bounds its time and memory."""
+    width = grid.outcome.width * 10 + 6 * len(grid.columns)
+    return int(np.clip(6_000_000 / width, 2500, 100_000))
+
+
+class BestFit(NamedTuple):
+    """A loss in nats a row, the residuals [dims, n], and the regression unless a table won."""
+
+    loss: float
+    residuals: np.ndarray
+    regression: regression.Regression | None
+
+
+def best_fit(grid: Grid, codes: Codes) -> BestFit:
+    """The table of the codes or a regression, by Akaike's criterion and the price of the choices.
+
+    It is quick, and in-sample: it serves a search, and is no estimate of information.
+    """
+    outcome, cells = grid.outcome, grid.cells(codes)
+    residuals, filled = cells.centred(outcome.vectors), np.count_nonzero(cells.counts())
+    if outcome.classes:
+        table = outcome.table(cells)
+        loss = float(cells.counts() @ entropy(table + 1e-12)) / outcome.rows
+        weights = np.count_nonzero(table) - filled
+        # A class that a cell shows once would not have been predicted there.
+        weights += np.sum(table == 1) * np.log(outcome.classes)
+    else:
+        loss = float(np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2)
+        weights = filled * len(residuals) * outcome.rows / max(outcome.rows - filled, 1)
+    chosen_codes = sum(price(grid.columns[i], code) for i, code in codes.items())
+    counted = BestFit(loss + (weights + chosen_codes / 2) / outcome.rows, residuals, None)
+    if only_counts(grid) or (outcome.classes and counted.loss < _NEXT_TO_NOTHING):
+        return counted
+    pool = Pool(grid, codes)
+    chosen = pool.choose(range(len(grid.columns)))
+    loss = pool.cost(chosen) + chosen.price / 2 / outcome.rows
+    if loss >= counted.loss:
+        return counted
+    terms = [pool.terms[term] for term in chosen.terms]
+    return BestFit(loss, chosen.residuals, regression.Regression.of(terms, chosen.fit, outcome))

@@ -10,11 +10,9 @@ from pij._counting.columns import Column
 from pij._counting.grid import Grid
 from pij._discovery.features import Features
 from pij._discovery.judge import Task
-from pij._readings.reliance_estimation import LEVEL, with_verdict
 from pij._reliance import assess
-from pij._reliance.assess import Concept, Finding
-from pij._reliance.study import Study
-from pij._reliance.vectors import with_vector
+from pij._reliance.vectors import Concept, with_vector
+from pij._reliance.verdicts import LEVEL, Finding, verdict
 
 
 class Proof(NamedTuple):
@@ -52,8 +50,10 @@ def confirmed(tasks: Sequence[Task], concepts: Sequence[Column]) -> dict[int, Pr
         proofs = {}
         for i, place in enumerate(places):
             found = {name: each[i] for name, each in by_task.items()}
-            nats = {n: with_verdict(one, one.chance, False).unique for n, one in found.items()}
-            proofs[place] = Proof(nats, min(min(one.chance for one in found.values()) * tests, 1.0))
+            nats = {n: verdict(one, one.p_value)[1] for n, one in found.items()}
+            proofs[place] = Proof(
+                nats, min(min(one.p_value for one in found.values()) * tests, 1.0)
+            )
         weakest = max(places[::-1], key=lambda place: proofs[place].p_value)
         if proofs[weakest].p_value <= LEVEL:
             return proofs
@@ -63,9 +63,8 @@ def confirmed(tasks: Sequence[Task], concepts: Sequence[Column]) -> dict[int, Pr
 
 def _each(task: Task, columns: Sequence[Column]) -> list[Finding]:
     grid = task.beside(columns)
-    study = Study(grid, grid.search())
     places = range(len(task.grid.columns), len(grid.columns))
-    return [assess.unique(study, Concept((place,)), grid) for place in places]
+    return assess.conditional_information(grid.outcome, grid.columns, places)
 
 
 def _plain(found: Finding) -> Estimate:
@@ -73,7 +72,8 @@ def _plain(found: Finding) -> Estimate:
 
 
 def _together(grid: Grid, concept: Concept) -> Finding:
-    return assess.unique(Study(grid, grid.search()), concept, grid)
+    with assess.studying(grid) as study:
+        return assess.uniques(study, [concept])[0]
 
 
 def added(task: Task, columns: Sequence[Column]) -> Estimate:
@@ -87,8 +87,8 @@ def added(task: Task, columns: Sequence[Column]) -> Estimate:
 
 def missing(task: Task, columns: Sequence[Column], beyond: Left) -> Estimate:
     """What the found concepts add and what is left beyond them, by the chain rule."""
-    study = Study(task.grid, task.grid.search())
-    most = assess.most_possible(study, study.loss(frozenset(range(len(task.grid.columns)))))
+    with assess.studying(task.grid) as study:
+        most = assess.most_possible(study, study.fit(study.every).loss)
     return Estimate(*np.minimum(np.add(added(task, columns), beyond.nats), most).tolist())
 
 
@@ -98,4 +98,4 @@ def left(task: Task, columns: Sequence[Column], features: Features, held: np.nda
     x = features.probed[task.rows]
     wider, concept, _ = with_vector(grid, grid.take(scored).search(), x, scored)
     found = _together(wider.take(scored), concept)
-    return Left(_plain(found), found.chance)
+    return Left(_plain(found), found.p_value)

@@ -19,7 +19,7 @@ from pij._inputs.division import HeldOut
 from pij._inputs.hints import Hints
 from pij._inputs.holdout import identify
 from pij._inputs.parse_columns import Columns, doubts
-from pij._reliance.loss import blurred
+from pij._reliance.entropy import ranked
 from pij._reliance.vectors import with_vector
 from pij._stats.splits import split_groups
 
@@ -141,7 +141,7 @@ def tasks(given: Given, rows: np.ndarray, division: Division) -> tuple[list[Task
         values = values.astype(np.intp) if classes else values.reshape(len(own), -1).astype(float)
         groups = division.groups and division.groups.take(own).compact()
         grid = Grid(
-            [column.take(own) for column in named], blurred(Outcome(values, classes, groups))
+            [column.take(own) for column in named], ranked(Outcome(values, classes, groups))
         )
         task = Task(target.name, own, grid)
         part = task.among(division.search)

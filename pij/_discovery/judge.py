@@ -11,7 +11,7 @@ import numpy as np
 from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid
-from pij._reliance.study import Study
+from pij._counting.terms import best_fit
 
 Columns = tuple[Column, ...]
 
@@ -125,8 +125,8 @@ class Judge:
 def _fit(task: Task, used: Columns) -> Fit:
     grid = task.beside(used)
     outcome, codes = grid.outcome, grid.search()
-    fitted = Study(grid, codes).fit(range(len(grid.columns)))
-    loss = fitted.loss.value
+    fitted = best_fit(grid, codes)
+    loss = fitted.loss
     if not outcome.classes:
         loss = float(np.log(np.mean(fitted.residuals**2, axis=1) + _EXACT).sum() / 2)
     dilution = outcome.clustering(outcome.vectors - outcome.vectors.mean(axis=1, keepdims=True))

@@ -15,7 +15,7 @@ from pij._discovery.confirm import Left
 from pij._discovery.describing import FAITHFUL
 from pij._discovery.result import Found
 from pij._discovery.shaping import shared
-from pij._readings.reliance_estimation import LEVEL
+from pij._reliance.verdicts import LEVEL
 
 _NOTABLE = 0.02  # Nats.
 _SLIGHT = 0.15  # Of `missing`. About so much is lost in cutting a number, or in misread rows.

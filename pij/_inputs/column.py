@@ -33,6 +33,7 @@ class Column:
         origin: For dates, the day from which `values` count, in days since 1970.
         unused: Why it is left out, if it is.
         instead: If it is left out on a guess, the kind as which it could be used.
+        unpooled: If its rare categories are pooled, `values` as they were before.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Column:
     origin: float = 0.0
     unused: str | None = None
     instead: str | None = None
+    unpooled: np.ndarray | None = None
 
     @property
     def kind(self) -> str:
@@ -151,8 +153,10 @@ def of_text(name: str, text: Text, hints: Hints, is_target: bool, typed: bool = 
     counts = np.bincount(index[index >= 0], minlength=group.max() + 1)
     common = counts[counts >= LEAST_ROWS].sum()
     remarks = len(counts) > 5 and text.distinct.str.fullmatch(r"(\S+ ){3,}\S+\.").mean() > 0.5
-    if not sure and (remarks or (len(counts) > FEW and common < counts.sum() / 2)):
-        wordy = cells.str.count(" ").mean() >= 1
+    wordy = cells.str.count(" ").mean() >= 1
+    # Codes that most rows share with another can be used, and their credit would go to the rest.
+    shared = not wordy and counts[counts > 1].sum() > len(index) / 2
+    if not sure and (remarks or (len(counts) > FEW and common < counts.sum() / 2 and not shared)):
         what = FREE_TEXT if wordy else "an ID, or text that seldom repeats"
         return taken_for(name, what, hints, CATEGORICAL)
     if not (stated or is_target) and _is_mere_id(name, counts):
@@ -196,9 +200,9 @@ def _pooled(column: Column, counts: np.ndarray) -> Column:
     if share > _MUCH_POOLED:
         doubt = (
             f"The {rare:,} rarest values of '{column.name}', in {share:.0%} of its rows, were "
-            "pooled as one, so nothing here says whether their differences matter."
+            "pooled as one, so only `reliance` says whether their differences matter."
         )
     places = np.array([*np.where(kept, np.cumsum(kept) - 1, kept.sum()), -1], np.int32)
     labels = (*(label for label, keep in zip(column.labels or (), kept, strict=True) if keep), RARE)
     account = f"{column.account}; the {rare:,} rarest are pooled"
-    return Column(column.name, places[column.data], account, labels, doubt)
+    return Column(column.name, places[column.data], account, labels, doubt, unpooled=column.data)

@@ -27,11 +27,13 @@ class Target:
     Attributes:
         values: Class indices [n], or standardised numbers [n, width].
         scaling: How the numbers were standardised; None for classes.
+        given: The numbers before that, which rounds some together. They are not saved.
     """
 
     field: Field
     values: np.ndarray
     scaling: scaling.Scaling | None
+    given: np.ndarray | None = None
 
     @property
     def categorical(self) -> bool:
@@ -125,7 +127,7 @@ def scaled(field: Field, values: np.ndarray, rows: Rows) -> Target:
     if field.categories is not None:
         return Target(field, values, None)
     fitted = scaling.fit(values[rows.of(TRAIN)])
-    return Target(field, fitted.apply(values), fitted)
+    return Target(field, fitted.apply(values), fitted, values)
 
 
 def as_target_like(earlier: Target, y: ArrayLike, rows: int) -> Target:
@@ -135,7 +137,7 @@ def as_target_like(earlier: Target, y: ArrayLike, rows: int) -> Target:
     values = schema.read([(TARGET, y)], [earlier.field], wanted=None).values[TARGET]
     check_rows("x", rows, "the target", len(values))
     values = values if earlier.scaling is None else earlier.scaling.apply(values)
-    return dataclasses.replace(earlier, values=values)
+    return dataclasses.replace(earlier, values=values, given=None)
 
 
 def loss(outputs: Array, y: Array) -> Array:

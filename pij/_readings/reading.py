@@ -206,7 +206,8 @@ def _on_reliance(reading: Reading) -> Iterator[str]:
     unique = {name: one.unique for name, one in reading.reliance.items() if name != ELSE}
     used, unused, unsure = by_verdict(reading.verdicts, unique)
     if used:
-        first = f"“{used[0]}” ({unique[used[0]].value:.2g} nats that no other gives)"
+        beyond = " beyond the other concepts measured" if len(unique) > 1 else ""
+        first = f"“{used[0]}” ({unique[used[0]].value:.2g} nats{beyond})"
         others = [f"“{name}” ({unique[name].value:.2g})" for name in used[1:]]
         yield f"{_named(reading, 'The')} relies on {formatting.joined([first, *others])}."
     else:

@@ -11,8 +11,7 @@ from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._plots.result import Figures, Quantity, Result
 from pij._reliance.gains import Gain
-
-USED, UNUSED, CANNOT_TELL = "used", "unused", "cannot tell"
+from pij._reliance.verdicts import CANNOT_TELL, UNUSED, USED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,8 +24,9 @@ class Reliance:
         share: Its part of I(y; all named concepts): what it adds, averaged over every order in
             which they could be added (the Shapley value). An unused concept gets a part of the
             credit of a used one that it goes with.
-        verdict: "used" if `p_value` is at most 0.05. "unused" if it is not, and `unique.high` is
-            under a twentieth of what `unique` could have been. Otherwise "cannot tell".
+        verdict: "used" if `p_value` is at most 0.05. "unused" if it is not, the other concepts are
+            shown to suffice, and what this one adds is under a twentieth of what it could have
+            been. Otherwise "cannot tell".
         p_value: Of the test that `unique` is zero, times the number of concepts (Bonferroni).
             Far below 0.001 it is only an upper bound.
         rows: In how many rows it varies apart from the other concepts. Only those can tell.
@@ -52,12 +52,17 @@ class Pairing:
         gains: Behind each `unique`.
         groups: Of all the rows; None if they are independent.
         digests: Of each given concept's values, by which the same rows are known.
+        left: The nats that learners left unexplained, some of which may be their own error. For
+            numbers it is half the log of the share of variance. None if the table was counted.
+        classes: Whether the target was classes, as only then are two of those comparable.
     """
 
     rows: np.ndarray
     gains: dict[str, Gain]
     groups: np.ndarray | None
     digests: dict[str, int]
+    left: float | None = None
+    classes: bool = True
 
 
 def by_verdict(verdicts: Mapping[str, str], sizes: Mapping[str, Estimate]) -> list[list[str]]:

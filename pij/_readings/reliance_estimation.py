@@ -1,49 +1,41 @@
 """Estimates `Reading.reliance` for the named partitions and for "else", whatever the solver."""
 
-import functools
-import itertools
-import math
+import dataclasses
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pij._base.estimate import UNKNOWN, Estimate
+from pij._base.estimate import Estimate
 from pij._base.sampling import spread_over
 from pij._base.types import ELSE
-from pij._counting.columns import column_of, is_single
+from pij._counting.cells import Cells
+from pij._counting.columns import Column, column_of, is_single
 from pij._counting.grid import Codes, Grid
 from pij._counting.outcome import Outcome
-from pij._counting.terms import FEW_COLUMNS
 from pij._engine.feeding import Matrix
 from pij._inputs.holdout import TRAIN
 from pij._partitions import knowledge
 from pij._partitions.knowledge import Given, Knowledge
-from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, Pairing, Reliance
+from pij._readings.reliance import Pairing, Reliance
 from pij._readings.solution import Answers, Predictions, Solution
 from pij._readings.task import Task
 from pij._reliance import assess
-from pij._reliance.assess import Concept, Finding
+from pij._reliance.entropy import ranked
 from pij._reliance.gains import Gain
-from pij._reliance.loss import blurred
-from pij._reliance.study import Study, only_counts, regressed_rows
-from pij._reliance.vectors import with_vector
+from pij._reliance.study import MOST_ROWS, can_count
+from pij._reliance.vectors import Concept, with_vector
+from pij._reliance.verdicts import Finding, verdict
 from pij._stats.uncertainty import Mean
-
-LEVEL = 0.05  # The family-wise error rate: the probability that any null concept is called used.
-SMALL_SHARE = 0.05  # "Unused" needs `unique` to be under this share of its largest possible value.
-FEW_ROWS_APART = 30  # With fewer, a concept that changed one answer in ten could go unseen.
-_NO_ROWS_APART = 3
-_FIT_NOISE = 0.01  # Nats by which two networks on the same partitions can differ.
 
 
 class ConceptGrid(NamedTuple):
-    """One seed's named partitions as a MODL data grid of all the rows, with a code for each."""
+    """One seed's named partitions as columns of all the rows, and their codes if they are known."""
 
     grid: Grid
     concepts: list[Concept]
-    codes: Codes
+    codes: Codes | None
 
     @classmethod
     def of(
@@ -52,35 +44,38 @@ class ConceptGrid(NamedTuple):
         known: Knowledge,
         values: Mapping[str, np.ndarray],
         rows: np.ndarray,
-        search: tuple[Grid, Codes] | None = None,
+        unpooled: Mapping[str, np.ndarray],
     ) -> "ConceptGrid":
-        """Discretises the columns on `rows`, unless a solver passes its own `search`."""
-        if search is not None:
-            columns, codes = search[0].columns, search[1]
-            concepts = [Concept((place,)) for place in range(len(columns))]
-            return cls(Grid(columns, blurred(outcome)), concepts, codes)
+        """A vector's columns are sound on `rows`. `unpooled` is as in `Task`."""
         spaces = [partition.space for partition in knowledge.named(known)]
-        singles = [space for space in spaces if is_single(values[space.name])]
-        grid = Grid([column_of(values[s.name], s.width) for s in singles], blurred(outcome))
-        placed = {space.name: Concept((place,)) for place, space in enumerate(singles)}
-        named = cls(grid, [], grid.take(rows).search())
+        columns = {
+            s.name: column_of(values[s.name], s.width) for s in spaces if is_single(values[s.name])
+        }
+        columns |= {name: Column(*Cells.of(own + 1)) for name, own in unpooled.items()}
+        placed = {name: Concept((place,)) for place, name in enumerate(columns)}
+        named = cls(Grid(list(columns.values()), outcome), [], None)
         for space in spaces:
             if space.name not in placed:
                 named, placed[space.name], _ = named.beside(values[space.name], rows)
         return named._replace(concepts=[placed[space.name] for space in spaces])
 
+    def search(self, rows: np.ndarray) -> Codes:
+        some = self.grid.take(rows)
+        return Grid(some.columns, ranked(some.outcome, spread=True)).search()
+
     def beside(self, x: Matrix, rows: np.ndarray) -> tuple["ConceptGrid", Concept, np.ndarray]:
         """Adds a vector's columns, and also returns their concept and their directions in x."""
-        grid, concept, directions = with_vector(self.grid, self.codes, x, rows)
-        return self._replace(grid=grid, codes=grid.take(rows).search()), concept, directions
+        grid, concept, directions = with_vector(self.grid, self.search(rows), x, rows)
+        return self._replace(grid=grid, codes=None), concept, directions
 
 
 def needed_directions(known: Knowledge, task: Task, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The directions [width, count] of x [rows, width] that add to the given partitions."""
     values = {name: task.examples.values[name][rows] for name in known.names}
     some, every = task.outcome.take(rows), np.arange(len(rows))
-    wider, concept, directions = ConceptGrid.of(some, known, values, every).beside(x, every)
-    return directions[:, [place in wider.codes for place in concept.places]]
+    wider, concept, directions = ConceptGrid.of(some, known, values, every, {}).beside(x, every)
+    codes = wider.search(every)
+    return directions[:, [place in codes for place in concept.places]]
 
 
 class RelianceEstimates(NamedTuple):
@@ -90,7 +85,7 @@ class RelianceEstimates(NamedTuple):
         overlap: As in `Dependence`, with no seed axis.
         probed: What a probe of x finds beyond the named partitions; None without "else".
         missing: As in `Reading`.
-        unchecked: Nats of the target that could lie in interactions which no search could reach.
+        unchecked: The share of the target's variance that learners left; 0 if it was counted.
     """
 
     reliance: dict[str, Reliance]
@@ -119,45 +114,49 @@ def estimate_reliance(
     # A learned partition fits its own training rows better than it will any others.
     unseen = np.flatnonzero((task.rows.roles != TRAIN) | (names == given))
     seeds = range(max(len(codes[name]) for name in names))
-    grid_of = functools.partial(ConceptGrid.of, task.outcome, known)
-    first = grid_of(knowledge.of_seed(codes, 0), unseen, solution.search)
-    later = (grid_of(knowledge.of_seed(codes, i), unseen) for i in seeds[1:])
-    many = len(names) > FEW_COLUMNS
-    counted = only_counts(first.grid) and not many and ELSE not in known.names
-    rows = unseen if counted else spread_over(unseen, regressed_rows(first.grid))
-    by_seed = []
-    for named in itertools.chain([first], later):
-        study = Study(named.grid.take(rows), named.codes)
-        by_seed.append(assess.assess(study, named.concepts, named.grid.take(unseen)))
+    outcome = task.outcome
+    if task.target.given is not None:
+        outcome = dataclasses.replace(outcome, values=task.target.given)
+    rows, by_seed = spread_over(unseen, MOST_ROWS), []
+    for seed in reversed(seeds):  # It ends with the first, which the rest of this goes on with.
+        if solution.search is None or task.unpooled:
+            named = ConceptGrid.of(
+                outcome, known, knowledge.of_seed(codes, seed), rows, task.unpooled
+            )
+        else:
+            concepts = [Concept((place,)) for place in range(len(names))]
+            named = ConceptGrid(
+                Grid(solution.search[0].columns, outcome), concepts, solution.search[1]
+            )
+        if names == given and ELSE not in known.names and can_count(named.grid.columns, outcome):
+            rows = unseen
+        with assess.studying(named.grid.take(rows), named.codes) as study:
+            by_seed.append(assess.assess(study, named.concepts))
     findings = dict(zip(names, map(_pooled, zip(*by_seed, strict=True)), strict=True))
     overlap = {name: found.shared for name, found in findings.items()} if len(names) > 1 else {}
-    partial = {name: concept.partial for name, concept in zip(names, first.concepts, strict=True)}
+    partial = {name: concept.partial for name, concept in zip(names, named.concepts, strict=True)}
     probed = missing = None
     if ELSE in known.names:
-        found = _residual_information(known, task, first, codes[ELSE][0], rows, probe_x)
+        found = _residual_information(known, task, named, codes[ELSE][0], rows, probe_x)
         probed = found.unique
-        findings[ELSE], missing = _with_network_estimates(found, task, solution.answers)
+        findings[ELSE], missing = _with_networks(found, task, named, solution.answers)
     reliance = {
-        name: with_verdict(
-            found, min(float(found.chance) * len(findings), 1.0), partial.get(name, True)
+        name: _reliance(
+            found, min(float(found.p_value) * len(findings), 1.0), partial.get(name, True)
         )
         for name, found in findings.items()
     }
-    groups = task.outcome.groups
+    best, counted = study.best(study.every), study.fit(study.every).counted
     pairing = Pairing(
         rows.astype(np.int32),
         {name: found.gain for name, found in findings.items()},
-        None if groups is None else groups.of_row,
+        None if outcome.groups is None else outcome.groups.of_row,
         {name: _digest(task.examples.values[name]) for name in given},
+        None if counted else best.score,
+        bool(outcome.classes),
     )
-    unchecked = _unexplained(study) if many else 0.0
+    unchecked = 0.0 if counted else assess.unexplained(study, best).value
     return RelianceEstimates(reliance, pairing, overlap, probed, missing, unchecked)
-
-
-def _unexplained(study: Study) -> float:
-    """The target's conditional entropy in nats, or for numbers the share of variance left."""
-    left = study.loss(frozenset(range(len(study.grid.columns)))).value
-    return left if study.outcome.classes else math.exp(2 * (left - study.loss(frozenset()).value))
 
 
 def _digest(values: np.ndarray) -> int:
@@ -179,31 +178,18 @@ def _pooled(findings: Sequence[Finding]) -> Finding:
         alone,
         unique,
         share,
-        min(found.slight for found in findings),
         gain._replace(below=gain.below + spread, above=gain.above + spread),
-        max(found.chance for found in findings),
-        min(found.room for found in findings),
+        max(found.p_value for found in findings),
+        all(found.negligible for found in findings),
         min(found.rows for found in findings),
-        findings[0].shared,
+        findings[-1].shared,
     )
 
 
-def with_verdict(found: Finding, p_value: float, partial: bool) -> Reliance:
-    """A finding as a `Reliance`: "used" if significant, and "unused" if shown to be small."""
-    unique, verdict = found.unique, CANNOT_TELL
-    if found.rows < _NO_ROWS_APART:
-        unique = UNKNOWN
-    elif p_value <= LEVEL:
-        verdict = USED
-        if unique.low < found.slight.low:
-            unique = Estimate(max(unique.value, found.slight.value), found.slight.low, unique.high)
-    elif (
-        found.rows >= FEW_ROWS_APART and unique.low == 0 and unique.high < SMALL_SHARE * found.room
-    ):
-        verdict = UNUSED
-    figures = (Estimate(*map(float, one)) for one in (found.alone, unique, found.share))
-    alone, unique, share = figures
-    return Reliance(alone, unique, share, verdict, p_value, found.rows, partial)
+def _reliance(found: Finding, p_value: float, partial: bool) -> Reliance:
+    said, unique = verdict(found, p_value)
+    alone, unique, share = (Estimate(*map(float, e)) for e in (found.alone, unique, found.share))
+    return Reliance(alone, unique, share, said, p_value, found.rows, partial)
 
 
 def _residual_information(
@@ -222,38 +208,39 @@ def _residual_information(
     rest = known.partitions[ELSE]
     code = np.eye(rest.space.width, dtype=np.float32)[code] if rest.space.categories else code
     found = _conditional_information(named, rest.source(task.examples) if probe_x else code, rows)
-    nothing = ConceptGrid(Grid([], named.grid.outcome), [], {})
+    nothing = ConceptGrid(Grid([], named.grid.outcome), [], None)
     return found._replace(alone=_conditional_information(nothing, code, rows).unique)
 
 
 def _conditional_information(named: ConceptGrid, x: Matrix, rows: np.ndarray) -> Finding:
     """Estimates I(target; x | named partitions) on these rows, for a vector x."""
     wider, concept, _ = named.beside(x, rows)
-    grid = wider.grid.take(rows)
-    found = assess.unique(Study(grid, wider.codes), concept, grid)
-    return found._replace(rows=len(rows), room=assess.room(grid.outcome, np.inf))
+    with assess.studying(wider.grid.take(rows)) as study:
+        return assess.uniques(study, [concept])[0]._replace(rows=len(rows))
 
 
-def _with_network_estimates(
-    probed: Finding, task: Task, answers: Answers
+def _with_networks(
+    probed: Finding, task: Task, named: ConceptGrid, answers: Answers
 ) -> tuple[Finding, np.ndarray]:
     """Raises the probe's lower bound to what the networks find, and also returns `missing`.
 
-    If a network gains over three standard errors plus `_FIT_NOISE` in every seed, the p-value is
-    capped at 0.001. That figure is nominal, and not the result of a test.
+    A network may beat another by the luck of its training. So where one gains in every seed, its
+    predictions for the test rows are tested as a concept beside the named ones. That is a second
+    test, with a Bonferroni correction.
     """
     assert answers.named is not None
-    gains = [
-        task.nats_gained(fit.test, answers.named.test)
-        for fit in (answers.ceiling, answers.raw)
-        if isinstance(fit, Predictions)
-    ]
+    fits = [fit.test for fit in (answers.ceiling, answers.raw) if isinstance(fit, Predictions)]
+    gains = [task.nats_gained(fit, answers.named.test) for fit in fits]
     missing = np.max(
         [np.full(len(task.seeds), probed.unique.value), *(gain.mean for gain in gains)], axis=0
     )
-    # A network that happens to fit worse without "else" would otherwise pass for a finding.
-    lower = max(float(np.min(gain.mean - 3 * gain.error)) for gain in gains) - _FIT_NOISE
-    value = float(missing.mean())
-    unique = Estimate(value, max(probed.unique.low, lower), max(probed.unique.high, value))
-    p_value = min(probed.chance, 0.001) if lower > 0 else probed.chance
-    return probed._replace(unique=unique, share=unique, chance=p_value), missing
+    lows = [gain.interval()[..., 0].min() for gain in gains]
+    p_value, low, value = probed.p_value, probed.unique.low, float(missing.mean())
+    if max(lows) > 0 and max(lows) > low:
+        tested, more = named.grid.take(task.test), fits[np.argmax(lows)] - answers.named.test
+        more = more.mean(axis=0)[:, tested.outcome.classes == 2 :]
+        concepts = [*tested.columns, more]
+        (found,) = assess.conditional_information(tested.outcome, concepts, [len(concepts) - 1])
+        p_value, low = min(p_value, found.p_value), max(low, found.unique.low)
+    unique = Estimate(value, min(low, value), max(probed.unique.high, value))
+    return probed._replace(unique=unique, share=unique, p_value=min(2 * p_value, 1.0)), missing

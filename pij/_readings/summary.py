@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from pij._counting.cells import Cells, crossed
+from pij._counting.columns import Column
 from pij._counting.grid import MOST_INTERVALS
 from pij._counting.outcome import Outcome
 from pij._inputs.examples import TARGET
@@ -19,7 +20,6 @@ from pij._readings.reliance import USED, Reliance
 from pij._readings.reliance_estimation import estimate_reliance
 from pij._readings.solution import Code, Solution, TaskRecord
 from pij._readings.task import Task
-from pij._reliance import loss as losses
 from pij._reliance import significance
 from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
@@ -73,6 +73,8 @@ def summarise(
     nats_interval, lost = _rate_intervals(task, answers.codes, categories, reliance)
     doubts = warnings.doubts(task, solution, [p.space for p in known._partitions])
     if estimates is not None:
+        if any(one.verdict == USED for one in reliance.values()):  # So the rows do line up.
+            doubts = [doubt for doubt in doubts if doubt.code != "unpredictable"]
         raised = {doubt.code for doubt in doubts}
         more = warnings.reliance_doubts(task, solution, estimates, lost)
         doubts += [doubt for doubt in more if doubt.code not in raised]
@@ -245,6 +247,8 @@ def _all_seen(values: Cells, sent: dict[str, Cells], name: str) -> bool:
 def _differ_significantly(outcome: Outcome, values: Cells, sent: Cells, concepts: int) -> bool:
     """Whether values that share a symbol differ in the target, with a Bonferroni correction."""
     if not outcome.classes:
-        outcome = Outcome(*losses.levels_of(sent.centred(outcome.vectors)[0], 4), outcome.groups)
+        outcome = Outcome(
+            *Column.of_numbers(sent.centred(outcome.vectors)[0]).binned(4), outcome.groups
+        )
     tests = (significance.in_each_stratum, significance.across_strata)
-    return any(test(values, outcome, sent).chance * concepts < _ALPHA for test in tests)
+    return any(test(values, outcome, sent).p_value * concepts < _ALPHA for test in tests)

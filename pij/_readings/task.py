@@ -36,6 +36,7 @@ class Task:
         most_outputs: What the widest of those tasks needs from the head that they share.
         earlier_guess: Stands for `guess` where no row trains.
         keeps_test_out: Whether the user chose the test rows, which then have no say in the codes.
+        unpooled: For a field whose rare categories were pooled, each row's own, with -1 if missing.
     """
 
     examples: Examples
@@ -50,6 +51,7 @@ class Task:
     most_outputs: int = 0
     earlier_guess: np.ndarray | None = None
     keeps_test_out: bool = False
+    unpooled: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -81,10 +83,10 @@ class Task:
 
     @functools.cached_property
     def outcome(self) -> Outcome:
-        """The target in the form that `_reliance` takes, for rows that are single examples."""
+        """The target in the form that `_counting` takes, for rows that are single examples."""
         groups, target = Cells.of(self.rows.groups), self.target
         values = target.values.astype(np.intp if target.categorical else np.float64)
-        fields = list(self.examples.values.values())
+        fields = list((self.examples.values | dict(self.unpooled)).values())
         if groups.size == len(values) and any(field.ndim > 1 for field in fields):
             # Where most rows have numbers of their own, rows that are equal are one case twice.
             copies = Cells.of(np.unique(identify(fields), return_inverse=True)[1])

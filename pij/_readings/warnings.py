@@ -11,9 +11,10 @@ from pij._inputs import holdout, scaling
 from pij._inputs.fields import Field
 from pij._partitions.probes import Dependence
 from pij._readings.reliance import USED
-from pij._readings.reliance_estimation import FEW_ROWS_APART, RelianceEstimates
+from pij._readings.reliance_estimation import RelianceEstimates
 from pij._readings.solution import Answers, Solution
 from pij._readings.task import Task
+from pij._reliance.verdicts import FEW_ROWS_APART, SUFFICIENT
 from pij._stats.uncertainty import estimate
 
 _MOST_NAMED = 4
@@ -24,7 +25,6 @@ _NOTABLE_NATS = 0.1  # A seventh of a bit. It is also the leak that He and Toyoi
 _SHARED_NATS = 0.05  # Half of that, since what two partitions share can move from one to the other.
 _FEW_TEST_ROWS = 100  # With fewer, the 95% interval of an accuracy can pass ± 10 points.
 _FEW_ROWS_OF_A_KIND = 20  # With fewer, about three are left to validate and three to test.
-_UNEXPLAINED = 0.05
 
 
 def doubts(task: Task, solution: Solution, spaces: Sequence[Field]) -> list[Doubt]:
@@ -324,9 +324,11 @@ def _missed_by_else(
 
 
 def _many_concepts(estimates: RelianceEstimates) -> Iterator[Doubt]:
-    if estimates.unchecked > _UNEXPLAINED:
+    if estimates.unchecked > SUFFICIENT:
         yield Doubt(
             "many_concepts",
-            "With so many concepts, the rows cannot rule out every way in which they might act "
-            "together. The intervals take what the search left unexplained to be noise.",
+            "The concepts take too many values to be counted, and a fit to them leaves "
+            f"{min(estimates.unchecked, 1):.0%} of the target's variance. That may be noise, or a "
+            "pattern too fine to find, so none is called unused. The upper ends of the intervals "
+            "take it for noise, unless neighbouring rows show otherwise.",
         )

@@ -1,119 +1,105 @@
-"""Each concept's three figures, its test, and how far it varies apart from the others."""
+"""Each concept's three figures, and the test of whether it adds to the others."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from pij._base.estimate import Estimate
 from pij._base.sampling import spread_over
-from pij._counting import regression
-from pij._counting.agreement import stratify
-from pij._counting.cells import Cells, crossed
-from pij._counting.grid import Grid
+from pij._counting.columns import Column
+from pij._counting.grid import Codes, Grid
 from pij._counting.outcome import Outcome
-from pij._counting.terms import FEW_COLUMNS
-from pij._reliance import loss as losses
-from pij._reliance import significance
+from pij._engine.feeding import Matrix
+from pij._engine.parallel import blas_threads
+from pij._reliance import significance, vectors
+from pij._reliance.entropy import Loss, normal_scores, ranked
 from pij._reliance.gains import Gain, shapley
-from pij._reliance.loss import Loss
+from pij._reliance.overlap import Overlap, Residuals, curvature, overlap
 from pij._reliance.significance import Test
-from pij._reliance.study import NEXT_TO_NOTHING, Study, members
-from pij._stats.uncertainty import Mean, estimate
-from pij.information import entropy
+from pij._reliance.study import MOST_ROWS, Fit, Study, can_count
+from pij._reliance.vectors import Concept
+from pij._reliance.verdicts import LEVEL, SMALL_SHARE, SUFFICIENT, Finding
 
-_SLIGHT = 0.02  # Nats, up to which a test's statistic is in proportion to them.
-_NEIGHBOURS = 10  # Rows that are taken to be alike in a number.
-_FITTED_LUCK = 3.0  # Nats over all rows, for each weight on a vector's directions. It is empirical.
-_SURE = 1e-9  # A gain with so small a chance needs no other test.
-_PLAYS = 0.01  # A concept with no sign of a link at this level is left out of the Shapley division.
-_SEARCHED_ROWS = 3000
-_MOST_LEVELS = 64
-_ROWS_A_STRATUM = 10  # With fewer, a stratum's commonest value says little of the next row.
+_PARTNERS = 3  # The most important columns, with each of which a concept's product is tested.
+_MANY_VALUES = 12
 
 
-class Concept(NamedTuple):
-    """The places of a concept's columns.
+def conditional_information(
+    outcome: Outcome,
+    concepts: Sequence[Column | tuple[Column, ...] | Matrix],
+    tested: Sequence[int] | None = None,
+) -> list[Finding]:
+    """What each of some concepts adds to all the others: its `unique` and `p_value`.
 
-    Attributes:
-        partial: Whether they are only some directions of a vector, which were fitted to the target.
+    Args:
+        outcome: Classes or numbers, with any groups.
+        concepts: Each is a column, some columns that count as one, or a vector [n, width].
+        tested: Places among them. The default is all.
     """
-
-    places: tuple[int, ...]
-    partial: bool = False
-
-
-class Apartness(NamedTuple):
-    """How far a column varies apart from the others. Only that part can show if it is used.
-
-    Attributes:
-        companions: The columns that go with it.
-        shared: The nats of it that the others hold.
-        own: The nats that they leave, with a number taken in eight bins.
-        rows: For a category, the rows in which it is not what the others suggest. For a number, the
-            rows times the share of its variance that they leave.
-    """
-
-    companions: list[int]
-    shared: Mean
-    own: float
-    rows: int
+    kept = spread_over(np.arange(outcome.rows), MOST_ROWS)
+    grid, placed = Grid([], outcome), {}
+    for i, concept in enumerate(concepts):
+        if isinstance(concept, Column | tuple):
+            more = [concept] if isinstance(concept, Column) else concept
+            placed[i] = Concept(tuple(range(len(grid.columns), len(grid.columns) + len(more))))
+            grid = Grid([*grid.columns, *more], outcome)
+    for i, concept in enumerate(concepts):
+        if not isinstance(concept, Column | tuple):
+            codes = Grid(grid.columns, ranked(outcome, spread=True)).take(kept).search()
+            grid, placed[i], _ = vectors.with_vector(grid, codes, concept, kept)
+    chosen = [placed[i] for i in (range(len(concepts)) if tested is None else tested)]
+    with studying(grid if can_count(grid.columns, outcome) else grid.take(kept)) as study:
+        return uniques(study, chosen)
 
 
-class Finding(NamedTuple):
-    """About one concept.
-
-    Attributes:
-        slight: `unique` as a test gives it, which sees a slight effect more keenly than a
-            difference of two losses does.
-        gain: Behind `unique`.
-        chance: Of such evidence if it added nothing, before any correction for many concepts.
-        room: The most that `unique` could have been.
-        rows, shared: As in `Apartness`.
-    """
-
-    alone: Estimate
-    unique: Estimate
-    share: Estimate
-    slight: Estimate
-    gain: Gain
-    chance: float
-    room: float
-    rows: int
-    shared: Mean
+@contextlib.contextmanager
+def studying(grid: Grid, codes: Codes | None = None) -> Iterator[Study]:
+    """A study that shows its progress once it has taken a moment."""
+    if can_count(grid.columns, grid.outcome):
+        yield Study(grid, codes)
+        return
+    bar = tqdm(desc="Measuring reliance", unit=" fits", leave=False, disable=None, delay=1)
+    with bar, blas_threads():
+        yield Study(grid, codes, bar.update)
 
 
-def assess(study: Study, concepts: Sequence[Concept], whole: Grid) -> list[Finding]:
-    """A finding for each concept. `whole` has all the rows; the study may have a sample."""
-    every, groups = frozenset(range(len(concepts))), study.outcome.groups
-    places = [concept.places for concept in concepts]
+def assess(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
+    """A finding for each concept, with all three figures."""
+    findings, groups = uniques(study, concepts), study.outcome.groups
 
     def loss(chosen: frozenset[int]) -> Loss:
-        return study.loss(members(places, chosen))
+        places = frozenset(place for i in chosen for place in concepts[i].places)
+        return study.loss(places)
 
-    nothing = loss(frozenset())
-    findings = [unique(study, concept, whole) for concept in concepts]
-    firsts = [_gain(nothing, loss(frozenset({i})), concepts[i], study) for i in sorted(every)]
-    players = frozenset(
-        i
-        for i, concept in enumerate(concepts)
-        if min(findings[i].chance, firsts[i].chance(groups)) <= _PLAYS
-        or not study.codes.keys().isdisjoint(concept.places)
-    )
+    nothing, every = loss(frozenset()), frozenset(range(len(concepts)))
+    singles = [loss(frozenset({i})) for i in sorted(every)]
+    firsts = [Gain.of([(1.0, nothing), (-1.0, single)]) for single in singles]
+    # A concept with no sign of a link to the target is left out of the Shapley division.
+    signs = [min(findings[i].p_value, firsts[i].p_value(groups)) <= LEVEL for i in sorted(every)]
+    players = frozenset(i for i in every if signs[i])
     shares = shapley(lambda some: loss(every if some == players else some), sorted(players))
-    most = most_possible(study, nothing)
-    alones = [gain.estimate(groups, most) for gain in firsts]
-    # What the others might add unseen could be shared with any of those that were seen to.
     unseen = sum(max(firsts[i].value, 0.0) for i in every - players) / 2
-    for i, (concept, finding, alone) in enumerate(zip(concepts, findings, alones, strict=True)):
+    most = most_possible(study, nothing)
+    for i, (concept, finding) in enumerate(zip(concepts, findings, strict=True)):
+        hidden = most_possible(study, singles[i]) if concept.partial else 0.0
+        alone = firsts[i]._replace(above=firsts[i].above + hidden).estimate(groups, most)
+        alone = finding.unique if len(concepts) == 1 else alone
         ends = np.array([alone, finding.unique])
-        if i in shares:
-            gain = shares[i]._replace(below=shares[i].below + unseen)
-            gain = _bounded(gain, loss(frozenset({i})), concept, study)
-            share = gain.estimate(groups, most)
+        if len(concepts) <= 2:
+            share = Estimate(*ends.mean(axis=0))
+        elif i in shares:
             # It joins first in one order of every so many, and last in as many.
-            low = max(share.low, min(ends[:, 1].sum() / max(len(concepts), 2), share.value))
-            share = share._replace(low=low)
+            above = shares[i].above + hidden + finding.gain.above / len(players)
+            share = (
+                shares[i]
+                ._replace(below=shares[i].below + unseen, above=above)
+                .estimate(groups, most)
+            )
+            least = min(ends[:, 1].sum() / len(concepts), share.value)
+            share = share._replace(low=max(share.low, least))
         else:
             share = Estimate(ends[:, 0].mean(), ends[:, 1].min(), ends[:, 2].max())
         findings[i] = finding._replace(alone=alone, share=share)
@@ -123,151 +109,161 @@ def assess(study: Study, concepts: Sequence[Concept], whole: Grid) -> list[Findi
 def most_possible(study: Study, left: Loss) -> float:
     """The most that anything could add to a loss. For numbers there is no limit."""
     if not study.outcome.classes:
-        return np.inf
-    return Gain.of([(1.0, left)]).estimate(study.outcome.groups, np.inf).high
+        return math.inf
+    return Gain.of([(1.0, left)]).estimate(study.outcome.groups, math.inf).high
 
 
-def _gain(before: Loss, after: Loss, concept: Concept, study: Study) -> Gain:
-    return _bounded(Gain.of([(1.0, before), (-1.0, after)]), after, concept, study)
+def uniques(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
+    """What each concept adds to all the other columns. That also stands for `alone` and `share`."""
+    study.leave_out([frozenset(concept.places) for concept in concepts])
+    return [_unique(study, concept, LEVEL / len(concepts)) for concept in concepts]
 
 
-def _bounded(gain: Gain, left: Loss, concept: Concept, study: Study) -> Gain:
-    """A vector may hold more than its directions show: as much as is left to know.
+def _unique(study: Study, concept: Concept, level: float) -> Finding:
+    outcome, groups = study.outcome, study.outcome.groups
+    others = study.every - {*concept.places}
+    without, best = study.best(others), study.best(study.every)
+    within = best if best.places & {*concept.places} else study.fit(study.every)
+    gain = Gain.of([(1.0, without.loss), (-1.0, within.loss)])
+    overlaps = [overlap(study, place, others) for place in concept.places]
+    p_value, least, most = _tested(study, concept, without, overlaps, gain, level)
+    gain = _with_hidden(study, gain, within, p_value <= level)
+    limit = min(most_possible(study, left) for left in (without.loss, study.loss(frozenset())))
+    if concept.partial:
+        gain = gain._replace(above=gain.above + most_possible(study, within.loss))
+    value, low, high = gain.estimate(groups, limit)
+    high = max(high, min(most, limit))
+    low = min(max(low, least), high) if p_value <= level else 0.0
+    unique = Estimate(max(value, low), low, high)
 
-    It may also hold a little less, since each fold's directions were fitted to the others' targets.
+    entropy = study.loss(frozenset()).value if outcome.classes else 1.0
+    small = SMALL_SHARE * min(max(one.own for one in overlaps), entropy, 1.0)
+    if concept.partial or within.counted:
+        negligible = high < small
+    else:
+        found = gain._replace(above=0.0).estimate(groups, limit).high
+        negligible = found < small and unexplained(study, without).high < SUFFICIENT
+    shared = max((one.shared for one in overlaps), key=lambda one: one.mean)
+    rows = max(one.rows for one in overlaps)
+    return Finding(unique, unique, unique, gain, p_value, negligible, rows, shared)
+
+
+def unexplained(study: Study, fit: Fit) -> Estimate:
+    """The share of the target's variance that a fit leaves: 1 - R², or the like for Brier's score."""
+    squares = np.sum(study.residuals(fit) ** 2, axis=0)
+    share = Loss(squares / max(study.outcome.vectors.var(axis=1).sum(), 1e-12), 0.0, 0.0)
+    return Gain.of([(1.0, share)]).estimate(study.outcome.groups, math.inf)
+
+
+def _with_hidden(study: Study, gain: Gain, within: Fit, used: bool) -> Gain:
+    """Sets how much the fit with the concept may have missed, which the concept would then add.
+
+    A model's output is often an exact function, and then all that a fit leaves is its own error.
+    That is allowed for if neighbours have shown a miss, and for classes also in so far as the fit
+    explains its training rows.
+
+    A number that is an exact function has infinite information from each input, however slight. So
+    for a concept that is not shown to be used, the number is read through a little noise.
     """
-    if not concept.partial:
+    if within.counted:
         return gain
-    weights = len(concept.places) * len(study.outcome.vectors) + 4
-    luck = _FITTED_LUCK * weights / study.outcome.rows
-    return gain._replace(below=gain.below + luck, above=gain.above + most_possible(study, left))
+    missed, optimism = within.missed or study.fit(study.every).missed, within.optimism
+    rest = gain.above - optimism
+    if study.outcome.classes:
+        left = within.loss.value
+        hidden = left if missed else min(optimism * left / max(left - optimism, 1e-12), left)
+    elif used:
+        hidden = math.inf if missed else optimism
+    else:
+        variance = unexplained(study, within).value
+        noise = 0.0 if missed else variance * math.exp(-2 * optimism / study.outcome.width)
+        hidden = (
+            math.log((variance + SMALL_SHARE) / (noise + SMALL_SHARE)) * study.outcome.width / 2
+        )
+        kept = variance / (variance + SMALL_SHARE)
+        gain = Gain(gain.value * kept, gain.influence * np.float32(kept), gain.below * kept, 0.0)
+    # What it lost against the fit without the concept is known to be its own error.
+    return gain._replace(above=rest + max(hidden + min(gain.value, 0.0), 0.0))
 
 
-def unique(study: Study, concept: Concept, whole: Grid) -> Finding:
-    """What a concept adds to all the other columns. That also stands for `alone` and `share`."""
-    outcome, every = study.outcome, frozenset(range(len(study.grid.columns)))
-    others = sorted(every - {*concept.places})
-    before = study.loss(frozenset(others))
-    gain = _gain(before, study.loss(every), concept, study)
-    apart = [apartness(study, place, others) for place in concept.places]
-    by_gain = gain.chance(outcome.groups)
-    tests = [] if by_gain <= _SURE else _tests(study, concept, others, apart, whole)
-    if concept.partial:  # Each fold's direction was fitted to the other folds' targets.
-        tests = [test._replace(statistic=test.statistic / 2) for test in tests]
-    chances = [*(test.chance for test in tests), by_gain]
-    limit = min(most_possible(study, left) for left in (before, study.loss(frozenset())))
-    value, low, high = gain.estimate(outcome.groups, limit)
-    slight = Estimate(0.0, 0.0, 0.0)
-    if tests:
-        keenest = min(tests, key=lambda test: test.chance)
-        most = min(max(test.nats(0.9) for test in tests), _SLIGHT, limit)
-        high = max(high, most)
-        # A test's scale is exact only for slight effects in a dense table, hence the half.
-        least = min(keenest.nats(0.05 / len(chances)), high) / 2
-        slight = Estimate(min(keenest.nats(0.5), high), least, high)
-    found = Estimate(value, low, high)
-    shared = max((one.shared for one in apart), key=lambda one: one.mean)
-    rows = max(one.rows for one in apart) * whole.outcome.rows // outcome.rows
-    chance = min(min(chances) * len(chances), 1.0)
-    possible = room(outcome, max(one.own for one in apart))
-    return Finding(found, found, found, slight, gain, chance, possible, rows, shared)
-
-
-def room(outcome: Outcome, own: float) -> float:
-    """The most that `unique` could be, given the concept's own nats. It counts up to one nat."""
-    return min(own, float(entropy(np.bincount(outcome.values))) if outcome.classes else 1.0, 1.0)
-
-
-def _tests(
-    study: Study, concept: Concept, others: list[int], apart: list[Apartness], whole: Grid
-) -> list[Test]:
-    (place, *more), companions = concept.places, apart[0].companions
-    tests = []
-    settled = study.outcome.classes and study.loss(frozenset(others)).value < NEXT_TO_NOTHING
-    if study.pool is not None and not settled:
-        rows = study.outcome.rows
-        closest = [study.grid.columns[i] for i in companions if study.grid.columns[i].ruler][:1]
-        near = crossed([column.binned(rows // _NEIGHBOURS + 1) for column in closest], rows)
-        tests = significance.by_scores(study.pool, concept.places, others, near)
-    # Rows in one bin of a number still differ in it, so they are no fair comparison.
-    if more or any(whole.columns[i].ruler for i in companions):
-        return [test for test in tests if test.df]
-    grid, outcome = whole, whole.outcome
-    if not outcome.classes:
-        bins = losses.levels_of(study.fit(others).residuals[0], 4)
-        grid, outcome = study.grid, Outcome(*bins, study.outcome.groups)
-
-    def binned(i: int) -> Cells:
-        return study.binned[i] if grid is study.grid else grid.columns[i].binned()
-
-    codes = {i: code for i, code in study.codes.items() if i in others and i not in companions}
-    strata = crossed([grid.cells(codes), *map(binned, companions)], outcome.rows)
-    levels = binned(place)
-    tests.append(significance.in_each_stratum(levels, outcome, strata))
-    if len(others) < FEW_COLUMNS and not any(grid.columns[i].ruler for i in others):
-        finest = crossed(map(binned, others), outcome.rows)
-        if finest.size > strata.size:
-            tests.append(significance.in_each_stratum(levels, outcome, finest))
-    if strata.size > 1:
-        tests.append(significance.across_strata(levels, outcome, strata))
-    return [test for test in tests if test.df]
-
-
-def apartness(study: Study, place: int, others: Sequence[int]) -> Apartness:
-    column, rows = study.grid.columns[place], study.outcome.rows
-    levels = study.binned[place]
-    if levels.size > _MOST_LEVELS:
-        ranks = np.argsort(np.argsort(-levels.counts(), kind="stable"))
-        levels = column.coded(np.minimum(ranks, _MOST_LEVELS + ranks % _MOST_LEVELS))
-    own = Outcome(levels.of_row, levels.size, study.outcome.groups)
-    some = spread_over(np.arange(rows), _SEARCHED_ROWS)
-    parts = [study.binned[i].take(some) for i in others]
-    _, chosen = stratify(own.take(some), parts, _ROWS_A_STRATUM)
-    companions = [others[i] for i in chosen]
-    strata = crossed([study.binned[i] for i in companions], rows)
-    table = own.table(strata)
-    whole = float(entropy(table.sum(axis=0)))
-    unusual = rows - int(table.max(axis=1).sum())
-    found = Apartness(companions, Mean(np.zeros(()), np.zeros(())), whole, unusual)
-    groups = np.arange(rows) if own.groups is None else own.groups.of_row
-    if companions:
-        left = losses.of_table(strata, own)
-        shared = estimate(losses.of_table(Cells.one(rows), own).rows - left.rows, groups)
-        found = found._replace(shared=shared, own=left.value)
-    if study.pool is None or not others:
-        return found
-    return _by_regression(study, place, others, found, whole, groups)
-
-
-def _by_regression(
+def _tested(
     study: Study,
-    place: int,
-    others: Sequence[int],
-    found: Apartness,
-    whole: float,
-    groups: np.ndarray,
-) -> Apartness:
-    """Bins miss a close smooth link, such as that of a sum to its parts."""
-    pool, rows = study.pool, study.outcome.rows
-    assert pool is not None
-    terms = [
-        t for t, term in enumerate(pool.terms) if len(term.places) == 1 and term.places[0] in others
+    concept: Concept,
+    without: Fit,
+    overlaps: Sequence[Overlap],
+    gain: Gain,
+    level: float,
+) -> tuple[float, float, float]:
+    """The p-value of the best of three tests (Bonferroni), and the nats that the tests imply.
+
+    The first is of the gain itself, which must exceed the error of the fit without the concept. It
+    sees any large effect. The other two are far keener on a slight one. Where that fit is known to
+    miss something, a null column could go with the miss, so the gain must bear them out.
+
+    Returns:
+        The p-value, and a lower and an upper bound on an effect that is slight.
+    """
+    groups = study.outcome.groups
+    by_gain = gain.p_value(groups)
+    if by_gain < 1e-6 * level:
+        return 3 * by_gain, 0.0, 0.0
+    others = [study.columns[i] for i in study.every - {*concept.places}]
+    if not any(study.columns[i].ruler for i in concept.places) and can_count(others, study.outcome):
+        tests = _in_strata(study, concept)
+    else:
+        tests = _of_residuals(study, concept, without, overlaps)
+    keenest = min(tests, key=lambda test: test.p_value)
+    borne_out = gain._replace(below=0.0).p_value(groups) if without.missed else 0.0
+    p_value = min(3 * min(by_gain, max(keenest.p_value, borne_out)), 1.0)
+    return (
+        p_value,
+        keenest.nats(level / 3),
+        min(test.nats(0.975) for test in tests if test.df or test is keenest),
+    )
+
+
+def _in_strata(study: Study, concept: Concept) -> list[Test]:
+    """Rows that share a cell of the others are alike in all else, so these need no model."""
+    outcome, levels = study.outcome, study.cells(concept.places)
+    strata = study.cells(study.every - {*concept.places})
+    if not outcome.classes:
+        bins = Column.of_numbers(strata.centred(study.spread.vectors)[0]).binned(4)
+        outcome = Outcome(*bins, outcome.groups)
+    tests = significance.in_each_stratum, significance.across_strata
+    return [test(levels, outcome, strata) for test in tests]
+
+
+def _of_residuals(
+    study: Study, concept: Concept, without: Fit, overlaps: Sequence[Overlap]
+) -> list[Test]:
+    """For a steady effect of the concept, and for one that bends or depends on another column."""
+    others, outcome = study.every - {*concept.places}, study.outcome
+    plain = _joined([one.residuals() for one in overlaps])
+    numbers = [i for i in concept.places if study.columns[i].ruler and study.columns[i].size > 2]
+    varied = [] if concept.partial else [curvature(study, place, others) for place in numbers]
+    importance = study.fit(study.every).importance
+    for i in sorted(others, key=lambda i: -importance[i])[:_PARTNERS]:
+        column = study.columns[i]
+        if column.ruler or column.size <= _MANY_VALUES:
+            weights = normal_scores(column.levels)
+            varied.append(Residuals(plain.left * weights, plain.disagreement * weights))
+    rows = vectors.testable(outcome) if concept.fitted else np.arange(outcome.rows)
+    target = study.residuals(without)
+    disagreement = 0 * target if without.disagreement is None else without.disagreement
+    # Both learners shrink the means of rare categories, so those are taken out as fixed effects.
+    sizes = {i: study.columns[i].size for i in others if study.columns[i].ruler is None}
+    largest = [i for i in sorted(sizes, key=sizes.__getitem__)[-1:] if sizes[i] > _MANY_VALUES]
+    cells = study.cells(largest).take(rows)
+    return [
+        significance.covariance(
+            cells.centred(target[:, rows]),
+            cells.centred(own.left[:, rows]),
+            own.disagreement[:, rows] @ disagreement[:, rows].T,
+            outcome.take(rows),
+        )
+        for own in ([plain, _joined(varied)] if varied else [plain])
     ]
-    held = pool.columns_of(terms)
-    held = held if len(held) < rows / 5 else pool.columns_of(others)
-    if study.grid.columns[place].ruler is None or len(held) > rows / 2:
-        return found
-    own = pool.spans[place][0]
-    to_white = regression.whitening(pool.gram[np.ix_(held, held)])
-    weights = np.zeros(len(pool.gram), np.float32)
-    weights[held] = to_white @ (to_white.T @ pool.gram[held, own])
-    z = pool.features[:, own].astype(np.float64)
-    before, after = (z - z.mean()) ** 2, (z - pool.features @ weights) ** 2
-    if not before.any():
-        return found
-    share = max(after.mean() / before.mean() * (rows - 1) / (rows - to_white.shape[1]), 1e-6)
-    error = estimate((before / before.mean() - after / max(after.mean(), 1e-12)) / 2, groups).error
-    nats = max(-np.log(share) / 2, 0.0)
-    shared = max(found.shared, Mean(np.array(nats), error), key=lambda one: one.mean)
-    left = min(found.own, max(whole - nats, 0.0))
-    return Apartness(found.companions, shared, left, min(found.rows, int(rows * share)))
+
+
+def _joined(parts: Sequence[Residuals]) -> Residuals:
+    return Residuals(*map(np.vstack, zip(*parts, strict=True)))

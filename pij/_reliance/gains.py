@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from pij._base.estimate import Estimate
 from pij._counting.cells import Cells
-from pij._reliance.loss import Loss
+from pij._reliance.entropy import Loss
 from pij._stats.uncertainty import student
 
 Coalition = frozenset[int]
 
 _MOST_EXACT = 5  # Concepts whose every subset is fitted. More are taken in random orders.
-_ORDERED_FITS = 72
+_ORDERS = 3  # Each is also taken backwards.
 
 
 class Gain(NamedTuple):
@@ -50,7 +51,11 @@ class Gain(NamedTuple):
         return cls(float(value), influence, float(below), float(above))
 
     def reach(self, groups: Cells | None, tail: float = 0.025) -> tuple[float, float]:
-        """How far the interval goes down and up."""
+        """How far the interval goes down and up: Student's t, with the bias as a second error.
+
+        The variance is cluster-robust (Liang and Zeger 1986). A further t² / n allows for what is
+        too rare to have been drawn, as in Wilson's interval.
+        """
         rows = len(self.influence)
         count = rows if groups is None else groups.size
         if count < 2:
@@ -59,7 +64,6 @@ class Gain(NamedTuple):
         if groups is not None:
             variance = float(np.sum(groups.sums(self.influence[None]) ** 2)) * count / (count - 1)
         t = student(count - 1, tail)
-        # What is too rare to have been drawn, and the greater variance of a greater effect.
         unseen = t**2 / count if apart < 1e-20 else t**2 / rows * max(variance / apart, 1.0)
         down, up = (math.sqrt(t**2 * variance + side**2) for side in (self.below, self.above))
         return float(down + unseen / 2), float(up + unseen)
@@ -71,22 +75,25 @@ class Gain(NamedTuple):
         low, high = np.clip([self.value - down, value + up], 0.0, most).tolist()
         return Estimate(min(value, high), low, high)
 
-    def chance(self, groups: Cells | None) -> float:
-        """Roughly, that of so large a gain if there is none."""
-        sampled = self._replace(below=0.0)
-        for tail in (1e-9, 1e-6, 1e-4, 1e-3, 1e-2) if self.value > self.below else ():
-            if self.value - self.below > sampled.reach(groups, tail)[0]:
-                return tail
-        return 1.0
+    def p_value(self, groups: Cells | None) -> float:
+        """Of a one-sided t test that it is no more than its bias could make it."""
+        count = len(self.influence) if groups is None else groups.size
+        if self.value <= self.below or count < 2:
+            return 1.0
+        t = self.value / self._replace(below=0.0).reach(groups)[0] * student(count - 1)
+        return float(special.stdtr(count - 1, -t * math.sqrt(1 - (self.below / self.value) ** 2)))
 
 
 def shapley(loss: Callable[[Coalition], Loss], players: Sequence[int]) -> dict[int, Gain]:
-    """What each player gains on joining, averaged over the orders in which they could join."""
+    """What each player gains on joining, averaged over the orders in which they could join.
+
+    That is its Shapley value, as in SAGE (Covert, Lundberg and Lee 2020).
+    """
     count = len(players)
     if count <= _MOST_EXACT:
         return {p: _sum(loss, _exact(p, players)) for p in players}
     rng = np.random.RandomState(0)
-    drawn = [rng.permutation(players).tolist() for _ in range(max(_ORDERED_FITS // count // 2, 2))]
+    drawn = [rng.permutation(players).tolist() for _ in range(_ORDERS)]
     steps: dict[int, list[Gain]] = collections.defaultdict(list)
     for order in (way for one in drawn for way in (one, one[::-1])):
         for place, player in enumerate(order):

@@ -1,6 +1,5 @@
 """Tests of whether a concept tells anything about the target that other concepts do not."""
 
-from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +8,10 @@ from scipy import special
 from pij._counting import regression
 from pij._counting.cells import Cells
 from pij._counting.outcome import Outcome
-from pij._counting.terms import Pool
 from pij._stats import pca
 
 _MOST_SCORES = 400
-_MOST_WORK = 200_000_000
+_MOST_WORK = 2_000_000_000
 
 
 class Test(NamedTuple):
@@ -28,7 +26,7 @@ class Test(NamedTuple):
     rows: float
 
     @property
-    def chance(self) -> float:
+    def p_value(self) -> float:
         if self.df <= 0:
             return 1.0
         # A design effect from few groups is itself uncertain, which an F test allows for.
@@ -79,17 +77,17 @@ def in_each_stratum(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
     effect = _design_effect(levels, outcome, strata)
     rows = outcome.rows / effect
     tests = Test(pearson / scale / effect, mean / scale, rows), Test(likelihood / effect, df, rows)
-    cautious = max(tests, key=lambda test: test.chance)
+    cautious = max(tests, key=lambda test: test.p_value)
     if cautious is tests[1]:
         return cautious
     # On the likelihood ratio's scale, where a statistic can be read as nats.
-    return Test(min(special.chdtri(df, cautious.chance), likelihood / effect), df, rows)
+    return Test(min(special.chdtri(df, cautious.p_value), likelihood / effect), df, rows)
 
 
 def across_strata(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
-    """For a link that is the same in every stratum (Cochran, Mantel and Haenszel)."""
+    """For a link that is the same in every stratum (Mantel and Haenszel 1959)."""
     scores = levels.size * outcome.classes
-    if scores > _MOST_SCORES or strata.size * scores**2 > _MOST_WORK * 10:
+    if scores > _MOST_SCORES or strata.size * scores**2 > _MOST_WORK:
         return Test(0.0, 0.0, outcome.rows)
     of_level = Outcome(levels.of_row, levels.size)
     a, b = of_level.table(strata), outcome.table(strata)
@@ -101,16 +99,16 @@ def across_strata(levels: Cells, outcome: Outcome, strata: Cells) -> Test:
         each = counts[:, :, None] * (np.eye(counts.shape[1]) - (counts / n[live])[:, None])
         return each.reshape(len(counts), counts.shape[1] ** 2)
 
-    covariance = (spread(a[live]) / (n[live] - 1)).T @ spread(b[live])
-    covariance = covariance.reshape(levels.size, levels.size, outcome.classes, -1).swapaxes(1, 2)
+    joint = (spread(a[live]) / (n[live] - 1)).T @ spread(b[live])
+    joint = joint.reshape(levels.size, levels.size, outcome.classes, -1).swapaxes(1, 2)
     # A count that is expected less than once is nothing like a Gaussian.
-    white = excess.ravel() @ pca.whitening(covariance.reshape(scores, scores), least=1)
+    white = excess.ravel() @ pca.whitening(joint.reshape(scores, scores), least=1)
     effect = _design_effect(levels, outcome, strata)
     return Test(white @ white / effect, len(white), outcome.rows / effect)
 
 
 def _design_effect(levels: Cells, outcome: Outcome, strata: Cells) -> float:
-    """By how much the groups inflate a χ² (Rao and Scott)."""
+    """By how much the groups inflate a χ² (Rao and Scott 1981)."""
     if outcome.groups is None:
         return 1.0
     own = strata.centred(Outcome(levels.of_row, levels.size).vectors)[:4]
@@ -122,48 +120,23 @@ def _design_effect(levels: Cells, outcome: Outcome, strata: Cells) -> float:
     return max(outcome.clustering(products), float(apart))
 
 
-def by_scores(
-    pool: Pool, places: Sequence[int], others: Collection[int], near: Cells
-) -> list[Test]:
-    """Whether the residuals of a regression on the others go with these columns' lines or curves.
+def covariance(target: np.ndarray, concept: np.ndarray, bias: np.ndarray, outcome: Outcome) -> Test:
+    """The generalised covariance measure (Shah and Peters 2020), less an estimate of its bias.
 
-    The columns' features are first rid of what the others predict of them. The test then holds if
-    either that prediction or the regression is about right (Shah and Peters). They are also centred
-    within the cells `near`, which takes out any jump that both would miss.
+    If the concept adds nothing, its residuals given the others are uncorrelated with the target's,
+    but for the product of the two fits' errors. That product is not small where the target is an
+    exact function, and the concept a noisy copy of it. The same product of the differences between
+    two kinds of learner stands in for it, and is taken off where it would help the concept.
+
+    Args:
+        target, concept: Residuals, [dims, n] and [features, n].
+        bias: The sum over the rows of that product, [features, dims].
+        outcome: For its groups.
     """
-    outcome, without = pool.outcome, pool.choose(others)
-    singles = [t for t, term in enumerate(pool.terms) if len(term.places) == 1]
-    held = pool.columns_of([t for t in singles if pool.terms[t].places[0] in others])
-    if len(held) > outcome.rows / 5:
-        held = pool.columns_of(sorted(others) if len(others) < outcome.rows / 20 else [])
-    held = np.union1d(held, pool.columns_of(without.terms))
-    to_white = regression.whitening(pool.gram[np.ix_(held, held)])
-    curves = [
-        [t for t in singles if pool.terms[t].places == (i,)][:3] for i in places if pool.curved[i]
-    ]
-    tests = []
-    curved = [*places, *(t for each in curves for t in each[1:])]
-    for terms in [list(places), curved] if curves else [list(places)]:
-        own = pool.columns_of(terms)[1:]
-        if not 0 < len(own) * len(without.residuals) <= min(_MOST_SCORES, outcome.rows / 2):
-            continue
-        weights = np.zeros((len(pool.gram), len(own)))
-        weights[held] = -to_white @ (to_white.T @ pool.gram[np.ix_(held, own)])
-        weights[own, np.arange(len(own))] += 1
-        least = 1e-5 * pool.gram[own, own].max() + 1e-9
-        weights = weights @ pca.whitening(weights.T @ pool.gram @ weights, least)
-        if not weights.size:
-            continue
-        apart = near.centred((pool.features @ weights.astype(np.float32)).T)
-        products = (apart[:, None] * without.residuals).reshape(-1, outcome.rows)
-        units = products if outcome.groups is None else outcome.groups.sums(products)
-        rows = outcome.rows / outcome.clustering(products)
-        tests.append(_self_normalised(units, rows, len(held)))
-    return tests
-
-
-def _self_normalised(units: np.ndarray, rows: float, spent: int) -> Test:
-    """For sums of independent vectors [scores, units], with `spent` weights fitted to the rows."""
+    products = (concept[:, None] * target).reshape(-1, outcome.rows)
+    units = products if outcome.groups is None else outcome.groups.sums(products)
     to_white = regression.whitening(units @ units.T)
-    statistic = np.sum((units.sum(axis=1) @ to_white) ** 2) * max(1 - spent / rows, 0.5)
-    return Test(float(statistic), to_white.shape[1], rows)
+    found, error = units.sum(axis=1) @ to_white, bias.ravel() @ to_white
+    size = float(np.linalg.norm(found))
+    size = max(size - max(found @ error, 0.0) / max(size, 1e-12), 0.0)
+    return Test(size**2, len(found), outcome.rows / outcome.clustering(products))

@@ -1,169 +1,231 @@
-"""What is left to know about the target, given any set of the columns."""
+"""What is left to know about the target given any set of the columns: counted, or cross-fitted."""
 
 import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pij._counting.cells import Cells, crossed
+from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid, price
-from pij._counting.outcome import Outcome
-from pij._counting.terms import FEW_COLUMNS, Chosen, Pool
-from pij._reliance import loss as losses
-from pij._reliance.loss import Loss
+from pij._counting.outcome import LEAST_VARIANCE, Outcome
+from pij._reliance import entropy, learners, neighbours
+from pij._reliance.entropy import Loss
+from pij._reliance.learners import QUICK, THOROUGH, Effort
 
-_BEHIND = 0.05  # Nats by which a table may trail a regression, and still be tried.
-_MOST_REGRESSED = 50  # Classes.
-NEXT_TO_NOTHING = 0.001  # Nats. A table that leaves less has no need of a regression.
-_ROWS_A_CELL = 8  # In a check of a fit, where there is any choice.
-_SLIGHT_BIAS = 0.002  # Nats. A table whose counts can be off by less needs no fit.
-_NARROW = 0.02  # Nats of doubt in such a table, below which no better codes are sought.
-_MISFIT = 3.0  # Standard errors, beyond which a subset's codes are searched for again.
+Places = frozenset[int]
 
-
-def only_counts(grid: Grid) -> bool:
-    """Whether tables suffice, or else a regression would need too many weights."""
-    categories = all(column.ruler is None for column in grid.columns)
-    few = categories and bool(grid.outcome.classes) and len(grid.columns) <= FEW_COLUMNS
-    return few or not grid.columns or grid.outcome.classes > _MOST_REGRESSED
+MOST_ROWS = 40_000  # That learners are given.
+_ROWS_A_CELL = 8  # On average, in a table of classes that is counted. Numbers need five times more.
+_FAINT = 0.02  # Of the importance in the full fit. It sets only how many fits are made.
+_MOST_PARTS = 6  # Columns that may change the shape of the residuals.
+_MOST_CLASSES = 20  # That learners take. Their time grows with the square of that.
 
 
-def regressed_rows(grid: Grid) -> int:
-    """How many rows a regression takes, which bounds its time and memory."""
-    width = grid.outcome.width * 10 + 6 * len(grid.columns)
-    return int(np.clip(12_000_000 / width, 5000, 200_000))
-
-
-class Fitted(NamedTuple):
-    """A loss, and the residuals [dims, n] of the fit behind it.
+class Fit(NamedTuple):
+    """One set of columns' prediction of the target.
 
     Attributes:
-        base: The cells of that fit, if it is a table.
+        score: What fits are compared by: the log-loss, or for numbers half the log of the variance.
+        optimism: By how much less that is on the rows that were fitted. The best possible score
+            lies between the two on average, if the learners can express the truth (Mak, Morton
+            and Wood 1999). So this is the bound on the fit's own error.
+        left: The residuals in the outcome's directions [dims, n]; or for a table, its cells.
+        disagreement: The trees' residuals less the network's; None for a table.
+        importance: Of each column, as in `Predicted`.
+        counted: Whether it is the whole table of the columns, and so can have missed nothing.
+        missed: Whether it is known to have missed something, so that `optimism` is no bound.
     """
 
+    places: Places
     loss: Loss
-    residuals: np.ndarray
-    base: Cells | None
+    score: float
+    optimism: float
+    left: np.ndarray | Cells
+    importance: dict[int, float]
+    disagreement: np.ndarray | None = None
+    counted: bool = False
+    missed: bool = False
+
+
+def can_count(columns: Sequence[Column], outcome: Outcome) -> bool:
+    """Whether the columns are categories whose table is well filled."""
+    if any(column.ruler is not None for column in columns):
+        return False
+    most = max(outcome.rows / _ROWS_A_CELL / (1 if outcome.classes else 5), 1)
+    if math.prod(column.size for column in columns) <= most:
+        return True
+    cells = crossed((column.binned() for column in columns), outcome.rows)
+    return bool(np.count_nonzero(cells.counts()) <= most)
 
 
 class Study:
-    """The fits for the subsets of a grid's columns, given the codes that were found for all."""
+    """The fits for the subsets of a grid's columns.
 
-    def __init__(self, grid: Grid, codes: Codes) -> None:
-        self.grid, self.outcome, self.codes = grid, grid.outcome, codes
-        self.pool = None if only_counts(grid) else Pool(grid, codes)
-        self.loss = functools.lru_cache(max(20_000_000 // grid.outcome.rows, 8))(self._loss)
+    Args:
+        grid: Its outcome may be any numbers. Only their order is used.
+        codes: The distinctions that are known to matter, if a search has been made.
+        progress: Called after each fit by learners.
+    """
+
+    def __init__(
+        self, grid: Grid, codes: Codes | None = None, progress: Callable[[], object] = lambda: None
+    ) -> None:
+        self.columns, self.outcome = grid.columns, entropy.ranked(grid.outcome)
+        self.spread = entropy.ranked(self.outcome, spread=True)
+        self.every = frozenset(range(len(grid.columns)))
+        self.progress = progress
+        self._known_codes = codes
+        self._thorough: dict[Places, Fit] = {}
+        self._quick = functools.lru_cache(max(20_000_000 // self.outcome.rows, 8))(
+            lambda places: self._fit(places, QUICK).loss
+        )
 
     @functools.cached_property
     def binned(self) -> list[Cells]:
-        return [column.binned() for column in self.grid.columns]
+        return [column.binned() for column in self.columns]
 
-    def _loss(self, places: frozenset[int]) -> Loss:
-        grid, outcome = self.grid, self.outcome
-        finest = self._finest(places)
-        counted, doubt = None, np.inf
-        if self._can_count(places):
-            counted = losses.of_table(finest, outcome)
-            bias = counted.below + counted.above
-            if bias < _SLIGHT_BIAS and (self.pool is None or len(places) < 2):
-                return counted
-            doubt = bias + 2 * np.sqrt(finest.size * outcome.classes) / outcome.rows
-        codes = {i: code for i, code in self.codes.items() if i in places}
-        fitted = self.fit(places, codes)
-        found, misfit = self._checked(fitted, finest)
-        # Without the columns that they were found beside, other codes may serve better.
-        table_led = fitted.base is not None or len(grid.columns) <= FEW_COLUMNS
-        if misfit > _MISFIT and doubt > _NARROW and table_led and len(places) < len(grid.columns):
-            found, _ = self._checked(self.fit(places, grid.search(sorted(places), codes)), finest)
-        return counted if counted and doubt < found.below + found.above else found
+    @functools.cached_property
+    def codes(self) -> Codes:
+        known = self._known_codes
+        return Grid(self.columns, self.spread).search() if known is None else known
 
-    def _checked(self, fitted: Fitted, finest: Cells) -> tuple[Loss, float]:
-        cells = finest if fitted.base is None else fitted.base.cross(finest)
-        return losses.checked(fitted.loss, cells, fitted.residuals, fitted.base, self.outcome)
+    def cells(self, places: Iterable[int]) -> Cells:
+        return crossed((self.binned[i] for i in places), self.outcome.rows)
 
-    def _can_count(self, places: Collection[int]) -> bool:
-        """Whether `_finest` is the whole table of these columns, and the outcome is classes."""
-        columns = [self.grid.columns[i] for i in places]
-        whole = len(self.grid.columns) <= FEW_COLUMNS or len(columns) < 2
-        whole |= math.prod(c.size for c in columns) <= self.outcome.rows / _ROWS_A_CELL
-        return whole and bool(self.outcome.classes) and not any(c.ruler for c in columns)
+    def fit(self, places: Places, effort: Effort = THOROUGH) -> Fit:
+        """The fit to these columns, which is made once."""
+        if places not in self._thorough:
+            self._thorough[places] = self._fit(places, effort)
+        return self._thorough[places]
 
-    def _finest(self, places: Collection[int]) -> Cells:
-        """Where a fit is checked: in every category, and in numbers as finely as rows allow."""
-        columns, rows = self.grid.columns, self.outcome.rows
-        kept: list[int] = []
-        size = 1
-        for i in sorted(places, key=lambda i: (i not in self.codes, i)):
-            more = 2 if columns[i].ruler else columns[i].size
-            if len(columns) <= FEW_COLUMNS or not kept or size * more <= rows / _ROWS_A_CELL:
-                kept, size = [*kept, i], size * more
-        numbers = [i for i in kept if columns[i].ruler]
-        cells = crossed([self.binned[i] for i in kept if i not in numbers], rows)
-        bins = int(np.clip((rows / _ROWS_A_CELL / cells.size) ** (1 / max(len(numbers), 1)), 2, 24))
-        return crossed([cells, *(columns[i].binned(bins) for i in numbers)], rows)
+    def residuals(self, fit: Fit) -> np.ndarray:
+        left = fit.left
+        return left.centred(self.outcome.vectors) if isinstance(left, Cells) else left
 
-    def fit(self, places: Collection[int], codes: Codes | None = None) -> Fitted:
-        """The better of the table of these columns' codes and a regression on them."""
-        codes = {i: c for i, c in self.codes.items() if i in places} if codes is None else codes
-        outcome, cells = self.outcome, self.grid.cells(codes)
-        luck = sum(price(self.grid.columns[i], code) for i, code in codes.items())
+    def leave_out(self, concepts: Sequence[Places]) -> None:
+        """Makes the fits that show what each of some concepts adds to all the other columns.
+
+        Those that the full fit hardly uses are left out together, and halved for as long as that
+        loses anything. So the time goes with the number that matter.
+        """
+        full = self.fit(self.every)
+
+        def importance(concept: Places) -> float:
+            return sum(full.importance[i] for i in concept)
+
+        def together(some: list[Places]) -> None:
+            without = self.fit(self.every.difference(*some))
+            if len(some) > 1 and without.score > full.score + 1 / self.outcome.rows:
+                together(some[: len(some) // 2])
+                together(some[len(some) // 2 :])
+
+        order = sorted(concepts, key=importance)
+        faint = 0 if full.counted else np.sum(np.cumsum([*map(importance, order)]) < _FAINT)
+        together(order[:faint])
+        for concept in order[faint:]:
+            self.fit(self.every - concept)
+        if not full.counted:  # Learners do better without the columns that add nothing.
+            self.fit(self.every.difference(*filter(self._is_spare, concepts)))
+            for concept in [c for c in concepts if c & self.best(self.every).places]:
+                self.fit(self.every - concept)
+
+    def _is_spare(self, concept: Places) -> bool:
+        full, without = self.fit(self.every), self.best(self.every - concept)
+        error = np.std(without.loss.rows - full.loss.rows) / self.outcome.rows**0.5
+        return bool(without.score <= full.score + error)
+
+    def best(self, places: Places) -> Fit:
+        """The best fit so far to these columns or to some of them, which bounds their entropy."""
+        if places in self._thorough and self._thorough[places].counted:
+            return self._thorough[places]
+        within = [fit for some, fit in self._thorough.items() if some <= places]
+        return min(within, key=lambda fit: fit.score)
+
+    def loss(self, places: Places) -> Loss:
+        """By the fit that there is, and otherwise by a quick one."""
+        return self.best(places).loss if places in self._thorough else self._quick(places)
+
+    def _fit(self, places: Places, effort: Effort) -> Fit:
+        columns = [self.columns[i] for i in sorted(places)]
+        whole = not any(column.ruler for column in columns)
+        many = self.outcome.classes > _MOST_CLASSES
+        if can_count(columns, self.outcome) or (many and whole):
+            return self._counted(places)
+        fit = self._coded(places) if many else self._learned(places, effort)
+        self.progress()
+        return fit
+
+    def table(self, places: Places, cells: Cells) -> Fit:
+        outcome, importance = self.outcome, dict.fromkeys(places, 1.0)
         if outcome.classes:
-            table = losses.of_table(cells, outcome)
-            table = table.shifted(0, 0, min(luck / outcome.rows / 2, table.value))
-            if self.pool and places and table.value > NEXT_TO_NOTHING:
-                chosen = self.pool.choose(places)
-                regressed = self._regressed(chosen)
-                if _worst(regressed, chosen.fit.rank, outcome) < _worst(table, cells.size, outcome):
-                    return Fitted(regressed, chosen.residuals, None)
-            return Fitted(table, cells.centred(outcome.vectors), cells)
-        return self._fit_numbers(places, codes, cells, luck)
+            loss = entropy.of_table(cells, outcome)
+            return Fit(places, loss, loss.value + loss.above, 0.0, cells, importance)
+        parts = [cells, *(self.binned[i] for i in places)]
+        loss = entropy.of_residuals(cells.centred(self.spread.vectors), parts, outcome)
+        # Each cell's mean gains half a nat on its own rows, and would lose as much on new ones.
+        gained = np.count_nonzero(cells.counts()) * outcome.width / outcome.rows / 2
+        loss = Loss(loss.rows + gained, loss.below + gained, loss.above + gained)
+        score = _gaussian(cells.centred(outcome.vectors)) + 2 * gained
+        return Fit(places, loss, score, 2 * gained, cells, importance)
 
-    def _fit_numbers(
-        self, places: Collection[int], codes: Codes, cells: Cells, luck: float
-    ) -> Fitted:
-        outcome, chosen = self.outcome, self.pool.choose(places) if self.pool and places else None
-        binned = [self.binned[i] for i in places if i in codes or len(places) <= FEW_COLUMNS]
+    def _coded(self, places: Places) -> Fit:
+        """The table of the columns' codes. It gives only an upper bound, as codes merge values."""
+        codes = {i: code for i, code in self.codes.items() if i in places}
+        fit = self.table(places, Grid(self.columns, self.outcome).cells(codes))
+        chosen = sum(price(self.columns[i], code) for i, code in codes.items()) / self.outcome.rows
+        loss = Loss(fit.loss.rows, fit.loss.value, fit.loss.above + min(chosen, fit.loss.value))
+        return fit._replace(loss=loss, missed=True)
 
-        def fitted(residuals: np.ndarray, part: Cells, rank: int, luck: float) -> Loss:
-            loss = losses.of_residuals(residuals, [part, *binned], outcome)
-            return self._unflattered(loss, rank * len(residuals), luck, residuals)
+    def _counted(self, places: Places) -> Fit:
+        fit = self.table(places, self.cells(places))._replace(counted=True)
+        loss = fit.loss
+        if not self.outcome.classes or loss.above * self.outcome.rows**0.5 < 0.1:
+            return fit
+        # Merging values cannot lower an entropy, so the codes' fuller table bounds the bias.
+        coded = self._coded(places).loss
+        gap = max(coded.value - loss.value, 0.0)
+        if gap + coded.above < loss.above:
+            loss = Loss(coded.rows, gap + loss.below, coded.above)
+        return fit._replace(loss=loss)
 
-        residuals, rank = cells.centred(outcome.vectors), int(np.count_nonzero(cells.counts()))
-        rivals = []
-        if chosen is not None:
-            part = losses.levels_of(chosen.fit.predictions[0].round(4), 12)
-            loss = fitted(chosen.residuals, part, chosen.fit.rank, chosen.price)
-            worst = _worst(loss, chosen.fit.rank, outcome)
-            rivals.append((worst, Fitted(loss, chosen.residuals, None)))
-        # A table keeps a pile of equal targets together, where a regression would smear it.
-        tabled = np.log(np.mean(residuals**2, axis=1) + 1e-6).sum() / 2
-        if chosen is None or (tabled - chosen.loss < _BEHIND and rank <= outcome.rows / 4):
-            loss = fitted(residuals, cells, rank, luck)
-            rivals.append((_worst(loss, rank, outcome), Fitted(loss, residuals, cells)))
-        return min(rivals, key=lambda rival: rival[0])[1]
+    def _learned(self, places: Places, effort: Effort) -> Fit:
+        outcome, order = self.outcome, sorted(places)
+        columns, y = [self.columns[i] for i in order], learners.responses(outcome)
+        members = learners.both(columns, outcome, effort)
+        found = learners.stack(members, outcome)
+        importance = np.mean([one.importance for one in members], axis=0)
+        missed = neighbours.agreement(columns, self._residuals(found.held), outcome, importance)
+        if missed:
+            folds = learners.folds_of(outcome, effort.folds)
+            more = neighbours.corrections([columns[i] for i in missed], y - found.held, folds)
+            found = learners.stack([*members, *more], outcome)
+            importance[list(missed)] += 1 / len(missed)
+        residuals, shares = self._residuals(found.held), dict(zip(order, importance, strict=True))
+        if outcome.classes:
+            rows, seen = (learners.surprise(one, y) for one in found)
+            loss, score, seen_score = Loss(rows, 0.0, 0.0), float(rows.mean()), float(seen.mean())
+        else:
+            parts = [Column.of_numbers(found.held[:, 0].round(4)).binned(12)]
+            parts += [self.binned[i] for i in sorted(order, key=lambda i: -shares[i])[:_MOST_PARTS]]
+            loss = entropy.of_residuals((self.spread.values - found.held).T, parts, outcome)
+            score, seen_score = _gaussian(residuals), _gaussian(self._residuals(found.seen))
+        optimism = max(score - seen_score, 0.0)
+        loss = loss._replace(below=loss.below + optimism)
+        trees, net = (self._residuals(learners.linked(one.held, outcome)) for one in members)
+        return Fit(
+            places, loss, score, optimism, residuals, shares, trees - net, missed=bool(missed)
+        )
 
-    def _regressed(self, chosen: Chosen) -> Loss:
-        outcome, fit = self.outcome, chosen.fit
-        # A class has no more weights to be flattered by than it has rows.
-        weights = np.minimum(np.bincount(outcome.values), fit.rank).sum() - fit.rank + 1
-        loss = losses.of_probabilities(fit.predictions, outcome).shifted(0, 1.5 * fit.held_back)
-        return self._unflattered(loss, max(weights, 1), chosen.price, chosen.residuals)
-
-    def _unflattered(self, loss: Loss, weights: int, luck: float, residuals: np.ndarray) -> Loss:
-        """Each weight lowers the fitted rows' loss by half a nat, and more if they cluster."""
-        least = weights / self.outcome.rows / 2
-        most = least * self.outcome.clustering(residuals)
-        doubt = (most - least) / 2 + least / 2
-        return loss.shifted((least + most) / 2, doubt, doubt + luck / self.outcome.rows / 2)
+    def _residuals(self, predictions: np.ndarray) -> np.ndarray:
+        outcome = self.outcome
+        if outcome.classes == 2:
+            predictions = np.hstack([1 - predictions, predictions])
+        return outcome.vectors - outcome.embedding @ predictions.T
 
 
-def _worst(loss: Loss, weights: int, outcome: Outcome) -> float:
-    """About what a fit would lose on new rows."""
-    return loss.value + loss.above + weights / outcome.rows / 2
-
-
-def members(concepts: Sequence[Sequence[int]], chosen: Collection[int]) -> frozenset[int]:
-    """The columns of some concepts."""
-    return frozenset(i for concept in chosen for i in concepts[concept])
+def _gaussian(residuals: np.ndarray) -> float:
+    """The entropy of Gaussians with the variances of [dims, n], up to a constant."""
+    return float(np.log(np.mean(residuals**2, axis=1) + LEAST_VARIANCE).sum() / 2)

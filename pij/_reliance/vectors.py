@@ -9,23 +9,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._base.sampling import shuffled
 from pij._counting.cells import Cells
 from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid
 from pij._counting.outcome import Outcome
 from pij._engine.feeding import Matrix
 from pij._inputs.scaling import fences
-from pij._reliance.assess import Concept
+from pij._reliance.entropy import ranked
+from pij._reliance.learners import folds_of
 from pij._stats import pca
 from pij._stats.linear import RidgePath, ridge
 
 _NARROW = 4  # A vector of so few numbers is searched in its own coordinates, interactions and all.
 _ROWS_A_CONTEXT = 100
-_FOLDS = 5
+_FOLDS = 6  # The first has half of the rows.
 _MOST_CONTEXTS = 8
 _KEPT = 3
 _BLOCK_VALUES = 4_000_000
+
+
+class Concept(NamedTuple):
+    """The places of a concept's columns.
+
+    Attributes:
+        partial: Whether they stand for a vector, in which more could be found.
+        fitted: Whether they are directions that were fitted to the target.
+    """
+
+    places: tuple[int, ...]
+    partial: bool = False
+    fitted: bool = False
 
 
 def with_vector(
@@ -45,13 +58,25 @@ def with_vector(
     if x.shape[1] <= _NARROW:
         scores, weights = x[np.arange(len(x))].T, np.eye(x.shape[1])
     else:
-        found = find(x, grid.outcome, _context(grid, codes), rows)
+        found = find(x, ranked(grid.outcome), _context(grid, codes), rows)
         scores, weights = np.zeros((len(found.scores), len(x))), found.weights
         scores[:] = np.resize(found.scores.T, scores.T.shape).T  # Keeps the other rows typical.
         scores[:, rows] = found.scores
     places = tuple(range(len(grid.columns), len(grid.columns) + len(scores)))
     columns = [*grid.columns, *map(Column.of_numbers, scores)]
-    return Grid(columns, grid.outcome), Concept(places, partial=True), weights
+    return Grid(columns, grid.outcome), Concept(places, True, x.shape[1] > _NARROW), weights
+
+
+def _folds(outcome: Outcome) -> np.ndarray:
+    return np.maximum(folds_of(outcome, 2 * (_FOLDS - 1)) - (_FOLDS - 2), 0)
+
+
+def testable(outcome: Outcome) -> np.ndarray:
+    """The half of the scored rows whose directions owe nothing to any of their targets.
+
+    Two folds that are fitted to each other are not independent, so a test takes only these.
+    """
+    return np.flatnonzero(_folds(outcome) == 0)
 
 
 def _context(grid: Grid, codes: Codes) -> Cells:
@@ -95,9 +120,8 @@ def find(x: Matrix, outcome: Outcome, context: Cells, scored: np.ndarray) -> Dir
     real = found.variances[: to_white.shape[1]]
     white, variances = (sample - mean) @ to_white, real / real.mean()
 
-    groups = outcome.groups or Cells(np.arange(len(x)), len(x))
     folds = np.full(len(x), -1)
-    folds[scored] = (np.argsort(shuffled(np.arange(groups.size))) % _FOLDS)[groups.of_row[scored]]
+    folds[scored] = _folds(outcome.take(scored))
     context, y = context.take(fitted), outcome.vectors[:, fitted]
     spread = context.sums(np.sum(context.centred(y) ** 2, axis=0)[None])[0]
     fits = [_ridge(white, y, variances, folds[fitted])]
@@ -140,7 +164,7 @@ def _ridge(x: np.ndarray, y: np.ndarray, variances: np.ndarray, folds: np.ndarra
     y = (y - y.mean(axis=1, keepdims=True)).T.astype(np.float32)
     gram, moments = (x.T @ x).astype(np.float64), x.T @ y
     sizes = len(x) * np.geomspace(1e-9, 100, 34)
-    size = RidgePath(gram, variances).best(moments, np.sum(y**2), len(x) * (1 - 1 / _FOLDS), sizes)
+    size = RidgePath(gram, variances).best(moments, np.sum(y**2), len(x) / 2, sizes)
     penalty = size / variances + 1e-6 * len(x)
     outside = ((x[folds == fold], y[folds == fold]) for fold in range(_FOLDS))
     return np.stack([ridge(gram - a.T @ a, moments - a.T @ b, penalty) for a, b in outside])

@@ -23,6 +23,7 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
 
     It is `unique` in `reading` less `unique` in `other`. The rows are paired, so the luck of the
     sample that both share cancels. The intervals are not corrected for the number of concepts.
+    They allow that a target which was predicted less well may only have been harder to fit.
 
     Args:
         reading, other: Of the same concepts and rows, in the same order. Their targets might be two
@@ -59,7 +60,7 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
     rows = np.union1d(first.rows, second.rows)
     grouped = [Cells.of(one.groups[rows]) for one in (first, second) if one.groups is not None]
     groups = min(grouped, key=lambda cells: cells.size, default=None)
-    differences = {}
+    harder, differences = _harder(first, second), {}
     for name in filter(other.reliance.__contains__, reading.reliance):
         a, b = first.gains[name], second.gains[name]
         influence = np.zeros(len(rows))
@@ -70,6 +71,10 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
         gain = Gain(value, influence, math.hypot(a.below, b.above), math.hypot(a.above, b.below))
         down, up = gain.reach(groups)
         low, high = max(value - down, one.low - two.high), min(value + up, one.high - two.low)
+        if harder > 0:
+            high = max(high, value + harder + gain._replace(above=b.below).reach(groups)[1])
+        elif harder < 0:
+            low = min(low, value + harder - gain._replace(below=a.below).reach(groups)[0])
         differences[name] = UNKNOWN if math.isnan(value) else Estimate(value, low, high)
     warnings = [
         Doubt(doubt.code, f"In the {which} reading: {doubt.message}")
@@ -78,6 +83,17 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
         if doubt.code in _INHERITED
     ]
     return Contrast(differences, warnings)
+
+
+def _harder(first: Pairing, second: Pairing) -> float:
+    """How many more nats the first fit left than the second.
+
+    The rows cannot tell whether that target is noisier or only harder to fit. If it is harder, any
+    concept could add that much more to it than was found.
+    """
+    if first.left is None or second.left is None or first.classes != second.classes:
+        return 0.0
+    return first.left - second.left
 
 
 def _pairing(reading: Reading) -> Pairing:

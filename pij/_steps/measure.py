@@ -156,7 +156,9 @@ def _of_table(table: "Table", known: Knowledge, settings: Settings) -> Reading:
     examples = Examples(fields, values, None, tuple(table.doubts), *table.held)
     rows, (field, y) = divide(examples), schema.fit(TARGET, table.target, columns)
     target = targets.scaled(dataclasses.replace(field, doubt=None), y, rows)
-    reading = _read(Task.of(examples, rows, target, known.seeds), list(named), known, settings)
+    unpooled = {name: c.unpooled for name, c in named.items() if c.unpooled is not None}
+    task = dataclasses.replace(Task.of(examples, rows, target, known.seeds), unpooled=unpooled)
+    reading = _read(task, list(named), known, settings)
     return dataclasses.replace(
         reading,
         kinds={p.name: p.kind for f in fields.values() for p in schema.parts_of(f)}

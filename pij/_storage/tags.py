@@ -78,7 +78,8 @@ READING = {
         "pairing=_pairing target has_schema=_has_schema",
     ),
     "Reliance": Stored(Reliance, "alone unique share verdict p_value rows lower_bound"),
-    "Pairing": Stored(Pairing, "rows gains groups digests"),
+    "Pairing": Stored(Pairing, "rows gains groups digests", when=lambda one: one.left is None),
+    "FittedPairing": Stored(Pairing, "rows gains groups digests left classes"),
     "Gain": Stored(Gain, "value influence below above"),
     "Curve": Stored(Curve, "gamma nats score loss"),
     "Record": Stored(

@@ -18,6 +18,7 @@ from pij._counting.columns import column_of, is_single
 from pij._counting.grid import Codes, Grid, completed, recode
 from pij._counting.outcome import Outcome
 from pij._counting.regression import Regression
+from pij._counting.terms import best_fit, only_counts, regressed_rows
 from pij._inputs.examples import Examples
 from pij._inputs.holdout import TEST
 from pij._partitions.knowledge import Knowledge
@@ -25,7 +26,6 @@ from pij._partitions.probes import Dependence
 from pij._readings import merging
 from pij._readings.solution import Curve, Solution
 from pij._readings.task import Task
-from pij._reliance.study import Study, only_counts, regressed_rows
 from pij._solvers.counting.predictor import CountingHead, CountingPredictor, Sets
 from pij._solvers.settings import Settings
 from pij.information import entropy
@@ -169,12 +169,7 @@ def _regression(grid: Grid, found: Codes) -> Regression | None:
     """A regression on the levels, if it predicts better than the table of the codes does."""
     if only_counts(grid):
         return None
-    grid = grid.sample(regressed_rows(grid) // 2)
-    study, every = Study(grid, found), range(len(grid.columns))
-    if study.pool is None or study.fit(every).base is not None:
-        return None
-    chosen = study.pool.choose(every)
-    return Regression.of([study.pool.terms[t] for t in chosen.terms], chosen.fit, grid.outcome)
+    return best_fit(grid.sample(regressed_rows(grid)), found).regression
 
 
 def _sweep(

@@ -1,0 +1,243 @@
+"""Cross-fitted predictions by learners of two kinds, and their stack.
+
+Each row is predicted by a fit to the other folds, which never hold a row of its group
+(Chernozhukov et al. 2018). Boosted trees follow steps, and a network follows slopes, so their
+errors differ. Stacking weighs them by their held-out loss (Wolpert 1992; Breiman 1996).
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pij._base.sampling import shuffled, spread_over
+from pij._counting.cells import Cells
+from pij._counting.columns import Column
+from pij._counting.outcome import Outcome
+from pij._reliance import network
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+_MOST_INDICATORS = 12  # The network sees a category of more values through its target means.
+_MOST_INPUTS = 40  # Of the network. Where there are more, it gets those that the trees use most.
+_ROUNDS_A_CHECK = 10
+
+
+class Effort(NamedTuple):
+    """How long the learners train. Less makes their error larger, and so an interval wider.
+
+    Attributes:
+        rows: The most that the network trains on. The trees take five times as many.
+        rounds, rate: Of boosting, which ends early when the held-out loss stops falling.
+        steps: Of the network.
+    """
+
+    folds: int
+    rows: int
+    rounds: int
+    rate: float
+    steps: int
+
+
+THOROUGH = Effort(folds=4, rows=8000, rounds=150, rate=0.2, steps=30)
+MODERATE = Effort(folds=4, rows=4000, rounds=60, rate=0.25, steps=15)
+QUICK = Effort(folds=2, rows=2000, rounds=30, rate=0.35, steps=12)
+
+
+class Predicted(NamedTuple):
+    """Logits or numbers, [n, outputs].
+
+    Attributes:
+        held: By a fit that did not see the row.
+        seen: By a fit that trained on it.
+        importance: Each column's share in the fit, by a rough measure that only orders work.
+    """
+
+    held: np.ndarray
+    seen: np.ndarray
+    importance: np.ndarray
+
+
+def folds_of(outcome: Outcome, count: int) -> np.ndarray:
+    """The fold of each row. It depends on neither the target nor the order of the groups' sizes."""
+    groups = outcome.groups or Cells(np.arange(outcome.rows), outcome.rows)
+    if groups.size < 2:
+        return folds_of(Outcome(outcome.values, outcome.classes), count)
+    return (np.argsort(shuffled(np.arange(groups.size))) % count)[groups.of_row]
+
+
+def responses(outcome: Outcome) -> np.ndarray:
+    """Numbers, or indicators of classes, [n, outputs]. Two classes need one."""
+    if not outcome.classes:
+        return outcome.values.astype(np.float32)
+    return np.eye(outcome.classes, dtype=np.float32)[:, outcome.classes == 2 :][outcome.values]
+
+
+def _training(folds: np.ndarray, most: int) -> list[np.ndarray]:
+    return [spread_over(np.flatnonzero(folds != fold), most) for fold in range(folds.max() + 1)]
+
+
+def _gathered(outputs: Sequence[np.ndarray], folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`held` and `seen`, from each fold's outputs for all the rows."""
+    stacked, rows = np.array(outputs, float), np.arange(len(folds))
+    return stacked[folds, rows], stacked[(folds + 1) % len(outputs), rows]
+
+
+def _shares(sizes: np.ndarray) -> np.ndarray:
+    return sizes / max(sizes.sum(), 1e-300)
+
+
+def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Predicted:
+    """Gradient boosting (Friedman 2001), by LightGBM (Ke et al. 2017)."""
+    if not outcome.classes and outcome.width > 1:
+        each = [Outcome(one[:, None], 0, outcome.groups) for one in outcome.values.T]
+        held, seen, sizes = zip(*(by_trees(columns, one, effort) for one in each), strict=True)
+        return Predicted(np.hstack(held), np.hstack(seen), np.mean(sizes, axis=0))
+    import lightgbm  # Late, as a table that can be counted never needs it.
+
+    folds, y = folds_of(outcome, effort.folds), responses(outcome)
+    objective = {0: "regression", 2: "binary"}.get(outcome.classes, "multiclass")
+    options = {"objective": objective, "num_class": y.shape[1], "learning_rate": effort.rate}
+    options |= {"num_leaves": 12, "min_data_in_leaf": 8, "lambda_l2": 1.0, "max_bin": 127}
+    options |= {"min_data_in_bin": 1, "min_data_per_group": 8, "cat_smooth": 2, "cat_l2": 2}
+    options |= {"metric": "None", "feature_pre_filter": False, "force_col_wise": True}
+    options |= {"num_threads": 1, "verbose": -1, "deterministic": True}
+    x = np.column_stack([column.levels for column in columns]).astype(np.float32)
+    categories = [i for i, column in enumerate(columns) if column.ruler is None]
+    data = lightgbm.Dataset(
+        x, outcome.values.ravel(), categorical_feature=categories, params=options
+    )
+    boosters, parts = [], []
+    for fold, rows in enumerate(_training(folds, 5 * effort.rows)):
+        others = np.setdiff1d(np.arange(len(x)), rows, assume_unique=True)
+        boosters.append(lightgbm.Booster(options, data.subset(rows.tolist())))
+        boosters[fold].add_valid(data.subset(others.tolist()), "others")
+        parts.append((rows, others))
+    best, found = np.inf, None
+    for _ in range(effort.rounds // _ROUNDS_A_CHECK):
+        outputs = [_advanced(*each, y) for each in zip(boosters, parts, strict=True)]
+        held, seen = _gathered(outputs, folds)
+        loss = np.mean((held - y) ** 2) if not outcome.classes else surprise(held, y).mean()
+        gained = best - loss
+        if gained > 0:
+            best, found = loss, (held, seen)
+        if gained < 0.01 * best or best < 1e-4:
+            break
+    assert found is not None
+    if outcome.classes:
+        found = _logits(found[0]), _logits(found[1])
+    return Predicted(*found, _shares(sum(one.feature_importance("gain") for one in boosters)))
+
+
+def _advanced(
+    booster: "Booster", parts: tuple[np.ndarray, np.ndarray], y: np.ndarray
+) -> np.ndarray:
+    """Adds some rounds, and reads every row's prediction, which the booster keeps up to date."""
+    for _ in range(_ROUNDS_A_CHECK):
+        booster.update()
+    outputs, rows = np.empty(y.shape), iter(parts)
+
+    def read(predictions: np.ndarray, _: object) -> tuple[str, float, bool]:
+        outputs[next(rows)] = predictions.reshape(-1, y.shape[1])
+        return "", 0.0, False
+
+    booster.eval_train(read)
+    booster.eval_valid(read)
+    return outputs
+
+
+def _logits(p: np.ndarray) -> np.ndarray:
+    return np.log(p + 1e-9) - (np.log(1 - p + 1e-9) if p.shape[1] == 1 else 0)
+
+
+def surprise(p: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each row's log-loss, from probabilities and `responses`."""
+    own = 1 - np.abs(y - p)[:, 0] if y.shape[1] == 1 else np.sum(y * p, axis=1)
+    return -np.log(np.maximum(own, 1e-12))
+
+
+def by_network(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Predicted:
+    folds, y = folds_of(outcome, effort.folds), responses(outcome)
+    outputs, sizes = [], np.zeros(len(columns))
+    for fold, rows in enumerate(_training(folds, effort.rows)):
+        blocks = [_inputs(column, outcome, folds != fold) for column in columns]
+        x = np.hstack([*blocks, np.ones((outcome.rows, 1))], dtype=np.float32)
+        net = network.train(x[rows], y[rows], bool(outcome.classes), effort.steps, fold)
+        outputs.append(net(x))
+        owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+        sizes += np.bincount(owners, (net.slopes(x[rows]) * x.var(axis=0))[:-1], len(blocks))
+    return Predicted(*_gathered(outputs, folds), _shares(sizes))
+
+
+def _inputs(column: Column, outcome: Outcome, training: np.ndarray) -> np.ndarray:
+    """What the network sees of a column, [n, a few]."""
+    if column.ruler is not None:
+        numbers = column.ruler.marks[column.levels, None]
+        return np.column_stack([numbers, column.levels == 0]) if column.ruler.gaps else numbers
+    if column.size <= _MOST_INDICATORS:
+        marks = np.eye(column.size)[column.levels, column.size == 2 :]
+        return 2 * (marks - marks.mean(axis=0))
+    # A training row's own target is left out of its mean, or the network would trust it too much.
+    y, cells = outcome.vectors[:4], Cells(column.levels, column.size)
+    y = (y - y[:, training].mean(axis=1, keepdims=True)) * training
+    counts = np.bincount(column.levels, training, column.size)[column.levels] - training
+    return ((cells.sums(y)[:, column.levels] - y) / (counts + 1)).T
+
+
+def both(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> list[Predicted]:
+    """The trees' predictions, and the network's."""
+    trees, every = by_trees(columns, outcome, effort), np.ones(outcome.rows, bool)
+    order = np.argsort(-trees.importance, kind="stable")
+    widths = np.cumsum([_inputs(columns[i], outcome, every).shape[1] for i in order])
+    kept = np.sort(order[widths <= _MOST_INPUTS])
+    net, importance = by_network([columns[i] for i in kept], outcome, effort), np.zeros(len(order))
+    importance[kept] = net.importance
+    return [trees, net._replace(importance=importance)]
+
+
+def linked(outputs: np.ndarray, outcome: Outcome) -> np.ndarray:
+    """Logits as probabilities, and numbers as they are."""
+    return network.probabilities(outputs) if outcome.classes else outputs
+
+
+class Stack(NamedTuple):
+    """Class probabilities or numbers [n, outputs], held out and seen as in `Predicted`."""
+
+    held: np.ndarray
+    seen: np.ndarray
+
+
+def stack(members: Sequence[Predicted], outcome: Outcome) -> Stack:
+    """The weights, none negative, with the least held-out loss.
+
+    For classes they multiply logits, and a fitted share of rows is taken to have a random class.
+    """
+    from scipy import optimize  # Late, as a table that can be counted never needs it.
+
+    y = responses(outcome).astype(float)
+    held, seen = (np.array(each) for each in list(zip(*members, strict=True))[:2])
+    usual, flat = y.mean(axis=0), held.reshape(len(members), -1)
+    if not outcome.classes:
+        weights = optimize.nnls(flat.T, y.ravel())[0]
+        return Stack(np.tensordot(weights, held, 1), np.tensordot(weights, seen, 1))
+    by_chance = np.exp(-surprise(np.broadcast_to(usual, y.shape), y))
+
+    def loss(both: np.ndarray) -> tuple[float, np.ndarray]:
+        p, random = network.probabilities((both[:-1] @ flat).reshape(y.shape)), both[-1] ** 2
+        own = np.exp(-surprise(p, y))
+        mixed = (1 - random) * own + random * by_chance
+        slope = flat @ ((p - y) * ((1 - random) * own / mixed)[:, None]).ravel() / len(y)
+        return -np.log(mixed).mean(), np.append(
+            slope, 2 * both[-1] * np.mean((own - by_chance) / mixed)
+        )
+
+    bounds = [*[(0, None)] * len(members), (len(y) ** -0.5, 1)]
+    start = np.append(np.full(len(members), 1 / len(members)), 0.1)
+    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
+    weights, random = best[:-1], best[-1] ** 2
+    mixed = [
+        (1 - random) * network.probabilities(np.tensordot(weights, one, 1)) + random * usual
+        for one in (held, seen)
+    ]
+    return Stack(mixed[0], mixed[1])

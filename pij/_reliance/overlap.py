@@ -1,0 +1,124 @@
+"""A column given the others: how far it varies apart from them, and its residuals for the tests."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pij._counting.columns import Column
+from pij._counting.grid import Grid
+from pij._counting.outcome import Outcome
+from pij._reliance.entropy import normal_scores
+from pij._reliance.learners import MODERATE
+from pij._reliance.study import Fit, Study, can_count
+from pij._stats.uncertainty import Mean, estimate
+from pij.information import entropy
+
+_MOST_LEVELS = 12  # Learners tell so many categories apart, and take the rest in turns.
+_MOST_COUNTED = 64
+_MOST_GIVEN = 8  # Of the columns that matter to the target, and as many that go with this one.
+
+
+class Residuals(NamedTuple):
+    """What the others leave of a column, and the difference between two learners, [dims, n]."""
+
+    left: np.ndarray
+    disagreement: np.ndarray
+
+
+class Overlap(NamedTuple):
+    """Only the part of a column that the others leave can show whether it is used.
+
+    Attributes:
+        shared: The nats of it that the others hold.
+        own: The nats that they leave, with a number taken in eight bins.
+        rows: For a category, the rows in which it is not what the others suggest. For a number, the
+            rows times the share of its variance that they leave.
+        residuals: Gives them. Not every test needs them.
+    """
+
+    shared: Mean
+    own: float
+    rows: int
+    residuals: Callable[[], Residuals]
+
+
+def overlap(study: Study, place: int, others: frozenset[int]) -> Overlap:
+    column, outcome = study.columns[place], study.outcome
+    whole = float(entropy(study.binned[place].counts()))
+    given = _given(study, place, others)
+    if column.ruler is not None:
+        found = _regressed(study, column.levels, given)
+        z = normal_scores(column.levels)
+        before, after = (z - z.mean()) ** 2 + 1e-12, found.left[0] ** 2
+        share = float(np.clip(after.mean() / before.mean(), 1e-9, 1.0)) if whole else 1.0
+        shared = _mean((before / before.mean() - after / (after.mean() + 1e-300)) / 2, outcome)
+        nats = -np.log(share) / 2
+        rows = int(outcome.rows * share) if whole else 0
+        return Overlap(
+            shared._replace(mean=np.array(nats)), max(whole - nats, 0.0), rows, lambda: found
+        )
+    counted = can_count(given, outcome)
+    own = _folded(column, _MOST_COUNTED if counted else _MOST_LEVELS, outcome)
+    model = Study(Grid(given, own), progress=study.progress)
+    nothing = model.fit(frozenset())
+    if counted:
+        cells = model.cells(model.every).compact()
+        fit = model.table(model.every, cells)
+        rows = outcome.rows - int(own.table(cells).max(axis=1).sum())
+    else:
+        fit = model.fit(model.every, MODERATE)
+        # A row's residuals sum to zero over the classes, which undoes the embedding.
+        undo = np.linalg.inv(np.vstack([own.embedding, np.ones(own.classes)]))[:, :-1]
+        p = np.eye(own.classes)[own.values] - (undo @ model.residuals(fit)).T
+        rows = int(np.sum(p.argmax(axis=1) != own.values))
+    shared = _mean(nothing.loss.rows - fit.loss.rows - fit.loss.above, outcome)
+    shared = shared._replace(mean=np.maximum(shared.mean, 0.0))
+    return Overlap(
+        shared, max(whole - float(shared.mean), 0.0), rows, lambda: _residuals(model, fit)
+    )
+
+
+def curvature(study: Study, place: int, others: frozenset[int]) -> Residuals:
+    """What the others leave of a number's distance from its median."""
+    distances = np.abs(normal_scores(study.columns[place].levels))
+    return _regressed(study, distances, _given(study, place, others))
+
+
+def _regressed(study: Study, values: np.ndarray, given: Sequence[Column]) -> Residuals:
+    own = Outcome(values[:, None], 0, study.outcome.groups)
+    model = Study(Grid(given, own), progress=study.progress)
+    return _residuals(model, model.fit(model.every, MODERATE))
+
+
+def _residuals(model: Study, fit: Fit) -> Residuals:
+    left = model.residuals(fit)
+    return Residuals(left, 0 * left if fit.disagreement is None else fit.disagreement)
+
+
+def _folded(column: Column, most: int, outcome: Outcome) -> Outcome:
+    ranks = np.argsort(np.argsort(-column.counts, kind="stable"))
+    count = int(np.clip(np.count_nonzero(column.counts), 2, most))
+    return Outcome((ranks % count)[column.levels], count, outcome.groups)
+
+
+def _given(study: Study, place: int, others: frozenset[int]) -> list[Column]:
+    """The other columns; or of many, those that matter most to the target or to this one."""
+    if len(others) > 2 * _MOST_GIVEN:
+        importance = study.best(study.every).importance
+        own = _folded(Column(*study.binned[place]), _MOST_LEVELS, study.outcome)
+
+        def evidence(i: int) -> float:
+            table = own.table(study.binned[i])
+            return float(own.prior(table).evidence(table))
+
+        orders = (sorted(others, key=key) for key in (evidence, lambda i: importance.get(i, 0.0)))
+        others = frozenset(i for order in orders for i in order[-_MOST_GIVEN:])
+    return [study.columns[i] for i in sorted(others)]
+
+
+def _mean(values: np.ndarray, outcome: Outcome) -> Mean:
+    groups = outcome.groups
+    if groups is not None:
+        return estimate(values, groups.of_row)
+    return Mean(np.array(values.mean()), np.array(values.std() / len(values) ** 0.5), len(values))
