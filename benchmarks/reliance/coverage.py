@@ -34,11 +34,11 @@ def score(family: str, seed: int) -> list[dict[str, Any]]:
     """A record for each concept. An estimate of NaN counts as a miss."""
     threadpoolctl.threadpool_limits(1)
     problem = families.draw(family, seed)
-    began = time.perf_counter()
+    began = time.process_time()
     # The network solver, which a vector needs, has no part in `reliance` and so is cut short.
     brief: dict[str, Any] = {"steps": 100, "gamma": 0.02} if family == "vectors" else {}
     reading = pij.measure(problem.concepts, problem.y, groups=problem.groups, seeds=1, **brief)
-    seconds, chances = time.perf_counter() - began, likelihood.chances(problem)
+    seconds, chances = time.process_time() - began, likelihood.chances(problem)
     codes = {doubt.code for doubt in reading.warnings}
     records = []
     for name, truth in problem.truth.items():

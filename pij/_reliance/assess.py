@@ -17,6 +17,7 @@ from pij._engine.parallel import blas_threads
 from pij._reliance import significance, vectors
 from pij._reliance.entropy import Loss, normal_scores, ranked
 from pij._reliance.gains import Gain, shapley
+from pij._reliance.learners import MODERATE, QUICK, Effort
 from pij._reliance.overlap import Overlap, Residuals, curvature, overlap
 from pij._reliance.significance import Test
 from pij._reliance.study import MOST_ROWS, Fit, Study, can_count
@@ -125,8 +126,8 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
     without, best = study.best(others), study.best(study.every)
     within = best if best.places & {*concept.places} else study.fit(study.every)
     gain = Gain.of([(1.0, without.loss), (-1.0, within.loss)])
-    overlaps = [overlap(study, place, others) for place in concept.places]
-    p_value, least, most = _tested(study, concept, without, overlaps, gain, level)
+    overlaps = [overlap(study, place, others, QUICK) for place in concept.places]
+    p_value, least, most = _tested(study, concept, without, within, overlaps, level)
     gain = _with_hidden(study, gain, within, p_value <= level)
     limit = min(most_possible(study, left) for left in (without.loss, study.loss(frozenset())))
     if concept.partial:
@@ -190,8 +191,8 @@ def _tested(
     study: Study,
     concept: Concept,
     without: Fit,
+    within: Fit,
     overlaps: Sequence[Overlap],
-    gain: Gain,
     level: float,
 ) -> tuple[float, float, float]:
     """The p-value of the best of three tests (Bonferroni), and the nats that the tests imply.
@@ -203,23 +204,25 @@ def _tested(
     Returns:
         The p-value, and a lower and an upper bound on an effect that is slight.
     """
-    groups = study.outcome.groups
-    by_gain = gain.p_value(groups)
-    if by_gain < 1e-6 * level:
+    groups, others = study.outcome.groups, study.every - {*concept.places}
+    gain = Gain.of([(1.0, without.loss), (-1.0, within.loss)])
+    # The entropy of residuals can fall by luck, even where the fit is plainly worse.
+    by_gain = gain.p_value(groups) if within.score <= without.score + within.optimism else 1.0
+    if by_gain < 1e-3 * level:
         return 3 * by_gain, 0.0, 0.0
-    others = [study.columns[i] for i in study.every - {*concept.places}]
-    if not any(study.columns[i].ruler for i in concept.places) and can_count(others, study.outcome):
-        tests = _in_strata(study, concept)
+    missed = without.missed or study.fit(study.every).missed
+    borne_out = gain._replace(below=0.0).p_value(groups) if missed else 0.0
+    categories = not any(study.columns[i].ruler for i in concept.places)
+    if categories and can_count([study.columns[i] for i in others], study.outcome):
+        tests, borne_out = _in_strata(study, concept), 0.0
     else:
-        tests = _of_residuals(study, concept, without, overlaps)
+        tests = _of_residuals(study, concept, without, overlaps, QUICK)
+        if max(min(test.p_value for test in tests), borne_out) < min(level, by_gain):
+            closer = [overlap(study, place, others, MODERATE) for place in concept.places]
+            tests = _of_residuals(study, concept, without, closer, MODERATE)
     keenest = min(tests, key=lambda test: test.p_value)
-    borne_out = gain._replace(below=0.0).p_value(groups) if without.missed else 0.0
     p_value = min(3 * min(by_gain, max(keenest.p_value, borne_out)), 1.0)
-    return (
-        p_value,
-        keenest.nats(level / 3),
-        min(test.nats(0.975) for test in tests if test.df or test is keenest),
-    )
+    return p_value, keenest.nats(level / 3), keenest.nats(0.975)
 
 
 def _in_strata(study: Study, concept: Concept) -> list[Test]:
@@ -234,13 +237,15 @@ def _in_strata(study: Study, concept: Concept) -> list[Test]:
 
 
 def _of_residuals(
-    study: Study, concept: Concept, without: Fit, overlaps: Sequence[Overlap]
+    study: Study, concept: Concept, without: Fit, overlaps: Sequence[Overlap], effort: Effort
 ) -> list[Test]:
     """For a steady effect of the concept, and for one that bends or depends on another column."""
     others, outcome = study.every - {*concept.places}, study.outcome
     plain = _joined([one.residuals() for one in overlaps])
     numbers = [i for i in concept.places if study.columns[i].ruler and study.columns[i].size > 2]
-    varied = [] if concept.partial else [curvature(study, place, others) for place in numbers]
+    varied = (
+        [] if concept.partial else [curvature(study, place, others, effort) for place in numbers]
+    )
     importance = study.fit(study.every).importance
     for i in sorted(others, key=lambda i: -importance[i])[:_PARTNERS]:
         column = study.columns[i]

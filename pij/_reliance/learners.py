@@ -42,7 +42,7 @@ class Effort(NamedTuple):
 
 THOROUGH = Effort(folds=4, rows=8000, rounds=150, rate=0.2, steps=30)
 MODERATE = Effort(folds=4, rows=4000, rounds=60, rate=0.25, steps=15)
-QUICK = Effort(folds=2, rows=2000, rounds=30, rate=0.35, steps=12)
+QUICK = Effort(folds=2, rows=1500, rounds=20, rate=0.4, steps=8)
 
 
 class Predicted(NamedTuple):

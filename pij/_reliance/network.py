@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-_MOST_WEIGHTS = 200  # A step costs rows × weights².
+_MOST_WEIGHTS = 160  # A step costs rows × weights².
 _HIDDEN = (3, 16)
 _FREE_STEPS = 5  # Before the decays are first set. Earlier, they would prune what is not yet found.
-_PROGRESS = 0.3  # Nats over all rows. Training ends with a step that gains less.
+_SETTLED = 0.01
+_PROGRESS = 1.0  # Nats over all rows. Training ends with a step that gains less.
 
 
 class Network(NamedTuple):
@@ -60,8 +61,8 @@ def train(x: np.ndarray, y: np.ndarray, classes: bool, steps: int, seed: int) ->
     signs = rng.choice(np.float32([-1, 1]), y.shape) if outputs > 1 else np.ones_like(y)
 
     def unpacked(flat: np.ndarray) -> Network:
-        first, second = np.split(flat.astype(np.float32), [inner.size])
-        return Network(first.reshape(inner.shape), second.reshape(outer.shape))
+        first, second = np.float32(flat[: inner.size]), np.float32(flat[inner.size :])
+        return Network(np.reshape(first, inner.shape), np.reshape(second, outer.shape))
 
     def evaluated(flat: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         net = unpacked(flat)
@@ -79,15 +80,15 @@ def train(x: np.ndarray, y: np.ndarray, classes: bool, steps: int, seed: int) ->
         if not classes:
             precision = y.size / (2 * loss + 1e-6 * y.size)
         root = _curvature_root(predicted, signs) if classes else signs
-        gram, slope = _linearised(unpacked(weights), x, features, root, predicted - y)
-        gram, slope = precision * gram, precision * slope
-        if step >= _FREE_STEPS and step % 2:
-            decays = _decays(gram, weights, kinds, decays)
+        gram, slope = _linearised(unpacked(weights), features, root, predicted - y)
+        if step >= _FREE_STEPS and step % 3 == 2:
+            decays = _decays(gram, precision, weights, kinds, decays)
         penalty = decays[kinds]
         cost = precision * loss + penalty @ weights**2 / 2
         for _ in range(8):
-            damped = gram + np.diag(penalty + damping * precision)
-            _, change, failed = lapack.dposv(damped, slope + penalty * weights)
+            damped = _raised(gram, penalty / precision + damping)
+            pull = slope + penalty * weights / precision
+            _, change, failed = lapack.dposv(damped, pull, lower=True, overwrite_a=True)
             trial = weights - change
             if not failed:
                 found = evaluated(trial)
@@ -98,7 +99,7 @@ def train(x: np.ndarray, y: np.ndarray, classes: bool, steps: int, seed: int) ->
         else:
             break
         weights, (loss, features, predicted), damping = trial, found, damping / 3
-        if gain < _PROGRESS and step > 2 * _FREE_STEPS:
+        if gain < _PROGRESS and step > _FREE_STEPS + 3:
             break
     return unpacked(weights)
 
@@ -112,29 +113,42 @@ def _curvature_root(p: np.ndarray, signs: np.ndarray) -> np.ndarray:
 
 
 def _linearised(
-    net: Network, x: np.ndarray, features: np.ndarray, root: np.ndarray, errors: np.ndarray
+    net: Network, features: np.ndarray, root: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The Gauss-Newton matrix of the loss, and its gradient."""
-    width = x.shape[1]
-    across, features, root = (np.ascontiguousarray(one.T) for one in (x, features, root))
-    bends, through = 1 - features[width:] ** 2, net.outer[width:]
-    jacobian = np.empty((net.inner.size + net.outer.size, len(x)), np.float32)
-    first, second = np.split(jacobian, [net.inner.size])
+    width = len(net.inner)
+    # Rows that are classified beyond doubt add nothing, and for a model's decisions most are.
+    live = np.abs(root).max(axis=1) + np.abs(errors).max(axis=1) > _SETTLED
+    if not live.all():
+        features, root, errors = features[live], root[live], errors[live]
+    features, root = np.ascontiguousarray(features.T), np.ascontiguousarray(root.T)
+    across, bends, through = features[:width], 1 - features[width:] ** 2, net.outer[width:]
+    jacobian = np.empty((net.inner.size + net.outer.size, len(errors)), np.float32)
+    first, second = jacobian[: net.inner.size], jacobian[net.inner.size :]
     np.multiply(
-        across[:, None], bends * np.dot(through, root), out=first.reshape(width, -1, len(x))
+        across[:, None], bends * np.dot(through, root), out=first.reshape(width, len(bends), -1)
     )
-    np.multiply(features[:, None], root, out=second.reshape(len(features), -1, len(x)))
+    np.multiply(features[:, None], root, out=second.reshape(len(features), len(root), -1))
     slope = np.append(across @ (bends * np.dot(through, errors.T)).T, features @ errors)
-    return (jacobian @ jacobian.T).astype(float), slope.astype(float)
+    return jacobian @ jacobian.T, slope
+
+
+def _raised(gram: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    """A copy with more on its diagonal, in the precision and the order that LAPACK works in."""
+    raised = gram.T.astype(float)
+    np.fill_diagonal(raised, gram.diagonal() + diagonal)
+    return raised
 
 
 def _decays(
-    gram: np.ndarray, weights: np.ndarray, kinds: np.ndarray, decays: np.ndarray
+    gram: np.ndarray, precision: float, weights: np.ndarray, kinds: np.ndarray, decays: np.ndarray
 ) -> np.ndarray:
     """MacKay's update: the number of well-determined weights of a kind, over their squared norm."""
-    root, failed = lapack.dpotrf(gram + np.diag(decays[kinds] + 1e-6 * gram.diagonal()))
+    hessian = _raised(gram, decays[kinds] / precision + 1e-6 * gram.diagonal())
+    root, failed = lapack.dpotrf(hessian, lower=True, overwrite_a=True)
     if failed:
         return decays
-    variances = np.square(lapack.dtrtri(root)[0]).sum(axis=1)
+    inverse = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+    variances = np.einsum("ij,ij->j", inverse, inverse) / precision
     determined = np.bincount(kinds, 1 - decays[kinds] * variances)
     return np.clip(determined / (np.bincount(kinds, weights**2) + 1e-12), decays / 10, decays * 10)

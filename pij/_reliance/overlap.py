@@ -9,7 +9,7 @@ from pij._counting.columns import Column
 from pij._counting.grid import Grid
 from pij._counting.outcome import Outcome
 from pij._reliance.entropy import normal_scores
-from pij._reliance.learners import MODERATE
+from pij._reliance.learners import Effort
 from pij._reliance.study import Fit, Study, can_count
 from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
@@ -43,17 +43,17 @@ class Overlap(NamedTuple):
     residuals: Callable[[], Residuals]
 
 
-def overlap(study: Study, place: int, others: frozenset[int]) -> Overlap:
+def overlap(study: Study, place: int, others: frozenset[int], effort: Effort) -> Overlap:
     column, outcome = study.columns[place], study.outcome
     whole = float(entropy(study.binned[place].counts()))
     given = _given(study, place, others)
     if column.ruler is not None:
-        found = _regressed(study, column.levels, given)
+        found = _regressed(study, column.levels, given, effort)
         z = normal_scores(column.levels)
         before, after = (z - z.mean()) ** 2 + 1e-12, found.left[0] ** 2
-        share = float(np.clip(after.mean() / before.mean(), 1e-9, 1.0)) if whole else 1.0
+        share = min(after.mean() / before.mean(), _linear_share(column, given), 1.0)
         shared = _mean((before / before.mean() - after / (after.mean() + 1e-300)) / 2, outcome)
-        nats = -np.log(share) / 2
+        nats = -np.log(max(share, 1e-9)) / 2 if whole else 0.0
         rows = int(outcome.rows * share) if whole else 0
         return Overlap(
             shared._replace(mean=np.array(nats)), max(whole - nats, 0.0), rows, lambda: found
@@ -67,7 +67,7 @@ def overlap(study: Study, place: int, others: frozenset[int]) -> Overlap:
         fit = model.table(model.every, cells)
         rows = outcome.rows - int(own.table(cells).max(axis=1).sum())
     else:
-        fit = model.fit(model.every, MODERATE)
+        fit = model.fit(model.every, effort)
         # A row's residuals sum to zero over the classes, which undoes the embedding.
         undo = np.linalg.inv(np.vstack([own.embedding, np.ones(own.classes)]))[:, :-1]
         p = np.eye(own.classes)[own.values] - (undo @ model.residuals(fit)).T
@@ -79,16 +79,30 @@ def overlap(study: Study, place: int, others: frozenset[int]) -> Overlap:
     )
 
 
-def curvature(study: Study, place: int, others: frozenset[int]) -> Residuals:
+def _linear_share(column: Column, given: Sequence[Column]) -> float:
+    """1 - R² on the other numbers, or on their ranks. It is 0 for a sum or a copy of them."""
+    numbers, rows, shares = [c for c in (*given, column) if c.ruler], len(column.levels), [1.0]
+    values = [c.ruler.marks[c.levels] for c in numbers if c.ruler]
+    for *x, y in (values, [normal_scores(c.levels) for c in numbers]):
+        design = np.column_stack([np.ones(rows), *x])
+        if y.std() and rows > 2 * len(numbers):
+            left = y - design @ np.linalg.lstsq(design, y)[0]
+            shares.append(float(left @ left / (rows - len(numbers)) / y.var()))
+    return min(shares)
+
+
+def curvature(study: Study, place: int, others: frozenset[int], effort: Effort) -> Residuals:
     """What the others leave of a number's distance from its median."""
     distances = np.abs(normal_scores(study.columns[place].levels))
-    return _regressed(study, distances, _given(study, place, others))
+    return _regressed(study, distances, _given(study, place, others), effort)
 
 
-def _regressed(study: Study, values: np.ndarray, given: Sequence[Column]) -> Residuals:
+def _regressed(
+    study: Study, values: np.ndarray, given: Sequence[Column], effort: Effort
+) -> Residuals:
     own = Outcome(values[:, None], 0, study.outcome.groups)
     model = Study(Grid(given, own), progress=study.progress)
-    return _residuals(model, model.fit(model.every, MODERATE))
+    return _residuals(model, model.fit(model.every, effort))
 
 
 def _residuals(model: Study, fit: Fit) -> Residuals:
