@@ -76,6 +76,8 @@ def assess(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
         return study.loss(places)
 
     nothing, every = loss(frozenset()), frozenset(range(len(concepts)))
+    for concept in concepts:
+        study.fit(frozenset(concept.places), MODERATE)
     singles = [loss(frozenset({i})) for i in sorted(every)]
     firsts = [Gain.of([(1.0, nothing), (-1.0, single)]) for single in singles]
     # A concept with no sign of a link to the target is left out of the Shapley division.
@@ -139,7 +141,7 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
 
     entropy = study.loss(frozenset()).value if outcome.classes else 1.0
     small = SMALL_SHARE * min(max(one.own for one in overlaps), entropy, 1.0)
-    if concept.partial or within.counted:
+    if concept.partial or study.fit(study.every).counted:
         negligible = high < small
     else:
         found = gain._replace(above=0.0).estimate(groups, limit).high
@@ -166,23 +168,24 @@ def _with_hidden(study: Study, gain: Gain, within: Fit, used: bool) -> Gain:
     A number that is an exact function has infinite information from each input, however slight. So
     for a concept that is not shown to be used, the number is read through a little noise.
     """
-    if within.counted:
+    full = study.fit(study.every)
+    if full.counted:
         return gain
-    missed, optimism = within.missed or study.fit(study.every).missed, within.optimism
-    rest = gain.above - optimism
+    missed, rest = within.missed or full.missed, gain.above - within.optimism
+    # A table of a few of the columns has no error of its own, and is no evidence about the others.
+    optimism = max(within.optimism, within.score - (full.score - full.optimism))
     if study.outcome.classes:
         left = within.loss.value
         hidden = left if missed else min(optimism * left / max(left - optimism, 1e-12), left)
     elif used:
         hidden = math.inf if missed else optimism
     else:
-        variance = unexplained(study, within).value
-        noise = 0.0 if missed else variance * math.exp(-2 * optimism / study.outcome.width)
-        hidden = (
-            math.log((variance + SMALL_SHARE) / (noise + SMALL_SHARE)) * study.outcome.width / 2
-        )
+        variance, half = unexplained(study, within).value, study.outcome.width / 2
+        noise = 0.0 if missed else variance * math.exp(-optimism / half)
+        hidden = half * math.log((variance + SMALL_SHARE) / (noise + SMALL_SHARE))
         kept = variance / (variance + SMALL_SHARE)
         gain = Gain(gain.value * kept, gain.influence * np.float32(kept), gain.below * kept, 0.0)
+        rest *= kept
     # What it lost against the fit without the concept is known to be its own error.
     return gain._replace(above=rest + max(hidden + min(gain.value, 0.0), 0.0))
 

@@ -7,6 +7,7 @@ from scipy import special
 
 from pij._counting.agreement import stratify
 from pij._counting.cells import Cells
+from pij._counting.columns import Column
 from pij._counting.outcome import LEAST_VARIANCE, Outcome
 from pij._stats import pca
 
@@ -31,37 +32,42 @@ class Loss(NamedTuple):
         return float(self.rows.mean())
 
 
-def normal_scores(values: np.ndarray, spread: bool = False) -> np.ndarray:
-    """Φ⁻¹ of the ranks of [n], which no rising function of the values changes (van der Waerden).
-
-    Equal values share their middle rank, or with `spread` take their ranks in a random order. That
-    gives them a density, and leaves their information about anything else as it was.
-    """
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """Φ⁻¹ of the ranks of [n], which no rising function of the values changes."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    within = np.random.RandomState(0).random(len(values)) if spread else 0.5
-    ranks = np.cumsum(counts)[places] - 0.5 - within * (counts[places] - 1)
-    return special.ndtri(ranks / len(values))
+    return special.ndtri((np.cumsum(counts) - counts / 2) / len(values))[places]
+
+
+def random_scores(values: np.ndarray) -> np.ndarray:
+    """A Gaussian sample in the order of the values, with ties at random (Bell and Doksum 1965).
+
+    Unlike normal scores it has a density and the spacings of a sample. It holds the same
+    information about anything else as the values do.
+    """
+    rng, scores = np.random.RandomState(0), np.empty(len(values))
+    scores[np.lexsort([rng.random(len(values)), values])] = np.sort(rng.normal(size=len(values)))
+    return scores
 
 
 def ranked(outcome: Outcome, spread: bool = False) -> Outcome:
-    """The outcome as it is studied: classes as they are, and numbers by their normal scores."""
+    """Classes as they are, and numbers by their normal scores, or with `spread` random ones."""
     if outcome.classes:
         return outcome
-    scores = np.column_stack([normal_scores(one) for one in outcome.values.T])
+    values = outcome.values
     if outcome.width > _MOST_TARGETS:
-        narrow = scores @ pca.principal(scores - scores.mean(axis=0), _MOST_TARGETS).basis
-        return ranked(Outcome(narrow, 0, outcome.groups), spread)
-    if spread:
-        scores = np.column_stack([normal_scores(one, spread) for one in scores.T])
-    return Outcome(scores, 0, outcome.groups)
+        values = np.column_stack([normal_scores(one) for one in values.T])
+        values = values @ pca.principal(values - values.mean(axis=0), _MOST_TARGETS).basis
+    scores = random_scores if spread else normal_scores
+    return Outcome(np.column_stack([scores(one) for one in values.T]), 0, outcome.groups)
 
 
 def of_table(cells: Cells, outcome: Outcome) -> Loss:
     """For classes: the counted entropy, less its bias by the jackknife over groups (Zahl 1977).
 
-    The jackknife fails for a class that a cell shows in a single group. Such rows estimate the
-    mass of what the cell has not shown (Good 1953), which could be as uncertain as the target
-    itself. In a small, mixed cell the jackknife overshoots, by the order of 1 / groups².
+    The jackknife fails for a class that a cell shows in a single group. Such counts are taken to
+    be Poisson, at Chao's (1984) rate of 2 f₂ / f₁. The bias that is left at that rate is added, and
+    is also the doubt. A cell of one group could be as uncertain as the target itself. In a small,
+    mixed cell the jackknife overshoots, by the order of 1 / groups².
     """
     entries = cells.cross(Cells(outcome.values.astype(np.intp, copy=False), outcome.classes))
     of_cell, cell_units = _jackknife(cells, outcome.groups)
@@ -69,13 +75,18 @@ def of_table(cells: Cells, outcome: Outcome) -> Loss:
     members, shares = entries.members(), entries.counts() / outcome.rows
     around, classes = cell_units[cells.of_row[members]], outcome.values[members]
     prior = np.bincount(classes, shares)
-    # An entry seen twice shows that those seen once are not all of different, unseen kinds.
-    once, twice = units == 1, (units == 2) & (around > 2)
-    unseen = 1 - min(2 * twice.sum() / max(np.sum(once & (around > 1)), 1), 1.0)
-    blind = -special.xlogy(shares * (around == 1), prior[classes]).sum()
-    missed = unseen * (shares @ (once & (around > 1))) * np.log(outcome.classes)
-    over = shares @ ((units < around) / np.maximum(around, 1.0) ** 2)
-    return Loss(of_cell - of_entry, float(over), float(blind + missed))
+    once, twice = (units == 1) & (around > 1), (units == 2) & (around > 2)
+    rate = min((2 * twice.sum() + 1) / (once.sum() + 1), 1.0)
+    counts = np.arange(1, 12)
+    steps = np.diff(special.xlogy(counts, counts), prepend=0)
+    bias = steps @ (rate ** (counts - 1) / special.gamma(counts)) - np.exp(rate) * (
+        np.log(rate) + 1
+    )
+    surprises = -np.log(np.maximum(prior[classes], 1e-300))
+    missed = float((shares * once) @ np.minimum(bias, surprises))
+    blind = float((shares * (around == 1)) @ surprises)
+    over = float(shares @ ((units < around) / np.maximum(around, 1.0) ** 2))
+    return Loss(of_cell - of_entry + missed, missed + over, missed + blind)
 
 
 def _jackknife(cells: Cells, groups: Cells | None) -> tuple[np.ndarray, np.ndarray]:
@@ -91,28 +102,38 @@ def _jackknife(cells: Cells, groups: Cells | None) -> tuple[np.ndarray, np.ndarr
     return (logs / np.maximum(own, 1)).take(parts.of_row), units
 
 
-def of_residuals(residuals: np.ndarray, parts: list[Cells], outcome: Outcome) -> Loss:
+def of_residuals(residuals: np.ndarray, strata: Cells, outcome: Outcome) -> Loss:
     """For numbers: the entropy of residuals [width, n], of any shape, from their spacings.
 
-    Where one of `parts` changes their spread or shape, each of its cells is taken on its own.
-    A little noise keeps the entropy of an exact fit finite.
+    Each stratum is taken on its own, so they may differ in spread and shape. A little noise
+    keeps the entropy of an exact fit finite.
     """
     noise = np.random.RandomState(1).normal(size=residuals.shape) * np.sqrt(LEAST_VARIANCE)
     residuals = residuals + noise
     root = np.linalg.cholesky(np.atleast_2d(np.cov(residuals)) + 1e-9 * np.eye(len(residuals)))
-    groups = outcome.groups
-    mates = 1 if groups is None else round(np.sum(groups.counts() ** 2) / outcome.rows)
-    rows, doubt = np.zeros(outcome.rows), 0.0
+    mates, rows, strata = _mates(outcome), np.zeros(outcome.rows), strata.compact()
     for one in np.linalg.solve(root / root.diagonal(), residuals):  # This keeps their volume.
-        order = np.argsort(one)
-        ranks = np.empty(len(one), np.intp)
-        ranks[order] = np.arange(len(one))
-        shape = Outcome(np.digitize(ranks / len(one), [0.05, 0.2, 0.4, 0.6, 0.8, 0.95]), 7)
-        strata = stratify(shape, parts, _ROWS_A_STRATUM * mates)[0].compact()
-        order = order[np.argsort(strata.of_row[order], kind="stable")]
+        order = np.lexsort([one, strata.of_row])
         rows[order] += _surprise(one[order], strata.counts(), _SPACING * mates)
-        doubt += strata.size * mates / outcome.rows
+    doubt = len(residuals) * strata.size * mates / outcome.rows  # From each stratum's two ends.
     return Loss(rows, doubt, doubt)
+
+
+def strata_of(
+    residuals: np.ndarray, predictions: np.ndarray, parts: list[Cells], outcome: Outcome
+) -> Cells:
+    """The cells of those `parts` that change the shape of residuals [n], by bins of predictions."""
+    least, ranks = _ROWS_A_STRATUM * _mates(outcome), special.ndtr(normal_scores(residuals))
+    shape = Outcome(np.digitize(ranks, [0.05, 0.2, 0.4, 0.6, 0.8, 0.95]), 7)
+    cells = stratify(shape, parts, least)[0].compact()
+    bins = int(np.clip(outcome.rows**0.5 / 3, 1, max(outcome.rows / least / cells.size, 1)))
+    return cells.cross(Column.of_numbers(predictions).binned(bins))
+
+
+def _mates(outcome: Outcome) -> int:
+    """The size of a typical row's group."""
+    groups = outcome.groups
+    return 1 if groups is None else round(np.sum(groups.counts() ** 2) / outcome.rows)
 
 
 def _surprise(ordered: np.ndarray, sizes: np.ndarray, reach: int) -> np.ndarray:

@@ -50,7 +50,7 @@ class Predicted(NamedTuple):
 
     Attributes:
         held: By a fit that did not see the row.
-        seen: By a fit that trained on it.
+        seen: By a fit that trained on it, if it is among `trained_rows`.
         importance: Each column's share in the fit, by a rough measure that only orders work.
     """
 
@@ -74,8 +74,14 @@ def responses(outcome: Outcome) -> np.ndarray:
     return np.eye(outcome.classes, dtype=np.float32)[:, outcome.classes == 2 :][outcome.values]
 
 
+def trained_rows(rows: int, folds: int, most: int) -> np.ndarray:
+    """The rows that are trained on, so that a fit has about `most`. A larger `most` only adds."""
+    return spread_over(np.arange(rows), most * folds // (folds - 1))
+
+
 def _training(folds: np.ndarray, most: int) -> list[np.ndarray]:
-    return [spread_over(np.flatnonzero(folds != fold), most) for fold in range(folds.max() + 1)]
+    rows = trained_rows(len(folds), folds.max() + 1, most)
+    return [rows[folds[rows] != fold] for fold in range(folds.max() + 1)]
 
 
 def _gathered(outputs: Sequence[np.ndarray], folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

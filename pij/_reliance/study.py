@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
+from pij._counting.agreement import agreements
 from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid, price
@@ -163,8 +165,7 @@ class Study:
         if outcome.classes:
             loss = entropy.of_table(cells, outcome)
             return Fit(places, loss, loss.value + loss.above, 0.0, cells, importance)
-        parts = [cells, *(self.binned[i] for i in places)]
-        loss = entropy.of_residuals(cells.centred(self.spread.vectors), parts, outcome)
+        loss = entropy.of_residuals(cells.centred(self.spread.vectors), cells, outcome)
         # Each cell's mean gains half a nat on its own rows, and would lose as much on new ones.
         gained = np.count_nonzero(cells.counts()) * outcome.width / outcome.rows / 2
         loss = Loss(loss.rows + gained, loss.below + gained, loss.above + gained)
@@ -186,9 +187,8 @@ class Study:
             return fit
         # Merging values cannot lower an entropy, so the codes' fuller table bounds the bias.
         coded = self._coded(places).loss
-        gap = max(coded.value - loss.value, 0.0)
-        if gap + coded.above < loss.above:
-            loss = Loss(coded.rows, gap + loss.below, coded.above)
+        if coded.value + coded.above < loss.value + loss.above:
+            loss = Loss(coded.rows, max(coded.value - loss.value, 0.0) + loss.below, coded.above)
         return fit._replace(loss=loss)
 
     def _learned(self, places: Places, effort: Effort) -> Fit:
@@ -204,20 +204,39 @@ class Study:
             found = learners.stack([*members, *more], outcome)
             importance[list(missed)] += 1 / len(missed)
         residuals, shares = self._residuals(found.held), dict(zip(order, importance, strict=True))
+        trained = learners.trained_rows(outcome.rows, effort.folds, effort.rows)
         if outcome.classes:
             rows, seen = (learners.surprise(one, y) for one in found)
-            loss, score, seen_score = Loss(rows, 0.0, 0.0), float(rows.mean()), float(seen.mean())
+            score, optimism = float(rows.mean()), float(np.mean((rows - seen)[trained]))
+            loss = Loss(rows, min(self._left_in_cells(places, residuals), score), 0.0)
         else:
-            parts = [Column.of_numbers(found.held[:, 0].round(4)).binned(12)]
-            parts += [self.binned[i] for i in sorted(order, key=lambda i: -shares[i])[:_MOST_PARTS]]
-            loss = entropy.of_residuals((self.spread.values - found.held).T, parts, outcome)
-            score, seen_score = _gaussian(residuals), _gaussian(self._residuals(found.seen))
-        optimism = max(score - seen_score, 0.0)
+            parts = [self.binned[i] for i in sorted(order, key=lambda i: -shares[i])[:_MOST_PARTS]]
+            strata = entropy.strata_of(residuals[0], found.held[:, 0], parts, outcome)
+            loss = entropy.of_residuals((self.spread.values - found.held).T, strata, outcome)
+            held, seen = (_gaussian(self._residuals(one)[:, trained]) for one in found)
+            score, optimism = _gaussian(residuals), held - seen
+        optimism = max(optimism, 0.0)
         loss = loss._replace(below=loss.below + optimism)
         trees, net = (self._residuals(learners.linked(one.held, outcome)) for one in members)
         return Fit(
             places, loss, score, optimism, residuals, shares, trees - net, missed=bool(missed)
         )
+
+    def _left_in_cells(self, places: Places, residuals: np.ndarray) -> float:
+        """The most nats that a sparse table of categories could add to a fit; 0 if it cannot say.
+
+        Pairs of rows that share a cell give the share of the residual variance that lies between
+        cells. Its upper 95% limit is turned into nats as for Gaussians.
+        """
+        if any(self.columns[i].ruler for i in places):
+            return 0.0
+        cells = self.cells(places)
+        if np.sum(cells.counts() == 1) > self.outcome.rows / 2:
+            return 0.0
+        (found,), _ = agreements(cells, residuals, None, self.outcome.groups)
+        share = np.clip(found.share + special.ndtri(0.95) * found.error, 0.0, 0.99)
+        kept = np.mean(residuals**2, axis=1) / np.maximum(self.outcome.vectors.var(axis=1), 1e-12)
+        return float(-np.log1p(-share) / 2 * kept.sum())
 
     def _residuals(self, predictions: np.ndarray) -> np.ndarray:
         outcome = self.outcome
