@@ -29,6 +29,8 @@ from pij._reliance.vectors import Concept, with_vector
 from pij._reliance.verdicts import Finding, verdict
 from pij._stats.uncertainty import Mean
 
+_FEW_CONCEPTS = 6  # With more, no two rows are neighbours in all of them.
+
 
 class ConceptGrid(NamedTuple):
     """One seed's named partitions as columns of all the rows, and their codes if they are known."""
@@ -85,7 +87,7 @@ class RelianceEstimates(NamedTuple):
         overlap: As in `Dependence`, with no seed axis.
         probed: What a probe of x finds beyond the named partitions; None without "else".
         missing: As in `Reading`.
-        unchecked: The share of the target's variance that learners left; 0 if it was counted.
+        unchecked: With many concepts, the share of the target's variance that learners left.
     """
 
     reliance: dict[str, Reliance]
@@ -155,7 +157,8 @@ def estimate_reliance(
         None if counted else best.score,
         bool(outcome.classes),
     )
-    unchecked = 0.0 if counted else assess.unexplained(study, best).value
+    many = len(names) > _FEW_CONCEPTS and not counted
+    unchecked = assess.unexplained(study, best).value if many else 0.0
     return RelianceEstimates(reliance, pairing, overlap, probed, missing, unchecked)
 
 

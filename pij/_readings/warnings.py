@@ -327,8 +327,7 @@ def _many_concepts(estimates: RelianceEstimates) -> Iterator[Doubt]:
     if estimates.unchecked > SUFFICIENT:
         yield Doubt(
             "many_concepts",
-            "The concepts take too many values to be counted, and a fit to them leaves "
-            f"{min(estimates.unchecked, 1):.0%} of the target's variance. That may be noise, or a "
-            "pattern too fine to find, so none is called unused. The upper ends of the intervals "
-            "take it for noise, unless neighbouring rows show otherwise.",
+            "With so many concepts, the rows cannot rule out every way in which they might act "
+            f"together. They leave {min(estimates.unchecked, 1):.0%} of the target's variance "
+            "unexplained, so none is called unused, and the intervals take most of that for noise.",
         )

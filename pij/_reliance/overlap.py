@@ -65,7 +65,8 @@ def overlap(study: Study, place: int, others: frozenset[int], effort: Effort) ->
     if counted:
         cells = model.cells(model.every).compact()
         fit = model.table(model.every, cells)
-        rows = outcome.rows - int(own.table(cells).max(axis=1).sum())
+        linked = nothing.score - fit.score > 1 / outcome.rows**0.5  # Or each cell's mode is luck.
+        rows = outcome.rows - int(own.table(cells if linked else model.cells(())).max(axis=1).sum())
     else:
         fit = model.fit(model.every, effort)
         # A row's residuals sum to zero over the classes, which undoes the embedding.

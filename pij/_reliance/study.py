@@ -156,7 +156,7 @@ class Study:
         many = self.outcome.classes > _MOST_CLASSES
         if can_count(columns, self.outcome) or (many and whole):
             return self._counted(places)
-        fit = self._coded(places) if many else self._learned(places, effort)
+        fit = self._checked(self._coded(places)) if many else self._learned(places, effort)
         self.progress()
         return fit
 
@@ -177,8 +177,17 @@ class Study:
         codes = {i: code for i, code in self.codes.items() if i in places}
         fit = self.table(places, Grid(self.columns, self.outcome).cells(codes))
         chosen = sum(price(self.columns[i], code) for i, code in codes.items()) / self.outcome.rows
-        loss = Loss(fit.loss.rows, fit.loss.value, fit.loss.above + min(chosen, fit.loss.value))
-        return fit._replace(loss=loss, missed=True)
+        return fit._replace(
+            loss=fit.loss._replace(above=fit.loss.above + min(chosen, fit.loss.value))
+        )
+
+    def _checked(self, fit: Fit) -> Fit:
+        """A table of codes in place of learners, with what finer cells and neighbours show."""
+        residuals, columns = self.residuals(fit), [self.columns[i] for i in sorted(fit.places)]
+        missed = neighbours.agreement(columns, residuals, self.outcome, np.ones(len(columns)))
+        left = None if missed else self._left_in_cells(fit.places, residuals)
+        below = min(fit.loss.below + (math.inf if left is None else left), fit.loss.value)
+        return fit._replace(loss=fit.loss._replace(below=below), missed=bool(missed))
 
     def _counted(self, places: Places) -> Fit:
         fit = self.table(places, self.cells(places))._replace(counted=True)
@@ -208,12 +217,18 @@ class Study:
         if outcome.classes:
             rows, seen = (learners.surprise(one, y) for one in found)
             score, optimism = float(rows.mean()), float(np.mean((rows - seen)[trained]))
-            loss = Loss(rows, min(self._left_in_cells(places, residuals), score), 0.0)
+            sparse = (
+                None if any(c.ruler for c in columns) else self._left_in_cells(places, residuals)
+            )
+            loss = Loss(rows, min(sparse or 0.0, score), 0.0)
         else:
             parts = [self.binned[i] for i in sorted(order, key=lambda i: -shares[i])[:_MOST_PARTS]]
             strata = entropy.strata_of(residuals[0], found.held[:, 0], parts, outcome)
             loss = entropy.of_residuals((self.spread.values - found.held).T, strata, outcome)
-            held, seen = (_gaussian(self._residuals(one)[:, trained]) for one in found)
+            # Ranks are themselves a sample, so normal scores are off by this much in variance.
+            rough = math.log(math.log(outcome.rows + 16)) / outcome.rows
+            held = _gaussian(residuals[:, trained])
+            seen = _gaussian(self._residuals(found.seen)[:, trained], less=rough)
             score, optimism = _gaussian(residuals), held - seen
         optimism = max(optimism, 0.0)
         loss = loss._replace(below=loss.below + optimism)
@@ -222,21 +237,19 @@ class Study:
             places, loss, score, optimism, residuals, shares, trees - net, missed=bool(missed)
         )
 
-    def _left_in_cells(self, places: Places, residuals: np.ndarray) -> float:
-        """The most nats that a sparse table of categories could add to a fit; 0 if it cannot say.
+    def _left_in_cells(self, places: Places, residuals: np.ndarray) -> float | None:
+        """The most nats that the columns' sparse table could add to a fit, if it can say.
 
         Pairs of rows that share a cell give the share of the residual variance that lies between
         cells. Its upper 95% limit is turned into nats as for Gaussians.
         """
-        if any(self.columns[i].ruler for i in places):
-            return 0.0
         cells = self.cells(places)
         if np.sum(cells.counts() == 1) > self.outcome.rows / 2:
-            return 0.0
+            return None
         (found,), _ = agreements(cells, residuals, None, self.outcome.groups)
         share = np.clip(found.share + special.ndtri(0.95) * found.error, 0.0, 0.99)
         kept = np.mean(residuals**2, axis=1) / np.maximum(self.outcome.vectors.var(axis=1), 1e-12)
-        return float(-np.log1p(-share) / 2 * kept.sum())
+        return float(-np.log1p(-share) / 2 * kept.mean() * (self.outcome.classes - 1))
 
     def _residuals(self, predictions: np.ndarray) -> np.ndarray:
         outcome = self.outcome
@@ -245,6 +258,7 @@ class Study:
         return outcome.vectors - outcome.embedding @ predictions.T
 
 
-def _gaussian(residuals: np.ndarray) -> float:
+def _gaussian(residuals: np.ndarray, less: float = 0.0) -> float:
     """The entropy of Gaussians with the variances of [dims, n], up to a constant."""
-    return float(np.log(np.mean(residuals**2, axis=1) + LEAST_VARIANCE).sum() / 2)
+    variances = np.maximum(np.mean(residuals**2, axis=1) - less, 0.0) + LEAST_VARIANCE
+    return float(np.log(variances).sum() / 2)

@@ -238,7 +238,8 @@ def test_the_command_leads_with_verdicts(tmp_path, capsys):
     )
     result = json.loads((tmp_path / "result.json").read_bytes())
     assert result["finding"].startswith(
-        "“y” relies on “<i>” (0.69 nats that no other gives). It has little or no use for “b”. The "
+        "“y” relies on “<i>” (0.69 nats beyond the other concepts measured). It has little or no "
+        "use for “b”. The "
         "rows cannot tell whether it uses “c” and “copy”."
     )
     assert result["reliance"]["<i>"]["unique"]["value"] == pytest.approx(BIT, abs=0.01)

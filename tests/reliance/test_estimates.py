@@ -11,8 +11,8 @@ import pij
 from benchmarks.reliance import coverage, families, truth
 from pij._counting.cells import Cells
 from pij._counting.outcome import Outcome
-from pij._reliance import gains, loss, significance
-from pij._reliance.loss import Loss
+from pij._reliance import entropy, gains, significance
+from pij._reliance.entropy import Loss
 
 N = 4000
 BIT = np.log(2)
@@ -224,9 +224,9 @@ def test_the_jackknife_is_that_of_leaving_out_each_group(rng):
         return table.sum(axis=1) @ pij.information.entropy(table)
 
     by_hand = sum(counted(groups >= 0) - counted(groups != g) for g in range(100)) / 600
-    assert loss.of_table(Cells(cells, 2), Outcome(y, 3, Cells(groups, 100))).value == pytest.approx(
-        by_hand
-    )
+    assert entropy.of_table(
+        Cells(cells, 2), Outcome(y, 3, Cells(groups, 100))
+    ).value == pytest.approx(by_hand)
 
 
 def test_the_stratified_tests_are_the_textbook_ones_and_hold_in_sparse_tables(rng):
@@ -234,10 +234,10 @@ def test_the_stratified_tests_are_the_textbook_ones_and_hold_in_sparse_tables(rn
     arguments = Cells(levels, 3), Outcome(y, 3), Cells.one(3000)
     expected = stats.chi2_contingency(np.bincount(3 * levels + y).reshape(3, 3)).pvalue
     for test in (significance.in_each_stratum, significance.across_strata):
-        assert test(*arguments).chance == pytest.approx(expected, abs=0.01)
+        assert test(*arguments).p_value == pytest.approx(expected, abs=0.01)
         chances = []
         for _ in range(300):
             strata = rng.integers(100, size=500)
             levels, y = (strata + (rng.random((2, 500)) < 0.3)) % 3
-            chances.append(test(Cells(levels, 3), Outcome(y, 3), Cells(strata, 100)).chance)
+            chances.append(test(Cells(levels, 3), Outcome(y, 3), Cells(strata, 100)).p_value)
         assert 0.01 < np.mean(np.array(chances) < 0.05) < 0.08
