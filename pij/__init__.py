@@ -41,6 +41,7 @@ from pij._steps.measure import measure
 from pij._steps.retest import retest
 from pij._steps.save_load import load, save
 from pij._steps.split import promote, split
+from pij._steps.text_edits import substitutions, templates
 from pij._steps.vary import Variation, vary
 
 __all__ = [
@@ -82,6 +83,8 @@ __all__ = [
     "save",
     "split",
     "start",
+    "substitutions",
+    "templates",
     "vary",
 ]
 

@@ -17,7 +17,7 @@ from benchmarks.discovery import peers
 from benchmarks.discovery.cases import ASPECTS
 from experiments.store import write_json
 from pij._discovery.embedding import FOR_TEXTS
-from pij._models.hugging_face import Encoder
+from pij._models.encoders import Encoder
 
 
 def main() -> None:

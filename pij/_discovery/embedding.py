@@ -12,8 +12,8 @@ from pij._base.extras import require
 from pij._discovery import regions
 from pij._inputs import containers
 from pij._inputs.scaling import Scaling
-from pij._models import adapt, layers
-from pij._models.model import UNREAD, Options
+from pij._models import adapt, checking, layers
+from pij._models.options import UNREAD, Options
 from pij._models.passes import Passes
 
 # Both are small, openly licensed (Apache 2.0), and among the best of their size for linear readers.
@@ -30,6 +30,7 @@ class Embedded:
         encoder: The name of a model. None for the user's own function or model, which is not kept.
         layer: Of the user's model.
         pixels: The least and the greatest, if the column is images.
+        own_pooling: Whether a sentence encoder pooled as it says to, and not by the plain mean.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Embedded:
     layer: str | None
     pixels: tuple[float, float] | None
     scaling: Scaling | None = None
+    own_pooling: bool = False
 
 
 @dataclasses.dataclass
@@ -65,25 +67,33 @@ class Tools:
         default = FOR_TEXTS if images is None else FOR_IMAGES
         encoder = None if callable(self.encoder) else str(self.encoder or default)
         if images is None:
-            return Embedded(name, encoder, None, None)
+            return Embedded(name, encoder, None, None, own_pooling=True)
         ends = (0, 255) if images.dtype == np.uint8 else (images.min(), images.max())
         return Embedded(name, encoder, None, (float(ends[0]), float(ends[1])))
 
     def encode(self, how: Embedded, data: np.ndarray) -> np.ndarray:
         """[rows, width], from texts or images."""
         encoder, parts = self._encoder(how), []
+
+        def read(some: np.ndarray) -> np.ndarray:
+            rows = data[some]
+            if how.pixels and not callable(self.encoder):
+                rows = regions.as_bytes(rows, *how.pixels)
+            return _checked(encoder(rows if how.pixels else rows.tolist()), len(rows))
+
+        cut, every = getattr(encoder, "cut", None), np.arange(len(data))
+        checking.check(read, every[: checking.ROWS], what="the encoder")
+        if not callable(self.encoder):
+            encoder.cut = cut
         with tqdm(desc=f"Encoding {how.name}", total=len(data), leave=False, disable=None) as bar:
             for first in range(0, len(data), _ROWS):
-                rows = data[first : first + _ROWS]
-                if how.pixels and not callable(self.encoder):
-                    rows = regions.as_bytes(rows, *how.pixels)
-                parts.append(_checked(encoder(rows if how.pixels else rows.tolist()), len(rows)))
-                bar.update(len(rows))
+                parts.append(read(every[first : first + _ROWS]))
+                bar.update(len(parts[-1]))
         return np.concatenate(parts)
 
     def _encoder(self, how: Embedded) -> Any:
-        if callable(self.encoder):
-            return self.encoder
+        if callable(self.encoder):  # A sentence encoder's own call takes tokens.
+            return self.encoder.encode if hasattr(self.encoder, "max_seq_length") else self.encoder
         name = str(self.encoder or how.encoder or "")
         if not name:
             raise ValueError(
@@ -92,9 +102,9 @@ class Tools:
         if name not in self.loaded:
             for library in ("torch", "transformers"):
                 require(library, "embeddings", f"Or let the encoder of '{how.name}' be '{NONE}'.")
-            from pij._models.hugging_face import Encoder
+            from pij._models.encoders import Encoder
 
-            self.loaded[name] = Encoder(name, takes_texts=how.pixels is None)
+            self.loaded[name] = Encoder(name, how.pixels is None, how.own_pooling)
         return self.loaded[name]
 
     def layer_of(self, x: Any, layer: str, mask: Any) -> tuple[int, Callable[..., np.ndarray]]:
@@ -109,8 +119,12 @@ class Tools:
             with bar, model.sharing_cores():
                 passes = Passes(model, rows, bar)
                 found = layers.find(passes, some, [layer])
-                (name,) = found.asked
-                return passes.summaries(some, {name: found.forms[name]})[1][name]
+
+                def read(rows: np.ndarray) -> np.ndarray:
+                    return passes.summaries(rows, found.forms, found.asked)[1][found.asked[0]]
+
+                checking.check_model(model, rows, some, read)
+                return read(some)
 
         return rows.count, summaries
 

@@ -197,6 +197,6 @@ TAGS = {
     "Words": Stored(Words, "name phrases dense"),
     "Regions": Stored(Regions, "name shape peak scaling dense"),
     "Vectors": Stored(Vectors, "name shape scaling"),
-    "Embedded": Stored(Embedded, "name encoder layer pixels scaling"),
+    "Embedded": Stored(Embedded, "name encoder layer pixels scaling own_pooling"),
     "Scaling": Stored(Scaling, "mean scale"),
 }

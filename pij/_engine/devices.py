@@ -4,6 +4,7 @@ import contextlib
 import enum
 import functools
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 
@@ -16,6 +17,10 @@ from pij._engine.feeding import Streamed
 
 Program = Callable[..., Tree]
 _Options = dict[str, int | bool | str]
+
+# At its first operation JAX would take three quarters of a GPU, and starve a PyTorch model there.
+if not {"XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"} & os.environ.keys():
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 _SHARED, _BY_RUN = PartitionSpec(), PartitionSpec("runs")
 

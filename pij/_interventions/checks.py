@@ -1,4 +1,4 @@
-"""Runs a swap through the model, and tests it: by probes, against donors, and against noise."""
+"""Runs a swap through the model, and tests it: by probes, donors, noise and refutation."""
 
 import dataclasses
 import functools
@@ -8,12 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._interventions import findings
+from pij._interventions import refuting
+from pij._interventions.counterfactuals import (
+    MOST,
+    NO_ANSWER,
+    Effect,
+    as_effect,
+    mean_effect,
+    mean_intervals,
+)
 from pij._interventions.effects import Check
-from pij._interventions.findings import NO_ANSWER, Effect, distances, mean_effect
-from pij._interventions.matching import Change, Changes, DonorBounds, lower_bound
+from pij._interventions.matching import Change, Changes, DonorBounds
 from pij._interventions.swaps import REFITS, MeanShift, Swap, TokenMatch
 from pij._models.model import Visitor
+from pij._models.outputs import SCORE
 from pij._models.passes import real_tokens
 from pij._stats.uncertainty import Mean, student
 
@@ -34,9 +42,9 @@ _LIKE_RANDOM = 1.25
 
 
 class Outcome(NamedTuple):
-    """The logits of some rows, and their summary in each layer that is read."""
+    """The answers of some rows, and their summary in each layer that is read."""
 
-    logits: np.ndarray
+    answers: np.ndarray
     summaries: dict[str, np.ndarray]
 
 
@@ -118,12 +126,17 @@ def _least_kept(
 
 
 class CheckedSwap(NamedTuple):
-    """A swap's effect and checks. The swap and its logits are None if it failed."""
+    """A swap's effect and checks. The rest is None if it failed.
+
+    Attributes:
+        slack: What the error of its fit adds to the interval of a mean change, [2, outputs].
+    """
 
     effect: Effect
     check: Check
     swap: Swap | None = None
-    logits: np.ndarray | None = None
+    answers: np.ndarray | None = None
+    slack: np.ndarray | None = None
 
     def refused(self, why: str) -> "CheckedSwap":
         return CheckedSwap(NO_ANSWER, dataclasses.replace(self.check, failure=why))
@@ -146,27 +159,54 @@ class Checker:
         for fits in candidates:
             swapped = self._run(self._by(fits[0]), read=True)
             seen = manipulation_check(self._changes, self._read, (self._own, self._whole, swapped))
-            tried.append((seen, fits, swapped.logits))
+            tried.append((seen, fits, swapped))
             if seen.layer is None or seen.miss < _NEAR:
                 break
-        seen, fits, logits = min(tried, key=lambda each: (bool(each[0].failure), each[0].miss))
-        moved = distances(self._own.logits, self._whole.logits)
+        seen, fits, swapped = min(tried, key=lambda each: (bool(each[0].failure), each[0].miss))
+        answers = swapped.answers
+        moved = self._study.head.distances(self._own.answers, self._whole.answers)
         whole, random = mean_effect(moved, self._changes.groups), self._at_random(fits[0])
         unread = Mean(np.array(np.nan), np.array(np.nan))
-        gap = unread if seen.layer is None else self._bounds.gap(logits, self._patched)
+        gap = unread if seen.layer is None else self._bounds.gap(answers, self._patched)
         figures = seen.changed, seen.kept, float(gap.mean)
         check = Check(fits[0].name, seen.layer, *figures, random.flips, whole.flips, None)
-        if failure := seen.failure or self._failure(seen, logits, gap, random):
+        if failure := seen.failure or self._failure(seen, answers, gap, random):
             return CheckedSwap(NO_ANSWER, check).refused(failure)
-        return CheckedSwap(self._effect(fits, logits, gap, random), check, fits[0], logits)
+        check = dataclasses.replace(check, dependence=self._dependence(swapped))
+        if refuting.refutes(check.dependence):
+            why = "what it leaves unchanged still depends on the concept"
+            return CheckedSwap(NO_ANSWER, check).refused(why)
+        effect, slack = self._effect(fits, answers, gap, random)
+        return CheckedSwap(effect, check, fits[0], answers, slack)
+
+    def under(self, swap: Swap, change: Change) -> np.ndarray:
+        """The answers with another change of the same rows."""
+        return self._run(lambda places: lambda *layer: swap(*layer, change.take(places))).answers
+
+    def _dependence(self, swapped: Outcome) -> float:
+        study, changes, change = self._study, self._changes, self._changes.change
+        concept, place = study.concepts[changes.place], changes.place
+        each = zip(study.concepts, study.blocks, strict=True)
+        columns = [np.tile(one.ordinal(block[changes.rows]), (2, 1)) for one, block in each]
+        old = columns[place]
+        columns[place] = concept.ordinal(concept.encode(np.r_[change.source, change.target]))
+        layer = np.vstack([one.summaries[self._layer] for one in (self._own, swapped)])
+        design = np.vstack([change.before, change.after])
+        rest = layer - design @ study.means(self._layer)
+        deviation = layer.std(axis=0)
+        rest /= np.hypot(deviation, 0.1 * deviation.mean()) + 1e-30
+        scores = np.concatenate([self._own.answers, swapped.answers])[:, SCORE]
+        old = np.c_[old, old - columns[place]]
+        groups = np.tile(changes.groups, 2)
+        return refuting.dependence(np.hstack(columns), old, scores, rest, groups, self._rng)
 
     def _failure(
-        self, seen: ManipulationCheck, logits: np.ndarray, gap: Mean, random: Effect
+        self, seen: ManipulationCheck, answers: np.ndarray, gap: Mean, random: Effect
     ) -> str | None:
         allowed = _GAP + _GAP_ERRORS * float(gap.error)
         if abs(gap.mean) > (allowed if seen.miss < _NEAR else min(allowed, _MOST_GAP)):
             return f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
-        flips = distances(self._own.logits, logits)[0].mean()
+        flips = self._study.head.distances(self._own.answers, answers)[0].mean()
         demanded = self._bounds.least(self._patched).interval()[1]
         if demanded + _UNEXPLAINED < flips < _LIKE_RANDOM * random.flips.value:
             return "a random change of that size flips as many decisions"
@@ -174,7 +214,7 @@ class Checker:
 
     def _stored(self, rows: np.ndarray) -> Outcome:
         summaries = {name: self._study.summaries[name][rows] for name in self._read}
-        return Outcome(self._study.logits[rows], summaries)
+        return Outcome(self._study.answers[rows], summaries)
 
     def _run(self, mover: _Mover, among: slice = slice(None), read: bool = False) -> Outcome:
         study, chosen = self._study, np.arange(len(self._changes.rows))[among]
@@ -192,11 +232,11 @@ class Checker:
 
             return visit
 
-        logits = study.passes.logits(
+        answers = study.passes.answers(
             study.rows[self._changes.rows[chosen]],
             lambda places: {name: visitor(name, places) for name in {*forms, self._layer}},
         )
-        return Outcome(logits, kept)
+        return Outcome(answers, kept)
 
     def _by(self, swap: Callable[..., np.ndarray]) -> _Mover:
         return lambda places: lambda *layer: swap(*layer, self._changes.change.take(places))
@@ -219,7 +259,7 @@ class Checker:
 
     @property
     def _patched(self) -> np.ndarray | None:
-        return None if self._cut else self._whole.logits
+        return None if self._cut else self._whole.answers
 
     def _at_random(self, swap: Swap) -> Effect:
         """A change of the same size at each token, in a random direction, in half of the rows."""
@@ -236,30 +276,35 @@ class Checker:
             moved = start + (sizes * way).reshape(values.shape)
             return swap.on_grids(values, moved) if isinstance(swap, MeanShift) else moved
 
-        logits = self._run(self._by(scattered), some).logits
-        moved = distances(self._own.logits[some], logits)
+        answers = self._run(self._by(scattered), some).answers
+        moved = self._study.head.distances(self._own.answers[some], answers)
         return mean_effect(moved, self._changes.groups[some])
 
     def _effect(
-        self, fits: Sequence[Swap], logits: np.ndarray, gap: Mean, random: Effect
-    ) -> Effect:
+        self, fits: Sequence[Swap], answers: np.ndarray, gap: Mean, random: Effect
+    ) -> tuple[Effect, np.ndarray]:
         """The interval has the sampling of rows, the refits' spread, and what the checks left."""
-        moved = distances(self._own.logits, logits)
-        value, low, high = findings.mean_intervals(moved, self._changes.groups).T
-        differences = []
+        distances, changes = self._study.head.distances, self._changes
+        moved = distances(self._own.answers, answers)
+        value, low, high = mean_intervals(moved, changes.groups).T
+        # Only the changes that real rows support may raise the lower end.
+        supported = mean_intervals(moved * changes.seen, changes.groups)[:, 1]
+        differences, shifts = [], []
         for start, refit in enumerate(fits[1:]):
             some = slice(start, None, REFITS)
-            again = distances(self._own.logits[some], self._run(self._by(refit), some).logits)
-            differences.append((again - moved[:, some]).mean(axis=1))
+            again = self._run(self._by(refit), some).answers
+            differences.append((distances(self._own.answers[some], again) - moved[:, some]).mean(1))
+            shifts.append(np.abs(again - answers[some]).mean(axis=0))
         fitting = student(REFITS) * np.sqrt(np.mean(np.square(differences), axis=0))
-        bias = max(abs(float(gap.mean)) - float(gap.error), 0.0) * findings.MOST
-        low = value - np.hypot(value - low, fitting) - bias
+        bias = max(abs(float(gap.mean)) - float(gap.error), 0.0) * MOST
+        low = value - np.hypot(value - np.minimum(low, supported), fitting) - bias
         high = value + np.hypot(high - value, fitting) + bias
         # What real rows do not demand, and any such change would cause, may be a side effect.
-        demanded = lower_bound(self._bounds.least(self._patched)) / max(value[0], 1e-12)
+        demanded = self._bounds.demanded(self._patched) / max(value[0], 1e-12)
         beyond = np.sqrt(np.maximum(np.maximum(low, 0) ** 2 - np.array(random)[:, 0] ** 2, 0))
         sure = np.maximum(beyond, demanded * value)
-        return findings.as_effect(np.stack([value, np.minimum(low, sure), high], axis=1))
+        effect = as_effect(np.stack([value, np.minimum(low, sure), high], axis=1))
+        return effect, student(REFITS) * np.mean(shifts, axis=0)
 
 
 def _stretched(

@@ -25,12 +25,14 @@ class Concept:
         knots: Of a number, which is encoded by how near it lies to each. Between them a
             regression is linear.
         spellings: How the user has written a category's values -> their places, or -1 if missing.
+        dates: Whether its numbers are days since 1970.
     """
 
     name: str
     labels: tuple[str, ...] | None
     knots: np.ndarray | None
     spellings: dict[str, int]
+    dates: bool = False
 
     @property
     def width(self) -> int:
@@ -43,8 +45,16 @@ class Concept:
         hats = [np.interp(values, self.knots, peak) for peak in np.eye(self.width)]
         return np.nan_to_num(np.stack(hats, axis=1))
 
+    def ordinal(self, block: np.ndarray) -> np.ndarray:
+        """An encoding in one column, for a tree: a number by its rank, and a category by its place."""
+        return block @ np.arange(self.width, dtype=float)[:, None]
+
     def say(self, value: float) -> str:
-        return f"{value:.4g}" if self.labels is None else self.labels[int(value)]
+        if self.labels is not None:
+            return self.labels[int(value)]
+        if math.isnan(value):
+            return "(missing)"
+        return str(np.datetime64(math.floor(value), "D")) if self.dates else f"{value:.6g}"
 
     def other_values(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Each of a category's other values is as likely. A number becomes that of a random row."""

@@ -1,33 +1,34 @@
 """The result of `pij.intervene`."""
 
 import dataclasses
+import functools
 import math
+import numbers
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
+from pij._base.types import Json
+from pij._interventions import sentences
+from pij._interventions.counterfactuals import Counterfactuals
+from pij._interventions.signed import Direction, Gap, Signed, Subgroup, Worst
+from pij._models.options import NUMBERS
+from pij._models.outputs import CLASSES, DECIDED
 from pij._plots.result import Figures, Quantity, Result
-from pij._readings.reliance import CANNOT_TELL, UNUSED, USED, by_verdict
+from pij._readings.reliance import CANNOT_TELL
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from pij._interventions.predictor import Predictor
+
 EDIT, PAIRS, COLUMN, LABELS = "edit", "pairs", "column", "labels"
-_UNUSED_UNDER, _USED_OVER = 0.05, 0.01  # Shares of the decisions.
 
-Edit = Callable[[Any, str, np.ndarray], Any]
-
-
-class _Predicts(Protocol):
-    def using(self, model: Any, edit: Edit | None, tokenizer: Any) -> "_Predicts": ...
-
-    def predict(
-        self, x: Any, concepts: Any, name: str, values: Any, layer: str | None, mask: Any
-    ) -> np.ndarray: ...
+Edit = Callable[..., Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Check:
         random: The flips from a change of the same size in a random direction.
         whole: The flips with the whole layer taken from a donor, which changes "else" too.
         failure: Why the swap was refused; None if it passed.
+        dependence: The share of the output's variance that is shown to rest on the old value still.
+            NaN if an earlier check failed.
     """
 
     swap: str
@@ -56,6 +59,7 @@ class Check:
     random: Estimate
     whole: Estimate
     failure: str | None
+    dependence: float = math.nan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +102,7 @@ class Changed:
     Attributes:
         row: Of x.
         values: The concept's, before and after.
-        decisions: The model's, before and after.
+        decisions: The model's, before and after; or its numbers.
         probabilities: Of the first of those decisions, before and after.
         nats: The divergence between the two outputs.
         text, edited: The input and its edit, where they are texts.
@@ -112,18 +116,27 @@ class Changed:
     text: str | None = dataclasses.field(metadata=formatting.QUOTE)
     edited: str | None = dataclasses.field(metadata=formatting.QUOTE)
     _picture: np.ndarray | None = dataclasses.field(repr=False)
+    _size: float = dataclasses.field(default=0.0, repr=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Effects(Result):
+class Effects(Signed, Result):
     """What a model does when one concept changes and the rest is held.
 
     Attributes:
         flips: Concept -> the share of decisions that change when it takes another of its values.
+            For numbers, the share that move by over a tenth of their standard deviation.
         nats: Concept -> the mean Jensen-Shannon divergence between the outputs before and after,
-            from 0 to 0.693.
-        verdicts: Concept -> "unused" if the interval of `flips` lies under 5%, or else "used" if it
-            lies over 1%, or else "cannot tell".
+            from 0 to 0.693. Numbers have none.
+        verdicts: Concept -> "unused" if it is shown to be small in four ways. Between any two
+            values, under 5% of the decisions flip, no class's rate changes by a tenth of itself,
+            and no score shifts by a tenth of its deviation; and no subgroup is found in which
+            significantly more flip. It is "used" if it is shown to pass one of those limits, or to
+            flip over 1%. Otherwise it is "cannot tell".
+        directions: Concept -> its largest signed effect, a `Direction`.
+        worst: Concept -> the subgroup in which most decisions flip, a `Worst`; or None.
+        proxies: Each unused concept whose groups the model yet treats differently -> their `Gap`.
+        by: A column of `by=` -> each of its values -> these figures within that `Subgroup`.
         evidence: Concept -> "edit", "pairs" or "column" if it was measured, and "labels" if it
             was estimated.
         methods: Concept -> how its figures were found, in a few words.
@@ -131,7 +144,8 @@ class Effects(Result):
         checks: Concept -> the `Check` of the swap that was tried for its `flips`.
         layers: Name -> its `LayerEffects`, in the order in which they run.
         examples: Concept -> the rows with the largest effect.
-        classes: The names of the model's classes.
+        outputs: "classes", "labels" or "numbers".
+        classes: The names of those.
         rows: How many were studied.
         columns: Concept -> how its labels were understood.
         warnings: Reasons to doubt it.
@@ -150,7 +164,47 @@ class Effects(Result):
     rows: int
     columns: dict[str, str]
     warnings: list[Doubt]
-    _predictor: _Predicts
+    _predictor: "Predictor"
+    outputs: str = CLASSES
+    directions: dict[str, Direction] = dataclasses.field(default_factory=dict)
+    worst: dict[str, Worst | None] = dataclasses.field(default_factory=dict)
+    proxies: dict[str, Gap] = dataclasses.field(default_factory=dict)
+    _tables: Mapping[str, Counterfactuals] = dataclasses.field(default_factory=dict)
+    _subgroups: Mapping[str, tuple[Any, np.ndarray]] = dataclasses.field(default_factory=dict)
+    _unsure: tuple[str, ...] = ()
+    _digests: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def by(self) -> dict[str, dict[Any, Subgroup]]:
+        def within(among: np.ndarray) -> Subgroup:
+            tables = {name: one.take(among[one.rows]) for name, one in self._tables.items()}
+            return Subgroup(tables, self._predictor, self._unsure, among)
+
+        return {
+            name: {key: within(codes == code) for code, key in enumerate(keys)}
+            for name, (keys, codes) in self._subgroups.items()
+        }
+
+    def require(self, limits: Mapping[str, float] | None = None, /, **more: float) -> None:
+        """Raises `AssertionError` unless each concept's flips are shown to be under its limit.
+
+        That is so if all of their interval is, and the data can tell. Give names with spaces in a
+        mapping.
+        """
+        unmet = []
+        if not (wanted := dict(limits or {}) | more):
+            raise ValueError("Name a concept and its limit, as in require(sex=0.01).")
+        for given, limit in wanted.items():
+            name = self._predictor.concepts[self._predictor.place_of(given)].name
+            if not (isinstance(limit, numbers.Real) and 0 < limit <= 1):
+                raise ValueError(
+                    f"The limit of '{name}' must be a share from 0 to 1, not {limit!r}."
+                )
+            if name in self._unsure or not self.flips[name].high < limit:
+                shown = "unsupported" if name in self._unsure else self.flips[name]
+                unmet.append(f"The flips of '{name}' are {shown}, and not shown under {limit:g}.")
+        if unmet:
+            raise AssertionError(" ".join(unmet))
 
     def predict(
         self,
@@ -161,8 +215,9 @@ class Effects(Result):
         *,
         layer: str | None = None,
         mask: Any = None,
+        next_tokens: Any = None,
     ) -> np.ndarray:
-        """The probabilities [rows, classes] that the model would give if one concept had `values`.
+        """The probabilities or numbers [rows, outputs] that the model would give for `values`.
 
         It takes the way that gave `flips`. With `pairs` that is no way for new rows, so it
         estimates from the outputs. Where the data cannot tell, the probabilities are NaN.
@@ -173,36 +228,75 @@ class Effects(Result):
             name: Of the concept to change.
             values: Its new value for each row, or one for all.
             layer: Swap it in this layer, which must be one of `layers`.
+            next_tokens: The answers of these rows, if they differ by row.
         """
-        return self._predictor.predict(x, concepts, name, values, layer, mask)
+        return self._predictor.predict(x, concepts, name, values, layer, mask, next_tokens)
 
     def with_model(
-        self, model: Any, *, edit: Edit | None = None, tokenizer: Any = None
+        self, model: Any, *, edit: Edit | None = None, tokenizer: Any = None, transform: Any = None
     ) -> "Effects":
         """A copy that can `predict` again after `pij.load`, which stores no model and no code."""
-        return dataclasses.replace(self, _predictor=self._predictor.using(model, edit, tokenizer))
+        predictor = self._predictor.using(model, edit, tokenizer, transform)
+        return dataclasses.replace(self, _predictor=predictor)
 
     @property
     def finding(self) -> str:
-        flips, sentences = self.flips, []
-        used, unused, unsure = by_verdict(self.verdicts, flips)
-        if used:
-            shares = [f"“{n}” ({flips[n].low:.0%} to {flips[n].high:.0%})" for n in used]
-            sentences.append(f"The model's decisions flip with {formatting.joined(shares)}.")
-        if unused:
-            sentences.append(f"Under 5% of its decisions flip with {formatting.quoted(unused)}.")
-        if unsure:
-            sentences.append(f"The rows cannot tell whether it uses {formatting.quoted(unsure)}.")
-        if self.assumptions:
-            sentences.append("Where there were no edits, that is estimated from labels.")
-        return " ".join(sentences)
+        return sentences.finding(self)
+
+    def _parts(self) -> Iterator[tuple[str, Subgroup]]:
+        for name, each in self.by.items():
+            yield from ((f"{name}: {key}", subgroup) for key, subgroup in each.items())
+
+    def _signed(self, part: Signed) -> dict[str, Estimate]:
+        """Each concept's `directions`, in all the rows or in a subgroup."""
+        found = {}
+        for name, direction in self.directions.items():
+            table, (first, second, output) = part._tables[name], direction._places
+            found[name] = table.difference(table.between(first, second), DECIDED, output)
+        return {n: one.difference for n, one in self.directions.items()} if part is self else found
+
+    def _curves(self) -> dict[str, dict[Any, Estimate]]:
+        """Those of the concepts with over two values, for the label of their direction."""
+        many = [name for name in self.directions if len(self._tables[name].values) > 2]
+        return {name: self.curve(name, label=self.directions[name].label) for name in many}
+
+    def to_dict(self, *, quotes: bool = True) -> dict[str, Json]:
+        by = {
+            name: {
+                str(key): {"rows": one.rows, "verdicts": one.verdicts, "flips": one.flips}
+                | {"nats": one.nats, "differences": self._signed(one)}
+                for key, one in each.items()
+            }
+            for name, each in self.by.items()
+        }
+        curves = {n: {str(k): v for k, v in one.items()} for n, one in self._curves().items()}
+        return super().to_dict(quotes=quotes) | formatting.plain({"by": by, "curves": curves})
 
     def figures(self) -> Figures:
-        """Matplotlib figures: "effects", "layers", and "positions 1" and so on for each concept."""
+        """Matplotlib figures: "signs", "effects", "layers", and "curve 1", "positions 1" and so on.
+
+        The numbers are those of the concepts.
+        """
         from pij._plots import charts
 
-        panels = {"share of decisions that flip": self.flips, "nats": self.nats}
-        drawn = {"effects": charts.intervals(panels, self.verdicts)}
+        drawn, curves, places = {}, self._curves(), {n: i for i, n in enumerate(self.flips, 1)}
+        if self.directions:
+            parts = {"all rows": self, **dict(self._parts())}
+            each = {title: self._signed(part) for title, part in parts.items()}
+            panels = {
+                f"{name}: {sentences.change(one)}": (
+                    sentences.outcome(self.outputs, one.label, self.classes),
+                    {title: own[name] for title, own in each.items()},
+                )
+                for name, one in self.directions.items()
+            }
+            drawn["signs"] = charts.signs(panels)
+        sizes = {"share that flips": self.flips}
+        sizes |= {} if self.outputs == NUMBERS else {"nats": self.nats}
+        drawn["effects"] = charts.intervals(sizes, self.verdicts)
+        for name, curve in curves.items():
+            outcome = sentences.outcome(self.outputs, self.directions[name].label, self.classes)
+            drawn[f"curve {places[name]}"] = charts.by_value(name, curve, outcome)
         if self.layers:
             held = {name: layer.held for name, layer in self.layers.items()}
             flips = {name: layer.flips for name, layer in self.layers.items()}
@@ -219,6 +313,18 @@ class Effects(Result):
     def _quantities(self) -> Iterator[Quantity]:
         yield "flips", "", self.flips
         yield "nats", "", self.nats
+        for name, direction in self.directions.items():
+            yield "difference", sentences.change(direction), {name: direction.difference}
+        for name, curve in self._curves().items():
+            yield from (("curve", str(value), {name: one}) for value, one in curve.items())
+        for name, worst in self.worst.items():
+            if worst is not None:
+                yield "flips", worst.rule, {name: worst.flips}
+        for title, part in self._parts():
+            yield "flips", title, part.flips
+            for name, difference in self._signed(part).items():
+                within = f"{title}, {sentences.change(self.directions[name])}"
+                yield "difference", within, {name: difference}
         for layer, one in self.layers.items():
             for field in ("flips", "nats", "held"):
                 yield field, layer, getattr(one, field)
@@ -234,9 +340,32 @@ class Effects(Result):
         return charts.images({"": np.stack(pictures)}) if pictures else None
 
     def _cells(self) -> list[list[str]]:
-        figures = self.verdicts, self.flips, self.nats, self.methods
-        lines = [[name, *(str(each[name]) for each in figures)] for name in self.flips]
-        return [["", "verdict", "flips", "nats", "found by"], *lines]
+        sizes = {"verdict": self.verdicts, "flips": self.flips}
+        sizes |= {} if self.outputs == NUMBERS else {"nats": self.nats}
+        sizes["found by"] = self.methods
+        lines = [[name, *(str(each[name]) for each in sizes.values())] for name in self.flips]
+        return [["", *sizes], *lines]
+
+    def _sign_cells(self) -> list[list[str]]:
+        lines = [["", "from → to", "of", "difference", "in logits"]]
+        for name, one in self.directions.items():
+            lines.append(
+                [name, sentences.change(one), one.label, str(one.difference), str(one.score)]
+            )
+        if self.outputs == NUMBERS:
+            return [line[:2] + line[2 if len(self.classes) > 1 else 3 : 4] for line in lines]
+        return lines
+
+    def _subgroup_cells(self, name: str) -> list[list[str]]:
+        if name not in self.directions:
+            return []
+        lines = [
+            [f"{name}, where", "rows", "verdict", "flips", sentences.change(self.directions[name])]
+        ]
+        for title, one in self._parts():
+            figures = one.verdicts[name], one.flips[name], self._signed(one)[name]
+            lines.append([title, f"{one.rows:,}", *map(str, figures)])
+        return lines if len(lines) > 1 else []
 
     def _layer_cells(self, name: str) -> list[list[str]]:
         lines = [
@@ -253,16 +382,20 @@ class Effects(Result):
                 check.swap,
                 *(_figure(each) for each in (check.changed, check.kept, check.gap)),
                 *(_figure(each.value) for each in (check.random, check.whole)),
+                _figure(check.dependence),
                 "failed" if check.failure else "passed",
             ]
             for layer, check in ({"overall": self.checks.get(name)} | checks).items()
             if check is not None
         ]
-        return [["", "swap", "changed", "kept", "gap", "random", "whole", ""], *lines]
+        return [["", "swap", "changed", "kept", "gap", "random", "whole", "dependence", ""], *lines]
 
     def _lines(self) -> list[str]:
-        note = "With 95% intervals. Flips is the share of decisions that change with the concept."
-        parts = [f"{formatting.aligned(self._cells())}\n{note}"]
+        parts = [f"{formatting.aligned(self._cells())}\n{sentences.note(self.outputs)}"]
+        tables = [self._sign_cells(), *map(self._subgroup_cells, self.flips)]
+        parts += [formatting.aligned(cells) for cells in tables if len(cells) > 1]
+        if said := sentences.for_whom(self):
+            parts.append("\n".join(said))
         parts += [formatting.aligned(self._layer_cells(n)) for n in self.flips if self.layers]
         return [f"{part}\n" for part in parts] + [f"assumes: {one}" for one in self.assumptions]
 
@@ -271,17 +404,14 @@ class Effects(Result):
             "template": "effects.html",
             "title": "What does the model do when a concept changes?",
             "table": self._cells(),
+            "note": sentences.note(self.outputs),
+            "signs": self._sign_cells(),
+            "gaps": {name: gap._cells() for name, gap in self.proxies.items()},
+            "subgroups": {name: self._subgroup_cells(name) for name in self.examples},
             "layers": {name: self._layer_cells(name) for name in self.examples},
             "checks": {name: self._check_cells(name) for name in self.examples},
             "pictures": {name: self._pictures(name) for name in self.examples},
         }
-
-
-def verdicts(flips: Mapping[str, Estimate]) -> dict[str, str]:
-    return {
-        name: UNUSED if one.high < _UNUSED_UNDER else USED if one.low > _USED_OVER else CANNOT_TELL
-        for name, one in flips.items()
-    }
 
 
 def _told(estimate: Estimate) -> str:

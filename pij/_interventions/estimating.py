@@ -4,6 +4,7 @@ A concept's own figure comes from a swap as early in the model as there is one, 
 like an edit. If that swap fails its checks, it comes from the outputs, within bounds.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 
@@ -13,16 +14,29 @@ from pij._base.doubt import Doubt
 from pij._base.formatting import first_few
 from pij._interventions import findings, matching
 from pij._interventions.checks import CheckedSwap, Checker
+from pij._interventions.concepts import with_one
+from pij._interventions.counterfactuals import (
+    NO_ANSWER,
+    Counterfactuals,
+    Effect,
+    as_effect,
+    grid_of,
+    mean_intervals,
+)
 from pij._interventions.effects import LABELS
-from pij._interventions.findings import NO_ANSWER, Effect, Finding
-from pij._interventions.matching import Changes, DonorBounds, QuantileMap
+from pij._interventions.findings import Finding
+from pij._interventions.matching import Change, Changes, DonorBounds, QuantileMap
 from pij._interventions.study import Study
 from pij._interventions.swaps import REFITS, SwapFitter
 from pij._models import layers
 from pij._models.model import INPUT
+from pij._models.outputs import SCORE
+from pij._stats.uncertainty import student
 
 LEAST_ROWS = 2 * REFITS
-_MUCH_UNSEEN = 0.1
+_MUCH_UNSEEN, _MOST_UNSEEN = 0.1, 0.5  # Shares of the changes that warn, and that bar a verdict.
+_QUANTILES = np.array([0, 5, 25, 50, 75, 95, 100]) / 100
+_MOST_RUNS = 10  # Times the rows of a swap, for all the values of a concept.
 _MUCH_MISSING = 0.1
 _DISAGREEMENT = 0.1  # In flips, between a layer that settles the output and the whole effect.
 _TOO_WIDE = 0.35  # A wider interval of flips is no answer from a swap.
@@ -49,7 +63,7 @@ def estimate(
     is_cut = functools.cache(lambda layer: layers.is_cut(study.passes, layer, study.rows))
 
     def swap(layer: str, wanted: Mapping[int, Changes]) -> dict[int, CheckedSwap]:
-        if not wanted:
+        if not wanted or layer in study.layers.stateful:
             return {}
         fitter, results = SwapFitter(study, layer, random("refits")), {}
         for place, changes in wanted.items():
@@ -63,7 +77,7 @@ def estimate(
     source = study.layers.source
     tried = {} if source is None else swap(source, drawn)
     for place, changes in drawn.items():
-        result = tried[place] if source is not None and is_cut(source) else None
+        result = tried.get(place) if source is not None and is_cut(source) else None
         found[place] = _overall(changes, result, quantiles, random("outputs", place))
     for layer in study.layers.asked if drawn else ():
         # Where one layer settles the output, a true swap there has the concept's whole effect.
@@ -106,22 +120,25 @@ def _overall(
     rng: np.random.Generator,
 ) -> Finding:
     """A concept's whole effect. `result` is the swap in the first layer, if all passes there."""
-    study, before = changes.study, changes.study.logits[changes.rows]
+    study, before = changes.study, changes.study.answers[changes.rows]
     where, (least, most) = _where(study.layers.source or INPUT), DonorBounds(changes).ends().T
-    if result is not None and result.swap and result.logits is not None:
-        after = result.logits
+    if result is not None and result.swap and result.answers is not None:
+        after = result.answers
         # The bounds narrow the interval. An end that would exclude the value stretches it instead.
         value, low, high = np.array(result.effect).T
         low = np.where(most < value, np.fmin(low, most), np.clip(least, low, value))
         high = np.where(least > value, np.fmax(high, least), np.clip(most, value, high))
-        effect = findings.as_effect(np.c_[value, low, high])
-        finding = Finding(LABELS, f"a {result.check.swap} in {where}", effect)
+        effect = as_effect(np.c_[value, low, high])
+        table = _by_swap(changes.first(len(after)), result, effect, rng)
+        finding = Finding(LABELS, f"a {result.check.swap} in {where}", effect, table)
         finding.swaps[None] = result.swap
     else:
-        after = quantiles(before, changes.change)
-        value = findings.distances(before, quantiles(before, changes.change, rng)).mean(axis=1)
-        effect = findings.as_effect(np.c_[np.clip(value, least, most), least, most])
-        finding = Finding(LABELS, "the outputs of like rows", effect)
+        after = study.head.decide(quantiles(before[:, SCORE], changes.change))
+        drawn = study.head.decide(quantiles(before[:, SCORE], changes.change, rng))
+        value = study.head.distances(study.head.decide(before[:, SCORE]), drawn).mean(axis=1)
+        effect = as_effect(np.c_[np.clip(value, least, most), least, most])
+        table = _by_regression(changes, before, drawn, effect, rng)
+        finding = Finding(LABELS, "the outputs of like rows", effect, table)
         why = "no early layer could be swapped"
         why = why if result is None else f"a swap in {where} failed: {result.check.failure}"
         message = (
@@ -132,10 +149,88 @@ def _overall(
         finding.doubts.append(Doubt("outputs_only", message))
     if result is not None:
         finding.checks[None] = result.check
+    finding.supported = 1 - changes.seen.mean() <= _MOST_UNSEEN
     some = changes.first(len(after))
-    values, logits = (some.change.source, some.change.target), (before[: len(after)], after)
-    finding.examples = findings.largest(study, changes.place, study.rows[some.rows], values, logits)
+    values, answers = (some.change.source, some.change.target), (before[: len(after)], after)
+    finding.examples = findings.largest(
+        study, changes.place, study.rows[some.rows], values, answers
+    )
     return finding
+
+
+def _values(changes: Changes) -> np.ndarray:
+    concept = changes.study.concepts[changes.place]
+    if concept.labels is None:
+        return grid_of(changes.study.values[:, changes.place], _QUANTILES)
+    return np.arange(1.0 * concept.width)
+
+
+def _to(changes: Changes, value: float) -> Change:
+    """The change of every row to one value."""
+    study, target = changes.study, np.full(len(changes.rows), value)
+    blocks = [block[changes.rows] for block in study.blocks]
+    after = with_one(blocks, changes.place, study.concepts[changes.place].encode(target))
+    return changes.change._replace(target=target, after=study.design.matrix(after))
+
+
+def _table(
+    changes: Changes, after: np.ndarray, grid: np.ndarray, effect: Effect, slack: np.ndarray | None
+) -> Counterfactuals:
+    study, head = changes.study, changes.study.head
+    own, after = study.answers[changes.rows], after[: len(changes.rows)]
+    distances = head.distances(own, after)
+    sampled = np.abs(np.diff(mean_intervals(distances, changes.groups)[:, [1, 0, 2]], axis=1))
+    whole = np.abs(np.diff(np.array(effect)[:, [1, 0, 2]], axis=1))
+    found = (
+        study.rows[changes.rows],
+        study.given_groups[changes.rows],
+        own,
+        grid,
+        distances,
+        head.moves(own, after),
+    )
+    return Counterfactuals(head, _values(changes), *found, None, slack, (whole - sampled).clip(0))
+
+
+def _by_swap(
+    changes: Changes, result: CheckedSwap, effect: Effect, rng: np.random.Generator
+) -> Counterfactuals:
+    """Runs the swap to each value. Of two values, the check has run the only other."""
+    assert result.swap and result.answers is not None
+    study, values = changes.study, _values(changes)
+    if study.concepts[changes.place].labels and len(values) == 2:
+        keeps = (changes.change.source[:, None] == values)[..., None, None]
+        grid = np.where(keeps, study.answers[changes.rows, None], result.answers[:, None])
+    else:
+        changes = changes.first(max(_MOST_RUNS * len(changes.rows) // len(values), LEAST_ROWS))
+        checker = Checker(changes, study.layers.source or INPUT, True, rng)
+        grid = np.stack([checker.under(result.swap, _to(changes, v)) for v in values], axis=1)
+    return _table(changes, result.answers, grid, effect, result.slack)
+
+
+def _by_regression(
+    changes: Changes, own: np.ndarray, drawn: np.ndarray, effect: Effect, rng: np.random.Generator
+) -> Counterfactuals:
+    """Regression adjustment of the outputs, which gives their means under each value.
+
+    The slack has the spread of refits, and as much confounding again as the adjustment removed.
+    """
+    study, values, kept = changes.study, _values(changes), ~changes.study.test
+    outcomes = study.answers.reshape(len(study.answers), -1)
+    weights = rng.exponential(size=(REFITS, study.groups.max() + 1))[:, study.groups[kept]]
+    fit, *refits = study.design.fit(study.matrix[kept], outcomes[kept], list(weights))
+    steps = np.stack([(_to(changes, v).after - changes.change.before).mean(axis=0) for v in values])
+    crude = study.concepts[changes.place].encode(values) @ matching.unadjusted(
+        study, changes.place, outcomes
+    )
+    spread = np.sqrt(np.mean([np.ptp(steps @ (one - fit), axis=0) ** 2 for one in refits], axis=0))
+    slack = student(REFITS) * spread + np.ptp(crude - steps @ fit, axis=0)
+    some = changes.first(LEAST_ROWS)  # Every row changes alike, so a few carry the means.
+    level = outcomes[changes.rows].mean(axis=0) + steps @ fit
+    shape = (LEAST_ROWS, len(values), *own.shape[1:])
+    table = _table(some, drawn, np.broadcast_to(level.reshape(shape[1:]), shape), effect, None)
+    mean = np.broadcast_to(own.mean(axis=0), table.own.shape)
+    return dataclasses.replace(table, own=mean, slack=slack.reshape(own.shape[1:]), by_row=False)
 
 
 def _add_layer(finding: Finding, layer: str, result: CheckedSwap | None, cut: bool) -> None:
@@ -146,7 +241,7 @@ def _add_layer(finding: Finding, layer: str, result: CheckedSwap | None, cut: bo
         own, overall = np.array(result.effect), np.array(finding.effect)
         low, high = overall[0, [0, 0] if None in finding.swaps else [1, 2]]
         own[:, 1], own[:, 2] = np.fmin(own, overall)[:, 1], np.fmax(own, overall)[:, 2]
-        result = result._replace(effect=findings.as_effect(own))
+        result = result._replace(effect=as_effect(own))
         if not low - _DISAGREEMENT <= own[0, 0] <= high + _DISAGREEMENT:
             why = f"it flips {own[0, 0]:.0%}, though all of the concept's effect passes there"
             result = result.refused(why)
@@ -163,8 +258,8 @@ def _doubts_of_layers(name: str, finding: Finding) -> list[Doubt]:
     causes = [f"In '{layer}', {finding.checks[layer].failure}." for layer in checked[:1]]
     if len(checked) < len(failed):
         causes.append(
-            "Its whole effect is known too roughly to check a swap against, so the layers that "
-            "all of it passes through were not tried."
+            "A layer is not tried if it also gives a state, as an LSTM does; or if all passes "
+            "through it, and the whole effect is known too roughly to check a swap against."
         )
     message = (
         f"No swap of '{name}' could be trusted in {first_few([*map(repr, failed)], 3)}, so its "
@@ -177,9 +272,9 @@ def _doubts_of_labels(changes: Changes) -> list[Doubt]:
     name, doubts = changes.study.concepts[changes.place].name, []
     if (unseen := 1 - changes.seen.mean()) > _MUCH_UNSEEN:
         message = (
-            f"In {unseen:.0%} of the changes of '{name}', no held-out row has the new value beside "
-            "the row's other labels. Those could not be checked, and rest on the effect being "
-            "as it is elsewhere. Add rows with the rare combinations."
+            f"In {unseen:.0%} of the changes of '{name}', no real row has such a value beside the "
+            'row\'s other labels. Those could not be checked, and do not count towards "used". '
+            "With over half there is no verdict. Add rows with the rare combinations, or give edits."
         )
         doubts.append(Doubt("extrapolated", message))
     if (missing := np.isnan(changes.study.values[:, changes.place]).mean()) > _MUCH_MISSING:

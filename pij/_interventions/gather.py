@@ -1,7 +1,4 @@
-"""From a model and its labels to the result, by the best evidence that each concept has.
-
-The result keeps a `Predictor`, with which it can change a concept in new rows.
-"""
+"""From a model and its labels to the result, by the best evidence that each concept has."""
 
 import dataclasses
 import math
@@ -10,33 +7,34 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import special
 from tqdm.auto import tqdm
 
+from pij._base.doubt import Doubt
+from pij._base.formatting import first_few
 from pij._base.seeds import as_seeds, stream_for
-from pij._base.types import Stored
-from pij._inputs.column import MISSING
+from pij._inputs import containers, division
 from pij._inputs.examples import check_rows
-from pij._inputs.intake import check_aligned
-from pij._inputs.sheet import Sheet, listed, tidy
-from pij._interventions import effects, estimating, findings, labels, matching, patching
+from pij._interventions import coding, edits, estimating, judging, matching, measuring, subgroups
+from pij._interventions import labels as labelling
 from pij._interventions import study as studying
-from pij._interventions.concepts import Concept, Design, encode, with_one
-from pij._interventions.effects import COLUMN, EDIT, LABELS, Edit, Effects, LayerEffects, verdicts
+from pij._interventions.effects import COLUMN, EDIT, LABELS, Edit, Effects, LayerEffects
 from pij._interventions.findings import Finding
 from pij._interventions.labels import Labels
-from pij._interventions.matching import Change, QuantileMap
-from pij._interventions.probes import Imputer, Linear, decodable_information
+from pij._interventions.live import Live
+from pij._interventions.matching import QuantileMap
+from pij._interventions.patching import Plan
+from pij._interventions.predictor import Predictor, Route
+from pij._interventions.probes import decodable_information
 from pij._interventions.study import Study
-from pij._interventions.swaps import ColourTransfer, MeanShift, Swap, TokenMatch, TokenShift
-from pij._models import adapt, layers
-from pij._models.model import Model, Options, Visitor
-from pij._models.passes import Form, Passes
+from pij._models import checking, layers
+from pij._models.model import Model
+from pij._models.options import AUTO
+from pij._models.outputs import CLASSES, DECIDED
+from pij._models.passes import Passes
+from pij._models.rows import Rows
 
 # The rows of one swap. A share is then known to about 0.02, or to 0.05 for costlier sequences.
 _ROWS, _TEXTS = 2000, 300
-_CHECKED_ROWS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +45,10 @@ class Request:
     edit: Edit | None = None
     pairs: Any = None
     positions: Sequence[int] | None = None
+    by: Any = None
+    groups: Any = None
+    test: Any = None
+    kinds: Any = None
     mask: Any = None
     rows: int | None = None
     seed: int = 0
@@ -65,203 +67,149 @@ class Request:
     def random(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng([self.seed, int(stream_for(*purpose))])
 
+    def plan(self, x: Rows) -> Plan:
+        costly = x.are_texts or x.streams or isinstance(x.x, dict)
+        positions = None if self.positions is None else [*map(int, self.positions)]
+        return Plan(self.rows or (_TEXTS if costly else _ROWS), self.rows, positions)
 
-def gather(model: Model, given: Any, labels: Labels, request: Request) -> Effects:
-    x = model.rows(given, request.mask)
+
+def read(
+    model: Model, x: Rows, concepts: Any, request: Request
+) -> tuple[Labels, dict[int, np.ndarray], dict[str, subgroups.Named]]:
+    """The labels, each concept's pairs, and the named subgroups."""
+    tables, pairs = [labelling.sheet_of(concepts), x.x], request.pairs
+    held, sets = division.read(request.groups, request.test, tables), None
+    if isinstance(pairs, str) or (pairs is not None and _is_column(pairs, x.count)):
+        sets = division.read(pairs, None, tables)
+        held = held._replace(named=held.named + sets.named)
+    edited = pairs is not None or request.edit is not None
+    inputs = {} if model.options.image else coding.columns_of(x.x)
+    labels = labelling.read(tables[0], request.kinds, held, inputs, edited)
     check_rows(f"'{labels.concepts[0].name}'", len(labels.values), "x", x.count)
-    paired = {}
-    if request.pairs is not None:
-        pairs, places = patching.as_pairs(request.pairs, labels)
-        labels = dataclasses.replace(labels, groups=patching.join_groups(labels.groups, pairs))
-        order = request.random("pairs").permutation(len(pairs))
-        for place in np.unique(places).tolist():
-            own = pairs[order][places[order] == place]
-            paired[place] = patching.of_pairs(x, own, labels, place)
-    sample = studying.sample(labels, request.random("rows"))
-    rows = request.rows or (_TEXTS if x.are_texts or isinstance(x.x, dict) else _ROWS)
-    positions = None if request.positions is None else [*map(int, request.positions)]
-    model.check(x, sample[:_CHECKED_ROWS])
-    bar = tqdm(desc="Reading the layers", unit="row", leave=False, disable=None)
+    if sets is not None and sets.groups is not None:
+        pairs = edits.pairs_within(sets.groups, labels.values, [*sets.columns, "pairs"][0])
+    paired = {} if pairs is None else edits.as_pairs(pairs, labels, model)
+    return labels, paired, subgroups.named(request.by, tables, x.count)
+
+
+def _is_column(pairs: Any, rows: int) -> bool:
+    return containers.to_numpy("pairs", pairs).shape == (rows,)
+
+
+def gather(model: Model, given: Any, concepts: Any, request: Request) -> Effects:
+    x = model.rows(given, request.mask)
+    labels, paired, named = read(model, x, concepts, request)
+    places, plan, editors = range(len(labels.concepts)), request.plan(x), {}
+    for place in (place for place in places if place not in paired):
+        rng = request.random("editor", place)
+        if editor := edits.editor(model, x, request.mask, request.edit, labels, place, rng):
+            editors[place] = editor
+    left = [place for place in places if place not in paired and place not in editors]
+    # Where pairs link nearly every row, as those of templates do, only the user's groups part them.
+    joined = edits.join_groups(labels.groups, np.vstack([np.zeros((0, 2), int), *paired.values()]))
+    fitted = dataclasses.replace(labels, groups=joined)
+    fitted = fitted if joined.max() + 1 >= studying.MIN_GROUPS else labels
+    sample = studying.sample(fitted, bool(left), request.random("rows"))
+    checking.check_model(model, x, sample)
+    bar = tqdm(desc="Running the model", unit="row", leave=False, disable=None)
     with bar, model.sharing_cores():
         passes = Passes(model, x, bar)
-        chosen = layers.find(passes, sample, request.layers)
-        study = studying.run(passes, chosen, labels, sample)
+        chosen = layers.find(passes, sample, request.layers, swaps=bool(left))
+        study = studying.run(passes, chosen, fitted, sample, swaps=bool(left))
         found = {}
-        for place in range(len(labels.concepts)):
+        for place, editor in editors.items():
             rng = request.random("edits", place)
-            real = paired.get(place) or patching.make_edits(
-                study, request.mask, request.edit, labels, place, rng
-            )
-            if real is not None:
-                found[place] = patching.measure(study, place, real, labels, rows, positions)
-        quantiles = QuantileMap.of(study)
-        left = [place for place in range(len(labels.concepts)) if place not in found]
-        found |= estimating.estimate(study, left, quantiles, rows, request.random)
-    each = [found[place] for place in range(len(found))]
-    return _effects(study, labels, each, _predictor(study, labels, each, quantiles, request.edit))
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Route:
-    """How one concept is changed.
-
-    Attributes:
-        identified: Whether the labels can tell its effect apart from the others'.
-        examples: Each value of a category, as the user wrote it.
-        swap: In the source layer, if `flips` rests on it.
-        layers: Each that was asked for -> its swap, or None if that failed.
-    """
-
-    evidence: str
-    identified: bool
-    examples: list[Any]
-    swap: Swap | None
-    layers: dict[str, Swap | None]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Predictor:
-    """All that was fitted. `form` is the imputer's layer's. Model and edit are not stored."""
-
-    options: Options
-    concepts: tuple[Concept, ...]
-    routes: tuple[Route, ...]
-    source: str | None
-    design: Design
-    imputer: Imputer
-    form: Form | None
-    quantiles: QuantileMap
-    model: Model | None = None
-    edit: Edit | None = None
-
-    def using(self, model: Any, edit: Edit | None, tokenizer: Any) -> "Predictor":
-        adapted = adapt.adapt(model, self.options, tokenizer)
-        return dataclasses.replace(self, model=adapted, edit=edit)
-
-    def predict(
-        self, x: Any, concepts: Any, name: str, values: Any, layer: str | None, mask: Any
-    ) -> np.ndarray:
-        place = self._place_of(name, layer)
-        route, concept = self.routes[place], self.concepts[place]
-        if self.model is None or (route.evidence == EDIT and self.edit is None):
-            edit = ", edit=edit" if route.evidence == EDIT else ""
-            raise ValueError(f"A loaded result has no code. Call .with_model(model{edit}) first.")
-        check_aligned(x=x, concepts=concepts, values=values)
-        rows = self.model.rows(x, mask)
-        known = labels.all_as_before(self.concepts, concepts, rows.count)
-        target = labels.as_before(concept, values, rows.count)
-        measured = route.evidence in (EDIT, COLUMN)
-        what, needed = "values", target
-        if not measured and not np.isnan(target).any():
-            what, needed = "concepts", known[:, place]
-        if len(gaps := np.flatnonzero(np.isnan(needed))):
-            raise ValueError(f"In {what}, '{name}' is missing in row {gaps[0]:,}. Fill it in.")
-        with tqdm(desc="Predicting", unit="row", leave=False, disable=None) as bar:
-            passes = Passes(self.model, rows, bar)
-            if measured:
-                logits = self._edited(passes, place, self._as_given(place, values, target), mask)
-            else:
-                logits = self._estimated(passes, place, known, target, layer)
-        return special.softmax(logits, axis=1)
-
-    def _place_of(self, name: str, layer: str | None) -> int:
-        names = [concept.name for concept in self.concepts]
-        if tidy(name) not in names:
-            raise ValueError(f"There is no concept {name!r}. There are {listed(names)}.")
-        swapped = list(self.routes[names.index(tidy(name))].layers)
-        if layer is not None and layer not in swapped:
-            there = f"It was in {listed(swapped)}." if swapped else "Leave out layer=."
-            raise ValueError(f"'{name}' was not swapped from labels in layer {layer!r}. {there}")
-        return names.index(tidy(name))
-
-    def _as_given(self, place: int, values: Any, target: np.ndarray) -> np.ndarray:
-        """New values as the model's own input spells them."""
-        labels, examples = self.concepts[place].labels, self.routes[place].examples
-        if labels:
-            return np.array(examples, object if MISSING in labels else None)[target.astype(int)]
-        spelt = np.broadcast_to(np.asarray(values).ravel(), len(target))
-        return spelt if isinstance(spelt[0], str) else target
-
-    def _edited(self, passes: Passes, place: int, given: np.ndarray, mask: Any) -> np.ndarray:
-        concept, route, x = self.concepts[place], self.routes[place], passes.x
-        if route.evidence == EDIT and self.edit is not None:
-            edited = patching.apply_edit(passes, mask, self.edit, concept.name, given)
-        elif hasattr(x.x, "columns"):
-            sheet = Sheet.of(x.x.items())
-            label = x.x.columns[list(sheet.cells).index(sheet.find(concept.name))]
-            edited = passes.model.rows(patching.in_column(x.x, label, given))
-        else:
-            raise ValueError(f"'{concept.name}' is a column of x, so x must be a table.")
-        if edited is None:
-            raise ValueError(f"edit gave None for '{concept.name}', which it could edit before.")
-        return passes.on(edited).logits(np.arange(x.count))
-
-    def _estimated(
-        self, passes: Passes, place: int, known: np.ndarray, target: np.ndarray, layer: str | None
-    ) -> np.ndarray:
-        route, rows = self.routes[place], np.arange(len(known))
-        swap, where = (route.swap, self.source) if layer is None else (route.layers[layer], layer)
-        if not route.identified or (layer is not None and swap is None):
-            return np.full((len(rows), max(len(self.quantiles.grids), 2)), np.nan)
-        blocks = encode(self.concepts, known)
-        if swap is None or np.isnan(known).any():
-            probed = self.imputer.layer
-            read = {} if probed is None or self.form is None else {probed: self.form}
-            logits, summaries = passes.summaries(rows, read)
-            features = next(iter(summaries.values()), special.log_softmax(logits, axis=1))
-            blocks = self.imputer(self.concepts, blocks, features)
-        after = with_one(blocks, place, self.concepts[place].encode(target))
-        change = Change(known[:, place], target, *map(self.design.matrix, (blocks, after)))
-        if swap is None or where is None:
-            return self.quantiles(logits, change)
-
-        def visitors(places: np.ndarray) -> dict[str, Visitor]:
-            return {where: lambda values, mask: swap(values, mask, change.take(places))}
-
-        return passes.logits(rows, visitors)
+            found[place] = measuring.by_editing(study, labels, place, editor, plan, rng)
+        for place, pairs in paired.items():
+            rng = request.random("pairs", place)
+            found[place] = measuring.by_pairs(study, labels, place, pairs, plan, rng)
+        quantiles = QuantileMap.of(study) if left or paired else None
+        if quantiles is not None:
+            found |= estimating.estimate(study, left, quantiles, plan.rows, request.random)
+    each = [found[place] for place in places]
+    evidence = [one.evidence for one in each]
+    ran = study.rows, study.answers, request.seed
+    live = Live(model, x, study.head, labels, evidence, editors, *ran)
+    return _effects(study, each, named, _predictor(study, each, quantiles, request.edit, live))
 
 
 def _predictor(
-    study: Study, labels: Labels, found: list[Finding], quantiles: QuantileMap, edit: Edit | None
+    study: Study, found: list[Finding], quantiles: QuantileMap | None, edit: Edit | None, live: Live
 ) -> Predictor:
-    routes = []
+    routes, labels = [], live.labels
     for place, (concept, one) in enumerate(zip(study.concepts, found, strict=True)):
-        estimated = one.evidence == LABELS
-        identified = not math.isnan(one.effect.flips.value) and matching.has_overlap(study, place)
+        identified = not math.isnan(one.effect.flips.value)
+        if one.evidence not in (EDIT, COLUMN):
+            identified = identified and matching.has_overlap(study, place)
         spelt = labels.as_given(place, np.arange(len(concept.labels or ()))).tolist()
-        examples = [v if isinstance(v, str | int | float) else _as_text(v) for v in spelt]
-        swaps = {layer: one.swaps.get(layer) for layer in study.layers.asked if estimated}
-        routes.append(Route(one.evidence, identified, examples, one.swaps.get(None), swaps))
-    model, imputer = study.passes.model, study.imputer
-    form = None if imputer.layer is None else study.layers.forms[imputer.layer]
-    fitted = study.layers.source, study.design, imputer, form, quantiles
-    return Predictor(model.options, study.concepts, tuple(routes), *fitted, model, edit)
+        asked = study.layers.asked if one.evidence == LABELS else ()
+        swaps = one.swaps.get(None), {layer: one.swaps.get(layer) for layer in asked}
+        coded = labels.codings[place] if one.evidence == COLUMN else None
+        coded = None if coded is None or coded.is_plain else coded.plain()
+        routes.append(
+            Route(one.evidence, identified, [*map(coding.as_plain, spelt)], *swaps, coded)
+        )
+    fitted: Any = [None] * 5
+    if quantiles is not None:
+        layer = study.imputer.layer
+        form = None if layer is None else study.layers.forms[layer]
+        fitted = study.layers.source, study.design, study.imputer, form, quantiles
+    model = live.model
+    return Predictor(
+        model.options, study.concepts, tuple(routes), *fitted, study.head, model, edit, live
+    )
 
 
-def _as_text(cell: Any) -> str | None:
-    return None if pd.isna(cell) else str(cell)
-
-
-def _effects(study: Study, labels: Labels, each: list[Finding], predictor: Predictor) -> Effects:
-    found = {concept.name: one for concept, one in zip(study.concepts, each, strict=True)}
-    flips = {name: one.effect.flips for name, one in found.items()}
+def _effects(
+    study: Study, each: list[Finding], named: dict[str, subgroups.Named], predictor: Predictor
+) -> Effects:
+    assert predictor.live is not None
+    labels, found = (
+        predictor.live.labels,
+        dict(zip((c.name for c in study.concepts), each, strict=True)),
+    )
+    judged = judging.judge(predictor.live, each, named)
     estimated = any(one.evidence == LABELS for one in each)
+    doubts = [*labels.doubts, *_doubts(study), *(doubt for one in each for doubt in one.doubts)]
     return Effects(
-        flips=flips,
+        flips={name: one.effect.flips for name, one in found.items()},
         nats={name: one.effect.nats for name, one in found.items()},
-        verdicts=verdicts(flips),
+        verdicts=judged.verdicts,
         evidence={name: one.evidence for name, one in found.items()},
         methods={name: one.method for name, one in found.items()},
         assumptions=list(estimating.ASSUMPTIONS) if estimated else [],
         checks={name: one.checks[None] for name, one in found.items() if None in one.checks},
         layers={layer: _of_layer(study, layer, found) for layer in study.layers.asked},
         examples={name: one.examples for name, one in found.items()},
-        classes=findings.classes(study),
+        classes=list(study.head.names),
         rows=len(study.rows),
         columns=labels.accounts,
-        warnings=[*labels.doubts, *(doubt for one in each for doubt in one.doubts)],
+        warnings=doubts,
         _predictor=predictor,
+        outputs=study.head.kind,
+        directions=judged.directions,
+        worst=judged.worst,
+        proxies=judged.proxies,
+        _tables={name: one.table for name, one in found.items() if one.table is not None},
+        _subgroups=named,
+        _unsure=tuple(name for name, one in found.items() if not one.supported),
+        _digests={name: labels.digest(place) for place, name in enumerate(found)},
     )
+
+
+def _doubts(study: Study) -> list[Doubt]:
+    found, model = [], study.passes.model
+    if left_out := study.layers.left_out:
+        causes = first_few([f"'{name}', which {why}" for name, why in left_out.items()], 5, "; ")
+        found.append(Doubt("layer_left_out", f'layers="all" leaves out {causes}.'))
+    guessed = model.options.outputs == AUTO and model.declared.kind is None
+    if guessed and study.head.kind == CLASSES and not np.ptp(study.answers[:, DECIDED], 0).any():
+        message = (
+            "Read as logits, the outputs give every row the same decision. If the model predicts a "
+            'number, pass outputs="numbers"; to confirm, pass outputs="logits".'
+        )
+        found.append(Doubt("one_decision", message))
+    return found
 
 
 def _of_layer(study: Study, layer: str, found: dict[str, Finding]) -> LayerEffects:
@@ -275,34 +223,3 @@ def _of_layer(study: Study, layer: str, found: dict[str, Finding]) -> LayerEffec
         {name: one.checks[layer] for name, one in found.items() if layer in one.checks},
         {name: one.positions[layer] for name, one in found.items() if layer in one.positions},
     )
-
-
-TAGS = {
-    "Effects": Stored(
-        effects.Effects,
-        "flips nats verdicts evidence methods assumptions checks layers examples classes rows "
-        "columns warnings predictor=_predictor",
-    ),
-    "LayerEffects": Stored(effects.LayerEffects, "flips nats held checks positions"),
-    "Check": Stored(effects.Check, "swap witness changed kept gap random whole failure"),
-    "Patch": Stored(effects.Patch, "position token flips nats"),
-    "Changed": Stored(
-        effects.Changed, "row values decisions probabilities nats text edited picture=_picture"
-    ),
-    "Predictor": Stored(
-        Predictor,
-        "options concepts routes source design filler=imputer form transport=quantiles",
-    ),
-    "Options": Stored(Options, "outputs next_tokens batch"),
-    "Concept": Stored(Concept, "name labels knots spellings"),
-    "Route": Stored(Route, "evidence told=identified examples swap layers"),
-    "Design": Stored(Design, "centres interactions"),
-    "Filler": Stored(Imputer, "layer priors readers=probes"),
-    "Linear": Stored(Linear, "weights bias"),
-    "Form": Stored(Form, "shape tokens blocks"),
-    "Transport": Stored(QuantileMap, "coefficients grids quantiles variances"),
-    "Shift": Stored(MeanShift, "form means grids"),
-    "Focus": Stored(TokenShift, "means"),
-    "Match": Stored(TokenMatch, "focus tokens starts labels scales"),
-    "Tint": Stored(ColourTransfer, "first centres maps"),
-}

@@ -1,6 +1,7 @@
 """The user's labels of the concepts, typed by the rule that every column is."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from pij._base.doubt import Doubt
-from pij._inputs import arrays, containers, division, schema
+from pij._inputs import arrays, containers, schema
 from pij._inputs.column import MISSING, RARE, Column
+from pij._inputs.division import HeldOut
 from pij._inputs.examples import check_rows
 from pij._inputs.fields import CATEGORICAL, CONTINUOUS
 from pij._inputs.hints import Hints
 from pij._inputs.parse_columns import Columns, doubts
 from pij._inputs.sheet import Sheet, listed, tidy
+from pij._interventions import coding
+from pij._interventions.coding import Coding
 from pij._interventions.concepts import Concept
 
 MAX_CONCEPTS, MAX_VALUES = 50, 500
@@ -30,6 +34,7 @@ class Labels:
         groups: Numbered from 0.
         cells: Each concept's column, as it came.
         accounts: How each was understood.
+        codings: Where each stands in the columns of x, if it does.
         test: The rows on which the user wants the effects scored, if any.
     """
 
@@ -39,7 +44,14 @@ class Labels:
     cells: list[pd.Series]
     accounts: dict[str, str]
     doubts: list[Doubt]
+    codings: list[Coding | None]
     test: np.ndarray | None = None
+
+    def digest(self, place: int) -> str:
+        """The same for two studies whose rows agree in one concept, under any codes, and in groups."""
+        return hashlib.sha256(
+            np.c_[pd.factorize(self.values[:, place])[0], self.groups].astype("<i8").tobytes()
+        ).hexdigest()
 
     def as_given(self, place: int, values: np.ndarray) -> np.ndarray:
         """Values of one concept, spelt and typed as the user's own are."""
@@ -48,10 +60,13 @@ class Labels:
         distinct, first = np.unique(own[known], return_index=True)
         cells = self.cells[place].iloc[known[first]]
         spelt = np.array(cells.tolist(), object if cells.hasnans else None)
-        return spelt[np.searchsorted(distinct, values)]
+        places = np.searchsorted(distinct, values).clip(max=len(distinct) - 1)
+        if spelt.dtype.kind in "fiu" and not np.array_equal(distinct[places], values):
+            return values  # Numbers that no row has.
+        return spelt[places]
 
 
-def _sheet(concepts: Any) -> Sheet:
+def sheet_of(concepts: Any) -> Sheet:
     if not containers.has_columns(concepts):
         raise ValueError(
             f"concepts must be a table, or map names to labels, not {containers.type_of(concepts)}."
@@ -62,50 +77,60 @@ def _sheet(concepts: Any) -> Sheet:
 def read(
     concepts: Any,
     kinds: Mapping[str, str] | None = None,
-    groups: Any = None,
-    test: Any = None,
-    x: Any = None,
+    held: HeldOut | None = None,
+    inputs: Mapping[Any, pd.Series] | None = None,
+    edited: bool = False,
 ) -> Labels:
-    """`groups` and `test` may name a column of `concepts`, which is then no concept, or of `x`."""
-    sheet = _sheet(concepts)
-    held = division.read(groups, test, [sheet, x])
+    """A column that `held` names is no concept.
+
+    Args:
+        inputs: The columns of x.
+        edited: Whether there are edits or pairs, which can give even a rare value a figure.
+    """
+    sheet, held, inputs = sheet_of(concepts), held or HeldOut(), inputs or {}
     names = [name for name in sheet.cells if name not in held.columns]
     if not 0 < len(names) <= MAX_CONCEPTS:
         raise ValueError(f"There are {len(names):,} concepts. Give from 1 to {MAX_CONCEPTS}.")
     held.check_rows(f"'{names[0]}'", len(sheet.places))
+    for own in inputs.values():
+        check_rows(f"'{names[0]}'", len(sheet.places), "x", len(own))
     typed = Columns.of(sheet, {sheet.find(name): kind for name, kind in (kinds or {}).items()})
-    columns = [_checked(typed.parse(name), typed.hints) for name in names]
     cells = [sheet.cells[name] for name in names]
-    is_input = [column_of(x, *pair) is not None for pair in zip(names, cells, strict=True)]
-    columns = [_verbatim(c, typed) if own else c for c, own in zip(columns, is_input, strict=True)]
+    copies = {
+        label: names.index(tidy(label))
+        for label, own in inputs.items()
+        if tidy(label) in names and _is_copy(own, sheet.cells[tidy(label)])
+    }
+    is_input = [place in copies.values() for place in range(len(names))]
+    columns = [_parsed(typed, n, own, edited) for n, own in zip(names, is_input, strict=True)]
     accounts = {
         c.name: f"{c.account}; {c.missing.sum():,} missing" if c.missing.any() else c.account
         for c in columns
     }
     columns = [_as_input(c) if own else c for c, own in zip(columns, is_input, strict=True)]
-    values = np.stack([np.where(c.missing, np.nan, c.data) for c in columns], axis=1)
+    values = np.stack([np.where(c.missing, np.nan, c.data + c.origin) for c in columns], axis=1)
     found = tuple(map(_concept, columns, cells))
     if (count := sum(concept.width for concept in found)) > MAX_VALUES:
         raise ValueError(f"The concepts have {count} values in all; the limit is {MAX_VALUES}.")
     each = np.arange(len(values)) if held.groups is None else held.groups
     doubted = [*sheet.doubts, *doubts([*map(typed.doubt_missing_text, columns)], typed.hints)]
-    return Labels(found, values, each, cells, accounts, doubted, held.test)
+    codings = coding.find(inputs, found, values, copies)
+    return Labels(found, values, each, cells, accounts, doubted, codings, held.test)
 
 
-def column_of(x: Any, name: str, cells: pd.Series) -> Any:
-    """The label of a frame's column that is the concept itself, by name and by value, if any."""
-    for label, column in x.items() if containers.is_pandas(x) and x.ndim == 2 else ():
-        own = column.reset_index(drop=True)
-        if tidy(label) == name and own.astype(object).equals(cells.astype(object)):
-            return label
-    return None
+def _is_copy(column: pd.Series, cells: Any) -> bool:
+    return cells.ndim == 1 and column.astype(object).equals(cells.astype(object))
 
 
-def _verbatim(column: Column, typed: Columns) -> Column:
-    """A model tells apart every spelling of a category that it reads."""
-    if column.labels is None or RARE in column.labels:
-        return column
-    return typed.told(column.name, CATEGORICAL).parse(column.name)
+def _parsed(typed: Columns, name: str, is_input: bool, edited: bool) -> Column:
+    """A model tells apart every spelling of a category that it reads, and every rare value."""
+    column = typed.parse(name)
+    pooled = RARE in (column.labels or ())
+    left_out = column.values is None and column.instead == CATEGORICAL
+    few = (pooled or left_out) and typed.sheet.cells[name].nunique() <= MAX_VALUES
+    if ((is_input or edited) and few) or (is_input and column.labels and not pooled):
+        column = typed.told(name, CATEGORICAL).parse(name)
+    return _checked(column, typed.hints)
 
 
 def _as_input(column: Column) -> Column:
@@ -140,10 +165,9 @@ def _checked(column: Column, hints: Hints) -> Column:
 
 def _concept(column: Column, cells: pd.Series) -> Concept:
     if column.labels is None:
-        known = column.data[~column.missing]
-        return Concept(
-            column.name, None, np.unique(np.quantile(known, np.linspace(0, 1, _KNOTS))), {}
-        )
+        known = column.data[~column.missing] + column.origin
+        knots = np.unique(np.quantile(known, np.linspace(0, 1, _KNOTS)))
+        return Concept(column.name, None, knots, {}, column.origin != 0)
     first = np.flatnonzero(~cells.duplicated() & cells.notna())
     spellings = {str(cells.iloc[row]): int(column.data[row]) for row in first}
     shown = {label: place for place, label in enumerate(column.labels)}
@@ -171,5 +195,5 @@ def as_before(concept: Concept, cells: Any, rows: int) -> np.ndarray:
 
 
 def all_as_before(known: Sequence[Concept], concepts: Any, rows: int) -> np.ndarray:
-    sheet = _sheet(concepts)
+    sheet = sheet_of(concepts)
     return np.stack([as_before(c, sheet.cells[sheet.find(c.name)], rows) for c in known], axis=1)

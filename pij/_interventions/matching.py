@@ -15,6 +15,8 @@ from scipy import special
 from pij._base.constants import STANDARD_ERRORS
 from pij._interventions.concepts import with_one
 from pij._interventions.study import Study
+from pij._models.outputs import CLASSES, SCORE
+from pij._stats.linear import ridge
 from pij._stats.uncertainty import Mean, estimate
 
 _MOST_CHANGES = 5000
@@ -47,7 +49,8 @@ class Changes:
         rows: Indices into the study.
         donors: For each, another such row with the new value, and as nearly as possible the same
             other labels.
-        seen: Whether the new value occurs beside each of the row's other labels.
+        seen: Whether real rows support the change: the new value occurs beside each of the row's
+            other labels, and is no further from its regression on them than real values are.
     """
 
     study: Study
@@ -75,18 +78,34 @@ class Changes:
         return Mean(by_row.mean, np.hypot(by_row.error, by_donor.error), fewer)
 
 
-def overlap_rows(study: Study, place: int) -> float:
-    """About how many rows have a value that a regression on the other concepts does not predict."""
+def _regressed(study: Study, place: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """The concept, and its regression on the others, in all rows; those that fit it; its rank."""
     known, concept = ~np.isnan(study.values[:, place]) & ~study.test, study.concepts[place]
-    own = (study.blocks[place] if concept.knots is None else study.values[:, place, None])[known]
-    if len(own) < 2 or not np.ptp(own, axis=0).any():
-        return 0.0
+    own = study.blocks[place] if concept.knots is None else study.values[:, place, None]
     # At its centre the concept zeroes its own columns, and those of its interactions.
     absent = np.broadcast_to(study.design.centres[place], study.blocks[place].shape)
-    others = study.design.matrix(with_one(study.blocks, place, absent))[known].astype(float)
-    fitted, _, rank, _ = np.linalg.lstsq(others.T @ others, others.T @ own, rcond=1e-9)
-    left = np.square(own - others @ fitted).sum() * len(own) / max(len(own) - rank, 1)
-    return float(left / (2 if concept.knots is None else 4 * own.var()))
+    others = study.design.matrix(with_one(study.blocks, place, absent)).astype(float)
+    gram, moments = others[known].T @ others[known], others[known].T @ own[known]
+    coefficients, _, rank, _ = np.linalg.lstsq(gram, moments, rcond=1e-9)
+    return own, others @ coefficients, known, int(rank)
+
+
+def overlap_rows(study: Study, place: int) -> float:
+    """About how many rows have a value that a regression on the other concepts does not predict."""
+    own, fitted, known, rank = _regressed(study, place)
+    own, fitted = own[known], fitted[known]
+    if len(own) < 2 or not np.ptp(own, axis=0).any():
+        return 0.0
+    left = np.square(own - fitted).sum() * len(own) / max(len(own) - rank, 1)
+    return float(left / (2 if study.concepts[place].knots is None else 4 * own.var()))
+
+
+def _is_near(study: Study, place: int, rows: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Whether each new value has a residual that at least a few real rows exceed."""
+    (own, fitted, known, _), concept = _regressed(study, place), study.concepts[place]
+    new = concept.encode(target) if concept.knots is None else target[:, None]
+    real = np.sort(np.square(own - fitted)[known].sum(axis=1))
+    return np.square(new - fitted[rows]).sum(axis=1) <= real[-_LEAST_OVERLAP:][0] * (1 + 1e-6)
 
 
 def has_overlap(study: Study, place: int) -> bool:
@@ -102,6 +121,7 @@ def draw(study: Study, place: int, rng: np.random.Generator) -> Changes:
     after = with_one([block[rows] for block in study.blocks], place, concept.encode(target))
     change = Change(values[rows], target, study.matrix[rows], study.design.matrix(after))
     seen = np.isin(after[place].argmax(axis=1), study.blocks[place][pool].argmax(axis=1))
+    seen &= _is_near(study, place, rows, target)
     for block, wanted in zip(study.blocks, after, strict=True):
         met = np.zeros((concept.width, block.shape[1]), bool)
         met[study.blocks[place][pool].argmax(axis=1), block[pool].argmax(axis=1)] = True
@@ -152,6 +172,10 @@ class DonorBounds:
     For a set of classes A, and decisions d before and d' after, P(d ≠ d') ≥ P(d' ∈ A) - P(d ∈ A).
     For one class k, P(d ≠ d') ≤ P(d ≠ k) + P(d' ≠ k). The fitting rows choose A and k. An inexact
     match is corrected by regression (Abadie and Imbens 2011).
+
+    Another concept whose labels are partly wrong is only partly held, and what is left of it would
+    pass for this one's effect. So the lower bound allows for as much confounding again as holding
+    the others has removed (Oster 2019).
     """
 
     def __init__(self, changes: Changes) -> None:
@@ -164,41 +188,62 @@ class DonorBounds:
         self._shared = (before + after).max(axis=1) > 1
         # A donor whose labels are not quite the wanted ones is corrected by the regression.
         self._mismatch = after - study.matrix[changes.donors] @ study.shares
-        self._own, self._donors = study.logits[changes.rows], study.logits[changes.donors]
+        self._own, self._donors = study.answers[changes.rows], study.answers[changes.donors]
 
     def _of_donors(self, chosen: np.ndarray, patched: np.ndarray | None = None) -> np.ndarray:
         if patched is not None:
-            return _within(patched, chosen)
-        return _within(self._donors, chosen) + (self._mismatch * chosen).sum(axis=1)
+            return self._within(patched, chosen)
+        return self._within(self._donors, chosen) + (self._mismatch * chosen).sum(axis=1)
+
+    def _within(self, answers: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return (self._changes.study.sides(answers) * chosen).sum(axis=1)
+
+    def confounding(self) -> float:
+        """How far `least` would differ if the other concepts were not held."""
+        changes, study = self._changes, self._changes.study
+        coefficients = unadjusted(study, changes.place, study.sides(study.answers))
+        concept = study.concepts[changes.place]
+        crude = concept.encode(changes.change.target) - concept.encode(changes.change.source)
+        held = (changes.change.after - changes.change.before) @ study.shares
+        removed = ((crude @ coefficients - held) * self.favoured).sum(axis=1)
+        return abs(float(np.mean(removed * changes.seen)))
+
+    def demanded(self, patched: np.ndarray | None = None) -> float:
+        """The lower bound on the flips. Other outputs than classes have none."""
+        if self._changes.study.head.kind != CLASSES:
+            return 0.0
+        return max(lower_bound(self.least(patched)) - self.confounding(), 0.0)
 
     def least(self, patched: np.ndarray | None = None) -> Mean:
-        """The share of decisions that must flip. `patched` stands in for the donors' own logits."""
-        gain = self._of_donors(self.favoured, patched) - _within(self._own, self.favoured)
+        """The share of decisions that must flip. `patched` stands in for the donors' answers."""
+        gain = self._of_donors(self.favoured, patched) - self._within(self._own, self.favoured)
         return self._changes.mean(gain * self._changes.seen)
 
     def gap(self, swapped: np.ndarray, patched: np.ndarray | None = None) -> Mean:
         """The larger difference between a swap's decisions and the donors', in two sets."""
         sets, changes = (self.favoured, ~self._usual), self._changes
-        each = [_within(swapped, chosen) - self._of_donors(chosen, patched) for chosen in sets]
+        each = [self._within(swapped, chosen) - self._of_donors(chosen, patched) for chosen in sets]
         gaps = [changes.mean(difference, changes.seen) for difference in each]
         return max(gaps, key=lambda gap: abs(float(gap.mean)) - float(gap.error))
 
     def ends(self) -> np.ndarray:
         """The least and the most of flips and of nats, [2, 2], with their sampling errors."""
         changes, common = self._changes, self._common
-        donors = changes.study.groups[changes.donors]
+        head, donors = changes.study.head, changes.study.groups[changes.donors]
+        if head.kind != CLASSES:
+            return np.array([[0, 1], [0, math.log(2)]])
         unseen = 3 / min(len({*changes.groups}), len({*donors}))  # What so few rows can miss.
-        low = max(lower_bound(self.least()) - unseen, 0.0)
+        low = max(self.demanded() - unseen, 0.0)
         bounded = self._shared & changes.seen
-        leaves = 2 - _within(self._own, common) - self._of_donors(common)
-        own, theirs = (special.softmax(each, axis=1) for each in (self._own, self._donors))
+        leaves = 2 - self._within(self._own, common) - self._of_donors(common)
+        own, theirs = (head.shown(each[:, SCORE]) for each in (self._own, self._donors))
         apart = 2 - ((own + theirs + self._mismatch) * common).sum(axis=1)
         high, far = (
             min(float(changes.mean(np.where(bounded, each, 1)).interval()[1]) + unseen, 1.0)
             for each in (leaves, apart)
         )
         gain = ((theirs - own + self._mismatch) * self.favoured).sum(axis=1) * changes.seen
-        near = max(lower_bound(changes.mean(gain)) - unseen, 0.0)
+        near = max(lower_bound(changes.mean(gain)) - unseen - self.confounding(), 0.0)
         # Outputs at a total variation t diverge by at least this, and by at most t log 2.
         least = math.log(2) - special.entr([(1 - near) / 2, (1 + near) / 2]).sum()
         return np.array([[low, high], [least, math.log(2) * far]])
@@ -209,15 +254,18 @@ def lower_bound(share: Mean) -> float:
     return float(np.clip(share.mean - STANDARD_ERRORS * share.error, 0, 1))
 
 
-def _within(logits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return chosen[np.arange(len(logits)), logits.argmax(axis=1)].astype(float)
+def unadjusted(study: Study, place: int, outcomes: np.ndarray) -> np.ndarray:
+    """Coefficients [width, outcomes] of a regression on one concept's encoding alone."""
+    known = ~np.isnan(study.values[:, place]) & study.fitting
+    block, mean = study.blocks[place][known], outcomes[known].mean(axis=0)
+    return ridge(block.T @ block, block.T @ (outcomes[known] - mean), 1e-3)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class QuantileMap:
-    """Changes the outputs alone, by mapping each class's log-odds between conditional quantiles.
+    """Changes the outputs alone, by mapping each one's score between conditional quantiles.
 
-    The log-odds are regressed on the labels, and a residual goes to the same quantile of those near
+    The scores are regressed on the labels, and a residual goes to the same quantile of those near
     the new fitted value. We assume partial rank preservation: for a shift δ in the mean and a
     residual variance σ², the normal scores before and after correlate by exp(-δ² / 2σ²).
 
@@ -235,7 +283,8 @@ class QuantileMap:
 
     @classmethod
     def of(cls, study: Study) -> "QuantileMap":
-        matrix, odds = study.matrix[~study.test], _log_odds(study.logits[~study.test])
+        matrix, odds = study.matrix[~study.test], study.answers[~study.test, SCORE]
+        odds = odds[:, 1:] if study.head.kind == CLASSES and odds.shape[1] == 2 else odds
         (coefficients,) = study.design.fit(matrix, odds)
         fitted = matrix @ coefficients
         grids = np.linspace(fitted.min(axis=0), fitted.max(axis=0) + 1e-6, _GRID).T
@@ -243,10 +292,10 @@ class QuantileMap:
         return cls(coefficients, grids, quantiles, (odds - fitted).var(axis=0) + 1e-12)
 
     def __call__(
-        self, logits: np.ndarray, change: Change, rng: np.random.Generator | None = None
+        self, scores: np.ndarray, change: Change, rng: np.random.Generator | None = None
     ) -> np.ndarray:
-        """The median of each row's new logits, or with `rng` a draw of them."""
-        odds = _log_odds(logits)
+        """The median of each row's new scores, or with `rng` a draw of them."""
+        odds = scores[:, -len(self.grids) :].copy()
         before, after = change.before @ self.coefficients, change.after @ self.coefficients
         kept = np.exp(-np.square(after - before) / (2 * self.variances))
         noise = np.sqrt(1 - kept**2) * (0 if rng is None else rng.normal(size=kept.shape))
@@ -257,23 +306,13 @@ class QuantileMap:
             beyond = residual - _at(old, rank)
             level = kept[:, k] * rank + noise[:, k]
             odds[:, k] = after[:, k] + _at(new, level) + kept[:, k] * beyond
-        return special.log_expit(np.hstack([-odds, odds]) if odds.shape[1] == 1 else odds)
+        return np.hstack([-odds, odds]) if odds.shape[1] < scores.shape[1] else odds
 
     def _near(self, k: int, fitted: np.ndarray) -> np.ndarray:
         place = np.interp(fitted, self.grids[k], np.arange(_GRID))
         left = np.minimum(place.astype(int), _GRID - 2)
         share = (place - left)[:, None]
         return (1 - share) * self.quantiles[k, left] + share * self.quantiles[k, left + 1]
-
-
-def _log_odds(logits: np.ndarray) -> np.ndarray:
-    """The log-odds of each class against all the others."""
-    if logits.shape[1] == 2:
-        return logits[:, 1:] - logits[:, :1]
-    logs = special.log_softmax(logits, axis=1)
-    top = logs.argmax(axis=1)[:, None] == np.arange(logs.shape[1])
-    others = special.logsumexp(np.where(top, -np.inf, logs), axis=1, keepdims=True)
-    return logs - np.where(top, others, np.log1p(-np.exp(np.where(top, -np.inf, logs))))
 
 
 def _quantiles(fitted: np.ndarray, residuals: np.ndarray, grid: np.ndarray) -> np.ndarray:

@@ -13,12 +13,13 @@ from pij._interventions.concepts import Concept, Design, encode
 from pij._interventions.labels import Labels
 from pij._interventions.probes import Imputer, Linear
 from pij._models.layers import Layers
+from pij._models.outputs import CLASSES, DECIDED, SCORE, Head
 from pij._models.passes import Passes, real_tokens
 from pij._stats.splits import halves
 
 _BANKED_TOKENS = 4096  # In a layer. That is 13 MB of a base model's.
 _LEAST_BANKED, _MOST_BANKED = 16, 512
-MIN_ROWS, _MIN_GROUPS, MOST_ROWS = 40, 4, 20_000
+MIN_ROWS, MIN_GROUPS, MOST_ROWS = 40, 4, 20_000
 MAX_KEPT = 250_000_000  # Values of summaries and banks: 1 GB.
 _LEAST_SAMPLE = 1000
 
@@ -66,6 +67,7 @@ class Study:
 
     Attributes:
         rows: Of x.
+        groups, given_groups: Numbered in the order of these rows, and as in x.
         values: The labels, [rows, concepts].
         blocks: Each concept's encoding, with missing labels filled in.
         test: Marks the user's test rows, if any. Nothing is fitted to them.
@@ -74,15 +76,17 @@ class Study:
     """
 
     passes: Passes
+    head: Head
     layers: Layers
     concepts: tuple[Concept, ...]
     rows: np.ndarray
     groups: np.ndarray
+    given_groups: np.ndarray
     values: np.ndarray
     blocks: list[np.ndarray]
     test: np.ndarray
     fitting: np.ndarray
-    logits: np.ndarray
+    answers: np.ndarray
     summaries: dict[str, np.ndarray]
     banks: dict[str, Bank]
     imputer: Imputer
@@ -97,10 +101,26 @@ class Study:
         return self.design.matrix(self.blocks)
 
     @functools.cached_property
+    def _split(self) -> tuple[int, float]:
+        scores = self.answers[self.fitting, SCORE]
+        output = int((scores.std(axis=0) > 0).argmax())
+        return output, float(np.median(scores[:, output]))
+
+    def sides(self, answers: np.ndarray) -> np.ndarray:
+        """Each row's class, one-hot. Of other outputs, whether the first is over its median."""
+        if self.head.kind == CLASSES:
+            return answers[:, DECIDED]
+        output, median = self._split
+        return np.eye(2)[1 * (answers[:, SCORE, output] > median)]
+
+    @functools.cached_property
     def shares(self) -> np.ndarray:
-        """Coefficients for the share of each decision, given the labels."""
-        decided = self.logits.argmax(axis=1)[:, None] == np.arange(self.logits.shape[1])
-        return self.design.fit(self.matrix[self.fitting], decided[self.fitting])[0]
+        """Coefficients for the share of each side, given the labels."""
+        return self.design.fit(self.matrix[self.fitting], self.sides(self.answers[self.fitting]))[0]
+
+    def means(self, layer: str) -> np.ndarray:
+        """Coefficients for the mean of that layer, given the labels."""
+        return self.design.fit(self.matrix[self.fitting], self.summaries[layer][self.fitting])[0]
 
     def probes(self, layer: str) -> list[Linear]:
         """A probe of that layer for each concept, fitted on the fitting rows."""
@@ -110,14 +130,23 @@ class Study:
         return self._probes[layer]
 
 
-def sample(labels: Labels, rng: np.random.Generator) -> np.ndarray:
-    """The rows that have a label, in random order. Those in and out of `test` take turns."""
+def as_features(head: Head, answers: np.ndarray) -> np.ndarray:
+    """The outputs, for a probe where there is no layer."""
+    scores = answers[:, SCORE]
+    return special.log_expit(scores) if head.kind == CLASSES else scores
+
+
+def sample(labels: Labels, fits: bool, rng: np.random.Generator) -> np.ndarray:
+    """The rows that have a label, in random order. Those in and out of `test` take turns.
+
+    `fits` says that swaps or probes are to be fitted to them.
+    """
     rows = rng.permutation(np.flatnonzero(~np.isnan(labels.values).all(axis=1)))
     sides, groups, test = {"": rows}, labels.groups, labels.test
     if test is not None:
         sides = {" in test=": rows[test[rows]], " outside test=": rows[~test[rows]]}
-    least, least_groups = MIN_ROWS // len(sides), _MIN_GROUPS // len(sides)
-    for where, own in sides.items():
+    least, least_groups = MIN_ROWS // len(sides), MIN_GROUPS // len(sides)
+    for where, own in sides.items() if fits else ():
         if len(own) < least or len(np.unique(groups[own])) < least_groups:
             raise ValueError(
                 f"There are {len(own)} rows with a label{where}, in {len(np.unique(groups[own]))} "
@@ -128,10 +157,10 @@ def sample(labels: Labels, rng: np.random.Generator) -> np.ndarray:
     return np.concatenate([*sides.values()])[np.argsort(turns, kind="stable")][:MOST_ROWS]
 
 
-def run(passes: Passes, layers: Layers, labels: Labels, rows: np.ndarray) -> Study:
+def run(passes: Passes, layers: Layers, labels: Labels, rows: np.ndarray, swaps: bool) -> Study:
     lengths = passes.x.lengths
     length = layers.tokens if lengths is None else float(lengths[rows].mean())
-    swapped = layers.source, *layers.asked
+    swapped = (layers.source, *layers.asked) if swaps else ()
     wanted = [name for name, form in layers.forms.items() if form.tokens and name in swapped]
     banked = sum(layers.forms[name].width * length * _bank_rows(length) for name in wanted)
     rows = _within_memory(rows, layers, int(banked))
@@ -141,14 +170,19 @@ def run(passes: Passes, layers: Layers, labels: Labels, rows: np.ndarray) -> Stu
     fitting = ~test if test.any() else halves(groups)
     collectors = {name: _BankCollector(known, fitting, length) for name in wanted}
     collect = {name: collector.add for name, collector in collectors.items()}
-    logits, summaries = passes.summaries(rows, layers.forms, collect)
-    middle = layers.middle
-    features = special.log_softmax(logits, axis=1) if middle is None else summaries[middle]
+    raw, summaries = passes.summaries(rows, layers.forms, layers.asked, collect)
+    head = Head.of(raw, passes.model.declared, passes.model.options)
+    passes, answers, middle = (
+        dataclasses.replace(passes, head=head),
+        head.answers(raw),
+        layers.middle,
+    )
+    features = as_features(head, answers) if middle is None else summaries[middle]
     imputer = Imputer.of(middle, concepts, known, features, groups, ~test)
     blocks = imputer(concepts, known, features)
     kept = {name: collector.bank() for name, collector in collectors.items()}
-    found = values, blocks, test, fitting, logits, summaries, kept, imputer
-    return Study(passes, layers, concepts, rows, groups, *found)
+    found = values, blocks, test, fitting, answers, summaries, kept, imputer
+    return Study(passes, head, layers, concepts, rows, groups, labels.groups[rows], *found)
 
 
 def _within_memory(rows: np.ndarray, layers: Layers, besides: int) -> np.ndarray:

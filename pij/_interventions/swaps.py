@@ -6,7 +6,6 @@ m(c') and keeps the residual e, which it assumes that the concept does not affec
 
 import dataclasses
 import functools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -191,7 +190,7 @@ class SwapFitter:
     def _grids(self) -> tuple[tuple[int, np.ndarray], ...]:
         study = self._study
         shape = study.layers.forms[self._layer].shape
-        if self._layer != INPUT or len(shape) > 1 or _image_layouts(shape):
+        if self._layer != INPUT or len(shape) > 1 or study.passes.model.options.image:
             return ()
         values = numbers(study.passes.x.take(study.rows[~study.test]))
         columns = () if values is None or values.ndim != 2 else values.T
@@ -199,16 +198,14 @@ class SwapFitter:
         return tuple((i, grid) for i, grid in enumerate(each) if 0 < len(grid) <= _FEW_VALUES)
 
 
-def _image_layouts(shape: tuple[int, ...]) -> list[tuple[int, bool]]:
+def _image_layouts(shape: tuple[int, ...], image: tuple[int, ...] | None) -> list[tuple[int, bool]]:
     """Each count of channels that a row may have, and whether they are first."""
     if len(shape) == 2:
         return [(1, True)] if min(shape) >= _LEAST_SIDE else []
     if len(shape) == 3:
         channels = min(shape[0], shape[-1])
         return [(channels, channels == shape[0])] if channels <= _MOST_CHANNELS else []
-    sides = {c: math.isqrt(shape[0] // c) for c in range(2, _MOST_CHANNELS + 1)}
-    squares = [c for c, side in sides.items() if side >= _LEAST_SIDE and (c * side**2,) == shape]
-    return [(channels, first) for channels in squares for first in (True, False)]
+    return [] if image is None else [(image[2], False), (image[2], True)][: image[2]]
 
 
 def _colour_transfers(
@@ -220,7 +217,7 @@ def _colour_transfers(
     if concept.labels is None or len(np.unique(codes)) < concept.width:
         return
     others = [block[rows] for i, block in enumerate(study.blocks) if i != place]
-    for channels, first in _image_layouts(form.shape):
+    for channels, first in _image_layouts(form.shape, study.passes.model.options.image):
         pixels = _pixels(study.summaries[INPUT][rows], channels, first)
         each = [pixels[codes == code][:_ROWS_IN_MEDIAN] for code in range(concept.width)]
         centres = np.stack([np.median(some, axis=(0, 2)) for some in each])

@@ -1,7 +1,7 @@
 """Flax's two kinds of module. They run without `jax.jit`, so that hooks get real arrays."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -11,7 +11,8 @@ import numpy as np
 from flax import errors, nnx
 
 from pij._inputs import containers
-from pij._models.model import Hook, Model, Options
+from pij._models.model import Hook, Hooks, Model
+from pij._models.options import Options
 
 
 class Linen(Model):
@@ -28,7 +29,7 @@ class Linen(Model):
         self._apply(batch, lambda name, output: called.setdefault(name) or output)
         return list(called)
 
-    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
         return self._apply(
             batch, lambda name, output: _on_output(hooks[name], output) if name in hooks else output
         )
@@ -59,7 +60,7 @@ class NNX(Model):
         self._module = nnx.clone(module)
         self._parts = {".".join(map(str, path)): m for path, m in nnx.iter_modules(self._module)}
         self._containers = {n for n, m in self._parts.items() if isinstance(m, nnx.Sequential)}
-        self._hooks: Mapping[str, Hook] = {}
+        self._hooks: Hooks = {}
         for name, part in self._parts.items():
             drops = isinstance(part, nnx.Dropout) and part.rate and not part.deterministic
             if drops or (isinstance(part, nnx.BatchNorm) and not part.use_running_average):
@@ -83,7 +84,7 @@ class NNX(Model):
     def layers(self, batch: Any) -> list[str]:
         return [name for name, part in self._parts.items() if name and callable(part)]
 
-    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
         self._hooks = hooks
         return _run(self._module, batch)
 
@@ -95,17 +96,20 @@ def _run(function: Callable[..., Any], batch: Any) -> Any:
     with jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
         if isinstance(batch, dict):
             return function(**{name: array(part) for name, part in batch.items()})
-        return function(array(batch))
+        return function(*map(array, batch if isinstance(batch, tuple) else [batch]))
 
 
 def _on_output(hook: Hook, output: Any) -> Any:
-    """Call `hook` on a layer's output, or the first of several. Inside `jit` it gets None."""
-    several = type(output) is tuple and len(output) > 0
-    array = output[0] if several else output
-    real = isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)
-    floats = real and jnp.issubdtype(array.dtype, jnp.floating)
-    values = hook(np.asarray(array, np.float32) if floats else None)
-    if values is None:
-        return output
-    array = jnp.asarray(values, array.dtype)
-    return (array, *output[1:]) if several else array
+    """Call `hook` on all the floats that a layer returns. Inside `jit` it gets none."""
+    leaves, tree = jax.tree.flatten(output)
+    places = [place for place, leaf in enumerate(leaves) if _is_real_floats(leaf)]
+    new = hook([np.asarray(leaves[place], np.float32) for place in places])
+    for place, values in zip(places, new or (), strict=False):
+        if values is not None:
+            leaves[place] = jnp.asarray(values, leaves[place].dtype)
+    return jax.tree.unflatten(tree, leaves)
+
+
+def _is_real_floats(leaf: Any) -> bool:
+    real = isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer)
+    return real and leaf.ndim > 0 and jnp.issubdtype(leaf.dtype, jnp.floating)

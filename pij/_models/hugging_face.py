@@ -1,7 +1,6 @@
-"""Transformers models: how they are loaded, and called as classifiers or as encoders."""
+"""Transformers' models and pipelines. Inputs are prepared by their own code, and then batched."""
 
-import math
-import os
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,190 +8,257 @@ import numpy as np
 import torch
 import transformers
 
-from pij._models.model import UNREAD, Hook, Options, last_real
+from pij._inputs import containers
+from pij._models import frames, hub, pictures, streams
+from pij._models.functions import Function
+from pij._models.model import Hooks, as_array, outermost
+from pij._models.options import LABELS, LOGITS, NUMBERS, PROBABILITIES, UNREAD, Options
+from pij._models.outputs import CLASSES, Declared
 from pij._models.pytorch import PyTorch
 from pij._models.rows import Rows, Tokenised
 
-_TOKENS, _IMAGES = 4096, 32  # In a batch.
-_LONGEST = 512  # Tokens, for a model that states no limit of its own.
-_PATCH, _SIDES = 14, (56, 224)  # DINOv2 takes any multiple of its patch, and learned at 224.
+_KINDS = {"multi_label_classification": LABELS, "regression": NUMBERS}
+_PER_TOKEN = "input_ids", "token_type_ids"
 
 
 class Transformer(PyTorch):
-    """A model or pipeline, with its tokenizer. A language model's classes are next tokens."""
+    """A model with a head for classes, labels or numbers; or a pipeline with such a model."""
 
     def __init__(self, given: Any, options: Options, tokenizer: Any) -> None:
-        model = given.model if isinstance(given, transformers.Pipeline) else given
-        super().__init__(model, options)
-        self._tokenizer = getattr(given, "tokenizer", None) if tokenizer is None else tokenizer
-        self._images = getattr(given, "image_processor", None)
-        config = model.config
-        if options.outputs == UNREAD:
-            return
-        if getattr(config, "problem_type", None) in ("multi_label_classification", "regression"):
-            raise ValueError(f"The model is for {config.problem_type}, and not to pick one class.")
-        generates = model.can_generate() and not config.is_encoder_decoder
-        if generates != bool(self._chosen):
+        self._pipeline: Any = given if isinstance(given, transformers.Pipeline) else None
+        super().__init__(given if self._pipeline is None else given.model, options)
+        adapted = hasattr(self._module, "get_base_model")  # By PEFT.
+        self._base = self._module.get_base_model() if adapted else self._module
+        if self._pipeline is not None and tokenizer not in (None, given.tokenizer):
+            raise ValueError("A pipeline has its own tokenizer. Leave out tokenizer=.")
+        self._tokenizer = tokenizer if self._pipeline is None else given.tokenizer
+        self.own_call = "the model" if self._pipeline is None else "the pipeline"
+        if options.outputs != UNREAD:
+            self._declare()
+
+    def _declare(self) -> None:
+        config, pipeline = self._base.config, self._pipeline
+        if self._base.can_generate() or self._base.get_output_embeddings() is not None:
             raise ValueError(
-                'A language model needs the tokens to compare, as in next_tokens=[" is", " are"].'
-                if generates
-                else f"next_tokens is for a language model, not {type(model).__name__}."
+                'A language model needs the answers to compare, as in next_tokens=[" is", " are"].'
             )
-        if generates:
-            self._chosen = [self._id(t) if isinstance(t, str) else t for t in self._chosen]
-        elif config.num_labels > 1:
-            self.classes = [str(config.id2label[i]) for i in range(config.num_labels)]
+        self._refuse_unless("TextClassificationPipeline", "ImageClassificationPipeline")
+        kind = _KINDS.get(getattr(config, "problem_type", None) or "", CLASSES)
+        if pipeline is not None and config.num_labels > 1:
+            applied = pipeline._postprocess_params.get("function_to_apply")
+            kind = {"sigmoid": LABELS, "softmax": CLASSES}.get(getattr(applied, "value", ""), kind)
+        names = [str(config.id2label[i]) for i in range(config.num_labels)]
+        # A lone output with no stated problem may be a logit or a regression.
+        vague = config.num_labels == 1 and kind == CLASSES and pipeline is None
+        self.declared = Declared() if vague else Declared(names, kind, LOGITS)
+
+    def _refuse_unless(self, *kinds: str) -> None:
+        known = tuple(getattr(transformers, kind) for kind in kinds)
+        if self._pipeline is not None and not isinstance(self._pipeline, known):
+            raise ValueError(
+                f"A {type(self._pipeline).__name__} does not give one answer for each row that pij "
+                "can read. Pass a function that calls it, and gives scores."
+            )
 
     @property
     def tokenizer(self) -> Any:
         if self._tokenizer is None:
-            if not self._module.name_or_path:
+            if not self._base.name_or_path:
                 raise ValueError("The model was not loaded by name, so texts need tokenizer=.")
-            self._tokenizer = _tokenizer_of(self._module.name_or_path)
+            self._tokenizer = hub.tokenizer_of(self._base.name_or_path)
         return self._tokenizer
 
-    def _id(self, token: str) -> int:
-        ids = self.tokenizer(token, add_special_tokens=False)["input_ids"]
-        if len(ids) != 1 or (ids[0] == self.tokenizer.unk_token_id and token != self._text(ids[0])):
-            raise ValueError(
-                f"Each of next_tokens must be one token, and {token!r} is "
-                f"{[self._text(i) for i in ids]}. A word's token often starts with a space."
-            )
-        return ids[0]
+    def _prepared(self, item: Any) -> Mapping[str, Any]:
+        """What the pipeline, with the options that it was made with, makes of one input."""
+        return self._pipeline.preprocess(item, **self._pipeline._preprocess_params)
 
-    def _text(self, token: int) -> str:
-        return self.tokenizer.decode([token])
+    def _preparation(self) -> streams.Prepare | Any:
+        if self._base.main_input_name == "input_ids":
+            return None
+        if self.options.transform is not None:
+            return super()._preparation()
+        if self._pipeline is None and not self._base.name_or_path:
+            raise ValueError("For pictures, give a pipeline, transform=, or the pixel values.")
+        one = self._processed if self._pipeline is None else self._prepared
+
+        def prepare(images: list[Any]) -> Any:
+            each = [*map(one, images)]
+            batch = {name: torch.cat([own[name] for own in each]) for name in each[0]}
+            return batch if len(batch) > 1 else batch[self._base.main_input_name]
+
+        return prepare
+
+    @functools.cached_property
+    def _processed(self) -> Any:
+        return functools.partial(hub.processor_of(self._base.name_or_path), return_tensors="pt")
 
     def rows(self, x: Any, mask: Any = None) -> Rows:
-        rows, config = Rows(x, mask), self._module.config
-        if not rows.are_texts:
+        rows = super().rows(x, mask)
+        if rows.x is None:
             return rows
-        pads = getattr(config, "pad_token_id", None), self.tokenizer.pad_token_id, 0
-        longest = getattr(config, "max_position_embeddings", math.inf)
-        longest = min(longest, self.tokenizer.model_max_length)
-        return Tokenised(rows, self.tokenizer, next(p for p in pads if p is not None), longest)
-
-    def blocks(self, batch: Any) -> list[str]:
-        """The members of the list that holds the most weights."""
-        lists = {n: part for n, part in self._parts.items() if type(part) is torch.nn.ModuleList}
-        if not lists:
-            return super().blocks(batch)
-        name = max(lists, key=lambda name: sum(p.numel() for p in lists[name].parameters()))
-        return [f"{name}.{i}" for i in range(len(lists[name]))]
-
-    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
-        if isinstance(batch, list):
-            if self._images is None:
-                raise ValueError("For pictures, give a pipeline, or the model's own pixel values.")
-            batch = dict(self._images(batch, return_tensors="pt"))
-        if not isinstance(batch, dict):
-            batch = {self._module.main_input_name: batch}
-            if mask is not None:
-                batch["attention_mask"] = mask.astype(np.int64)
-        if not self._chosen or mask is None:
-            return super()._call(batch, mask, hooks)
-        # The scores of every word at every place would cost as much as the rest of the model.
-        last = np.arange(len(mask)), last_real(mask)
-        head = self._module.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, inputs: inputs[0][last][:, None]):
-            return super()._call(batch | {"use_cache": False}, mask, hooks)
-
-
-class Encoder:
-    """Texts or images as vectors: the mean of a pretrained model's last layer over the tokens.
-
-    Attributes:
-        cut: How many texts so far were longer than the model takes.
-    """
-
-    def __init__(self, name: str, takes_texts: bool) -> None:
-        self._model, self.cut = pretrained(name, "AutoModel"), 0
-        wanted, what = ("input_ids", "texts") if takes_texts else ("pixel_values", "images")
-        config = self._model.config
-        if self._model.main_input_name != wanted or config.is_encoder_decoder or config.sub_configs:
+        if self._base.main_input_name != "input_ids":
+            if rows.are_texts:
+                raise ValueError("The model takes no texts, and x holds no paths of image files.")
+            return rows
+        if (items := _texts(rows)) is not None:
+            tokens, tokenizer = self._tokenised(items), self.tokenizer
+        elif (given := _tokens(rows)) is not None:
+            tokens, tokenizer = given, self._tokenizer
+        else:
+            return rows
+        pads = (
+            getattr(self._base.config, "pad_token_id", None),
+            getattr(tokenizer, "pad_token_id", 0),
+        )
+        found = Tokenised(rows, tokens, next((p for p in pads if p is not None), 0), tokenizer)
+        most = np.inf if items is None else hub.longest(self._base, tokenizer)
+        if (unfit := (found.lengths > most) | (found.lengths == 0)).any():
             raise ValueError(
-                f"'{name}' is no plain encoder of {what}. Name one, or pass a function as encoder=."
+                f"Row {unfit.argmax():,} of x has {found.lengths[unfit][0]:,} tokens, and the model "
+                f"takes from 1 to {most:,}. Change that text, or give a pipeline that was made "
+                "with truncation=True."
             )
-        self._prepare = _tokenizer_of(name) if takes_texts else _processor_of(name)
-        self._encode = self._of_texts if takes_texts else self._of_images
+        return found
 
-    def __call__(self, rows: Any) -> np.ndarray:
-        with torch.no_grad():
-            return self._encode(rows)
+    def _tokenised(self, items: list[Any]) -> dict[str, list[Any]]:
+        if self._pipeline is None and all(isinstance(item, str) for item in items):
+            encoded = self.tokenizer(items, verbose=False)
+            return {name: encoded[name] for name in _PER_TOKEN if name in encoded}
+        each = [*map(self._encoded, items)]
+        real = [np.asarray(one["attention_mask"][0], bool) for one in each]
+        return {
+            name: [np.asarray(one[name][0])[kept] for one, kept in zip(each, real, strict=True)]
+            for name in _PER_TOKEN
+            if name in each[0]
+        }
 
-    def _last_layer(self, inputs: Any) -> Any:
-        return self._model(**inputs.to(self._model.device)).last_hidden_state.float()
-
-    def _of_texts(self, texts: list[str]) -> np.ndarray:
-        tokenizer = self._prepare
-        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        limit = getattr(self._model.config, "max_position_embeddings", _LONGEST)
-        limit = min(limit, tokenizer.model_max_length)
-        lengths = np.array([*map(len, tokenizer(texts, verbose=False)["input_ids"])])
-        self.cut += int(np.sum(lengths > limit))
-        order, parts, done = np.argsort(-lengths, kind="stable"), [], 0
-        while done < len(order):
-            rows = order[done : done + max(_TOKENS // np.clip(lengths[order[done]], 1, limit), 1)]
-            inputs = tokenizer(
-                [texts[row] for row in rows],
-                padding=True,
-                truncation=True,
-                max_length=limit,
+    def _encoded(self, item: Any) -> Mapping[str, Any]:
+        """The tensors [1, tokens] of a text, a pair or a chat."""
+        if isinstance(item, list):
+            if not self.tokenizer.chat_template:
+                raise ValueError("x holds chat messages, and the tokenizer has no chat template.")
+            goes_on = item[-1].get("role") == "assistant"
+            encoded = self.tokenizer.apply_chat_template(
+                item,
+                add_generation_prompt=not goes_on,
+                continue_final_message=goes_on,
+                return_dict=True,
                 return_tensors="pt",
             )
-            last, real = self._last_layer(inputs), inputs["attention_mask"][..., None]
-            parts.append(((last * real).sum(1) / real.sum(1).clamp(min=1)).cpu().numpy())
-            done += len(rows)
-        return np.concatenate(parts)[np.argsort(order)]
+        elif self._pipeline is not None:
+            encoded = self._prepared(item)
+        else:
+            texts = item if isinstance(item, dict) else {"text": item}
+            encoded = self.tokenizer(**texts, return_tensors="pt", verbose=False)
+        return {"attention_mask": torch.ones_like(encoded["input_ids"]), **encoded}
 
-    def _of_images(self, images: np.ndarray) -> np.ndarray:
-        """Encode bytes [n, height, width, 3]. DINOv2's are not cropped: edges hold shortcuts."""
-        options: dict[str, Any] = {"input_data_format": "channels_last", "return_tensors": "pt"}
-        if self._model.config.model_type == "dinov2":
-            side = int(np.clip(math.ceil(max(images.shape[1:3]) / _PATCH) * _PATCH, *_SIDES))
-            options |= {"size": {"height": side, "width": side}, "do_center_crop": False}
-        parts = []
-        for first in range(0, len(images), _IMAGES):
-            last = self._last_layer(self._prepare([*images[first : first + _IMAGES]], **options))
-            parts.append((last.mean((2, 3)) if last.ndim == 4 else last.mean(1)).cpu().numpy())
-        return np.concatenate(parts)
+    def own(self, x: Rows, row: int) -> np.ndarray:
+        single, names = np.array([row]), self.declared.names or []
+        items = _texts(x, single) if x.x is not None else x.take(single)
+        if not isinstance(items, list) or self.options.transform is not None:
+            return super().own(x, row)
+        if self._pipeline is None or isinstance(items[0], list):
+            inputs = (
+                self._encoded(items[0])
+                if x.x is not None
+                else self._processed(pictures.load(items[0]))
+            )
+            return as_array(self._call(dict(inputs), None, {}))[0]
+        answer = self._pipeline(items[0], top_k=len(names), function_to_apply="none")
+        try:
+            scores = {one["label"]: float(one["score"]) for one in answer}
+        except (TypeError, KeyError):
+            scores = {}
+        if scores.keys() != {*names}:
+            return np.zeros(0)
+        return np.array([scores[name] if names.count(name) == 1 else np.nan for name in names])
+
+    def blocks(self, batch: Any) -> list[str]:
+        """The members of the list that holds the most weights; or of an encoder's and a decoder's."""
+        lists = {n: part for n, part in self._named.items() if type(part) is torch.nn.ModuleList}
+        if not lists:
+            return super().blocks(batch)
+        names = sorted(lists, key=lambda name: -sum(p.numel() for p in lists[name].parameters()))
+        both = self._base.config.is_encoder_decoder and len(names) > 1
+        chosen = outermost(names)[:2] if both else names[:1]
+        return [f"{name}.{i}" for name in chosen for i in range(len(lists[name]))]
+
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
+        batch = batch if isinstance(batch, dict) else {self._base.main_input_name: batch}
+        if mask is not None:
+            batch = batch | {"attention_mask": mask.astype(np.int64)}
+        config = self._base.config
+        if (
+            getattr(config, "pad_token_id", 0) is not None
+            or mask is None
+            or "input_ids" not in batch
+        ):
+            return super()._call(batch, mask, hooks)
+        # A decoder's classifier finds each row's end by the padding. Any token serves that ends none.
+        ids = containers.to_numpy("input_ids", batch["input_ids"])
+        pad = min({*range(len(ids) + 1)} - {*ids[np.arange(len(ids)), mask.sum(axis=1) - 1]})
+        config.pad_token_id = pad
+        try:
+            return super()._call(batch | {"input_ids": np.where(mask, ids, pad)}, mask, hooks)
+        finally:
+            config.pad_token_id = None
 
 
-def _processor_of(name: str) -> Any:
-    try:
-        return transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise OSError(f"'{name}' has no image processor. Save the model's own there.") from error
+def _texts(x: Rows, rows: np.ndarray | None = None) -> list[Any] | None:
+    """Each row as a text, as a pair {"text", "text_pair"} or as a chat; or None if it is none."""
+    given = x.x if rows is None else x.take(rows)
+    if not isinstance(given, list):
+        columns = frames.columns(given)
+        if not columns or not all(isinstance(cells.iloc[0], str) for cells in columns.values()):
+            return None
+        if len(columns) > 2:
+            raise ValueError(f"x has {len(columns)} columns of text. Give one, or a pair.")
+        order = ["text", "text_pair"] if {*columns} == {"text", "text_pair"} else columns
+        given = [*zip(*(columns[label] for label in order), strict=True)]
+    return [_text(row, item) for row, item in enumerate(given)]
 
 
-def _tokenizer_of(name: str) -> Any:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    # For a folder that has none, Transformers makes an empty one.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ValueError(f"'{name}' has no tokenizer. Save the model's own there.")
-    return tokenizer
+def _text(row: int, item: Any) -> Any:
+    if isinstance(item, Mapping) and {"text"} <= item.keys() <= {"text", "text_pair"}:
+        item = [item[name] for name in sorted(item)]
+    parts = [*item] if isinstance(item, list | tuple) else [item]
+    if 0 < len(parts) <= 2 and all(isinstance(part, str) for part in parts):
+        return parts[0] if len(parts) == 1 else {"text": parts[0], "text_pair": parts[1]}
+    if parts and all(isinstance(part, Mapping) and "role" in part for part in parts):
+        return parts
+    raise ValueError(f"Row {row:,} of x is {item!r:.40}, and not a text, a pair of them or a chat.")
 
 
-def load(name: str, continues: bool) -> Any:
-    """Load a language model if it `continues` texts, and otherwise a classifier of texts."""
-    if continues:
-        return pretrained(name, "AutoModelForCausalLM")
-    cure = " For a language model, pass --next-token twice or more."
-    return pretrained(name, "AutoModelForSequenceClassification", cure)
+def _tokens(x: Rows) -> dict[str, list[Any]] | None:
+    """Each row's real tokens, if x is those and nothing else."""
+    parts = x.x if isinstance(x.x, dict) else {"input_ids": x.x}
+    if x.mask is None or not {*parts} <= {*_PER_TOKEN, "attention_mask", "labels"}:
+        return None
+    arrays = {name: containers.to_numpy(name, parts[name]) for name in _PER_TOKEN if name in parts}
+    if arrays["input_ids"].shape != x.mask.shape:
+        raise ValueError(f"mask must have the shape of the tokens, {[*arrays['input_ids'].shape]}.")
+    return {n: [row[real] for row, real in zip(a, x.mask, strict=True)] for n, a in arrays.items()}
 
 
-def pretrained(name: str, kind: str, cure: str = "") -> Any:
-    """Load from a hub or a folder, onto a GPU if there is one. No code is run, no pickle read."""
-    try:
-        model, found = getattr(transformers, kind).from_pretrained(
-            name, trust_remote_code=False, use_safetensors=True, output_loading_info=True
-        )
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
-        where = "folder" if os.path.isdir(name) else "name"
-        raise OSError(f"No model could be loaded from the {where} '{name}': {cause}") from error
-    # Transformers would fill those with random numbers. An encoder's pooler is never read.
-    lacking = [key for key in found["missing_keys"] if kind != "AutoModel" or "pooler" not in key]
-    if lacking:
-        raise ValueError(f"'{name}' has no trained weights for {min(lacking)}.{cure}")
-    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+def is_zero_shot(model: Any) -> bool:
+    return isinstance(model, transformers.Pipeline) and type(model).__name__.startswith("ZeroShot")
+
+
+class ZeroShot(Function):
+    """A zero-shot pipeline runs its network once for each class, so it is only ever called whole."""
+
+    def __init__(self, pipeline: Any, options: Options) -> None:
+        names = pipeline._preprocess_params.get("candidate_labels")
+        if not names or not isinstance(pipeline, transformers.ZeroShotClassificationPipeline):
+            raise ValueError(
+                "A zero-shot pipeline must be of texts, and made with candidate_labels=. Otherwise "
+                'pass a function that calls it, with outputs="probabilities".'
+            )
+
+        def scores(texts: list[str]) -> np.ndarray:
+            each = [dict(zip(a["labels"], a["scores"], strict=True)) for a in map(pipeline, texts)]
+            return np.array([[one[name] for name in names] for one in each])
+
+        super().__init__(scores, options)
+        several = pipeline._postprocess_params.get("multi_label") or len(names) == 1
+        self.declared = Declared([*names], LABELS if several else CLASSES, PROBABILITIES)

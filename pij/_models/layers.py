@@ -1,6 +1,5 @@
 """Which layers are looked at, and whether all that the model knows goes through one."""
 
-import collections
 import dataclasses
 import difflib
 from collections.abc import Iterable, Sequence
@@ -8,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pij._base.formatting import first_few
-from pij._models.model import INPUT
+from pij._models.model import INPUT, Traced
 from pij._models.passes import Form, Passes
 from pij._models.rows import numbers
 
@@ -24,15 +23,20 @@ class Layers:
 
     Attributes:
         asked: Those that the user named, in the order in which they run.
-        spine: The first, middle and last hidden blocks, which are read whatever was asked.
+        spine: The first, middle and last hidden blocks, for swaps and their checks.
         forms: The shape of each of those in that order, after the input if it can be moved.
         tokens: How many a row has, in the layers of tokens that come with no mask.
+        stateful: Those whose other outputs, such as an LSTM's last state, reach the model's too.
+            They can be patched only whole.
+        left_out: Each block that "all" does not stand for -> why.
     """
 
     asked: tuple[str, ...]
     spine: tuple[str, ...]
     forms: dict[str, Form]
     tokens: int
+    stateful: frozenset[str] = frozenset()
+    left_out: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def source(self) -> str | None:
@@ -44,38 +48,39 @@ class Layers:
         return self.spine[len(self.spine) // 2] if self.spine else self.source
 
 
-def find(passes: Passes, rows: np.ndarray, wanted: str | Iterable[str] | None) -> Layers:
+def find(
+    passes: Passes, rows: np.ndarray, wanted: str | Iterable[str] | None, swaps: bool = False
+) -> Layers:
+    """The `wanted` layers, and with `swaps` also those that a swap needs."""
     model, x = passes.model, passes.x
-    # A count of rows that is not the count of tokens, so that the two axes cannot be mistaken.
-    rows = next(r for r in (rows[:3], rows[:5], rows[:7]) if not _is_square(x.batch(r)[1]))
-    batch, mask = x.batch(rows)
-    every, blocks = model.layers(batch), model.blocks(batch)
+    batch, mask = x.batch(np.full(2, rows[0]))
     wants_all = isinstance(wanted, str) and wanted == "all"
-    named = [] if wanted is None or wants_all else _checked(wanted, every)
-    calls = model.trace(x, rows, {*blocks, *named})
-    counts, shapes = collections.Counter(name for name, _ in calls), dict(calls)
-    faults = {name: _fault(counts[name], shapes.get(name), len(rows)) for name in [*blocks, *named]}
+    named = [] if wanted is None or wants_all else _checked(wanted, model.layers(batch))
+    blocks = model.blocks(batch) if swaps or wants_all else []
+    traced = model.trace(x, rows[0], {*blocks, *named})
+    faults = {name: fault for name, one in traced.items() if (fault := _fault(one))}
     if name := next(filter(faults.get, named), None):
         raise ValueError(f"The layer '{name}' {faults[name]}. Choose another.")
-    usable = [name for name in shapes if name in blocks and not faults[name]]
+    usable = [name for name in traced if name in blocks and name not in faults]
     if wants_all and not (named := usable):
-        raise ValueError(_NO_LAYERS)
+        causes = [f" '{name}' {fault}." for name, fault in faults.items()]
+        raise ValueError(_NO_LAYERS + "".join(causes[:3]))
     if len(named) > MAX_LAYERS:
         raise ValueError(f"That is {len(named):,} layers; the limit is {MAX_LAYERS}. Name some.")
-    output = model.raw(x, rows).shape
-    hidden = [name for name in usable if shapes[name] != output and len(shapes[name]) > 1]
-    spine = tuple(dict.fromkeys(hidden[i] for i in (0, len(hidden) // 2, -1) if hidden))
-    values = numbers(batch)
-    forms = {} if values is None else {INPUT: _of_input(values, mask)}
-    for name in (name for name in shapes if name in spine or name in named):
+    shapes, forms, spine = {name: one.shape for name, one in traced.items()}, {}, tuple[str]()
+    if swaps:
+        output = model.raw(x, np.full(2, rows[0])).shape
+        hidden = [name for name in usable if shapes[name] != output and len(shapes[name]) > 1]
+        spine = tuple(dict.fromkeys(hidden[i] for i in (0, len(hidden) // 2, -1) if hidden))
+        if (values := numbers(batch)) is not None:
+            forms[INPUT], shapes[INPUT] = _of_input(values, mask), values.shape
+    for name in (name for name in traced if name in spine or name in named):
         forms[name] = Form.of(shapes[name], mask, model.channel_axis(len(shapes[name])))
-    shapes[INPUT] = None if values is None else values.shape
     tokens = max((shapes[name][1] for name, form in forms.items() if form.tokens), default=1)
-    return Layers(tuple(name for name in forms if name in named), spine, forms, tokens)
-
-
-def _is_square(mask: np.ndarray | None) -> bool:
-    return mask is not None and mask.shape[0] == mask.shape[1] < 7
+    several = [name for name in forms if name != INPUT and traced[name].arrays > 1]
+    stateful = frozenset(name for name in several if _is_stateful(passes, name, rows))
+    asked = tuple(name for name in forms if name in named)
+    return Layers(asked, spine, forms, tokens, stateful, faults if wants_all else {})
 
 
 def _of_input(values: np.ndarray, mask: np.ndarray | None) -> Form:
@@ -98,24 +103,46 @@ def _checked(wanted: str | Iterable[str], every: Sequence[str]) -> list[str]:
     return names
 
 
-def _fault(calls: int, shape: tuple[int, ...] | None, rows: int) -> str | None:
-    if calls != 1:
-        return f"is called {calls} times in one run of the model, and not once"
-    if shape is None:
+def _fault(layer: Traced) -> str | None:
+    if layer.calls != 1:
+        return f"is called {layer.calls} times in one run of the model, and not once"
+    if not layer.arrays:
         return "gives no array of floats that can be reached, as within jit or scan"
-    if shape[0] != rows:
-        return f"gives the shape {list(shape)} for {rows} rows, whose first axis is not the rows"
+    if layer.main is None:
+        return "gives no array whose first or second axis is the rows"
     return None
+
+
+def _alike(passes: Passes, rows: np.ndarray) -> np.ndarray:
+    """A batch of rows that have one length, so that their layers can be exchanged."""
+    if (lengths := passes.x.lengths) is not None:
+        rows = rows[lengths[rows] == np.bincount(lengths[rows]).argmax()]
+    return rows[next(passes.batches(rows))][:_CUT_ROWS]
+
+
+def _apart(one: np.ndarray, other: np.ndarray) -> float:
+    real = np.isfinite(one) & np.isfinite(other)
+    return float(np.square(one[real] - other[real]).sum())
+
+
+def _is_stateful(passes: Passes, layer: str, rows: np.ndarray) -> bool:
+    rows = _alike(passes, rows)
+    whole = passes.raw(rows, hooks=passes.taken(np.roll(rows, 1), layer))
+    main = passes.raw(rows, {layer: lambda values, _: np.roll(values, 1, axis=0)})
+    return (
+        len(rows) < 2 or _apart(main, whole) > _CUT_ERROR * _apart(passes.raw(rows), whole) + 1e-9
+    )
 
 
 def is_cut(passes: Passes, layer: str, rows: np.ndarray) -> bool:
     """Whether the layer alone settles the output: given another row's, it becomes that row's."""
     if layer == INPUT:
         return True
-    if (lengths := passes.x.lengths) is not None:
-        rows = rows[lengths[rows] == np.bincount(lengths[rows]).argmax()]
-    rows = rows[next(passes.batches(rows))][:_CUT_ROWS]
-    own = passes.once(rows, {})
-    rolled = passes.once(rows, {layer: lambda values, _: np.roll(values, 1, axis=0)})
+    rows = _alike(passes, rows)
+    if passes.model.options.by_row:
+        answers = passes.model.options.answers
+        rows = np.array([row for row in rows if answers(row) == answers(rows[0])])
+    own = passes.raw(rows)
+    rolled = passes.raw(rows, hooks=passes.taken(np.roll(rows, 1), layer))
     others = np.roll(own, 1, axis=0)
-    return bool(np.square(rolled - others).sum() < _CUT_ERROR * np.square(own - others).sum())
+    return _apart(rolled, others) < _CUT_ERROR * _apart(own, others)

@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pij._models.model import Model, Visitor
+from pij._models.model import Hooks, Model, Visitor
+from pij._models.outputs import Head
 from pij._models.rows import Rows
 
 SUMMARY_VALUES = 4096
@@ -64,10 +65,9 @@ class Form:
 
     def summarise(self, values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """Mean-pool to [rows, width]. An empty cell counts as 0, or NaN would spoil a fit."""
-        means = self._means(values, mask)
-        return means if np.isfinite(means).all() else np.nan_to_num(means, posinf=0, neginf=0)
+        return _finite(self.means(values, mask))
 
-    def _means(self, values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    def means(self, values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         if self.tokens:
             real = real_tokens(values, mask)
             return values.mean(axis=1, where=real[..., None], dtype=np.float32)
@@ -100,11 +100,13 @@ class Passes:
 
     Attributes:
         bar: A progress bar, which counts the rows that go through the model.
+        head: What makes answers of its outputs. Without one they stay raw.
     """
 
     model: Model
     x: Rows
     bar: Any
+    head: Head | None = None
 
     def on(self, x: Rows) -> "Passes":
         return dataclasses.replace(self, x=x)
@@ -115,34 +117,70 @@ class Passes:
     def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         return self.x.batches(rows, self.model.options.batch)
 
-    def once(self, rows: np.ndarray, visitors: Mapping[str, Visitor]) -> np.ndarray:
+    def raw(
+        self,
+        rows: np.ndarray,
+        visitors: Mapping[str, Visitor] | None = None,
+        hooks: Hooks | None = None,
+    ) -> np.ndarray:
         self.bar.update(len(rows))
-        return self.model.logits(self.x, rows, visitors)
+        return self.model.raw(self.x, rows, visitors, hooks)
 
-    def logits(self, rows: np.ndarray, visitors: Visitors = lambda _: {}) -> np.ndarray:
+    def once(
+        self,
+        rows: np.ndarray,
+        visitors: Mapping[str, Visitor] | None = None,
+        hooks: Hooks | None = None,
+    ) -> np.ndarray:
+        """The answers for one batch."""
+        raw = self.raw(rows, visitors, hooks)
+        return raw if self.head is None else self.head.answers(raw)
+
+    def answers(self, rows: np.ndarray, visitors: Visitors = lambda _: {}) -> np.ndarray:
         batches = list(self.batches(rows))
-        logits = np.concatenate([self.once(rows[places], visitors(places)) for places in batches])
-        return logits[np.argsort(np.concatenate(batches))]
+        every = np.concatenate([self.once(rows[places], visitors(places)) for places in batches])
+        return every[np.argsort(np.concatenate(batches))]
 
     def capture(
         self, rows: np.ndarray, layers: Sequence[str]
     ) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
-        """Those layers' outputs for one batch, and its mask."""
+        """Those layers' main outputs for one batch, and its mask."""
         outputs: dict[str, np.ndarray] = {}
+        masks = []
 
-        def keep(name: str, values: np.ndarray, _: np.ndarray | None) -> None:
+        def keep(name: str, values: np.ndarray, mask: np.ndarray | None) -> None:
             outputs[name] = values.copy()
+            masks.append(mask)
 
-        self.once(rows, {name: partial(keep, name) for name in layers})
-        return outputs, self.x.batch(rows)[1]
+        self.raw(rows, {name: partial(keep, name) for name in layers})
+        return outputs, masks[0]
+
+    def taken(self, rows: np.ndarray, layer: str) -> Hooks:
+        """A hook that gives a layer, in another batch, all that it returns for these rows."""
+        kept: list[np.ndarray] = []
+        self.raw(rows, hooks={layer: lambda arrays: kept.extend(one.copy() for one in arrays)})
+
+        def replace(arrays: list[np.ndarray]) -> list[np.ndarray]:
+            if [one.shape for one in arrays] != [one.shape for one in kept]:
+                raise ValueError(
+                    f"The layer '{layer}' has other shapes for a row than for its edit, so it "
+                    "cannot be patched. Choose another, or pass mask= if the rows differ in length."
+                )
+            return kept
+
+        return {layer: replace}
 
     def summaries(
         self,
         rows: np.ndarray,
         forms: Mapping[str, Form],
+        asked: Collection[str] = (),
         also: Mapping[str, Callable[..., None]] | None = None,
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The logits and each layer's pooled output. `also` is called with each whole output."""
+        """The answers and each layer's pooled output.
+
+        NaN is an error in a layer that was `asked` for. `also` is called with each whole output.
+        """
         kept = {name: np.empty((len(rows), form.width), np.float32) for name, form in forms.items()}
 
         def keep(name: str, places: np.ndarray, values: np.ndarray, mask: Any) -> None:
@@ -151,8 +189,18 @@ class Passes:
                     f"The output of layer '{name}' changes its shape between batches, and is not "
                     "[rows, tokens, width]. Choose another layer."
                 )
-            kept[name][places] = forms[name].summarise(values, mask)
+            means = forms[name].means(values, mask)
+            if name in asked and (broken := np.isnan(means).any(axis=1)).any():
+                row = rows[places][broken][0]
+                raise ValueError(f"The layer '{name}' gives NaN for row {row:,}.")
+            kept[name][places] = _finite(means)
             if also and name in also:
                 also[name](places, values, mask)
 
-        return self.logits(rows, lambda at: {name: partial(keep, name, at) for name in forms}), kept
+        return self.answers(
+            rows, lambda at: {name: partial(keep, name, at) for name in forms}
+        ), kept
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0, neginf=0)

@@ -4,7 +4,8 @@ import contextlib
 import copy
 import functools
 import itertools
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,27 +13,48 @@ import torch
 
 from pij._engine.parallel import blas_threads
 from pij._inputs import containers
-from pij._models.model import Hook, Model, Options
+from pij._models import streams
+from pij._models.model import Hook, Hooks, Model, outermost
+from pij._models.options import Options
 
 _CONTAINERS = torch.nn.Sequential, torch.nn.ModuleList, torch.nn.ModuleDict
 
 
+def unwrapped(module: Any) -> Any:
+    """The module within those that only compile it, or spread it over devices."""
+    if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        return unwrapped(module.module)
+    compiled = dict(module.named_children()).get("_orig_mod")
+    return module if compiled is None else unwrapped(compiled)
+
+
 class PyTorch(Model):
-    def __init__(self, module: Any, options: Options) -> None:
+    """The layers of a wrapped module go by their names in the wrapper, or in the module."""
+
+    def __init__(self, given: Any, options: Options) -> None:
         super().__init__(options)
-        self._module, self._parts = module, dict(module.named_modules())
+        self._module = module = unwrapped(given)
+        inner = {id(part) for part in module.modules()} - {id(module)}
+        self._named = {name: part for name, part in given.named_modules() if id(part) in inner}
+        self._parts = {name: part for name, part in module.named_modules() if name} | self._named
         self._containers = {n for n, part in self._parts.items() if isinstance(part, _CONTAINERS)}
-        training = [name for name, part in self._parts.items() if part.training]
+        training = [n for n, p in module.named_modules() if p.training and unwrapped(p) is p]
         if training:
             which = f"The model's layer '{training[0]}'" if training[0] else "The model"
             raise ValueError(f"{which} is in training mode. Call model.eval() first.")
         tensors = itertools.chain(module.parameters(), module.buffers())
         self._like = next((t for t in tensors if t.is_floating_point()), torch.zeros(()))
+        narrow = self._like.element_size() < 4
+        # A GPU rounds the operands of a convolution to 10 bits.
+        self.rounding = 2**-5 if narrow else 2**-8 if self._like.is_cuda else self.rounding
 
     def layers(self, batch: Any) -> list[str]:
-        if isinstance(self._module, torch.jit.ScriptModule):  # It takes no hooks.
-            return []
-        return [name for name in self._parts if name]
+        is_script = isinstance(self._module, torch.jit.ScriptModule)  # It takes no hooks.
+        return [] if is_script else [*self._parts]
+
+    def blocks(self, batch: Any) -> list[str]:
+        names = [name for name in self.layers(batch) if name in self._named]
+        return outermost([name for name in names if name not in self._containers])
 
     def channel_axis(self, axes: int) -> int:
         convolves = any(isinstance(part, torch.nn.Conv1d) for part in self._parts.values())
@@ -41,9 +63,27 @@ class PyTorch(Model):
     def sharing_cores(self) -> contextlib.AbstractContextManager[Any]:
         return blas_threads()
 
-    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Mapping[str, Hook]) -> Any:
+    def _signature(self) -> Callable[..., Any]:
+        return self._module.forward
+
+    def _preparation(self) -> streams.Prepare:
+        if prepare := super()._preparation():
+            return prepare
+        if "timm" in sys.modules and hasattr(self._module, "pretrained_cfg"):
+            from timm import data
+
+            transform = data.create_transform(**data.resolve_model_data_config(self._module))
+            return lambda images: torch.stack([*map(transform, images)])
+        raise ValueError(
+            "x holds pictures, and the model does not say how to size and scale them. Pass "
+            "transform=, the function from a Pillow image to a tensor that you use with it."
+        )
+
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.no_grad())
+            if "torch._dynamo" in sys.modules:  # Compiled code would skip the hooks.
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
             # The fused path of PyTorch's Transformer passes its layers ragged tensors.
             fused = torch.backends.mha
             stack.callback(fused.set_fastpath_enabled, fused.get_fastpath_enabled())
@@ -51,12 +91,15 @@ class PyTorch(Model):
             for name, hook in hooks.items():
                 forward = functools.partial(_on_output, hook)
                 stack.enter_context(self._parts[name].register_forward_hook(forward))
-            if isinstance(batch, dict):
-                return self._module(**{name: self._tensor(part) for name, part in batch.items()})
-            return self._module(*map(self._tensor, batch if isinstance(batch, tuple) else [batch]))
+            return self._forward(batch)
+
+    def _forward(self, batch: Any) -> Any:
+        if isinstance(batch, dict):
+            return self._module(**{name: self._tensor(part) for name, part in batch.items()})
+        return self._module(*map(self._tensor, batch if isinstance(batch, tuple) else [batch]))
 
     def _tensor(self, values: Any) -> Any:
-        if isinstance(values, list | bool):
+        if isinstance(values, list | bool | str):
             return values
         if not isinstance(values, torch.Tensor):
             values = torch.tensor(containers.to_numpy("x", values))
@@ -64,20 +107,27 @@ class PyTorch(Model):
 
 
 def _on_output(hook: Hook, module: Any, inputs: Any, output: Any) -> Any:
-    """Call `hook` on a layer's output, or on the first of several, and put its result there."""
-    key = next(iter(output), None) if isinstance(output, Mapping) else 0
-    several = isinstance(output, tuple | list | Mapping) and len(output) > 0
-    tensor = output[key] if several else output
-    if not (isinstance(tensor, torch.Tensor) and tensor.is_floating_point() and tensor.ndim):
-        return hook(None)
-    values = hook(containers.to_numpy("a layer's output", tensor))
-    if values is None:
+    """Call `hook` on all the floats that a layer returns, and put its results in their places."""
+    arrays: list[np.ndarray] = []
+    _mapped(output, lambda t: arrays.append(containers.to_numpy("a layer's output", t)))
+    if (new := hook(arrays)) is None:
         return None
-    tensor = tensor.new_tensor(values)
-    if not several:
-        return tensor
-    if isinstance(output, tuple):
-        return getattr(output, "_make", tuple)([tensor, *output[1:]])
-    output = copy.copy(output)
-    output[key] = tensor
-    return output
+    left = iter(new)
+    return _mapped(
+        output, lambda t: None if (values := next(left)) is None else t.new_tensor(values)
+    )
+
+
+def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
+    """A copy in which each tensor of floats is what `function` gives for it, unless that is None."""
+    if isinstance(value, torch.Tensor):
+        new = function(value) if value.is_floating_point() and value.ndim else None
+        return value if new is None else new
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))([_mapped(one, function) for one in value])
+    if isinstance(value, Mapping):
+        mapping: Any = copy.copy(value)
+        for key, one in value.items():
+            mapping[key] = _mapped(one, function)
+        return mapping
+    return value

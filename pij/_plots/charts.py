@@ -3,7 +3,9 @@
 import functools
 import itertools
 import math
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -22,7 +24,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _VERDICTS = {"used": ("#0072b2", "o"), "unused": ("#888888", "s"), "cannot tell": ("#d55e00", "D")}
 WIDTH = 5.4  # Inches, at which the text can still be read on a phone.
 _LONGEST_LABEL = 24
-_MOST_IN_CURVE = 20
+_MOST_IN_CURVE, _MOST_PANELS, _MOST_VALUES = 20, 12, 60
 Grid = Mapping[str, Mapping[str, Estimate]]  # Layer -> column -> its figure.
 
 _MOST_WITH_INTERVALS, _MOST_WITH_FIGURES = 8, 12  # Columns. More are too narrow for them.
@@ -62,6 +64,61 @@ def intervals(
         keys = [Line2D([], [], color=c, marker=m, ms=5, label=v) for v, (c, m) in _VERDICTS.items()]
         figure.legend(handles=keys, loc="outside upper right", ncols=3, frameon=False, fontsize=9)
     return figure
+
+
+def signs(panels: Mapping[str, tuple[str, Mapping[str, Estimate]]]) -> Figure:
+    """A panel for each change, with what it changes and a signed effect in each part of the rows."""
+    shown = list(panels.items())[:_MOST_PANELS]
+    heights = [0.55 + 0.24 * len(each) for _, (_, each) in shown]
+    figure = Figure(figsize=(WIDTH, 0.5 + sum(heights)), layout="constrained")
+    column = figure.subplots(
+        len(shown), sharex=True, squeeze=False, height_ratios=[0.5 + len(e) for _, (_, e) in shown]
+    )
+    outcomes = {outcome for _, (outcome, _) in shown}
+    for (axes,), (title, (outcome, estimates)) in zip(column, shown, strict=True):
+        _draw_signed(axes, estimates)
+        title = title if len(outcomes) == 1 else f"{title}, {outcome}"
+        axes.set_title(shortened(title, 60), fontsize=9, loc="left", parse_math=False)
+    what = shortened(outcomes.pop(), 50) if len(outcomes) == 1 else "mean"
+    figure.supxlabel(f"change in the {what}", fontsize=10, parse_math=False)
+    return figure
+
+
+def by_value(name: str, curve: Mapping[Any, Estimate], outcome: str) -> Figure:
+    """A line with a band for a number, and otherwise a row for each value, from the highest."""
+    label = f"change in the {shortened(outcome, 50)}"
+    if isinstance(next(iter(curve)), str):
+        rows = sorted(curve.items(), key=lambda row: -np.nan_to_num(row[1].value))
+        half = _MOST_VALUES // 2
+        rows = rows if len(rows) <= _MOST_VALUES else rows[:half] + rows[-half:]
+        figure = Figure(figsize=(WIDTH, 1.1 + 0.22 * len(rows)), layout="constrained")
+        _draw_signed(axes := figure.subplots(), dict(rows))
+        figure.supxlabel(label, fontsize=10, parse_math=False)
+    else:
+        figure = Figure(figsize=(WIDTH, 3), layout="constrained")
+        axes, (value, low, high) = figure.subplots(), np.array([*curve.values()]).T
+        axes.fill_between([*curve], low, high, color=_NAMED, alpha=0.4, lw=0)
+        axes.plot([*curve], value, ".-", color="#0072b2")
+        axes.axhline(0, color="#999999", lw=1, zorder=0)
+        axes.set_xlabel(shortened(name), parse_math=False)
+        axes.set_ylabel(textwrap.fill(label, 30), parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+    title = f"If every row had one value of {shortened(name)}"
+    axes.set_title(title, fontsize=9, loc="left", parse_math=False)
+    return figure
+
+
+def _draw_signed(axes: Axes, estimates: Mapping[str, Estimate]) -> None:
+    """Blue is significantly up, red is significantly down, and grey is neither."""
+    for position, (value, low, high) in enumerate(estimates.values()):
+        colour = "#0072b2" if low > 0 else "#d55e00" if high < 0 else "#888888"
+        axes.plot([low, high], [position] * 2, color=colour, lw=2)
+        axes.plot(value, position, "o", color=colour, ms=5)
+        if math.isnan(value):
+            axes.text(0, position, " unknown", color=colour, va="center", fontsize=9)
+    axes.axvline(0, color="#999999", lw=1, zorder=0)
+    axes.locator_params(axis="x", nbins=6)
+    label_rows(axes, estimates)
 
 
 def curve(
@@ -170,9 +227,8 @@ def _bars(values: Mapping[str, np.ndarray], colours: list[str]) -> tuple[Figure,
     return figure, axes
 
 
-def shortened(name: str) -> str:
-    half = _LONGEST_LABEL // 2
-    name = name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
+def shortened(name: str, most: int = _LONGEST_LABEL) -> str:
+    name = name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
     return "".join(filter(str.isprintable, name))
 
 

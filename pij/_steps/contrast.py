@@ -8,6 +8,8 @@ from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._base.types import ELSE
+from pij._interventions import contrasting
+from pij._interventions.effects import Effects
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing
 from pij._reliance.cells import Cells
@@ -18,11 +20,13 @@ _INHERITED = {"cannot_tell", "many_concepts", "repeated_rows", "doubtful_kind"}
 _INHERITED |= {"doubtful_header", "stand_in"}
 
 
-def contrast(reading: Reading, other: Reading) -> Contrast:
+def contrast(reading: Reading | Effects, other: Reading | Effects) -> Contrast:
     """How much more one target relies on each concept than another does, on the same rows.
 
     It is `unique` in `reading` less `unique` in `other`. The rows are paired, so the luck of the
     sample that both share cancels. The intervals are not corrected for the number of concepts.
+
+    For the `Effects` of two models, it is the `flips` of the first less those of the second.
 
     Args:
         reading, other: Of the same concepts and rows, in the same order. Their targets might be two
@@ -38,6 +42,8 @@ def contrast(reading: Reading, other: Reading) -> Contrast:
         >>> round(pij.contrast(both, fair)["bright"].value, 2)
         0.69
     """
+    if isinstance(reading, Effects) or isinstance(other, Effects):
+        return contrasting.contrast(reading, other)
     first, second = _pairing(reading), _pairing(other)
     names, others = ({*each.reliance} - {ELSE} for each in (reading, other))
     if names != others:

@@ -9,6 +9,7 @@ import jax
 
 from pij._base.paths import local_folder
 from pij._discovery.result import Discovery
+from pij._interventions import contrasting
 from pij._interventions.effects import Effects
 from pij._partitions.knowledge import Knowledge
 from pij._plots.result import Result
@@ -93,9 +94,9 @@ def _tags(kind: str) -> Tags:
     if kind == "ranking":
         return tags.ranking()
     if kind == "effects":
-        from pij._interventions import gather as interventions  # Late, as it brings pandas.
+        from pij._interventions import stored  # Late, as it brings pandas.
 
-        return tags.ESTIMATES | interventions.TAGS
+        return tags.ESTIMATES | stored.TAGS
     if kind == "discovery":
         from pij._discovery import gather as discovery
 
@@ -104,4 +105,4 @@ def _tags(kind: str) -> Tags:
         return tags.ESTIMATES | audit.TAGS
     if kind == "reading":
         return {**tags.READING, **network.TAGS, **counting.TAGS}
-    return tags.KNOWLEDGE if kind == "knowledge" else tags.CONTRAST
+    return tags.KNOWLEDGE if kind == "knowledge" else tags.CONTRAST | contrasting.TAGS

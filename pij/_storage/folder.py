@@ -26,7 +26,7 @@ MANIFEST = "pij.json"
 # The newest of each kind.
 FORMATS = dict.fromkeys(
     ("knowledge", "reading", "ranking", "contrast", "effects", "discovery", "audit"), 1
-)
+) | {"effects": 2}
 _OURS = re.compile(r"arrays-[0-9a-f]{32}(\.[\w.-]+)?")  # With a suffix, it is an unfinished write.
 
 
@@ -84,8 +84,8 @@ def read_manifest(file: Path) -> Manifest:
                 f"The checkpoint at {folder} has format {number}, newer than this version of pij "
                 f"reads ({FORMATS[kind]}). Upgrade pij."
             )
-        case {"format": 1, "arrays": str(name), "sha256": str(sha256)} if kind in content:
-            if _OURS.fullmatch(name):
+        case {"format": int(number), "arrays": str(name), "sha256": str(sha256)} if number > 0:
+            if kind in content and _OURS.fullmatch(name):
                 return Manifest(kind, name, content[kind], sha256)
     raise _damaged(folder, f"{MANIFEST} lacks entries")
 

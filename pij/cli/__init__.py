@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if not getattr(options, "dry_run", False):
             output.check(options)
-        options.run(options)
+        return options.run(options) or 0
     except (ValueError, OSError) as error:
         print(f"pij: {error}", file=sys.stderr)
         return 2
@@ -44,4 +44,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("pij: interrupted", file=sys.stderr)
         return 130
-    return 0

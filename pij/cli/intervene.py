@@ -1,6 +1,8 @@
 """Find what a Transformers model does when a concept in its texts changes."""
 
 import argparse
+import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import pij
@@ -8,8 +10,6 @@ from pij._base.extras import require
 from pij.cli import output, table_options
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from pij._inputs.sheet import Sheet
 
 EXAMPLES = """examples:
@@ -19,18 +19,29 @@ EXAMPLES = """examples:
   Measured on edits, where the rows of one sentence share a value of 'item':
     pij intervene distilbert/distilgpt2 verbs.csv --input text --concepts number --pairs item \\
       --next-token ' is' --next-token ' are' --layers all --out out/verbs
+  In CI, which fails unless under 1% of the decisions are shown to flip with the group named:
+    pij intervene ./model cases.csv --input text --concepts group --pairs template \\
+      --by kind --fail-above group=0.01 --out out/audit
 """
-_LARGEST_SET = 1000  # Of rows that are edits of one another. Their pairs grow with its square.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="the name of a Transformers model, or its folder")
     table_options.add_file(parser)
-    add("--input", required=True, metavar="COLUMN", help="the texts")
+    add(
+        "--input",
+        action="append",
+        required=True,
+        metavar="COLUMN",
+        help="the texts; twice for pairs",
+    )
     add("--concepts", action="append", required=True, metavar="A,B", help="their labels")
     add("--layers", action="append", metavar="A,B", help="to look into, or all")
     add("--pairs", metavar="COLUMN", help="rows that share a value are edits of one another")
+    add("--by", action="append", metavar="A,B", help="columns of subgroups to give figures within")
+    add("--threshold", type=float, metavar="P", help="the probability that decides (default: 0.5)")
+    add("--fail-above", action="append", metavar="A=SHARE", help="status 1 unless A flips under it")
     add("--next-token", action="append", metavar="TEXT", help="to compare, for a language model")
     add("--rows", type=int, metavar="N", help="for each swap or patch (default: 300)")
     add("--batch", type=int, metavar="N", help="texts at once (default: about 1,000 tokens)")
@@ -40,36 +51,44 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> int:
     # Late, as pandas and Matplotlib would slow `pij --help`.
     from pij._inputs import division
-    from pij._interventions import gather, labels
-    from pij._models import adapt
+    from pij._interventions import edits, gather, labels, subgroups
+    from pij._models import options as model_options
 
     # What the verb would refuse only once the model is loaded.
-    adapt.options("auto", options.next_token, options.batch)
+    model_options.checked("auto", options.next_token, options.batch, options.threshold)
     gather.Request(rows=options.rows, seed=options.seed)
-    sheet = table_options.read_file(options, options.input)
-    texts, names = _texts(sheet, options.input), table_options.names(sheet, options.concepts)
-    if sheet.find(options.input) in names:
-        raise ValueError(f"'{options.input}' is given two parts: input and concept.")
-    special = {"groups": options.group or options.pairs, "test": options.test}
-    held = division.read(**special, tables=[sheet])
-    concepts = sheet.select(names)
-    found = labels.read(concepts, None, held.groups, held.test)
-    pairs = None if options.pairs is None else _pairs(sheet, options.pairs, found.values)
-    paired = "" if pairs is None else f", in {len(pairs) // 2:,} pairs"
+    if len(options.input) > 2:
+        raise ValueError("--input takes one column of texts, or two for pairs of them.")
+    sheet = table_options.read_file(options, options.input[0])
+    inputs = [_texts(sheet, name) for name in options.input]
+    texts = inputs[0] if len(inputs) == 1 else [*zip(*inputs, strict=True)]
+    names = table_options.names(sheet, options.concepts)
+    if both := [name for name in options.input if sheet.find(name) in names]:
+        raise ValueError(f"'{both[0]}' is given two parts: input and concept.")
+    held = division.read(options.group or options.pairs, options.test, [sheet])
+    concepts, pairs = sheet.select(names), None
+    limits = _limits(concepts, options.fail_above or ())
+    by = sheet.select(table_options.names(sheet, options.by)) if options.by else None
+    subgroups.named(by, [], len(texts))
+    found = labels.read(concepts, None, held._replace(named=()), edited=bool(options.pairs))
+    if options.pairs is not None:
+        name = sheet.find(options.pairs)
+        pairs = edits.pairs_within(division.group_numbers(sheet, name), found.values, name)
+    paired = "" if pairs is None else f", in {len(pairs):,} pairs"
     notes = [*sheet.notes, f"{len(texts):,} rows were read{paired}."]
     table_options.announce(options, found.accounts, notes, found.doubts)
     if options.dry_run:
-        return
+        return 0
     listed = [name.strip() for some in options.layers or () for name in some.split(",")]
     for library in ("torch", "transformers"):
         require(library, "models")
-    from pij._models import hugging_face
+    from pij._models import hub
 
     output.say(f"Loading {options.model}...")
-    model = hugging_face.load(options.model, bool(options.next_token))
+    model = hub.load(options.model, bool(options.next_token))
     output.say("Changing each concept in turn...")
     effects = pij.intervene(
         model,
@@ -77,14 +96,32 @@ def run(options: argparse.Namespace) -> None:
         concepts,
         layers="all" if listed == ["all"] else listed or None,
         pairs=pairs,
+        by=by,
         groups=held.groups,
         test=held.test,
         next_tokens=options.next_token,
+        threshold=options.threshold,
         rows=options.rows,
         batch=options.batch,
         seed=options.seed,
     )
     output.publish(options, effects, libraries=("torch", "transformers"), notes=notes)
+    try:
+        if limits:
+            effects.require(limits)
+    except AssertionError as unmet:
+        output.say(f"pij: {unmet}")
+        return 1
+    return 0
+
+
+def _limits(concepts: "Sheet", given: Iterable[str]) -> dict[str, float]:
+    limits = {}
+    for one in given:
+        if not (match := re.fullmatch(r"(.+)=\s*(0?\.\d*[1-9]\d*|1(\.0*)?)", one)):
+            raise ValueError(f"--fail-above takes a concept and a share, as sex=0.01, not '{one}'.")
+        limits[concepts.find(match[1])] = float(match[2])
+    return limits
 
 
 def _texts(sheet: "Sheet", wanted: str) -> list[str]:
@@ -94,27 +131,3 @@ def _texts(sheet: "Sheet", wanted: str) -> list[str]:
         if not (isinstance(text, str) and text.strip()):
             raise ValueError(f"'{name}' has no text in {sheet.place(row)}. Fill it in or drop it.")
     return texts
-
-
-def _pairs(sheet: "Sheet", column: str, values: "np.ndarray") -> "np.ndarray":
-    """Both ways round, of the rows in one set that differ in exactly one label."""
-    import numpy as np
-
-    from pij._inputs import division
-
-    name = sheet.find(column)
-    sets = division.group_numbers(sheet, name)
-    if (largest := np.bincount(sets).max()) > _LARGEST_SET:
-        raise ValueError(
-            f"{largest:,} rows share a value of '{name}'; the limit is {_LARGEST_SET:,}."
-        )
-    found = [np.zeros((0, 2), int)]
-    for rows in np.split(np.argsort(sets, kind="stable"), np.bincount(sets).cumsum()[:-1]):
-        # A label that only one of the two has may differ too.
-        own = np.nan_to_num(values[rows], nan=np.inf)
-        differ = own[:, None] != own
-        known = np.isfinite(own[:, None]) & np.isfinite(own)
-        found.append(rows[np.argwhere((differ.sum(axis=2) == 1) & (differ & known).any(axis=2))])
-    if not len(pairs := np.concatenate(found)):
-        raise ValueError(f"No two rows with one value of '{name}' differ in exactly one concept.")
-    return pairs

@@ -24,7 +24,7 @@ FOUND, CHECKPOINT = "found", "checkpoint"
 _FILES = {"discover": (VALUES, FOUND), "demo": (CHECKPOINT,)}
 _FIGURES = {
     "interpret": "reliance|bars|curve",
-    "intervene": r"effects|layers|positions \d+",
+    "intervene": r"signs|effects|layers|(curve|positions) \d+",
     "discover": r"missing|examples \d+",
     "explain": "faithfulness|tree|c45|rulefit|skope_rules|boosted_rules|greedy_rule_list",
 }

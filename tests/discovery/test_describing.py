@@ -172,7 +172,7 @@ def test_a_layer_offers_only_what_it_holds(plant):
 def test_a_vision_transformer_encodes_images(tmp_path, rng):
     import transformers
 
-    from pij._models.hugging_face import Encoder
+    from pij._models.encoders import Encoder
 
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 56}
     transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(tmp_path)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import pij
-from pij._interventions.gather import TAGS
+from pij._interventions.stored import TAGS
 
 
 def cases():
@@ -60,4 +60,6 @@ def test_effects_of_format_1_give_what_they_gave_then(tmp_path):
 @pytest.mark.parametrize("tag", TAGS)
 def test_no_field_but_code_is_left_out_of_a_file(tag):
     left_out = {*TAGS[tag].kind.__dataclass_fields__} - {*TAGS[tag].attributes.values()}
-    assert left_out <= ({"model", "edit"} if tag == "Predictor" else {"name"})
+    assert left_out <= {"Predictor": {"model", "edit", "live"}, "Options": {"transform"}}.get(
+        tag, {"name"}
+    )

@@ -11,12 +11,12 @@ import pandas as pd
 
 from pij._inputs import containers
 from pij._inputs.fields import as_array
+from pij._inputs.one_hot import one_hot_groups
+from pij._models import frames
 from pij.infoexplain._decoding.columns import BLOCKS, regions_of
 
 _CHANNELS = 4  # An axis of an image that is no longer than this is never cut.
 _MOST_UNPOOLED = 64
-_ONE_EACH = 0.98  # Of the rows, which must have exactly one of some flags for them to be one-hot.
-_SURELY = 8  # Or else so many rows would have had two of them by chance.
 
 
 class Part(NamedTuple):
@@ -42,19 +42,22 @@ class Inputs:
     Attributes:
         form: "array", "tuple", "mapping" or "table", as the model takes them.
         held: The other arrays of a mapping, such as a mask, which no explanation is about.
+        table: The one that x is.
     """
 
     parts: Sequence[Part]
     form: str
     held: dict[Any, np.ndarray]
-    dtypes: Any = None
+    table: Any = None
 
     @classmethod
     def of(cls, x: Any, explained: Sequence[Any] = ()) -> "Inputs":
         """`explained` has the keys of any explanation that is a mapping."""
         if containers.is_table(x):
-            frame = x if containers.is_pandas(x) else pd.DataFrame(dict(containers.columns_of(x)))
-            return cls([_column(*item) for item in frame.items()], "table", {}, frame.dtypes)
+            frame = x if frames.is_frame(x) else pd.DataFrame(dict(containers.columns_of(x)))
+            return cls(
+                [_column(*item) for item in frames.columns(frame).items()], "table", {}, frame
+            )
         if containers.is_mapping(x):
             arrays = {name: containers.to_numpy(name, one) for name, one in dict(x).items()}
             flat = all(one.ndim == 1 for one in arrays.values())
@@ -92,7 +95,8 @@ class Inputs:
             return arrays[0] if self.form == "array" else tuple(arrays)
         named = dict(zip((part.name for part in self.parts), arrays, strict=True))
         if self.form == "table":
-            return pd.DataFrame(named).astype(self.dtypes)
+            cells = {name: pd.Series(values) for name, values in named.items()}
+            return frames.with_columns(frames.take(self.table, owners), cells)
         return named | {name: values[owners] for name, values in self.held.items()}
 
     def units(self, sample: np.ndarray, regions: Any) -> np.ndarray:
@@ -105,7 +109,7 @@ class Inputs:
             start = found[-1].max() + 1
         units = np.concatenate(found)
         if len(self.shape) == 1 and start == len(units):
-            for group in _one_hot_groups(sample):
+            for group in one_hot_groups(sample):
                 units[group] = units[group[0]]
         return np.unique(units, return_inverse=True)[1]
 
@@ -138,26 +142,6 @@ def _pooled(shape: tuple[int, ...], blocks: Any) -> np.ndarray:
     counts = [1 if side <= _CHANNELS else min(blocks or BLOCKS, side) for side in shape]
     along = [np.arange(side) * count // side for side, count in zip(shape, counts, strict=True)]
     return np.ravel_multi_index(np.ix_(*along), counts).ravel()
-
-
-def _one_hot_groups(sample: np.ndarray) -> list[list[int]]:
-    """Runs of neighbouring flags, perhaps scaled, of which no row has two high."""
-    low, high = sample == sample.min(axis=0), sample == sample.max(axis=0)
-    flags, high = (low | high).all(axis=0), high & ~low
-    runs: list[list[int]] = []
-    for place in np.flatnonzero(flags).tolist():
-        follows = runs and runs[-1][-1] == place - 1
-        if follows and not high[high[:, place]][:, runs[-1]].any():
-            runs[-1].append(place)
-        else:
-            runs.append([place])
-
-    def is_group(run: list[int]) -> bool:
-        shares = high[:, run].mean(axis=0)
-        twice = len(sample) * (shares.sum() ** 2 - shares @ shares) / 2
-        return len(run) > 1 and (shares.sum() >= _ONE_EACH or twice >= _SURELY)
-
-    return [run for run in runs if is_group(run)]
 
 
 def usual(inputs: Inputs, sample: np.ndarray) -> np.ndarray:

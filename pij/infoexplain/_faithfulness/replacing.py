@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 from tqdm.auto import tqdm
 
-from pij._models import adapt
-from pij._models.model import Options
+from pij._models import adapt, checking
+from pij._models.options import Options
 from pij._models.rows import Ready
 from pij.infoexplain._faithfulness.inputs import Inputs
 
@@ -84,14 +84,16 @@ class Rows:
         return np.where(odd, (one != other) & ~(np.isnan(one) & np.isnan(other)), apart)
 
 
-def caller(model: Any, inputs: Inputs) -> tuple[Outputs, Callable[[], Any]]:
+def caller(model: Any, inputs: Inputs, rows: Rows) -> tuple[Outputs, Callable[[], Any]]:
     """From flat rows and their owners to the model's own outputs; and a block to run it in.
 
-    An estimator's margin is what SHAP explains if it has one, and otherwise its probabilities.
+    An estimator's margin is what SHAP explains if it has one, and otherwise its probabilities, or
+    else its numbers. The model is first checked on some of `rows`.
     """
-    if not callable(model) and hasattr(model, "decision_function"):
-        model = model.decision_function
-    adapted = adapt.adapt(model, Options())
+    methods = (n for n in ("decision_function", "predict_proba", "predict") if hasattr(model, n))
+    adapted = adapt.adapt(
+        model if callable(model) else getattr(model, next(methods, ""), model), Options()
+    )
     entries = int(np.prod(inputs.shape))
     tokens = inputs.parts[0].coded and inputs.parts[0].values.ndim > 1
     size = int(np.clip((_BATCH_TOKENS if tokens else _BATCH_VALUES) // entries, 4, _BATCH_ROWS))
@@ -101,6 +103,8 @@ def caller(model: Any, inputs: Inputs) -> tuple[Outputs, Callable[[], Any]]:
         each = [adapted.raw(Ready(inputs.batch(flat[p], owners[p])), owners[p]) for p in parts]
         return np.concatenate(each)
 
+    some = np.arange(min(len(rows.places), checking.ROWS))
+    checking.check(lambda at: outputs(rows.values[at], rows.places[at]), some, adapted.rounding)
     return outputs, adapted.sharing_cores
 
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pij._inputs.fields import as_array
-from pij._models.model import check_alone
 from pij._stats.uncertainty import bootstrap_counts
 from pij.infoexplain._faithfulness import replacing
 from pij.infoexplain._faithfulness.inputs import Inputs, aligned, explained, usual
@@ -81,10 +80,9 @@ class Bench:
         self._rng = rng = np.random.default_rng([seed, 0x66616974])
         places = np.sort(rng.permutation(among)[: request.sample or ROWS])
         self.rows = rows = _rows(request, inputs, regions, places, len(groups), rng)
-        outputs, sharing_cores = replacing.caller(request.model, inputs)
+        outputs, sharing_cores = replacing.caller(request.model, inputs, rows)
         with sharing_cores():
             self.own = outputs(rows.values, places)
-            check_alone(outputs(rows.values[::-3], places[::-3]), self.own[::-3], self.own)
             self._trials = replacing.trials(outputs, rows, self.own, rng)
         self._counts = bootstrap_counts(groups[places], _RESAMPLES, rng)
         self.groups = len(np.unique(groups[places]))

@@ -53,6 +53,17 @@ def shaped(
         return Shaped(array)
     if axis is not None:
         return Shaped(np.moveaxis(array, axis, 1), True)
+    if (
+        shape[:-1] == like
+        and shape[1:] != like
+        and shape[-1] > y.max() + 1
+        and not _cancels(np.moveaxis(array, -1, 1))
+    ):
+        raise ValueError(
+            f"'{name}' has {shape[-1]:,} values for each feature, and the decisions have only "
+            f"{y.max() + 1} classes. If those are an embedding's, sum over that axis. If they are "
+            "classes, pass class_axis=-1."
+        )
     first, last = array, np.moveaxis(array, -1, 1)
     if like is not None and (shape[1:] == like) != (shape[:-1] == like):
         return Shaped(first if shape[1:] == like else last, True)

@@ -1,0 +1,143 @@
+"""Effects that are measured: the model runs on real edits, under every value of the concept."""
+
+import numpy as np
+import pandas as pd
+
+from pij._base.doubt import Doubt
+from pij._interventions import edits, findings, patching
+from pij._interventions.counterfactuals import Counterfactuals, grid_of
+from pij._interventions.edits import Editor
+from pij._interventions.effects import EDIT, PAIRS
+from pij._interventions.findings import Finding
+from pij._interventions.labels import Labels
+from pij._interventions.patching import Patched, Plan
+from pij._interventions.study import Study
+from pij._models.passes import Passes
+from pij._models.rows import Rows
+
+_MORE_EDITS = 4  # Times the `rows` of a layer's patch, as an edit costs one run for all layers.
+# The edited rows of one concept: at least, at most, and between those as many as hold these values.
+_LEAST_RUNS, _MOST_RUNS, _RUN_VALUES = 24_000, 150_000, 30_000_000
+_MOST_KEPT, _MOST_PAIRS = 10_000_000, 250_000  # Scores, and pairs, of one concept.
+_QUANTILES = np.array([0, 2, 5, 10, 20, 35, 50, 65, 80, 90, 95, 98, 100]) / 100
+_MANY_UNEDITED = 0.05
+
+
+def _units(study: Study, plan: Plan, values: int) -> int:
+    """How many rows are edited, to each of so many values."""
+    runs = np.clip(_RUN_VALUES // study.passes.x.size, _LEAST_RUNS, _MOST_RUNS)
+    most = runs // max(values - 1, 1) if plan.given is None else _MORE_EDITS * plan.given
+    return int(min(most, _MOST_KEPT // (values * study.answers.shape[2])))
+
+
+def answers_after(
+    passes: Passes, edited: Rows, rows: np.ndarray, own: np.ndarray, changes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The answers of edited rows, and which differ from x. Only those are run.
+
+    Streamed rows are not read twice to find out: they are taken to differ where `changes` says.
+    """
+    differ = changes if edited.streams else edited.differs(passes.x, rows)
+    answers = own.copy()
+    if differ.any():
+        answers[differ] = passes.on(edited).answers(rows[differ])
+    return answers, differ
+
+
+def by_editing(
+    study: Study, labels: Labels, place: int, editor: Editor, plan: Plan, rng: np.random.Generator
+) -> Finding:
+    passes, head, concept = study.passes, study.head, study.concepts[place]
+    passes.say(f"Editing '{concept.name}'")
+    every, count = labels.values[:, place], passes.x.count
+    scored = np.ones(count, bool) if labels.test is None else labels.test
+    is_number = concept.labels is None
+    # A model can read the absence of a number from its own column, so that is one more value.
+    usable = scored & (~np.isnan(every) | (is_number and editor.evidence != EDIT))
+    values = grid_of(every[scored], _QUANTILES) if is_number else np.arange(1.0 * concept.width)
+    units = np.flatnonzero(usable[study.rows])[: _units(study, plan, len(values))]
+    rows, own = study.rows[units], study.answers[units]
+    source, groups, examples = every[rows], labels.groups[rows], []
+    touched = np.zeros(len(rows), bool)
+
+    def run(target: np.ndarray) -> tuple[np.ndarray, Rows]:
+        edited, changes = editor.apply(target), target[rows] != source
+        answers, differ = answers_after(passes, edited, rows, own, changes)
+        touched[:] |= differ & changes
+        after = np.where(changes[:, None, None], answers, own)
+        examples.extend(
+            findings.largest(study, place, rows, (source, target[rows]), (own, after), edited, rows)
+        )
+        return answers, edited
+
+    grid = np.stack([run(np.full(count, value))[0] for value in values], axis=1)
+    if is_number or study.layers.asked:
+        target = rng.choice(every[usable], count) if is_number else concept.other_values(every, rng)
+    if is_number:
+        examples.clear()
+        after, edited = run(target)
+        distances, moves = head.distances(own, after), head.moves(own, after)
+    else:
+        others = (source[:, None] != values) / (len(values) - 1)
+        each = [
+            np.vstack([head.distances(own, a), head.moves(own, a)]) for a in grid.swapaxes(0, 1)
+        ]
+        means = np.einsum("kfu,uk->fu", np.array(each), others)
+        distances, moves = means[:2], means[2]
+    table = Counterfactuals(head, values, rows, groups, own, grid, distances, moves)
+    finding = Finding(editor.evidence, editor.method, table.effect(), table)
+    finding.examples = findings.merged(examples)
+    if editor.evidence == EDIT and (idle := 1 - touched.mean()) > _MANY_UNEDITED:
+        finding.judged = table.take(touched)
+        message = (
+            f"edit left {idle:.0%} of the rows as they were, whatever the value of "
+            f"'{concept.name}'. They count as no change in its figures, and not at all towards "
+            '"unused". Extend the edit, or leave those rows out.'
+        )
+        finding.doubts.append(Doubt("unedited", message))
+    if study.layers.asked:
+        edited = edited if is_number else editor.apply(target)
+        patching.add(finding, concept.name, Patched(study, edited, rows, rows, own, groups), plan)
+    return finding
+
+
+def by_pairs(
+    study: Study,
+    labels: Labels,
+    place: int,
+    pairs: np.ndarray,
+    plan: Plan,
+    rng: np.random.Generator,
+) -> Finding:
+    """Each pair counts in both directions."""
+    head, name, x = study.head, study.concepts[place].name, study.passes.x
+    study.passes.say(f"Comparing the pairs of '{name}'")
+    groups = edits.join_groups(labels.groups, pairs)
+    pairs = pairs if labels.test is None else pairs[labels.test[pairs[:, 0]]]
+    if not len(pairs):
+        raise ValueError(f"No pair of '{name}' is in test=. Put some in it.")
+    is_run = np.isin(pairs, study.rows).all()
+    most = _MOST_PAIRS if is_run and plan.given is None else _units(study, plan, 3)
+    pairs = rng.permutation(pairs)[: min(most, _MOST_KEPT // (4 * len(head.names)))]
+    before, after = pairs.ravel(), pairs[:, ::-1].ravel()
+    own = _answers(study, before)
+    new = own[np.arange(len(own)) ^ 1]
+    values, source = np.unique(labels.values[before, place], return_inverse=True)
+    ends = np.c_[source, source[np.arange(len(own)) ^ 1]]
+    moved = head.distances(own, new), head.moves(own, new)
+    table = Counterfactuals(head, values, before, groups[before], own, new[:, None], *moved, ends)
+    finding = Finding(PAIRS, "your pairs", table.effect(), table)
+    finding.examples = findings.largest(
+        study, place, before[::2], tuple(values[ends[::2].T]), (own[::2], new[::2]), x, after[::2]
+    )
+    if study.layers.asked:
+        patching.add(finding, name, Patched(study, x, before, after, own, groups[before]), plan)
+    return finding
+
+
+def _answers(study: Study, rows: np.ndarray) -> np.ndarray:
+    """The answers for some rows of x, from the study where it has them."""
+    lacking = np.setdiff1d(rows, study.rows)
+    every = np.concatenate([study.rows, lacking])
+    more = [study.passes.answers(lacking)] if len(lacking) else []
+    return np.concatenate([study.answers, *more])[pd.Index(every).get_indexer(rows)]

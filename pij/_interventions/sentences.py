@@ -1,0 +1,104 @@
+"""Effects in plain sentences."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pij._base import formatting
+from pij._base.estimate import Estimate
+from pij._interventions.signed import Direction
+from pij._models.options import NUMBERS
+from pij._readings.reliance import by_verdict
+
+if TYPE_CHECKING:
+    from pij._interventions.effects import Effects
+
+_MOST_SAID = 3  # Concepts that get a sentence of their own in the finding.
+
+
+def change(direction: Direction) -> str:
+    return " → ".join(formatting.cell(value, 30) for value in direction.values)
+
+
+def outcome(kind: str, label: str, names: Sequence[str]) -> str:
+    if kind == NUMBERS:
+        return "mean output" if len(names) == 1 else f"mean of output {label}"
+    return f"share of decisions for “{label}”"
+
+
+def note(kind: str) -> str:
+    if kind == NUMBERS:
+        return "With 95% intervals. Flips is the share of outputs that move by over 0.1 deviations."
+    return "With 95% intervals. Flips is the share of decisions that change with the concept."
+
+
+def finding(effects: "Effects") -> str:
+    used, unused, unsure = by_verdict(effects.verdicts, effects.flips)
+    sentences = [_of_used(effects, name) for name in used[:_MOST_SAID]]
+    if used[_MOST_SAID:]:
+        sentences.append(f"The model also uses {formatting.quoted(used[_MOST_SAID:])}.")
+    if unused:
+        what = "outputs move" if effects.outputs == NUMBERS else "decisions flip"
+        sentences.append(f"Under 5% of the model's {what} with {formatting.quoted(unused)}.")
+    sentences += for_whom(effects, _MOST_SAID)
+    if unsure:
+        sentences.append(
+            f"The rows cannot tell whether the model uses {formatting.quoted(unsure)}."
+        )
+    if effects.assumptions:
+        sentences.append("Where there were no edits, that is estimated from labels.")
+    return " ".join(sentences)
+
+
+def _of_used(effects: "Effects", name: str) -> str:
+    one, flips = effects.directions.get(name), effects.flips[name]
+    if one is not None:
+        start = f"Changing “{name}” from {one.values[0]} to {one.values[1]}"
+        if one.difference.low > 0 or one.difference.high < 0:
+            verb, size = _way(one.difference), _size(one.difference, effects.outputs)
+            return f"{start} {verb} the {outcome(effects.outputs, one.label, effects.classes)} by {size}."
+        if flips.low <= 0.01 and (one.score.low > 0 or one.score.high < 0):
+            size = _size(one.score, NUMBERS)
+            return f"{start} {_way(one.score)} the logit of “{one.label}” by {size}."
+    what = "moves" if effects.outputs == NUMBERS else "flips"
+    return f"Changing “{name}” {what} {_share(flips)} of the model's outputs."
+
+
+def for_whom(effects: "Effects", most: int | None = None) -> list[str]:
+    """A sentence for each worst subgroup, and for each proxy."""
+    what = "outputs move" if effects.outputs == NUMBERS else "decisions flip"
+    worst = [
+        f"Where {one.rule} ({len(one.rows):,} rows), {_share(one.flips)} of the {what} with "
+        f"“{name}”, against {one.others.value:.0%} elsewhere."
+        for name, one in effects.worst.items()
+        if one is not None
+    ]
+    proxies = []
+    for name, gap in effects.proxies.items():
+        total, said = gap.total, outcome(effects.outputs, gap.label, effects.classes)
+        column = max(gap.through, key=lambda column: gap.through[column].value * total.value)
+        proxies.append(
+            f"Though “{name}” is unused, the {said} is {'higher' if total.value > 0 else 'lower'} "
+            f"for {gap.values[1]} than for {gap.values[0]} by {_size(total, effects.outputs)}. The "
+            f"largest part of that goes through “{column}”."
+        )
+    return worst[:most] + proxies[:most]
+
+
+def _way(estimate: Estimate) -> str:
+    return "raises" if estimate.value > 0 else "lowers"
+
+
+def _share(estimate: Estimate) -> str:
+    digits = 1 if estimate.high < 0.1 else 0
+    value, low, high = (f"{100 * each:.{digits}f}" for each in estimate)
+    return f"{value}% ({low} to {high})"
+
+
+def _size(estimate: Estimate, kind: str) -> str:
+    """Without its sign."""
+    value, *ends = (each if estimate.value > 0 else -each for each in estimate)
+    low, high = sorted(ends)
+    if kind == NUMBERS:
+        form = "z,.0f" if value >= 1000 else "z.3g"
+        return f"{value:{form}} ({low:{form}} to {high:{form}})"
+    return f"{100 * value:z.1f} points ({100 * low:z.1f} to {100 * high:z.1f})"
