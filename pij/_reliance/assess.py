@@ -17,7 +17,7 @@ from pij._engine.parallel import blas_threads
 from pij._reliance import significance, vectors
 from pij._reliance.entropy import Loss, normal_scores, ranked
 from pij._reliance.gains import Gain, shapley
-from pij._reliance.learners import MODERATE, QUICK, Effort
+from pij._reliance.learners import MANY_VALUES, MODERATE, QUICK, Effort
 from pij._reliance.overlap import Overlap, Residuals, curvature, overlap
 from pij._reliance.significance import Test
 from pij._reliance.study import MOST_ROWS, Fit, Study, can_count
@@ -25,7 +25,7 @@ from pij._reliance.vectors import Concept
 from pij._reliance.verdicts import LEVEL, SMALL_SHARE, SUFFICIENT, Finding
 
 _PARTNERS = 3  # The most important columns, with each of which a concept's product is tested.
-_MANY_VALUES = 12
+_SILENT_SECONDS = 1
 
 
 def conditional_information(
@@ -62,7 +62,9 @@ def studying(grid: Grid, codes: Codes | None = None) -> Iterator[Study]:
     if can_count(grid.columns, grid.outcome):
         yield Study(grid, codes)
         return
-    bar = tqdm(desc="Measuring reliance", unit=" fits", leave=False, disable=None, delay=1)
+    bar = tqdm(
+        desc="Measuring reliance", unit=" fits", leave=False, disable=None, delay=_SILENT_SECONDS
+    )
     with bar, blas_threads():
         yield Study(grid, codes, bar.update)
 
@@ -252,7 +254,7 @@ def _of_residuals(
     importance = study.fit(study.every).importance
     for i in sorted(others, key=lambda i: -importance[i])[:_PARTNERS]:
         column = study.columns[i]
-        if column.ruler or column.size <= _MANY_VALUES:
+        if column.ruler or column.size <= MANY_VALUES:
             weights = normal_scores(column.levels)
             varied.append(Residuals(plain.left * weights, plain.disagreement * weights))
     rows = vectors.testable(outcome) if concept.fitted else np.arange(outcome.rows)
@@ -260,7 +262,7 @@ def _of_residuals(
     disagreement = 0 * target if without.disagreement is None else without.disagreement
     # Both learners shrink the means of rare categories, so those are taken out as fixed effects.
     sizes = {i: study.columns[i].size for i in others if study.columns[i].ruler is None}
-    largest = [i for i in sorted(sizes, key=sizes.__getitem__)[-1:] if sizes[i] > _MANY_VALUES]
+    largest = [i for i in sorted(sizes, key=sizes.__getitem__)[-1:] if sizes[i] > MANY_VALUES]
     cells = study.cells(largest).take(rows)
     return [
         significance.covariance(

@@ -6,7 +6,7 @@ errors differ. Stacking weighs them by their held-out loss (Wolpert 1992; Breima
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pij._reliance import network
 if TYPE_CHECKING:
     from lightgbm import Booster
 
-_MOST_INDICATORS = 12  # The network sees a category of more values through its target means.
+MANY_VALUES = 12  # The network sees a category of more values through its target means.
 _MOST_INPUTS = 40  # Of the network. Where there are more, it gets those that the trees use most.
 _ROUNDS_A_CHECK = 10
 
@@ -94,6 +94,29 @@ def _shares(sizes: np.ndarray) -> np.ndarray:
     return sizes / max(sizes.sum(), 1e-300)
 
 
+def tree_options(classes: int, effort: Effort) -> dict[str, Any]:
+    """Small trees with small leaves, since the target is often exact, and the same every time."""
+    return {
+        "objective": {0: "regression", 2: "binary"}.get(classes, "multiclass"),
+        "num_class": classes if classes > 2 else 1,
+        "learning_rate": effort.rate,
+        "num_leaves": 12,
+        "min_data_in_leaf": 8,
+        "lambda_l2": 1.0,
+        "max_bin": 127,
+        "min_data_in_bin": 1,
+        "min_data_per_group": 8,
+        "cat_smooth": 2,
+        "cat_l2": 2,
+        "metric": "None",
+        "feature_pre_filter": False,
+        "force_col_wise": True,
+        "num_threads": 1,
+        "deterministic": True,
+        "verbose": -1,
+    }
+
+
 def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Predicted:
     """Gradient boosting (Friedman 2001), by LightGBM (Ke et al. 2017)."""
     if not outcome.classes and outcome.width > 1:
@@ -103,12 +126,7 @@ def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Pre
     import lightgbm  # Late, as a table that can be counted never needs it.
 
     folds, y = folds_of(outcome, effort.folds), responses(outcome)
-    objective = {0: "regression", 2: "binary"}.get(outcome.classes, "multiclass")
-    options = {"objective": objective, "num_class": y.shape[1], "learning_rate": effort.rate}
-    options |= {"num_leaves": 12, "min_data_in_leaf": 8, "lambda_l2": 1.0, "max_bin": 127}
-    options |= {"min_data_in_bin": 1, "min_data_per_group": 8, "cat_smooth": 2, "cat_l2": 2}
-    options |= {"metric": "None", "feature_pre_filter": False, "force_col_wise": True}
-    options |= {"num_threads": 1, "verbose": -1, "deterministic": True}
+    options = tree_options(outcome.classes, effort)
     x = np.column_stack([column.levels for column in columns]).astype(np.float32)
     categories = [i for i, column in enumerate(columns) if column.ruler is None]
     data = lightgbm.Dataset(
@@ -167,7 +185,7 @@ def by_network(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> P
     folds, y = folds_of(outcome, effort.folds), responses(outcome)
     outputs, sizes = [], np.zeros(len(columns))
     for fold, rows in enumerate(_training(folds, effort.rows)):
-        blocks = [_inputs(column, outcome, folds != fold) for column in columns]
+        blocks = [network_inputs(column, outcome, folds != fold) for column in columns]
         x = np.hstack([*blocks, np.ones((outcome.rows, 1))], dtype=np.float32)
         net = network.train(x[rows], y[rows], bool(outcome.classes), effort.steps, fold)
         outputs.append(net(x))
@@ -176,12 +194,12 @@ def by_network(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> P
     return Predicted(*_gathered(outputs, folds), _shares(sizes))
 
 
-def _inputs(column: Column, outcome: Outcome, training: np.ndarray) -> np.ndarray:
-    """What the network sees of a column, [n, a few]."""
+def network_inputs(column: Column, outcome: Outcome, training: np.ndarray) -> np.ndarray:
+    """What the network sees of a column, [n, a few], given a mask of the training rows."""
     if column.ruler is not None:
         numbers = column.ruler.marks[column.levels, None]
         return np.column_stack([numbers, column.levels == 0]) if column.ruler.gaps else numbers
-    if column.size <= _MOST_INDICATORS:
+    if column.size <= MANY_VALUES:
         marks = np.eye(column.size)[column.levels, column.size == 2 :]
         return 2 * (marks - marks.mean(axis=0))
     # A training row's own target is left out of its mean, or the network would trust it too much.
@@ -195,7 +213,7 @@ def both(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> list[Pr
     """The trees' predictions, and the network's."""
     trees, every = by_trees(columns, outcome, effort), np.ones(outcome.rows, bool)
     order = np.argsort(-trees.importance, kind="stable")
-    widths = np.cumsum([_inputs(columns[i], outcome, every).shape[1] for i in order])
+    widths = np.cumsum([network_inputs(columns[i], outcome, every).shape[1] for i in order])
     kept = np.sort(order[widths <= _MOST_INPUTS])
     net, importance = by_network([columns[i] for i in kept], outcome, effort), np.zeros(len(order))
     importance[kept] = net.importance
@@ -208,25 +226,33 @@ def linked(outputs: np.ndarray, outcome: Outcome) -> np.ndarray:
 
 
 class Stack(NamedTuple):
-    """Class probabilities or numbers [n, outputs], held out and seen as in `Predicted`."""
+    """A weighted sum of learners' outputs.
 
-    held: np.ndarray
-    seen: np.ndarray
-
-
-def stack(members: Sequence[Predicted], outcome: Outcome) -> Stack:
-    """The weights, none negative, with the least held-out loss.
-
-    For classes they multiply logits, and a fitted share of rows is taken to have a random class.
+    Attributes:
+        random: For classes, the share of rows whose class is taken to be drawn from `usual`.
+            Without it, a few wrong labels would blur a sharp border. None for numbers.
     """
+
+    weights: np.ndarray
+    random: float | None
+    usual: np.ndarray
+
+    def __call__(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """Class probabilities or numbers, [n, outputs]."""
+        total = np.tensordot(self.weights, np.array(outputs), 1)
+        if self.random is None:
+            return total
+        return (1 - self.random) * network.probabilities(total) + self.random * self.usual
+
+
+def stack(members: Sequence[np.ndarray], outcome: Outcome) -> Stack:
+    """The weights, none negative, that give held-out outputs [n, outputs] the least loss."""
     from scipy import optimize  # Late, as a table that can be counted never needs it.
 
     y = responses(outcome).astype(float)
-    held, seen = (np.array(each) for each in list(zip(*members, strict=True))[:2])
-    usual, flat = y.mean(axis=0), held.reshape(len(members), -1)
+    usual, flat = y.mean(axis=0), np.reshape(members, (len(members), -1))
     if not outcome.classes:
-        weights = optimize.nnls(flat.T, y.ravel())[0]
-        return Stack(np.tensordot(weights, held, 1), np.tensordot(weights, seen, 1))
+        return Stack(optimize.nnls(flat.T, y.ravel())[0], None, usual)
     by_chance = np.exp(-surprise(np.broadcast_to(usual, y.shape), y))
 
     def loss(both: np.ndarray) -> tuple[float, np.ndarray]:
@@ -241,9 +267,11 @@ def stack(members: Sequence[Predicted], outcome: Outcome) -> Stack:
     bounds = [*[(0, None)] * len(members), (len(y) ** -0.5, 1)]
     start = np.append(np.full(len(members), 1 / len(members)), 0.1)
     best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5).x
-    weights, random = best[:-1], best[-1] ** 2
-    mixed = [
-        (1 - random) * network.probabilities(np.tensordot(weights, one, 1)) + random * usual
-        for one in (held, seen)
-    ]
-    return Stack(mixed[0], mixed[1])
+    return Stack(best[:-1], best[-1] ** 2, usual)
+
+
+def stacked(members: Sequence[Predicted], outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    """The stack's predictions, held out and seen."""
+    held, seen, _ = zip(*members, strict=True)
+    together = stack(held, outcome)
+    return together(held), together(seen)

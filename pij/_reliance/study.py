@@ -204,32 +204,32 @@ class Study:
         outcome, order = self.outcome, sorted(places)
         columns, y = [self.columns[i] for i in order], learners.responses(outcome)
         members = learners.both(columns, outcome, effort)
-        found = learners.stack(members, outcome)
+        held, seen = learners.stacked(members, outcome)
         importance = np.mean([one.importance for one in members], axis=0)
-        missed = neighbours.agreement(columns, self._residuals(found.held), outcome, importance)
+        missed = neighbours.agreement(columns, self._residuals(held), outcome, importance)
         if missed:
             folds = learners.folds_of(outcome, effort.folds)
-            more = neighbours.corrections([columns[i] for i in missed], y - found.held, folds)
-            found = learners.stack([*members, *more], outcome)
+            more = neighbours.corrections([columns[i] for i in missed], y - held, folds)
+            held, seen = learners.stacked([*members, *more], outcome)
             importance[list(missed)] += 1 / len(missed)
-        residuals, shares = self._residuals(found.held), dict(zip(order, importance, strict=True))
+        residuals, shares = self._residuals(held), dict(zip(order, importance, strict=True))
         trained = learners.trained_rows(outcome.rows, effort.folds, effort.rows)
         if outcome.classes:
-            rows, seen = (learners.surprise(one, y) for one in found)
-            score, optimism = float(rows.mean()), float(np.mean((rows - seen)[trained]))
+            rows = learners.surprise(held, y)
+            score = float(rows.mean())
+            optimism = float(np.mean((rows - learners.surprise(seen, y))[trained]))
             sparse = (
                 None if any(c.ruler for c in columns) else self._left_in_cells(places, residuals)
             )
             loss = Loss(rows, min(sparse or 0.0, score), 0.0)
         else:
             parts = [self.binned[i] for i in sorted(order, key=lambda i: -shares[i])[:_MOST_PARTS]]
-            strata = entropy.strata_of(residuals[0], found.held[:, 0], parts, outcome)
-            loss = entropy.of_residuals((self.spread.values - found.held).T, strata, outcome)
+            strata = entropy.strata_of(residuals[0], held[:, 0], parts, outcome)
+            loss = entropy.of_residuals((self.spread.values - held).T, strata, outcome)
             # Ranks are themselves a sample, so normal scores are off by this much in variance.
             rough = math.log(math.log(outcome.rows + 16)) / outcome.rows
-            held = _gaussian(residuals[:, trained])
-            seen = _gaussian(self._residuals(found.seen)[:, trained], less=rough)
-            score, optimism = _gaussian(residuals), held - seen
+            floor = _gaussian(self._residuals(seen)[:, trained], less=rough)
+            score, optimism = _gaussian(residuals), _gaussian(residuals[:, trained]) - floor
         optimism = max(optimism, 0.0)
         loss = loss._replace(below=loss.below + optimism)
         trees, net = (self._residuals(learners.linked(one.held, outcome)) for one in members)

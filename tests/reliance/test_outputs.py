@@ -1,0 +1,182 @@
+"""Targets that are exact functions of some concepts, as a model's outputs are."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LogisticRegression
+
+import pij
+from benchmarks.reliance import outputs, testbed
+from pij._counting.columns import Column
+from pij._counting.outcome import Outcome
+from pij._reliance import assess, network, significance
+
+BIT = np.log(2)
+
+
+def findings(columns, y):
+    outcome = Outcome(y.astype(int), 2) if y.dtype == bool else Outcome(y[:, None], 0)
+    return assess.conditional_information(outcome, [Column.of_numbers(x) for x in columns])
+
+
+def test_the_test_beds_truth_is_that_worked_by_hand():
+    """For the sign of a + b, b's `unique` is the mean entropy of Φ(a), which is half a nat."""
+    problem = testbed._ruled("sum", np.random.default_rng(2), lambda x: x.sum(axis=-1), 2)
+    x = problem.concepts
+    assert abs(x["x0"].corr(x["x1"])) < 0.1 and problem.truth["x2"] == 0
+    assert np.mean((x["x0"] + x["x1"] > 0) == problem.y) > 0.98
+    assert problem.truth["x1"] == pytest.approx(0.5, abs=0.01)
+    assert problem.moves["x1"] == pytest.approx(1 / 3, abs=0.02)
+
+
+@pytest.mark.long
+def test_a_sample_of_the_test_beds_rules_does_not_regress():
+    numbers = [n for n in range(600, 650) if n % 10 >= 7]
+    problems = {n: testbed.draw("developed", n, None) for n in numbers}
+    records = [r | {"number": n} for n, one in problems.items() for r in outputs.score(one)]
+    found = outputs.summarise(pd.DataFrame(records))
+    assert found["a null used"] < 0.1 and found["covers"] >= 0.93 and found["inputs used"] >= 0.85
+
+
+@pytest.mark.parametrize("model", ["forest", "smooth"])
+def test_a_noisy_copy_of_the_output_does_not_pass_for_an_input(model, rng):
+    x = rng.normal(size=(1000, 2))
+    score = np.sin(2 * x[:, 0]) * x[:, 1] + x[:, 0]
+    if model == "forest":
+        score = RandomForestRegressor(10, max_depth=6, random_state=0).fit(x, score).predict(x)
+    *inputs, copy = findings([*x.T, score + 0.2 * rng.normal(size=1000)], score)
+    assert max(one.p_value for one in inputs) < 1e-4
+    assert copy.p_value > 0.05 and copy.unique.low == 0
+
+
+def test_an_interval_takes_in_what_the_fit_gets_wrong(rng):
+    """Given the other two, a product's sign is a fair coin. No fit to 800 rows is exact."""
+    x = rng.normal(size=(4, 800))
+    turned = np.array([x[0] + x[1], x[0] - x[1], x[2]])
+    found = findings([*turned, x[3]], turned.prod(axis=0) * np.cos(0.1 * turned[0]) > 0)
+    for one in found[:3]:
+        assert 0.3 < one.unique.low < one.unique.value < BIT - 0.02 < BIT <= one.unique.high + 0.002
+
+
+@pytest.mark.parametrize("shape", ["period", "checkerboard"])
+def test_a_fine_pattern_is_found_by_neighbours(shape, rng):
+    a, b, idle = rng.random((3, 2000))
+    y = (150 * a % 1 < 0.5) if shape == "period" else (7 * a % 1 < 0.5) ^ (7 * b % 1 < 0.5)
+    first, _, last = findings([a, b, idle], y)
+    assert first.p_value < 1e-3 and first.unique.low <= BIT <= first.unique.high + 0.002
+    assert last.p_value > 0.05
+
+
+def test_unused_needs_the_others_to_suffice(rng):
+    """Nothing can tell a pattern finer than the rows from noise, so neither clears a number."""
+    a, b = rng.random((2, 1500))
+    flag = a > 0.5
+    fine, noisy = flag & (1e6 * b % 1 < 0.5), flag & (rng.random(1500) < 0.5)
+    verdicts = [pij.measure({"flag": flag, "b": b}, y).verdicts["b"] for y in (fine, noisy, flag)]
+    assert verdicts == ["cannot tell", "cannot tell", "unused"]
+    # A table that is counted has nowhere to hide a pattern.
+    assert pij.measure({"flag": flag, "b": b > 0.5}, noisy).verdicts["b"] == "unused"
+
+
+@pytest.mark.parametrize("effect", ["slope", "bend", "product"])
+def test_a_slight_effect_on_a_noisy_target_is_found(effect, rng):
+    a, b = rng.normal(size=(2, 2000))
+    logit = b + 0.35 * {"slope": a, "bend": a**2 - 1, "product": a * b}[effect]
+    found = findings([a, b], rng.random(2000) < special.expit(logit))[0]
+    assert found.p_value < 0.01 and 0 < found.unique.low < 0.02
+
+
+def test_any_rising_function_of_a_score_gives_the_same_reliance(rng):
+    a, b, noise = rng.normal(size=(3, 600))
+    score = 5 * (a + 0.3 * noise) - 10  # Its sigmoid is lost in single precision.
+    first, *others = (
+        pij.measure({"a": a, "b": b}, y).reliance for y in (score, special.expit(score), score**3)
+    )
+    assert others == [first, first]
+
+
+def test_a_model_that_is_harder_to_fit_is_not_said_to_rely_less(rng, tmp_path):
+    a, b = rng.random((2, 800))
+    easy, hard, blind = (
+        pij.measure({"a": a, "b": b}, y) for y in (a > 0.5, 1e5 * a % 1 > 0.5, b > 0.5)
+    )
+    pij.save(hard, tmp_path / "hard")
+    for first, second in [(easy, hard), (pij.load(tmp_path / "hard"), easy)]:
+        assert pij.contrast(first, second)["a"].low <= 0 <= pij.contrast(first, second)["a"].high
+    assert pij.contrast(easy, blind)["a"].low > 0.6
+
+
+@pytest.mark.parametrize("codes", [250, 600])
+def test_a_column_of_rare_values_keeps_its_credit(codes, rng):
+    """With 600, most would be pooled and none is common."""
+    code = rng.integers(codes, size=1500)
+    town = np.where(rng.random(1500) < 0.7, code % 4, rng.integers(4, size=1500))
+    approved = (np.arange(codes) % 4 + rng.normal(size=codes))[code] > 1.5
+    table = pd.DataFrame({"shop": [f"s{i}" for i in code], "town": np.array([*"nesw"])[town]})
+    reading = pij.measure(table, approved)
+    assert "pooled" in reading.columns["shop"]
+    assert reading.verdicts["shop"] == "used" and reading.verdicts["town"] != "used"
+
+
+def test_the_headline_speaks_only_of_what_was_measured(rng):
+    a, b = rng.integers(2, size=(2, 500))
+    assert "(0.69 nats)." in pij.measure({"a": a}, a).finding
+    assert "beyond the other concepts measured" in pij.measure({"a": a, "b": b}, a).finding
+
+
+def test_a_used_concept_shows_that_the_rows_line_up(rng):
+    """The effect is significant, and too slight for the held-out rows to show."""
+    used = 0
+    for _ in range(8):
+        kind = rng.integers(6, size=3000)
+        reading = pij.measure({"kind": kind}, rng.random(3000) < 0.15 + 0.06 * (kind < 2))
+        if reading.verdicts["kind"] == "used":
+            used += 1
+            assert "unpredictable" not in {doubt.code for doubt in reading.warnings}
+    assert used >= 4
+
+
+def test_with_two_concepts_a_share_is_half_way(rng):
+    a, b, noise = rng.normal(size=(3, 500))
+    for one in pij.measure({"a": a, "b": a + b}, np.tanh(a + 0.1 * b + noise)).reliance.values():
+        assert one.share.value == pytest.approx((one.alone.value + one.unique.value) / 2)
+
+
+def test_learners_show_progress_on_a_terminal(rng, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(assess, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr", terminal := Terminal())
+    x = rng.normal(size=(2, 200))
+    findings(x, x[0] > 0)
+    assert "Measuring reliance" in terminal.getvalue()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_network_falls_back_on_logistic_regression(classes, rng):
+    x = np.c_[rng.normal(size=(3000, 3)), np.ones(3000)].astype(np.float32)
+    y = np.argmax(x @ rng.normal(size=(4, classes)) + rng.gumbel(size=(3000, classes)), axis=1)
+    marks = np.eye(classes, dtype=np.float32)[y, classes == 2 :]
+    found = network.probabilities(network.train(x, marks, True, 30, 0)(x))
+    expected = LogisticRegression().fit(x, y).predict_proba(x)[:, classes == 2 :]
+    assert np.abs(found - expected).mean() < 0.015
+
+
+def test_the_covariance_test_has_its_level_and_takes_off_only_a_bias_that_helps(rng):
+    outcome, p_values = Outcome(np.zeros((400, 1)), 0), []
+    for target, concept in rng.normal(size=(400, 2, 1, 400)):
+        p_values.append(significance.covariance(target, concept, np.zeros(1), outcome).p_value)
+    assert 0.02 < np.mean(np.array(p_values) < 0.05) < 0.08
+    total = np.sum(target * target, keepdims=True)
+    plain, helped, hindered = (
+        significance.covariance(target, target, share * total, outcome).statistic
+        for share in (0, 0.5, -0.5)
+    )
+    assert plain == hindered == pytest.approx(total.item() ** 2 / np.sum(target**4))
+    assert helped == pytest.approx(plain / 4)
