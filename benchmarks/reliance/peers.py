@@ -30,7 +30,6 @@ from pij._reliance.entropy import normal_scores
 from pij._reliance.learners import MANY_VALUES, THOROUGH
 
 _CODED = 1e6  # Added to a category's codes, by which a learner knows it in a bare array.
-_PERMUTATIONS = 10  # Their default is 50, which takes longer.
 
 
 class Learner(BaseEstimator):
@@ -110,7 +109,7 @@ def _log_loss(y: np.ndarray, p: np.ndarray) -> float:
     return float(-np.log(p[np.arange(len(y)), y]).mean())
 
 
-def _hidimstat(problem: Problem, method: str) -> np.ndarray:
+def _hidimstat(problem: Problem, method: str, permutations: int = 50) -> np.ndarray:
     import hidimstat
 
     (x, y), folds = _arrays(problem), KFold(5, shuffle=True, random_state=0)
@@ -120,7 +119,7 @@ def _hidimstat(problem: Problem, method: str) -> np.ndarray:
     if method == "CFICV":
         few = [_CODED <= values.max() < _CODED + MANY_VALUES for values in x.T]
         options |= {
-            "n_permutations": _PERMUTATIONS,
+            "n_permutations": permutations,
             "feature_types": ["categorical" if each else "continuous" for each in few],
             "imputation_model_continuous": make_pipeline(StandardScaler(), RidgeCV()),
             "imputation_model_categorical": make_pipeline(StandardScaler(), LogisticRegression()),
@@ -149,6 +148,7 @@ METHODS: dict[str, Callable[[Problem], np.ndarray]] = {
     "pij.measure": _measure,
     "pij, unique only": _unique_only,
     "CFI": lambda problem: _hidimstat(problem, "CFICV"),
+    "CFI, 10 permutations": lambda problem: _hidimstat(problem, "CFICV", 10),
     "LOCO": lambda problem: _hidimstat(problem, "LOCOCV"),
 }
 

@@ -78,8 +78,6 @@ def assess(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
         return study.loss(places)
 
     nothing, every = loss(frozenset()), frozenset(range(len(concepts)))
-    for concept in concepts:
-        study.fit(frozenset(concept.places), MODERATE)
     singles = [loss(frozenset({i})) for i in sorted(every)]
     firsts = [Gain.of([(1.0, nothing), (-1.0, single)]) for single in singles]
     # A concept with no sign of a link to the target is left out of the Shapley division.
@@ -130,6 +128,8 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
     without, best = study.best(others), study.best(study.every)
     within = best if best.places & {*concept.places} else study.fit(study.every)
     gain = Gain.of([(1.0, without.loss), (-1.0, within.loss)])
+    # Half of the optimism is a fit's expected error (Akaike 1974). The test allows for all of it.
+    gain = gain._replace(below=gain.below - without.optimism / 2)
     overlaps = [overlap(study, place, others, QUICK) for place in concept.places]
     p_value, least, most = _tested(study, concept, without, within, overlaps, level)
     gain = _with_hidden(study, gain, within, p_value <= level)
@@ -154,7 +154,7 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
 
 
 def unexplained(study: Study, fit: Fit) -> Estimate:
-    """The share of the target's variance that a fit leaves: 1 - R², or the like for Brier's score."""
+    """The share of the target's variance that a fit leaves: 1 - R², by Brier's score if classes."""
     squares = np.sum(study.residuals(fit) ** 2, axis=0)
     share = Loss(squares / max(study.outcome.vectors.var(axis=1).sum(), 1e-12), 0.0, 0.0)
     return Gain.of([(1.0, share)]).estimate(study.outcome.groups, math.inf)

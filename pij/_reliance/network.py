@@ -1,9 +1,9 @@
 """A network of one hidden layer, which needs no tuning and no validation rows.
 
 It is trained by Levenberg and Marquardt's method. Each input has its own weight decay, which is
-set by maximising the evidence (MacKay 1992; Foresee and Hagan 1997). So it shrinks to a linear
-model on a noisy target, and fits an exact smooth one far more closely than gradient descent would
-in that time. It is in NumPy so that nothing has to be compiled.
+set by maximising the evidence (MacKay 1992; Foresee and Hagan 1997). So it shrinks towards a
+linear model on a noisy target, and fits an exact smooth one closely in a few dozen steps.
+It is in NumPy so that nothing has to be compiled.
 """
 
 from typing import NamedTuple
