@@ -69,37 +69,43 @@ def of_table(cells: Cells, outcome: Outcome) -> Loss:
     is also the doubt. A cell of one group could be as uncertain as the target itself. In a small,
     mixed cell the jackknife overshoots, by the order of 1 / groups².
     """
-    entries = cells.cross(Cells(outcome.values.astype(np.intp, copy=False), outcome.classes))
-    of_cell, cell_units = _jackknife(cells, outcome.groups)
-    of_entry, units = _jackknife(entries, outcome.groups)
-    members, shares = entries.members(), entries.counts() / outcome.rows
-    around, classes = cell_units[cells.of_row[members]], outcome.values[members]
+    groups, labels = (
+        outcome.groups,
+        Cells(outcome.values.astype(np.intp, copy=False), outcome.classes),
+    )
+    entries = cells.cross(labels)
+    members, counts = entries.members(), entries.counts()
+    homes, classes, shares = cells.of_row[members], outcome.values[members], counts / outcome.rows
+    if groups is None:
+        units, around = counts, np.bincount(homes, counts)[homes]
+        rows = (_step(around, 1) - _step(counts, 1)).take(entries.of_row)
+    else:
+        (of_cell, cell_units), (of_entry, units) = (_grouped(c, groups) for c in (cells, entries))
+        rows, around = of_cell - of_entry, cell_units[homes]
     prior = np.bincount(classes, shares)
     once, twice = (units == 1) & (around > 1), (units == 2) & (around > 2)
     rate = min((2 * twice.sum() + 1) / (once.sum() + 1), 1.0)
-    counts = np.arange(1, 12)
-    steps = np.diff(special.xlogy(counts, counts), prepend=0)
-    bias = steps @ (rate ** (counts - 1) / special.gamma(counts)) - np.exp(rate) * (
-        np.log(rate) + 1
-    )
+    k = np.arange(1, 12)
+    bias = _step(k, 1) @ (rate ** (k - 1) / special.gamma(k)) - np.exp(rate) * (np.log(rate) + 1)
     surprises = -np.log(np.maximum(prior[classes], 1e-300))
     missed = float((shares * once) @ np.minimum(bias, surprises))
     blind = float((shares * (around == 1)) @ surprises)
     over = float(shares @ ((units < around) / np.maximum(around, 1.0) ** 2))
-    return Loss(of_cell - of_entry + missed, missed + over, missed + blind)
+    return Loss(np.add(rows, missed, out=rows), missed + over, missed + blind)
 
 
-def _jackknife(cells: Cells, groups: Cells | None) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the log of its cell's count without bias; and how many groups each cell has."""
-    parts, counts = cells if groups is None else cells.cross(groups), cells.counts()
-    if groups is None:
-        whole, own, units = counts, np.ones(cells.size), counts
-    else:
-        owners, own = parts.within(cells).of_row, parts.counts()
-        whole, units = counts[owners], np.bincount(owners, own > 0, cells.size)
+def _step(whole: np.ndarray, own: np.ndarray | int) -> np.ndarray:
+    """The jackknife's log of a count: what n log n loses without `own` rows, for each of them."""
     others = np.maximum(whole - own, 0)
-    logs = whole * np.log(np.maximum(whole, 1)) - others * np.log(np.maximum(others, 1))
-    return (logs / np.maximum(own, 1)).take(parts.of_row), units
+    return (special.xlogy(whole, whole) - special.xlogy(others, others)) / np.maximum(own, 1)
+
+
+def _grouped(cells: Cells, groups: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """That for each row's cell and group, and how many groups each cell has."""
+    parts = cells.cross(groups)
+    owners, own = parts.within(cells).of_row, parts.counts()
+    units = np.bincount(owners, own > 0, cells.size)
+    return _step(cells.counts()[owners], own).take(parts.of_row), units
 
 
 def of_residuals(residuals: np.ndarray, strata: Cells, outcome: Outcome) -> Loss:
