@@ -27,7 +27,7 @@ class Target:
     Attributes:
         values: Class indices [n], or standardised numbers [n, width].
         scaling: How the numbers were standardised; None for classes.
-        given: The numbers before that, which rounds some together. They are not saved.
+        given: The numbers before that, which rounds some together. None for classes.
     """
 
     field: Field

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from pij._base.estimate import Estimate
+from pij._base.progress import progress
 from pij._base.sampling import spread_over
 from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid
@@ -25,7 +25,6 @@ from pij._reliance.vectors import Concept
 from pij._reliance.verdicts import LEVEL, SMALL_SHARE, SUFFICIENT, Finding
 
 _PARTNERS = 3  # The most important columns, with each of which a concept's product is tested.
-_SILENT_SECONDS = 1
 
 
 def conditional_information(
@@ -59,14 +58,11 @@ def conditional_information(
 @contextlib.contextmanager
 def studying(grid: Grid, codes: Codes | None = None) -> Iterator[Study]:
     """A study that shows its progress once it has taken a moment."""
-    if can_count(grid.columns, grid.outcome):
-        yield Study(grid, codes)
-        return
-    bar = tqdm(
-        desc="Measuring reliance", unit=" fits", leave=False, disable=None, delay=_SILENT_SECONDS
-    )
-    with bar, blas_threads():
-        yield Study(grid, codes, bar.update)
+    counted = can_count(grid.columns, grid.outcome)
+    # The network's matrices are small, and a pool of threads would only slow them.
+    threads = contextlib.nullcontext() if counted else blas_threads()
+    with threads, progress("Measuring reliance", "fits") as step:
+        yield Study(grid, codes, step)
 
 
 def assess(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
@@ -154,7 +150,7 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
 
 
 def unexplained(study: Study, fit: Fit) -> Estimate:
-    """The share of the target's variance that a fit leaves: 1 - R², by Brier's score if classes."""
+    """The share of the target's variance that a fit leaves. For classes it is by Brier's score."""
     squares = np.sum(study.residuals(fit) ** 2, axis=0)
     share = Loss(squares / max(study.outcome.vectors.var(axis=1).sum(), 1e-12), 0.0, 0.0)
     return Gain.of([(1.0, share)]).estimate(study.outcome.groups, math.inf)

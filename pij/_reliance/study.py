@@ -69,7 +69,7 @@ class Study:
     Args:
         grid: Its outcome may be any numbers. Only their order is used.
         codes: The distinctions that are known to matter, if a search has been made.
-        progress: Called after each fit by learners.
+        progress: Called after each fit.
     """
 
     def __init__(
@@ -155,8 +155,11 @@ class Study:
         whole = not any(column.ruler for column in columns)
         many = self.outcome.classes > _MOST_CLASSES
         if can_count(columns, self.outcome) or (many and whole):
-            return self._counted(places)
-        fit = self._checked(self._coded(places)) if many else self._learned(places, effort)
+            fit = self._counted(places)
+        elif many:
+            fit = self._checked(self._coded(places))
+        else:
+            fit = self._learned(places, effort)
         self.progress()
         return fit
 

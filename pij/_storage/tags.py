@@ -86,7 +86,8 @@ READING = {
         TaskRecord, "layout target guess typical mistakes history views dependence rest"
     ),
     "Layout": Stored(Layout, "examples mask questions"),
-    "Target": Stored(Target, "field values scaling"),
+    "Target": Stored(Target, "field values scaling", when=lambda target: target.given is None),
+    "TargetAsGiven": Stored(Target, "field values scaling given"),
     "Dependence": Stored(Dependence, "overlap leak settled"),
     "Estimate": Stored(Mean, "mean error groups"),
     "SetHead": Stored(SetHead, "outputs hidden"),

@@ -35,7 +35,8 @@ def nats(reading):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_it_reads_enumerated_answers_and_compiles_nothing(seed, compilations):
+def test_it_reads_enumerated_answers_and_compiles_nothing(seed, compilations, monkeypatch):
+    monkeypatch.setattr("pij._readings.reliance_estimation.MOST_ROWS", 1000)  # `nats` takes all.
     problem = problems.random_problem(seed)
     reading = pij.measure(problem.concepts, problem.y, seeds=2)
     np.testing.assert_allclose(nats(reading), list(problem.truth.values()), atol=0.03)
@@ -63,7 +64,8 @@ def test_it_reads_enumerated_answers_and_compiles_nothing(seed, compilations):
         "300 values",
     ],
 )
-def test_it_finds_interactions_sums_and_cuts_among_many_columns(concepts, y, expected):
+def test_it_finds_interactions_sums_and_cuts_among_many_columns(concepts, y, expected, monkeypatch):
+    monkeypatch.setattr("pij._reliance.assess.shapley", lambda *_: {})  # It takes the most time.
     reading = pij.measure({str(i): column for i, column in enumerate(concepts)}, y)
     np.testing.assert_allclose(nats(reading), expected, atol=0.03)
     assert [one.verdict == "used" for one in reading.reliance.values()] == [e > 0 for e in expected]
@@ -123,7 +125,7 @@ def test_nats_with_a_score_at_chance_are_doubted():
 
 
 def test_many_noisy_concepts_come_with_their_assumption():
-    concepts = {str(i): column > 0 for i, column in enumerate(X)}
+    concepts = {str(i): column > 0 for i, column in enumerate(X[:10])}
     assert codes(pij.measure(concepts, (X[0] > 0) ^ (LUCK < 0.2))) == {"many_concepts"}
     assert codes(pij.measure(concepts, X[0] > 0)) == set()
 

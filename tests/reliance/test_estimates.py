@@ -40,10 +40,14 @@ def test_the_benchmarks_truths_are_those_worked_by_hand():
     assert (idle["alone"], idle["unique"]) == pytest.approx((-np.log(0.68) / 2, 0))
 
 
-def test_the_families_that_the_method_was_developed_on_do_not_regress(monkeypatch):
+@pytest.mark.parametrize(
+    "left_out",
+    [{"vectors", "many", "linear", "tables"}, pytest.param({"vectors"}, marks=pytest.mark.long)],
+)
+def test_the_families_that_the_method_was_developed_on_do_not_regress(left_out, monkeypatch):
     """A small run of the benchmark, on other seeds. The bounds allow for its size."""
     monkeypatch.setattr(coverage.threadpoolctl, "threadpool_limits", lambda _: None)
-    names = [name for name in families.FAMILIES if name != "vectors"]
+    names = [name for name in families.FAMILIES if name not in left_out]
     found = pd.DataFrame([r for f in names for s in range(900, 903) for r in coverage.score(f, s)])
     for kind in coverage.KINDS:
         assert found[f"{kind} covers"].mean() >= 0.93, kind

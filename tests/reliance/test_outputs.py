@@ -111,6 +111,17 @@ def test_a_model_that_is_harder_to_fit_is_not_said_to_rely_less(rng, tmp_path):
     assert pij.contrast(easy, blind)["a"].low > 0.6
 
 
+def test_an_exact_score_has_no_upper_bound_and_is_still_reported(rng, tmp_path):
+    a, b = rng.random((2, 600))
+    first, second = (pij.measure({"a": a, "b": b}, np.sin(k * a) + b) for k in (100, 120))
+    assert first.reliance["a"].unique.high == np.inf
+    found = pij.contrast(first, second)
+    assert found["a"][1:] == (-np.inf, np.inf)
+    for result in (first, found):
+        result.to_html(tmp_path / f"{type(result).__name__}.html")
+    assert found.to_dict()["differences"]["a"]["low"] is None
+
+
 @pytest.mark.parametrize("codes", [250, 600])
 def test_a_column_of_rare_values_keeps_its_credit(codes, rng):
     """With 600, most would be pooled and none is common."""
@@ -147,16 +158,16 @@ def test_with_two_concepts_a_share_is_half_way(rng):
         assert one.share.value == pytest.approx((one.alone.value + one.unique.value) / 2)
 
 
-def test_learners_show_progress_on_a_terminal(rng, monkeypatch):
+def test_a_slow_run_shows_progress_on_a_terminal(rng, monkeypatch):
     class Terminal(io.StringIO):
         def isatty(self):
             return True
 
-    monkeypatch.setattr(assess, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr("pij._base.progress._SILENT_SECONDS", 0)
     monkeypatch.setattr("sys.stderr", terminal := Terminal())
     x = rng.normal(size=(2, 200))
-    findings(x, x[0] > 0)
-    assert "Measuring reliance" in terminal.getvalue()
+    pij.measure({"a": x[0], "b": x[1]}, x[0] > 0)
+    assert "Finding the codes" in terminal.getvalue() and "reliance: 1 fits" in terminal.getvalue()
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -7,11 +7,12 @@ on with all the rows, and those give the codes.
 import bisect
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pij._base import constants
+from pij._base.progress import progress
 from pij._base.sampling import spread_over
 from pij._counting.cells import Cells
 from pij._counting.columns import column_of, is_single
@@ -135,21 +136,28 @@ def solve(
     tasks: Sequence[Task], known: Knowledge, codes: dict[str, np.ndarray], settings: Settings
 ) -> list[Solution]:
     """A `Solver` for given partitions. It bins by rank, so it needs no standardised `codes`."""
-    return [_solve(task, known.names, settings) for task in tasks]
+    with progress("Finding the codes", "stages") as step:
+        return [_solve(task, known.names, settings, step) for task in tasks]
 
 
-def _solve(task: Task, names: tuple[str, ...], settings: Settings) -> Solution:
+def _solve(
+    task: Task, names: tuple[str, ...], settings: Settings, step: Callable[[], None]
+) -> Solution:
     examples = task.examples
     columns = [column_of(examples.values[name], examples.fields[name].width) for name in names]
     whole = Grid(columns, task.outcome)
     unscored = whole.take(np.flatnonzero(task.rows.roles != TEST))
     found = unscored.search()
+    step()
     regression = _regression(unscored, found)
+    step()
     first = _sweep(unscored, found, regression, settings)
     scored = CountingHead.fit(unscored, first.codes(first.chosen()), first.sets)
     ceiling = first.head if regression is None else CountingHead(None, regression)
+    step()
 
     found = whole.search(start=found)
+    step()
     final = first if task.keeps_test_out else _sweep(whole, found, regression, settings)
     point = final.chosen()
     codes = [
@@ -160,6 +168,7 @@ def _solve(task: Task, names: tuple[str, ...], settings: Settings) -> Solution:
     predictor = CountingPredictor(names, rulers, chosen, ceiling)
     answers = predictor.answers(task, [column.levels for column in columns], scored)
     gamma = final.gammas[point] if any(code.any() for code in final.finest) else np.inf
+    step()
     curve = _curve(task, names, whole, final)
     gammas = np.full(len(task.seeds), gamma)
     return Solution(answers, gammas, curve, Dependence({}, {}), predictor, search=(whole, found))
