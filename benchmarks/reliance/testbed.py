@@ -109,7 +109,7 @@ def _ruled(kind: str, rng: Random, rule: Rule, inputs: int, derived: float = 0.0
     There are one or two more Gaussians, all correlated by 0 or 0.5. If `derived` is positive, a
     further null column is the rule's score plus noise of so many of its deviations.
     """
-    rows, count = rng.integers(1500, 3001), inputs + rng.integers(1, 3)
+    rows, count = rng.integers(1500, 3001), inputs + int(rng.integers(1, 3))
     covariance = np.eye(count) + rng.choice([0.0, 0.5]) * (1 - np.eye(count))
     x = rng.multivariate_normal(np.zeros(count), covariance, _OUTER + rows)
     score, flip = rule(x[:, :inputs]), rng.choice([0.0, 0.0, 0.05])
@@ -144,7 +144,7 @@ def _network(rng: Random, inputs: int) -> Rule:
 
 
 def smooth(rng: Random) -> Problem:
-    inputs = rng.integers(3, 9)
+    inputs = int(rng.integers(3, 9))
     return _ruled("smooth network", rng, _network(rng, inputs), inputs)
 
 
@@ -156,7 +156,7 @@ def periods(rng: Random) -> Problem:
 
 def checkerboards(rng: Random) -> Problem:
     """Of 2 to 12 squares a side in two columns, or 2 to 4 in three."""
-    inputs = rng.integers(2, 4)
+    inputs = int(rng.integers(2, 4))
     side = rng.integers(2, 13 if inputs == 2 else 5)
     return _ruled(
         "checkerboard", rng, lambda x: np.sin(np.pi * side * special.ndtr(x)).prod(axis=-1), inputs
@@ -200,7 +200,7 @@ def postcodes(rng: Random) -> Problem:
 
 
 def bumps(rng: Random) -> Problem:
-    inputs = rng.integers(2, 6)
+    inputs = int(rng.integers(2, 6))
     centres, heights = rng.normal(size=(8, inputs)), rng.normal(size=8)
 
     def rule(x: np.ndarray) -> np.ndarray:
@@ -212,7 +212,7 @@ def bumps(rng: Random) -> Problem:
 
 def facets(rng: Random) -> Problem:
     """The larger of three planes, less the larger of three others."""
-    inputs = rng.integers(3, 7)
+    inputs = int(rng.integers(3, 7))
     first, second = rng.normal(size=(2, inputs, 3))
     return _ruled("maxout", rng, lambda x: (x @ first).max(-1) - (x @ second).max(-1), inputs)
 

@@ -18,39 +18,26 @@ _MOST_ENTRIES = 20_000_000
 
 
 class Agreement(NamedTuple):
-    """The share of the residual variance that lies between cells, and its error if that is 0.
-
-    Attributes:
-        rows: How many rows the figure rests on, in effect. A few large residuals make it few.
-    """
+    """The share of the residual variance that lies between cells, and its error if that is 0."""
 
     share: float
     error: float
-    rows: float
 
     @property
     def z(self) -> float:
         return self.share / self.error
 
 
-def agreements(
-    cells: Cells,
-    residuals: np.ndarray,
-    base: Cells | None,
-    groups: Cells | None,
-    small: int = 0,
-) -> tuple[list[Agreement], np.ndarray]:
-    """For the cells of more than `small` independent rows, and then for any others.
+def agreement(
+    cells: Cells, residuals: np.ndarray, base: Cells | None, groups: Cells | None
+) -> Agreement:
+    """How far residuals agree within cells.
 
     Args:
         cells: They divide the cells of `base`, if there is one.
         residuals: Shape [dims, n].
         base: The cells within which the residuals were centred, which makes them disagree a little.
         groups: As in `Outcome`.
-        small: A count.
-
-    Returns:
-        The agreements, and whether each cell is small.
     """
     counts = cells.counts().astype(float)
     units, owners, sizes = residuals, cells, np.ones(len(cells.of_row))
@@ -77,17 +64,11 @@ def agreements(
     dims = np.trace(covariance) ** 2 / max(np.sum(covariance**2), 1e-300)
     noise = 2 * weights**2 * np.maximum(own**2 - fourth, own**2 / 2 * (members > 8)) / max(dims, 1)
 
-    is_small = members <= small
-    found = []
-    for some in [~is_small, is_small] if small else [~is_small]:
-        scale = (spread * free) @ some
-        if scale < 1e-9:
-            found.append(Agreement(0.0, np.inf, 0.0))
-            continue
-        rows = ((own * free) @ some) ** 2 / max((fourth * free) @ some, 1e-300)
-        error = np.sqrt((noise * free) @ some) / scale
-        found.append(Agreement(excess @ some / scale, max(error, 0.1 / max(rows, 1)), rows))
-    return found, is_small
+    scale = spread @ free
+    if scale < 1e-9:
+        return Agreement(0.0, np.inf)
+    rows = (own @ free) ** 2 / max(fourth @ free, 1e-300)  # A few large residuals make it few.
+    return Agreement(excess.sum() / scale, max(np.sqrt(noise @ free) / scale, 0.1 / max(rows, 1)))
 
 
 def stratify(
@@ -127,4 +108,4 @@ def stratify(
 def _agree(cells: Cells, base: Cells, outcome: Outcome) -> bool:
     """Whether rows that share a cell agree more than those that share only a cell of the base."""
     residuals = base.centred(outcome.vectors[:2])
-    return agreements(cells, residuals, base, outcome.groups)[0][0].z > 3
+    return agreement(cells, residuals, base, outcome.groups).z > 3

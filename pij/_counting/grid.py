@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pij._base.sampling import spread_over
-from pij._counting.agreement import agreements
+from pij._counting.agreement import agreement
 from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._counting.outcome import Outcome, Prior, totals
@@ -350,7 +350,7 @@ class Grid:
         # Every column at its finest shows what none of those could, if any rows share a cell.
         finest = {i: codes.get(i, self.columns[i].bins(2)) for i in among}
         finest |= {i: self.columns[i].bins(2) for i in among if self.columns[i].ruler is None}
-        (whole,), _ = agreements(self.cells(finest), residuals, context, self.outcome.groups)
+        whole = agreement(self.cells(finest), residuals, context, self.outcome.groups)
         if whole.z > 3:
             yield finest
 

@@ -57,14 +57,12 @@ class Fit(NamedTuple):
         stray: The share of rows whose class is taken to be random. Without it, a few wrong labels
             would blur a sharp border.
         rank: How many of the features are independent.
-        held_back: About how many nats a row the prior on the weights costs.
     """
 
     weights: np.ndarray
     predictions: np.ndarray
     stray: float
     rank: int
-    held_back: float
 
 
 def whitening(gram: np.ndarray) -> np.ndarray:
@@ -98,14 +96,13 @@ def fit(
     if not outcome.classes:
         weights = white @ outcome.values / rows
         weights += white @ (outcome.values - white.T @ weights) / rows  # Takes up the rounding.
-        return Fit(to_white @ weights, weights.T @ white, 0.0, len(white), 0.0)
+        return Fit(to_white @ weights, weights.T @ white, 0.0, len(white))
     # The more rows there are for each weight, the sharper a border they can place.
     spread = max(4.0, rows / (25 * len(white) * (outcome.classes - 1)))
     decay = 1 / (rows * spread**2)
     weights, stray = _likeliest(white, outcome, decay, near)
     predictions = _mixed(weights @ white, stray)
-    held_back = decay * float(np.sum(weights**2))
-    return Fit(to_white @ weights.T, predictions, stray, len(white), held_back)
+    return Fit(to_white @ weights.T, predictions, stray, len(white))
 
 
 def _likeliest(

@@ -73,7 +73,6 @@ class Pool:
         ]
         detail = 4 if len(forms) <= _FEW_COLUMNS else 3 if len(forms) <= 40 else 1
         curves = [Term((i,), (f,)) for i, each in enumerate(forms) for f in each[1 : 1 + detail]]
-        self.curved = [len(each) > 1 for each in forms]
         self.plain = len(plain)  # The first terms, one for each column.
         self._add([*plain, *curves, *steps])
         self.whole: Chosen | None = None  # On all the columns. Each subset sets out from it.
@@ -247,11 +246,11 @@ def best_fit(grid: Grid, codes: Codes) -> BestFit:
     It is quick, and in-sample: it serves a search, and is no estimate of information.
     """
     outcome, cells = grid.outcome, grid.cells(codes)
-    residuals, filled = cells.centred(outcome.vectors), np.count_nonzero(cells.counts())
+    residuals, filled = cells.centred(outcome.vectors), int(np.count_nonzero(cells.counts()))
     if outcome.classes:
         table = outcome.table(cells)
         loss = float(cells.counts() @ entropy(table + 1e-12)) / outcome.rows
-        weights = np.count_nonzero(table) - filled
+        weights = float(np.count_nonzero(table) - filled)
         # A class that a cell shows once would not have been predicted there.
         weights += np.sum(table == 1) * np.log(outcome.classes)
     else:

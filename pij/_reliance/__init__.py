@@ -12,6 +12,7 @@ Read the modules in this order:
     overlap       each concept given the others
     significance  tests of conditional independence
     vectors       a wide vector as a few columns
+    independence  which of those tests a concept gets
     assess        each concept's figures and p-value
     verdicts      used, unused or cannot tell
 

@@ -151,7 +151,9 @@ def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Pre
     assert found is not None
     if outcome.classes:
         found = _logits(found[0]), _logits(found[1])
-    return Predicted(*found, _shares(sum(one.feature_importance("gain") for one in boosters)))
+    return Predicted(
+        *found, _shares(np.sum([one.feature_importance("gain") for one in boosters], axis=0))
+    )
 
 
 def _advanced(

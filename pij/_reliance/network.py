@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 _MOST_WEIGHTS = 160  # A step costs rows × weights².
 _HIDDEN = (3, 16)
 _FREE_STEPS = 5  # Before the decays are first set. Earlier, they would prune what is not yet found.
-_SETTLED = 0.01
+_SETTLED = 0.01  # A row whose error and curvature add up to less is left out of a step.
 _PROGRESS = 1.0  # Nats over all rows. Training ends with a step that gains less.
 
 
@@ -58,11 +58,12 @@ def train(x: np.ndarray, y: np.ndarray, classes: bool, steps: int, seed: int) ->
     direct = np.minimum(np.arange(width + hidden), width) + width
     kinds = np.append(np.repeat(np.arange(width), hidden), np.repeat(direct, outputs))
     decays = np.full(2 * width + 1, 0.1)
-    signs = rng.choice(np.float32([-1, 1]), y.shape) if outputs > 1 else np.ones_like(y)
+    signs = rng.choice(np.array([-1, 1], np.float32), y.shape) if outputs > 1 else np.ones_like(y)
 
     def unpacked(flat: np.ndarray) -> Network:
-        first, second = np.float32(flat[: inner.size]), np.float32(flat[inner.size :])
-        return Network(np.reshape(first, inner.shape), np.reshape(second, outer.shape))
+        flat = flat.astype(np.float32)
+        first, second = flat[: inner.size], flat[inner.size :]
+        return Network(first.reshape(inner.shape), second.reshape(outer.shape))
 
     def evaluated(flat: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         net = unpacked(flat)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pij._counting.agreement import agreements
+from pij._counting.agreement import agreement
 from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid, price
@@ -125,7 +125,7 @@ class Study:
                 together(some[len(some) // 2 :])
 
         order = sorted(concepts, key=importance)
-        faint = 0 if full.counted else np.sum(np.cumsum([*map(importance, order)]) < _FAINT)
+        faint = 0 if full.counted else int(np.sum(np.cumsum([*map(importance, order)]) < _FAINT))
         together(order[:faint])
         for concept in order[faint:]:
             self.fit(self.every - concept)
@@ -164,6 +164,7 @@ class Study:
         return fit
 
     def table(self, places: Places, cells: Cells) -> Fit:
+        """The fit that gives each of some cells its own class shares, or its own mean."""
         outcome, importance = self.outcome, dict.fromkeys(places, 1.0)
         if outcome.classes:
             loss = entropy.of_table(cells, outcome)
@@ -193,10 +194,11 @@ class Study:
         return fit._replace(loss=fit.loss._replace(below=below), missed=bool(missed))
 
     def _counted(self, places: Places) -> Fit:
+        """The table of every combination of some categories."""
         fit = self.table(places, self.cells(places))._replace(counted=True)
         loss = fit.loss
-        if not self.outcome.classes or loss.above * self.outcome.rows**0.5 < 0.1:
-            return fit
+        if not self.outcome.classes or loss.above < 0.1 / self.outcome.rows**0.5:
+            return fit  # The bias is far smaller than any sampling error.
         # Merging values cannot lower an entropy, so the codes' fuller table bounds the bias.
         coded = self._coded(places).loss
         if coded.value + coded.above < loss.value + loss.above:
@@ -204,6 +206,7 @@ class Study:
         return fit._replace(loss=loss)
 
     def _learned(self, places: Places, effort: Effort) -> Fit:
+        """The stack of cross-fitted learners, joined by neighbours if those show a miss."""
         outcome, order = self.outcome, sorted(places)
         columns, y = [self.columns[i] for i in order], learners.responses(outcome)
         members = learners.both(columns, outcome, effort)
@@ -249,7 +252,7 @@ class Study:
         cells = self.cells(places)
         if np.sum(cells.counts() == 1) > self.outcome.rows / 2:
             return None
-        (found,), _ = agreements(cells, residuals, None, self.outcome.groups)
+        found = agreement(cells, residuals, None, self.outcome.groups)
         share = np.clip(found.share + special.ndtri(0.95) * found.error, 0.0, 0.99)
         kept = np.mean(residuals**2, axis=1) / np.maximum(self.outcome.vectors.var(axis=1), 1e-12)
         return float(-np.log1p(-share) / 2 * kept.mean() * (self.outcome.classes - 1))
