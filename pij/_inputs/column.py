@@ -155,7 +155,7 @@ def of_text(name: str, text: Text, hints: Hints, is_target: bool, typed: bool = 
     remarks = len(counts) > 5 and text.distinct.str.fullmatch(r"(\S+ ){3,}\S+\.").mean() > 0.5
     wordy = cells.str.count(" ").mean() >= 1
     # Codes that most rows share with another can be used, and their credit would go to the rest.
-    shared = not wordy and counts[counts > 1].sum() > len(index) / 2
+    shared = counts[counts > 1].sum() > len(index) / 2 and not wordy
     if not sure and (remarks or (len(counts) > FEW and common < counts.sum() / 2 and not shared)):
         what = FREE_TEXT if wordy else "an ID, or text that seldom repeats"
         return taken_for(name, what, hints, CATEGORICAL)
