@@ -84,6 +84,8 @@ def manipulation_check(
     """
     concept = changes.study.concepts[changes.place]
     along = concept.encode(changes.change.target) - concept.encode(changes.change.source)
+    if concept.labels is None:  # A linear probe can read a number's rank, and not each knot.
+        along = concept.ordinal(along) * np.arange(concept.width)[None]
     real = changes.seen & along.any(axis=1)
     found = []
     for layer in layers if real.sum() >= _LEAST_SEEN else ():
@@ -192,13 +194,15 @@ class Checker:
         columns[place] = concept.ordinal(concept.encode(np.r_[change.source, change.target]))
         layer = np.vstack([one.summaries[self._layer] for one in (self._own, swapped)])
         design = np.vstack([change.before, change.after])
-        rest = layer - design @ study.means(self._layer)
+        rest = layer - design @ study.means(self._layer)[0]
         deviation = layer.std(axis=0)
         rest /= np.hypot(deviation, 0.1 * deviation.mean()) + 1e-30
         scores = np.concatenate([self._own.answers, swapped.answers])[:, SCORE]
         old = np.c_[old, old - columns[place]]
         groups = np.tile(changes.groups, 2)
-        return refuting.dependence(np.hstack(columns), old, scores, rest, groups, self._rng)
+        return refuting.dependence(
+            np.hstack(columns), old, scores, rest, groups, self._cut, self._rng
+        )
 
     def _failure(
         self, seen: ManipulationCheck, answers: np.ndarray, gap: Mean, random: Effect

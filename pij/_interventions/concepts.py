@@ -9,10 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from pij._stats import pca
 from pij._stats.linear import RidgePath, ridge
 
 _MOST_INTERACTIONS = 400  # Columns. A fit's time grows with their square.
 _RIDGE = 1e-3  # On a concept's own effect, only so that the equations have one solution.
+_MOST_AXES, _REJECTIONS = 20, 2
+_GROSS = 7.0  # Median absolute deviations, which is 4.7 standard deviations of a normal residual.
+_FAINT = 0.05  # Of the labels' largest effect. A smaller residual is never gross.
 _PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)  # On interactions, in rows.
 
 
@@ -130,6 +134,31 @@ class Design:
         for coefficients in fits:
             coefficients[0] += mean
         return [coefficients.astype(np.float32) for coefficients in fits]
+
+    def robust_fit(
+        self, matrix: np.ndarray, targets: np.ndarray, fitting: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Coefficients for the `fitting` rows, and which of all the rows agree with their labels.
+
+        A wrong label leaves a gross residual in a direction that the labels explain. Any concept
+        that goes with the true value would be fitted to that. Such rows are rejected by their
+        median absolute deviation (Hampel 1974), and the rest are fitted again.
+        """
+        (coefficients,) = self.fit(matrix[fitting], targets[fitting])
+        fitted, kept = matrix[fitting] @ coefficients, np.ones(len(matrix), bool)
+        axes, variances = pca.principal(fitted - fitted.mean(axis=0), _MOST_AXES)
+        along, least = targets @ axes, _FAINT * np.sqrt(variances[0])
+        for _ in range(_REJECTIONS):
+            residuals = along - matrix @ (coefficients @ axes)
+            apart = np.abs(residuals - np.median(residuals[fitting], axis=0))
+            agree = (apart <= _GROSS * np.median(apart[fitting], axis=0) + least).all(axis=1)
+            if np.array_equal(agree[fitting], kept[fitting]) or agree[fitting].mean() < 0.5:
+                break
+            (coefficients,), kept = (
+                self.fit(matrix[agree & fitting], targets[agree & fitting]),
+                agree,
+            )
+        return coefficients, kept
 
 
 def _outer(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from pij._stats import uncertainty
 
 MOST = np.array([1.0, math.log(2)])  # That flips and nats can be.
 FEW_FLIPS = 0.05
+MOST_KEPT = 10_000_000  # Scores in one table.
 _MOST_COMPARED = 60  # Values. Each of more is compared only with the lowest and the highest.
 
 
@@ -77,6 +77,7 @@ class Counterfactuals:
         slack: From labels, what the error of the fit adds to each side of a difference's interval,
             [2, outputs].
         reach: From labels, what it adds below and above those of flips and nats, [2, 2].
+        supported: From labels, whether real rows support each change, [units, values].
         by_row: False if only the means are estimated, so that no part of the rows has a figure.
     """
 
@@ -91,12 +92,13 @@ class Counterfactuals:
     ends: np.ndarray | None = None
     slack: np.ndarray | None = None
     reach: np.ndarray | None = None
+    supported: np.ndarray | None = None
     by_row: bool = True
 
     def take(self, kept: np.ndarray) -> "Counterfactuals":
         """The units of a mask."""
         kept = kept & self.by_row
-        names = "rows", "groups", "own", "edited", "moves", "ends"
+        names = "rows", "groups", "own", "edited", "moves", "ends", "supported"
         parts = {n: part[kept] for n in names if (part := getattr(self, n)) is not None}
         return dataclasses.replace(self, distances=self.distances[:, kept], **parts)
 
@@ -166,16 +168,27 @@ class Counterfactuals:
         trim = int(is_number and self.slack is not None and count > 4)
         return [*itertools.combinations(range(trim, count - trim), 2)]
 
-    def compared(self, is_number: bool) -> Iterator[Compared]:
-        if is_number and self.ends is not None:  # Few pairs may share both of their numbers.
-            yield self._oriented(np.arange(len(self.rows)), self.ends[:, 0] < self.ends[:, 1])
-        else:
-            yield from itertools.starmap(self.between, self.comparisons(is_number))
-
     def size(self, is_number: bool) -> Size:
-        """Tests flips, each output's rate and each score, between every two values."""
-        each = [self._size(one) for one in self.compared(is_number)] if len(self.rows) else []
-        return Size(bool(each) and all(one.small for one in each), any(one.large for one in each))
+        """Tests flips, each output's rate and each score, between every two values.
+
+        An effect is large only by the changes that real rows support, and small only by all.
+        """
+        if not len(self.rows):
+            return Size(False, False)
+        if is_number and self.ends is not None:  # Few pairs may share both of their numbers.
+            rising = self.ends[:, 0] < self.ends[:, 1]
+            return self._size(self._oriented(np.arange(len(self.rows)), rising))
+        small = True
+        for pair in self.comparisons(is_number):
+            size = self._size(compared := self.between(*pair))
+            small, large = small and size.small, size.large
+            if large and self.supported is not None:
+                real = self.supported[:, pair].all(axis=1)[:, None, None]
+                after = np.where(real, compared.after, compared.before)
+                large = self._size(compared._replace(after=after)).large
+            if large:
+                return Size(False, True)
+        return Size(small, False)
 
     def _size(self, compared: Compared) -> Size:
         before, after, groups = compared

@@ -16,6 +16,7 @@ from pij._interventions import findings, matching
 from pij._interventions.checks import CheckedSwap, Checker
 from pij._interventions.concepts import with_one
 from pij._interventions.counterfactuals import (
+    MOST_KEPT,
     NO_ANSWER,
     Counterfactuals,
     Effect,
@@ -173,23 +174,27 @@ def _to(changes: Changes, value: float) -> Change:
     return changes.change._replace(target=target, after=study.design.matrix(after))
 
 
+def _kept(changes: Changes, values: np.ndarray, most: int) -> Changes:
+    """As many of the changes as a table of their answers has room for."""
+    room = MOST_KEPT // (len(values) * len(changes.study.head.names))
+    return changes.first(max(min(most, room), LEAST_ROWS))
+
+
 def _table(
     changes: Changes, after: np.ndarray, grid: np.ndarray, effect: Effect, slack: np.ndarray | None
 ) -> Counterfactuals:
-    study, head = changes.study, changes.study.head
-    own, after = study.answers[changes.rows], after[: len(changes.rows)]
-    distances = head.distances(own, after)
+    study, head, rows, values = changes.study, changes.study.head, changes.rows, _values(changes)
+    own, after = study.answers[rows], after[: len(rows)]
+    distances, moves = head.distances(own, after), head.moves(own, after) * changes.seen
     sampled = np.abs(np.diff(mean_intervals(distances, changes.groups)[:, [1, 0, 2]], axis=1))
     whole = np.abs(np.diff(np.array(effect)[:, [1, 0, 2]], axis=1))
-    found = (
-        study.rows[changes.rows],
-        study.given_groups[changes.rows],
-        own,
-        grid,
-        distances,
-        head.moves(own, after),
+    targets = (np.full(len(rows), value) for value in values)
+    return Counterfactuals(
+        *(head, values, study.rows[rows], study.given_groups[rows], own, grid, distances, moves),
+        slack=slack,
+        reach=(whole - sampled).clip(0),
+        supported=matching.support(study, changes.place, rows, targets).T,
     )
-    return Counterfactuals(head, _values(changes), *found, None, slack, (whole - sampled).clip(0))
 
 
 def _by_swap(
@@ -202,7 +207,7 @@ def _by_swap(
         keeps = (changes.change.source[:, None] == values)[..., None, None]
         grid = np.where(keeps, study.answers[changes.rows, None], result.answers[:, None])
     else:
-        changes = changes.first(max(_MOST_RUNS * len(changes.rows) // len(values), LEAST_ROWS))
+        changes = _kept(changes, values, _MOST_RUNS * len(changes.rows) // len(values))
         checker = Checker(changes, study.layers.source or INPUT, True, rng)
         grid = np.stack([checker.under(result.swap, _to(changes, v)) for v in values], axis=1)
     return _table(changes, result.answers, grid, effect, result.slack)
@@ -215,7 +220,8 @@ def _by_regression(
 
     The slack has the spread of refits, and as much confounding again as the adjustment removed.
     """
-    study, values, kept = changes.study, _values(changes), ~changes.study.test
+    study, values = changes.study, _values(changes)
+    kept = ~study.test & study.agrees
     outcomes = study.answers.reshape(len(study.answers), -1)
     weights = rng.exponential(size=(REFITS, study.groups.max() + 1))[:, study.groups[kept]]
     fit, *refits = study.design.fit(study.matrix[kept], outcomes[kept], list(weights))
@@ -225,9 +231,9 @@ def _by_regression(
     )
     spread = np.sqrt(np.mean([np.ptp(steps @ (one - fit), axis=0) ** 2 for one in refits], axis=0))
     slack = student(REFITS) * spread + np.ptp(crude - steps @ fit, axis=0)
-    some = changes.first(LEAST_ROWS)  # Every row changes alike, so a few carry the means.
+    some = _kept(changes, values, len(changes.rows))
     level = outcomes[changes.rows].mean(axis=0) + steps @ fit
-    shape = (LEAST_ROWS, len(values), *own.shape[1:])
+    shape = (len(some.rows), len(values), *own.shape[1:])
     table = _table(some, drawn, np.broadcast_to(level.reshape(shape[1:]), shape), effect, None)
     mean = np.broadcast_to(own.mean(axis=0), table.own.shape)
     return dataclasses.replace(table, own=mean, slack=slack.reshape(own.shape[1:]), by_row=False)
@@ -273,8 +279,9 @@ def _doubts_of_labels(changes: Changes) -> list[Doubt]:
     if (unseen := 1 - changes.seen.mean()) > _MUCH_UNSEEN:
         message = (
             f"In {unseen:.0%} of the changes of '{name}', no real row has such a value beside the "
-            'row\'s other labels. Those could not be checked, and do not count towards "used". '
-            "With over half there is no verdict. Add rows with the rare combinations, or give edits."
+            "row's other labels, or the input contradicts those. They could not be checked, and do "
+            'not count towards "used". With over half there is no verdict. Add rows with the rare '
+            "combinations, or give edits."
         )
         doubts.append(Doubt("extrapolated", message))
     if (missing := np.isnan(changes.study.values[:, changes.place]).mean()) > _MUCH_MISSING:

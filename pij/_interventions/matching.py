@@ -7,6 +7,7 @@ rows with the new value show how the outputs would be distributed after the chan
 import dataclasses
 import itertools
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,7 @@ class Changes:
         rows: Indices into the study.
         donors: For each, another such row with the new value, and as nearly as possible the same
             other labels.
-        seen: Whether real rows support the change: the new value occurs beside each of the row's
-            other labels, and is no further from its regression on them than real values are.
+        seen: Whether real rows `support` the change.
     """
 
     study: Study
@@ -100,33 +100,50 @@ def overlap_rows(study: Study, place: int) -> float:
     return float(left / (2 if study.concepts[place].knots is None else 4 * own.var()))
 
 
-def _is_near(study: Study, place: int, rows: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Whether each new value has a residual that at least a few real rows exceed."""
-    (own, fitted, known, _), concept = _regressed(study, place), study.concepts[place]
-    new = concept.encode(target) if concept.knots is None else target[:, None]
-    real = np.sort(np.square(own - fitted)[known].sum(axis=1))
-    return np.square(new - fitted[rows]).sum(axis=1) <= real[-_LEAST_OVERLAP:][0] * (1 + 1e-6)
-
-
 def has_overlap(study: Study, place: int) -> bool:
     return overlap_rows(study, place) >= _LEAST_OVERLAP
 
 
 def draw(study: Study, place: int, rng: np.random.Generator) -> Changes:
     concept, values = study.concepts[place], study.values[:, place]
-    pool = np.flatnonzero(~study.fitting & ~np.isnan(values))
-    rows = pool[:_MOST_CHANGES]
+    rows = np.flatnonzero(~study.fitting & ~np.isnan(values))[:_MOST_CHANGES]
     scored = np.where(study.test, values, np.nan) if study.test.any() else values
     target = concept.other_values(scored, rng)[rows]
     after = with_one([block[rows] for block in study.blocks], place, concept.encode(target))
     change = Change(values[rows], target, study.matrix[rows], study.design.matrix(after))
-    seen = np.isin(after[place].argmax(axis=1), study.blocks[place][pool].argmax(axis=1))
-    seen &= _is_near(study, place, rows, target)
-    for block, wanted in zip(study.blocks, after, strict=True):
-        met = np.zeros((concept.width, block.shape[1]), bool)
-        met[study.blocks[place][pool].argmax(axis=1), block[pool].argmax(axis=1)] = True
-        seen &= met[after[place].argmax(axis=1), wanted.argmax(axis=1)]
-    return Changes(study, place, rows, change, _donors(study, place, pool, after, rng), seen)
+    donors = _donors(study, place, _pool(study, place), after, rng)
+    return Changes(study, place, rows, change, donors, support(study, place, rows, [target])[0])
+
+
+def _pool(study: Study, place: int) -> np.ndarray:
+    """The rows that may be donors."""
+    labelled = ~study.fitting & ~np.isnan(study.values[:, place])
+    return np.flatnonzero(labelled & study.agrees if study.agrees[labelled].any() else labelled)
+
+
+def support(
+    study: Study, place: int, rows: np.ndarray, targets: Iterable[np.ndarray]
+) -> np.ndarray:
+    """Whether real rows support each change of those rows, [targets, rows].
+
+    The layer must not contradict the row's labels. The new value must occur beside each of those,
+    and be no further from its regression on them all than a few real values are.
+    """
+    concept, pool, found = study.concepts[place], _pool(study, place), []
+    own, fitted, known, _ = _regressed(study, place)
+    furthest = np.sort(np.square(own - fitted)[known & study.agrees].sum(axis=1))[-_LEAST_OVERLAP:]
+    codes = [block.argmax(axis=1) for block in study.blocks]
+    for target in targets:
+        encoded = concept.encode(target)
+        new = encoded if concept.knots is None else target[:, None]
+        seen = np.square(new - fitted[rows]).sum(axis=1) <= furthest[:1].sum() * (1 + 1e-6)
+        wanted = with_one([one[rows] for one in codes], place, encoded.argmax(axis=1))
+        for block, real, other in zip(study.blocks, codes, wanted, strict=True):
+            met = np.zeros((concept.width, block.shape[1]), bool)
+            met[codes[place][pool], real[pool]] = True
+            seen &= met[wanted[place], other]
+        found.append(seen & study.agrees[rows])
+    return np.array(found)
 
 
 def importance(study: Study) -> np.ndarray:
@@ -256,7 +273,7 @@ def lower_bound(share: Mean) -> float:
 
 def unadjusted(study: Study, place: int, outcomes: np.ndarray) -> np.ndarray:
     """Coefficients [width, outcomes] of a regression on one concept's encoding alone."""
-    known = ~np.isnan(study.values[:, place]) & study.fitting
+    known = ~np.isnan(study.values[:, place]) & study.fitting & study.agrees
     block, mean = study.blocks[place][known], outcomes[known].mean(axis=0)
     return ridge(block.T @ block, block.T @ (outcomes[known] - mean), 1e-3)
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from pij._base.doubt import Doubt
 from pij._interventions import edits, findings, patching
-from pij._interventions.counterfactuals import Counterfactuals, grid_of
+from pij._interventions.counterfactuals import MOST_KEPT, Counterfactuals, grid_of
 from pij._interventions.edits import Editor
 from pij._interventions.effects import EDIT, PAIRS
 from pij._interventions.findings import Finding
@@ -18,7 +18,7 @@ from pij._models.rows import Rows
 _MORE_EDITS = 4  # Times the `rows` of a layer's patch, as an edit costs one run for all layers.
 # The edited rows of one concept: at least, at most, and between those as many as hold these values.
 _LEAST_RUNS, _MOST_RUNS, _RUN_VALUES = 24_000, 150_000, 30_000_000
-_MOST_KEPT, _MOST_PAIRS = 10_000_000, 250_000  # Scores, and pairs, of one concept.
+_MOST_PAIRS = 250_000
 _QUANTILES = np.array([0, 2, 5, 10, 20, 35, 50, 65, 80, 90, 95, 98, 100]) / 100
 _MANY_UNEDITED = 0.05
 
@@ -27,7 +27,7 @@ def _units(study: Study, plan: Plan, values: int) -> int:
     """How many rows are edited, to each of so many values."""
     runs = np.clip(_RUN_VALUES // study.passes.x.size, _LEAST_RUNS, _MOST_RUNS)
     most = runs // max(values - 1, 1) if plan.given is None else _MORE_EDITS * plan.given
-    return int(min(most, _MOST_KEPT // (values * study.answers.shape[2])))
+    return int(min(most, MOST_KEPT // (values * study.answers.shape[2])))
 
 
 def answers_after(
@@ -118,7 +118,7 @@ def by_pairs(
         raise ValueError(f"No pair of '{name}' is in test=. Put some in it.")
     is_run = np.isin(pairs, study.rows).all()
     most = _MOST_PAIRS if is_run and plan.given is None else _units(study, plan, 3)
-    pairs = rng.permutation(pairs)[: min(most, _MOST_KEPT // (4 * len(head.names)))]
+    pairs = rng.permutation(pairs)[: min(most, MOST_KEPT // (4 * len(head.names)))]
     before, after = pairs.ravel(), pairs[:, ::-1].ravel()
     own = _answers(study, before)
     new = own[np.arange(len(own)) ^ 1]

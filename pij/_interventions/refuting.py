@@ -39,6 +39,7 @@ def dependence(
     scores: np.ndarray,
     rest: np.ndarray,
     groups: np.ndarray,
+    cut: bool,
     rng: np.random.Generator,
 ) -> float:
     """The larger of the two shares of the output's variance, each less two standard errors.
@@ -48,16 +49,18 @@ def dependence(
     Args:
         labels, old: The concepts after the swap, and the swapped one before it, [rows, ...].
         rest: "Else", in units of the layer's deviations.
+        cut: Whether the layer alone settles the output. If not, the old value reaches the output
+            by other paths, and only "else" is tested.
     """
     fitting = halves(groups)
     scores = _leading(scores, 3)
     total = scores.var(axis=0).sum()
     if not total > 0 or fitting.all():
         return 0.0
-    plain = errors(labels, scores, fitting)
     told = errors(np.c_[labels, old], scores, fitting)
+    plain = errors(labels, scores, fitting) if cut else told
     swapped = 1.0 * (np.arange(len(groups)) >= len(groups) // 2)[:, None]
-    seen = np.c_[_leading(rest, _COMPONENTS), scores / np.sqrt(total)]
+    seen = np.c_[_leading(rest, _COMPONENTS), cut * scores / np.sqrt(total)]
     seen += _BLUR * rng.standard_normal(seen.shape)
     blind = errors(labels, swapped, fitting)
     sighted = errors(np.c_[labels, seen], swapped, fitting)

@@ -38,7 +38,7 @@ TAGS = {
     "Head": Stored(Head, "kind names form decides scored cuts negligible"),
     "Counterfactuals": Stored(
         Counterfactuals,
-        "head values rows groups own edited distances moves ends slack reach by_row",
+        "head values rows groups own edited distances moves ends slack reach supported by_row",
     ),
     "Direction": Stored(signed.Direction, "values label difference score places=_places"),
     "Worst": Stored(signed.Worst, "rule rows flips others"),

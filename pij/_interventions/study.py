@@ -91,6 +91,7 @@ class Study:
     banks: dict[str, Bank]
     imputer: Imputer
     _probes: dict[str, list[Linear]] = dataclasses.field(default_factory=dict)
+    _means: dict[str, tuple[np.ndarray, np.ndarray]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def design(self) -> Design:
@@ -116,11 +117,21 @@ class Study:
     @functools.cached_property
     def shares(self) -> np.ndarray:
         """Coefficients for the share of each side, given the labels."""
-        return self.design.fit(self.matrix[self.fitting], self.sides(self.answers[self.fitting]))[0]
+        rows = self.fitting & self.agrees
+        return self.design.fit(self.matrix[rows], self.sides(self.answers[rows]))[0]
 
-    def means(self, layer: str) -> np.ndarray:
-        """Coefficients for the mean of that layer, given the labels."""
-        return self.design.fit(self.matrix[self.fitting], self.summaries[layer][self.fitting])[0]
+    def means(self, layer: str) -> tuple[np.ndarray, np.ndarray]:
+        """Coefficients for that layer's mean given the labels, and the rows that agree with it."""
+        if layer not in self._means:
+            fit = self.design.robust_fit(self.matrix, self.summaries[layer], self.fitting)
+            self._means[layer] = fit
+        return self._means[layer]
+
+    @functools.cached_property
+    def agrees(self) -> np.ndarray:
+        """Marks the rows whose labels the earliest layer does not plainly contradict."""
+        source = self.layers.source
+        return np.ones(len(self.rows), bool) if source is None else self.means(source)[1]
 
     def probes(self, layer: str) -> list[Linear]:
         """A probe of that layer for each concept, fitted on the fitting rows."""

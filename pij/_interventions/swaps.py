@@ -165,8 +165,9 @@ class SwapFitter:
         self._study, self._layer, fitting = study, layer, study.fitting
         drawn = rng.exponential(size=(REFITS, study.groups.max() + 1))
         self._weights = list(drawn[:, study.groups[fitting]])
-        summary = study.summaries[layer][fitting]
-        self._means = study.design.fit(study.matrix[fitting], summary, self._weights)
+        kept = study.means(layer)[1][fitting]
+        matrix, summary = study.matrix[fitting][kept], study.summaries[layer][fitting][kept]
+        self._means = study.design.fit(matrix, summary, [own[kept] for own in self._weights])
 
     def candidates(self, place: int) -> Iterator[list[Swap]]:
         """Each kind of swap with its refits, in the order in which to try them."""
