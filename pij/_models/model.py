@@ -81,8 +81,6 @@ class Model(abc.ABC):
 
     def settle(self, x: Rows, rows: np.ndarray, classes: Sequence[str] | None = None) -> None:
         """Learns what the model does not declare, from those rows or from earlier `classes`."""
-        if self.options.by_row and (count := len(self.options.next_tokens)) != x.count:
-            raise ValueError(f"next_tokens has answers for {count:,} rows, and x has {x.count:,}.")
         if (image := self.options.image) and x.size != math.prod(image):
             raise ValueError(
                 f"image={image} is {math.prod(image):,} values, and a row has {x.size:,}."
@@ -129,6 +127,8 @@ class Model(abc.ABC):
     def rows(self, x: Any, mask: Any = None) -> Rows:
         x = streams.of_dataset(x, self._signature()) if streams.is_dataset(x) else x
         rows = x if isinstance(x, Rows) else Rows(x, mask)
+        if self.options.by_row and (count := len(self.options.next_tokens)) != rows.count:
+            raise ValueError(f"next_tokens has answers for {count:,} rows, and x has {rows.count:,}.")
         if streams.are_pictures(rows.x) and (prepare := self._preparation()):
             return streams.of_pictures(rows.x, prepare)
         return rows

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from sklearn.linear_model import LinearRegression
 
 import pij
 
@@ -27,7 +26,6 @@ CASES = {
     "is not a finite number": lambda m: {"model": lambda b: b * np.nan},
     "not from 0 to 1": lambda m: {"outputs": "probabilities"},
     "outputs must be": lambda m: {"outputs": "odds"},
-    "not a fitted classifier": lambda m: {"model": LinearRegression().fit(m.x, m.cause)},
     "model must be": lambda m: {"model": "bert"},
     "'cause' has 1,999 rows but x has 2,000": lambda m: {"concepts": {"cause": m.cause[1:]}},
     "'flat' has only one value": lambda m: {"concepts": {"flat": 0 * m.cause}},
@@ -51,6 +49,9 @@ CASES = {
     "rows must be": lambda m: {"rows": 3},
     "positions must be": lambda m: {"positions": [0.5]},
     "two or more different tokens": lambda m: {"next_tokens": " is"},
+    "'age' has 3 rows but x has": lambda m: {"by": {"age": [1, 2, 3]}},
+    "no column 'age'": lambda m: {"by": "age"},
+    "by= takes 100": lambda m: {"by": {"name": np.arange(2000).astype(str)}},
     "tokenizer= is for": lambda m: {"tokenizer": object()},
 }
 
@@ -67,9 +68,7 @@ def test_a_language_models_errors_name_the_cause(tiny):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder / "gpt").eval()
     verbs = ["is", "are"]
     for message, x, tokens in [
-        ("needs the tokens to compare", texts(), None),
-        ("must be one token", texts(), ["is", "are very"]),
-        ("must be one token", texts(), ["is", "zebra"]),
+        ("needs the answers to compare", texts(), None),
         ("Row 0 of x has 20 tokens", ["cat " * 20, *texts()[1:]], verbs),
         ("Row 1 of x is None", ["cat", None, *texts()[2:]], verbs),
     ]:

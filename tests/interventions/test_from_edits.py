@@ -100,7 +100,7 @@ def test_a_patch_of_one_token_is_the_one_made_by_hand(tiny):
     for position in (2, -1):
         truth = np.mean([by_hand(*pair, position) for pair in zip(texts(), edited, strict=True)])
         assert truth > 1e-4 and patches[position].nats.value == pytest.approx(truth, rel=1e-3)
-    assert set(effects.figures()) == {"effects", "layers", "positions 1", "positions 2"}
+    assert set(effects.figures()) == {"signs", "effects", "layers", "positions 1", "positions 2"}
 
 
 def test_edits_of_another_length_reach_a_block_and_not_its_parts(tiny):

@@ -147,10 +147,85 @@ def test_a_colour_is_swapped_as_recolouring_swaps_it(layout, painted):
         "bytes": (lambda x: (255 * x).round().astype(np.uint8), lambda x: x / 255),
     }[layout]
     concepts = {"digit": painted.digit, "colour": painted.colour}
-    effects = pij.intervene(lambda batch: model(back(batch)), forward(painted.x), concepts)
+    image = (14, 14, 3) if layout == "flat" else None
+    effects = pij.intervene(lambda b: model(back(b)), forward(painted.x), concepts, image=image)
     truth = coloured.true_flips(model, painted)
     assert effects.methods["colour"] == "a tint in the input" and 0.2 < truth < 0.9
     assert effects.flips["colour"].value == pytest.approx(truth, abs=0.05)
+
+
+def test_flat_rows_are_not_taken_for_pictures_by_their_width(painted):
+    concepts = {"digit": painted.digit, "colour": painted.colour}
+    x = painted.x.reshape(2500, -1)
+    effects = pij.intervene(lambda b: b[:, :196].sum(axis=1) - 9, x, concepts, rows=200)
+    assert effects.checks["colour"].swap == "shift"
+
+
+def hidden(columns, rng):
+    """An input that holds some columns, in which none can be edited; and the way back."""
+    axes = np.linalg.qr(rng.normal(size=(12, columns.shape[1]))).Q.T
+    return columns @ axes + 0.02 * rng.normal(size=(len(columns), 12)), axes.T
+
+
+@pytest.mark.parametrize("form", ["opposite", "opposite in a tenth", "parity", "period"])
+def test_a_swap_that_leaves_the_concept_behind_is_refuted(form, rng):
+    bits, turn = rng.choice([-1, 1], size=(4, 4000)), rng.uniform(0, 1, 4000)
+    sign = np.where(turn < (0.1 if "tenth" in form else 0.5), -1, 1)
+    concepts, feature, shown = {
+        "parity": (dict(zip("cdef", bits, strict=True)), bits.prod(axis=0), bits),
+        "period": ({"c": turn}, np.sin(50 * turn), [turn]),
+    }.get(form, ({"c": bits[0]}, bits[0] * sign, [bits[0], sign]))
+    x, back = hidden(np.stack([feature, *shown], axis=1), rng)
+    effects = pij.intervene(lambda batch: 4 * batch @ back[:, 0], x, concepts)
+    assert effects.checks["c"].failure and effects.verdicts["c"] != "unused"
+    assert covers(effects.flips["c"], 0.5 if form == "period" else 1)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.03, 0.1])
+@pytest.mark.parametrize("layered", [True, False])
+def test_another_concepts_wrong_labels_convict_no_bystander(share, layered, rng):
+    real = rng.random(4000) < 0.5
+    idle, label = real ^ (rng.random(4000) < 0.15), real ^ (rng.random(4000) < share)
+    x, back = hidden(np.c_[real, idle, 0.4 * rng.normal(size=4000)], rng)
+
+    def model(batch):
+        batch = batch if layered else x[[*map(int, batch)]]
+        return 8 * batch @ (back[:, 0] + back[:, 2]) - 4
+
+    given = x if layered else [*map(str, range(4000))]
+    effects = pij.intervene(model, given, {"real": label, "idle": idle})
+    assert effects.verdicts["idle"] != "used"
+    assert effects.verdicts["real"] == "used" or (share, layered) == (0.1, False)
+
+
+def test_near_copies_get_no_verdict(rng):
+    read = rng.normal(size=(4000, 2))
+    columns = np.c_[read, read + 0.15 * rng.normal(size=read.shape)]
+    x, back = hidden(columns, rng)
+    concepts = dict(zip("abcd", columns.T, strict=True))
+    effects = pij.intervene(lambda b: np.tanh(b @ back[:, :2]).sum(axis=1), x, concepts)
+    assert {*effects.verdicts.values()} == {"cannot tell"} and "extrapolated" in codes(effects)
+    with pytest.raises(AssertionError, match="unsupported"):
+        effects.require(c=0.5)
+
+
+@pytest.mark.parametrize("outputs", ["logits", "numbers", "labels"])
+@pytest.mark.parametrize("layered", [True, False])
+def test_signed_effects_from_labels_hold_the_truth(outputs, layered, rng):
+    town, idle, noise = rng.integers(3, size=3000), rng.integers(2, size=3000), rng.normal(size=3000)
+    x, back = hidden(np.c_[town == 1, town == 2, idle, noise], rng)
+
+    def model(batch):
+        batch = batch if layered else x[[*map(int, batch)]]
+        return batch @ back @ [2, -1, 0, 1]
+
+    given = x if layered else [*map(str, range(3000))]
+    effects = pij.intervene(model, given, {"town": town, "idle": idle}, outputs=outputs)
+    truth = 3 if outputs == "numbers" else np.mean(noise > -2) - np.mean(noise > 1)
+    found = effects.difference("town", 2, 1)
+    assert covers(found, truth) and found.low > 0.7 * truth
+    assert covers(effects.difference("town", 0, 2, of="score"), -1)
+    assert effects.verdicts["town"] == "used" and effects.verdicts["idle"] != "used"
 
 
 def photographs(change, rng):

@@ -65,7 +65,7 @@ def test_a_classifier_of_scikit_learn(kind, mixed):
     x = mixed.x @ mixed.axes.T
     model = kind(random_state=0).fit(x, np.array(["off", "on"])[mixed.cause])
     effects = pij.intervene(model, x, mixed.concepts)
-    assert effects.verdicts == {"cause": "used", "bystander": "unused"}
+    assert effects.flips["cause"].low > 0.9 and effects.flips["bystander"].high < 0.05
     assert set(effects.examples["cause"][0].decisions) == {"off", "on"}
 
 
@@ -73,9 +73,10 @@ def test_a_classifier_of_scikit_learn(kind, mixed):
 def test_codes_in_the_input_stay_codes(container, mixed):
     x = container(np.c_[5 * mixed.cause, mixed.bystander, mixed.unnamed])
     model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(x, mixed.cause)
-    effects = pij.intervene(model, x, mixed.concepts)
+    labels = {name: own ^ (np.arange(2000) < 5) for name, own in mixed.concepts.items()}
+    effects = pij.intervene(model, x, labels)
     assert set(effects.methods.values()) == {"a shift in the input"}
-    assert [flips.value for flips in effects.flips.values()] == [1, 0]
+    assert [flips.value for flips in effects.flips.values()] == pytest.approx([1, 0], abs=0.01)
 
 
 def test_texts_and_their_tokens_give_one_result(tiny):

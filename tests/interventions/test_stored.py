@@ -41,6 +41,13 @@ def predictions(effects, x, concepts):
     return np.nan_to_num(each, nan=-1)
 
 
+def within(then, now):
+    """Whether all that was there is still there. A field may have been added."""
+    if isinstance(then, dict):
+        return all(within(value, now[key]) for key, value in then.items())
+    return then == now
+
+
 def test_effects_of_format_1_give_what_they_gave_then(tmp_path):
     """Never write this file again."""
     shutil.unpack_archive(Path(__file__).parents[1] / "effects-format-1.zip", tmp_path)
@@ -49,8 +56,9 @@ def test_effects_of_format_1_give_what_they_gave_then(tmp_path):
     assert all(f'"type": "{tag}"' in stored for tag in ("Shift", "Tint", "Focus", "Match", "Patch"))
     for name, then in expected.items():
         effects = pij.load(tmp_path / name)
-        now = effects.to_dict()
-        assert {key: now[key] for key in then["to_dict"]} == then["to_dict"] and effects.figures()
+        assert within(then["to_dict"], effects.to_dict()) and effects._repr_html_() and str(effects)
+        with pytest.raises(ValueError, match="saved without signs"):
+            effects.curve(next(iter(effects.flips)))
         if "predictions" in then:
             model, x, concepts = cases()[name]
             found = predictions(effects.with_model(model), x, concepts)
