@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 from pij import Estimate
-from pij._interventions import checks, concepts, estimating, matching, refuting, swaps
+from pij._interventions import checks, concepts, matching, refuting, swaps
 from pij._interventions.counterfactuals import Effect
 from pij._stats.uncertainty import Mean
 
@@ -28,14 +28,13 @@ RULES: dict[str, tuple[Any, ...]] = {
     "probes": (checks.ManipulationCheck, "failure", None),
     "gap": (matching.DonorBounds, "gap", lambda *_: Mean(np.array(0.0), np.array(0.0))),
     "random": (checks.Checker, "_at_random", lambda *_: Effect(_NONE, _NONE)),
-    "width": (estimating, "_TOO_WIDE", math.inf),
     "dependence": (refuting, "_TOLERATED", math.inf),
     "support": (
         matching,
         "support",
         lambda s, p, rows, targets: np.array([rows >= 0 for _ in targets]),
     ),
-    "rejection": (concepts, "_REJECTIONS", 0),
+    "rejection": (concepts, "_GROSS", math.inf),
     "confounding": (matching.DonorBounds, "confounding", lambda _: 0.0),
     **{name: _no_swap(name) for name in ("tint", "focus", "match")},
 }

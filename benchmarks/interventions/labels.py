@@ -113,12 +113,20 @@ def _case(folder: Path, part: str, seed: int) -> list[dict[str, Any]]:
 def _other(seed: int) -> list[dict[str, Any]]:
     problem, found = others.draw(seed), []
     concepts = {"cause": problem.cause, "cue": problem.cue}
-    effects = pij.intervene(problem.model, problem.inputs(*concepts.values()), concepts, rows=1000)
+    effects = pij.intervene(
+        problem.model,
+        problem.inputs(*concepts.values()),
+        concepts,
+        rows=600,
+        layers=[problem.layer],
+    )
     for name in problem.edited:
         own, new = problem.truth(name)
         under = [np.where(concepts[name] == value, own, new) for value in (0, 1)]
         truth = float(np.mean((own > 0) != (new > 0))), _is_small(own, under)
-        found.append({"form": problem.form} | _scored(effects, name, *truth))
+        there = effects.layers[problem.layer].flips[name]
+        missed = {"layer missed": truth[0] < there.low or truth[0] > there.high}
+        found.append({"form": problem.form} | _scored(effects, name, *truth) | missed)
     return found
 
 
@@ -144,7 +152,8 @@ def summary(found: list[dict[str, Any]]) -> str:
     given, wrong = counts["used"] + counts["unused"], sum(one["wrong"] for one in found)
     return (
         f"{len(found)} | {counts['used']}, {counts['unused']} | {wrong} ({wrong / max(given, 1):.1%}) "
-        f"| {counts['cannot tell'] / len(found):.0%} | {np.mean([o['covers'] for o in found]):.0%}"
+        f"| {counts['cannot tell'] / len(found):.0%} | {np.mean([o['covers'] for o in found]):.0%} "
+        f"| {sum(one.get('layer missed', 0) for one in found)}"
     )
 
 
@@ -165,7 +174,9 @@ def main() -> None:
             found += store.result(
                 str(seed), functools.partial(_case, options.data, options.part, seed)
             )
-    print("| form | concepts | used, unused | wrong | cannot tell | flips covered |")
+    print(
+        "| form | concepts | used, unused | wrong | cannot tell | flips covered | layers missed |"
+    )
     forms = {one["form"]: [o for o in found if o["form"] == one["form"]] for one in found}
     result = {form: summary(own) for form, own in (forms | {"all": found}).items()}
     print(*(f"| {form} | {line} |" for form, line in result.items()), sep="\n")

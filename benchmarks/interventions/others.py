@@ -31,6 +31,11 @@ class Problem(NamedTuple):
     cue: np.ndarray
     edited: tuple[str, ...]
 
+    @property
+    def layer(self) -> str:
+        """A hidden one, through which all of an effect passes."""
+        return "block" if self.form == "texts" else "2"
+
     def truth(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The logits as the rows are, and with the other value."""
         other = (1 - self.cause, self.cue) if name == "cause" else (self.cause, 1 - self.cue)

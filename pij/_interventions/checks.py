@@ -39,6 +39,7 @@ _NEAR = 0.1  # A swap that probes find so near to exact ends the search for a be
 _GAP, _GAP_ERRORS, _MOST_GAP = 0.04, 2.0, 0.1
 _UNEXPLAINED = 0.1  # Flips beyond what real rows demand, which a random change must not match.
 _LIKE_RANDOM = 1.25
+_REFUTED = "what it leaves unchanged still depends on the concept"
 
 
 class Outcome(NamedTuple):
@@ -156,28 +157,25 @@ class Checker:
         self._own = self._stored(changes.rows)
 
     def best(self, candidates: Iterable[Sequence[Swap]]) -> CheckedSwap:
-        """Checks the swap that the probes find most exact. The output has no say in the choice."""
+        """Checks the swap that the probes find most exact, among those that are not refuted."""
         tried = []
         for fits in candidates:
             swapped = self._run(self._by(fits[0]), read=True)
             seen = manipulation_check(self._changes, self._read, (self._own, self._whole, swapped))
-            tried.append((seen, fits, swapped))
-            if seen.layer is None or seen.miss < _NEAR:
+            dependence = math.nan if seen.failure else self._dependence(swapped)
+            failure = seen.failure or (_REFUTED if refuting.refutes(dependence) else None)
+            tried.append((failure, seen, dependence, fits, swapped.answers))
+            if seen.layer is None or (seen.miss < _NEAR and not failure):
                 break
-        seen, fits, swapped = min(tried, key=lambda each: (bool(each[0].failure), each[0].miss))
-        answers = swapped.answers
+        failure, seen, dependence, fits, answers = min(tried, key=lambda e: (bool(e[0]), e[1].miss))
         moved = self._study.head.distances(self._own.answers, self._whole.answers)
         whole, random = mean_effect(moved, self._changes.groups), self._at_random(fits[0])
         unread = Mean(np.array(np.nan), np.array(np.nan))
         gap = unread if seen.layer is None else self._bounds.gap(answers, self._patched)
-        figures = seen.changed, seen.kept, float(gap.mean)
-        check = Check(fits[0].name, seen.layer, *figures, random.flips, whole.flips, None)
-        if failure := seen.failure or self._failure(seen, answers, gap, random):
+        figures = seen.changed, seen.kept, float(gap.mean), random.flips, whole.flips
+        check = Check(fits[0].name, seen.layer, *figures, None, dependence)
+        if failure := failure or self._failure(seen, answers, gap, random):
             return CheckedSwap(NO_ANSWER, check).refused(failure)
-        check = dataclasses.replace(check, dependence=self._dependence(swapped))
-        if refuting.refutes(check.dependence):
-            why = "what it leaves unchanged still depends on the concept"
-            return CheckedSwap(NO_ANSWER, check).refused(why)
         effect, slack = self._effect(fits, answers, gap, random)
         return CheckedSwap(effect, check, fits[0], answers, slack)
 
@@ -290,9 +288,12 @@ class Checker:
         """The interval has the sampling of rows, the refits' spread, and what the checks left."""
         distances, changes = self._study.head.distances, self._changes
         moved = distances(self._own.answers, answers)
-        value, low, high = mean_intervals(moved, changes.groups).T
-        # Only the changes that real rows support may raise the lower end.
+        value = moved.mean(axis=1)
+        # Only the changes that real rows support may raise the lower end. Where the layer
+        # contradicts a row's labels, a true change could do anything.
         supported = mean_intervals(moved * changes.seen, changes.groups)[:, 1]
+        worst = np.where(self._study.agrees[changes.rows][None], moved, MOST[:, None])
+        high = mean_intervals(worst, changes.groups)[:, 2]
         differences, shifts = [], []
         for start, refit in enumerate(fits[1:]):
             some = slice(start, None, REFITS)
@@ -301,14 +302,16 @@ class Checker:
             shifts.append(np.abs(again - answers[some]).mean(axis=0))
         fitting = student(REFITS) * np.sqrt(np.mean(np.square(differences), axis=0))
         bias = max(abs(float(gap.mean)) - float(gap.error), 0.0) * MOST
-        low = value - np.hypot(value - np.minimum(low, supported), fitting) - bias
+        low = value - np.hypot(value - supported, fitting) - bias
         high = value + np.hypot(high - value, fitting) + bias
         # What real rows do not demand, and any such change would cause, may be a side effect.
         demanded = self._bounds.demanded(self._patched) / max(value[0], 1e-12)
         beyond = np.sqrt(np.maximum(np.maximum(low, 0) ** 2 - np.array(random)[:, 0] ** 2, 0))
         sure = np.maximum(beyond, demanded * value)
         effect = as_effect(np.stack([value, np.minimum(low, sure), high], axis=1))
-        return effect, student(REFITS) * np.mean(shifts, axis=0)
+        # A gap in the decisions is taken to be as large, in deviations, in every output.
+        off = 2 * abs(float(gap.mean)) * self._study.answers.std(axis=0)
+        return effect, student(REFITS) * np.mean(shifts, axis=0) + off
 
 
 def _stretched(

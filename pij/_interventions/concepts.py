@@ -14,7 +14,7 @@ from pij._stats.linear import RidgePath, ridge
 
 _MOST_INTERACTIONS = 400  # Columns. A fit's time grows with their square.
 _RIDGE = 1e-3  # On a concept's own effect, only so that the equations have one solution.
-_MOST_AXES, _REJECTIONS = 20, 2
+_MOST_AXES, _REWEIGHTINGS = 20, 8
 _GROSS = 7.0  # Median absolute deviations, which is 4.7 standard deviations of a normal residual.
 _FAINT = 0.05  # Of the labels' largest effect. A smaller residual is never gross.
 _PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)  # On interactions, in rows.
@@ -141,23 +141,25 @@ class Design:
         """Coefficients for the `fitting` rows, and which of all the rows agree with their labels.
 
         A wrong label leaves a gross residual in a direction that the labels explain. Any concept
-        that goes with the true value would be fitted to that. Such rows are rejected by their
-        median absolute deviation (Hampel 1974), and the rest are fitted again.
+        that goes with the true value would be fitted to that. So those directions are first fitted
+        by least absolute deviations, and rows far from that fit are rejected (Hampel 1974).
         """
         (coefficients,) = self.fit(matrix[fitting], targets[fitting])
-        fitted, kept = matrix[fitting] @ coefficients, np.ones(len(matrix), bool)
+        fitted = matrix[fitting] @ coefficients
         axes, variances = pca.principal(fitted - fitted.mean(axis=0), _MOST_AXES)
-        along, least = targets @ axes, _FAINT * np.sqrt(variances[0])
-        for _ in range(_REJECTIONS):
-            residuals = along - matrix @ (coefficients @ axes)
-            apart = np.abs(residuals - np.median(residuals[fitting], axis=0))
-            agree = (apart <= _GROSS * np.median(apart[fitting], axis=0) + least).all(axis=1)
-            if np.array_equal(agree[fitting], kept[fitting]) or agree[fitting].mean() < 0.5:
-                break
-            (coefficients,), kept = (
-                self.fit(matrix[agree & fitting], targets[agree & fitting]),
-                agree,
-            )
+        along, least = targets @ axes, _FAINT * np.sqrt(variances[0]) + 1e-30
+        apart = np.abs(along - matrix @ (coefficients @ axes))
+        for _ in range(_REWEIGHTINGS):
+            scale = np.median(apart[fitting], axis=0) + least
+            weights = 1 / np.maximum((apart[fitting] / scale).max(axis=1), 1)
+            apart = np.abs(along - matrix @ self.fit(matrix[fitting], along[fitting], [weights])[1])
+        # A wrong label moves a row about as far as the labels differ, or further.
+        limits = np.maximum(_GROSS * np.median(apart[fitting], axis=0), np.sqrt(variances) / 2)
+        kept = (apart <= limits + least).all(axis=1)
+        if kept[fitting].mean() < 0.5:
+            return coefficients, np.ones_like(kept)
+        if not kept[fitting].all():
+            (coefficients,) = self.fit(matrix[kept & fitting], targets[kept & fitting])
         return coefficients, kept
 
 

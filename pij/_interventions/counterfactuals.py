@@ -18,7 +18,7 @@ from pij._stats import uncertainty
 
 MOST = np.array([1.0, math.log(2)])  # That flips and nats can be.
 FEW_FLIPS = 0.05
-MOST_KEPT = 10_000_000  # Scores in one table.
+MOST_KEPT = 20_000_000  # Scores in one table.
 _MOST_COMPARED = 60  # Values. Each of more is compared only with the lowest and the highest.
 
 

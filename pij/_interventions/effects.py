@@ -48,7 +48,7 @@ class Check:
         whole: The flips with the whole layer taken from a donor, which changes "else" too.
         failure: Why the swap was refused; None if it passed.
         dependence: The share of the output's variance that is shown to rest on the old value still.
-            NaN if an earlier check failed.
+            NaN if the probes had refused the swap.
     """
 
     swap: str
@@ -135,7 +135,8 @@ class Effects(Signed, Result):
             flip over 1%. Otherwise it is "cannot tell".
         directions: Concept -> its largest signed effect, a `Direction`.
         worst: Concept -> the subgroup in which most decisions flip, a `Worst`; or None.
-        proxies: Each unused concept whose groups the model yet treats differently -> their `Gap`.
+        proxies: Each category that is an unused column of a frame, or none of its columns, and
+            whose groups the model yet treats differently -> their `Gap`.
         by: A column of `by=` -> each of its values -> these figures within that `Subgroup`.
         evidence: Concept -> "edit", "pairs" or "column" if it was measured, and "labels" if it
             was estimated.

@@ -40,7 +40,7 @@ _QUANTILES = np.array([0, 5, 25, 50, 75, 95, 100]) / 100
 _MOST_RUNS = 10  # Times the rows of a swap, for all the values of a concept.
 _MUCH_MISSING = 0.1
 _DISAGREEMENT = 0.1  # In flips, between a layer that settles the output and the whole effect.
-_TOO_WIDE = 0.35  # A wider interval of flips is no answer from a swap.
+_TOO_WIDE = 0.35  # An interval of the whole effect that is wider can check no layer.
 
 ASSUMPTIONS = [
     "Given the other named concepts, a concept has nothing to do with what is unnamed. Whatever "
@@ -70,9 +70,7 @@ def estimate(
         for place, changes in wanted.items():
             study.passes.say(f"Swapping '{study.concepts[place].name}' in {_where(layer)}")
             checker = Checker(changes.first(rows), layer, is_cut(layer), random(layer, place))
-            result = checker.best(fitter.candidates(place))
-            vague = result.swap and _is_too_wide(result.effect)
-            results[place] = result.refused("its interval is too wide to use") if vague else result
+            results[place] = checker.best(fitter.candidates(place))
         return results
 
     source = study.layers.source

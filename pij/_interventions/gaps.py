@@ -1,6 +1,6 @@
 """The gap between two groups, divided among the columns of x, as `Effects.gap` describes."""
 
-import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -31,7 +31,8 @@ def parts_of(columns: Mapping[Any, pd.Series], labels: Labels) -> dict[str, list
     together = [[numeric[place] for place in group] for group in flags]
     for own in [*together, *([n] for n in left if not any(n in own for own in together))]:
         names = [*map(name_of, own)]
-        stem = os.path.commonprefix(names).rstrip("_=. ") if isinstance(own[0], str) else ""
+        stem = re.fullmatch(r"(.+)[_=. ].*(?:\n\1[_=. ].*)+", "\n".join(names))
+        stem = stem[1] if stem and isinstance(own[0], str) else ""
         name = names[0] if len(own) == 1 else stem or f"{names[0]} to {names[-1]}"
         parts[f"{name} (in x)" if name in parts else name] = own
     return parts

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pij._interventions import coding, gaps, signed, subgroups
 from pij._interventions.counterfactuals import Size
+from pij._interventions.effects import COLUMN, LABELS
 from pij._interventions.findings import Finding
 from pij._interventions.live import Live
 from pij._interventions.signed import Direction, Gap, Worst
@@ -37,6 +38,8 @@ def judge(live: Live, found: list[Finding], named: Mapping[str, subgroups.Named]
     for place, (concept, one) in enumerate(zip(live.labels.concepts, found, strict=True)):
         name, table, is_number = concept.name, one.table, concept.labels is None
         judged.verdicts[name], judged.worst[name] = CANNOT_TELL, None
+        if one.evidence == LABELS and (gap := _proxy(live, place)):
+            judged.proxies[name] = gap
         if table is None or len(table.values) < 2:
             continue
         judged.directions[name] = signed.direction(concept, table)
@@ -51,7 +54,11 @@ def judge(live: Live, found: list[Finding], named: Mapping[str, subgroups.Named]
             each = (table.take(codes[table.rows] == code) for code in range(len(keys)))
             large = large or any(part.size(is_number).large for part in each)
         judged.verdicts[name] = signed.verdict(one.effect.flips, Size(small, large))
-        if judged.verdicts[name] == UNUSED and not is_number and (gap := _proxy(live, place)):
+        if (
+            one.evidence == COLUMN
+            and judged.verdicts[name] == UNUSED
+            and (gap := _proxy(live, place))
+        ):
             judged.proxies[name] = gap
     return judged
 
@@ -79,12 +86,14 @@ def _columns(live: Live, named: Mapping[str, subgroups.Named]) -> dict[str, pd.S
 def _proxy(live: Live, place: int) -> Gap | None:
     """The gap between the two groups that differ most, if it is significant and not negligible."""
     head, labels, x = live.head, live.labels, live.x.x
-    is_named = frames.is_frame(x) or isinstance(x, dict)
-    if not (is_named and live.has_columns(place) and 1 < len(frames.columns(x)) <= _PROXY_PARTS):
+    if labels.concepts[place].labels is None or not (frames.is_frame(x) or isinstance(x, dict)):
+        return None
+    if not (live.has_columns(place) and 1 < len(frames.columns(x)) <= _PROXY_PARTS):
         return None
     values, groups = labels.values[live.rows, place], labels.groups[live.rows]
     values = values if labels.test is None else np.where(labels.test[live.rows], values, np.nan)
-    codes = np.unique(values[~np.isnan(values)])
+    if len(codes := np.unique(values[~np.isnan(values)])) < 2:
+        return None
     first = int(head.kind == CLASSES and len(head.names) == 2)
     outcomes = live.answers[:, DECIDED, first:].T
     means = [uncertainty.estimate(outcomes[:, values == c], groups[values == c]) for c in codes]

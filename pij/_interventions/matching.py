@@ -50,7 +50,7 @@ class Changes:
         rows: Indices into the study.
         donors: For each, another such row with the new value, and as nearly as possible the same
             other labels.
-        seen: Whether real rows `support` the change.
+        seen: Whether real rows `support` the change, and the donor's labels can be believed.
     """
 
     study: Study
@@ -112,13 +112,13 @@ def draw(study: Study, place: int, rng: np.random.Generator) -> Changes:
     after = with_one([block[rows] for block in study.blocks], place, concept.encode(target))
     change = Change(values[rows], target, study.matrix[rows], study.design.matrix(after))
     donors = _donors(study, place, _pool(study, place), after, rng)
-    return Changes(study, place, rows, change, donors, support(study, place, rows, [target])[0])
+    seen = support(study, place, rows, [target])[0] & study.agrees[donors]
+    return Changes(study, place, rows, change, donors, seen)
 
 
 def _pool(study: Study, place: int) -> np.ndarray:
     """The rows that may be donors."""
-    labelled = ~study.fitting & ~np.isnan(study.values[:, place])
-    return np.flatnonzero(labelled & study.agrees if study.agrees[labelled].any() else labelled)
+    return np.flatnonzero(~study.fitting & ~np.isnan(study.values[:, place]))
 
 
 def support(
@@ -216,14 +216,14 @@ class DonorBounds:
         return (self._changes.study.sides(answers) * chosen).sum(axis=1)
 
     def confounding(self) -> float:
-        """How far `least` would differ if the other concepts were not held."""
+        """How much greater `least` would be if the other concepts were not held."""
         changes, study = self._changes, self._changes.study
         coefficients = unadjusted(study, changes.place, study.sides(study.answers))
         concept = study.concepts[changes.place]
         crude = concept.encode(changes.change.target) - concept.encode(changes.change.source)
         held = (changes.change.after - changes.change.before) @ study.shares
         removed = ((crude @ coefficients - held) * self.favoured).sum(axis=1)
-        return abs(float(np.mean(removed * changes.seen)))
+        return max(float(np.mean(removed * changes.seen)), 0.0)
 
     def demanded(self, patched: np.ndarray | None = None) -> float:
         """The lower bound on the flips. Other outputs than classes have none."""

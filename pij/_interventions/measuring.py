@@ -64,13 +64,17 @@ def by_editing(
         edited, changes = editor.apply(target), target[rows] != source
         answers, differ = answers_after(passes, edited, rows, own, changes)
         touched[:] |= differ & changes
-        after = np.where(changes[:, None, None], answers, own)
+        after = (
+            np.where(changes[:, None, None], answers, own) if (differ > changes).any() else answers
+        )
         examples.extend(
             findings.largest(study, place, rows, (source, target[rows]), (own, after), edited, rows)
         )
         return answers, edited
 
-    grid = np.stack([run(np.full(count, value))[0] for value in values], axis=1)
+    grid = np.empty((len(rows), len(values), *own.shape[1:]), own.dtype)
+    for column, value in enumerate(values):
+        grid[:, column] = run(np.full(count, value))[0]
     if is_number or study.layers.asked:
         target = rng.choice(every[usable], count) if is_number else concept.other_values(every, rng)
     if is_number:

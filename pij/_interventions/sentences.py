@@ -76,8 +76,9 @@ def for_whom(effects: "Effects", most: int | None = None) -> list[str]:
     for name, gap in effects.proxies.items():
         total, said = gap.total, outcome(effects.outputs, gap.label, effects.classes)
         column = max(gap.through, key=lambda column: gap.through[column].value * total.value)
+        why = "no column of x" if effects.evidence[name] == "labels" else "unused"
         proxies.append(
-            f"Though “{name}” is unused, the {said} is {'higher' if total.value > 0 else 'lower'} "
+            f"Though “{name}” is {why}, the {said} is {'higher' if total.value > 0 else 'lower'} "
             f"for {gap.values[1]} than for {gap.values[0]} by {_size(total, effects.outputs)}. The "
             f"largest part of that goes through “{column}”."
         )

@@ -4,6 +4,7 @@ The search is subgroup discovery by beam search (Klösgen 1996; Wrobel 1997), wi
 (Athey and Imbens 2016): half of the groups choose a rule, and the other half test and score it.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -79,30 +80,31 @@ class _Feature(NamedTuple):
     """A column in bins. `bins` has each row's, and the last is for a missing cell.
 
     Attributes:
-        levels: A category's values, or the greatest number in each bin.
-        above: The least number in the next bin. None for a category.
+        levels: A category's values, or the cut above each bin of a number.
     """
 
     name: str
     bins: np.ndarray
     levels: Any
-    above: Any = None
+    ordered: bool
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> "_Feature":
         ordered = cells.dtype.kind in "fiuM" and cells.nunique() > 2
-        codes, levels = pd.factorize(cells, sort=ordered)
-        counts = np.bincount(codes[codes >= 0], minlength=len(levels))
         if not ordered:  # The commonest values each get a bin, and the others share one.
-            order = np.argsort(-counts, kind="stable")
+            codes, levels = pd.factorize(cells)
+            order = np.argsort(
+                -np.bincount(codes[codes >= 0], minlength=len(levels)), kind="stable"
+            )
             places = np.append(np.argsort(order).clip(max=_BINS - 2), _BINS - 1)
-            return cls(name, places[codes], levels[order[: _BINS - 2]])
-        places = np.arange(len(levels))
-        if len(levels) >= _BINS:
-            shares = (counts.cumsum() - counts) * (_BINS - 1) // counts.sum()
-            places = np.unique(shares, return_inverse=True)[1]
-        last = np.flatnonzero(np.diff(places))
-        return cls(name, np.append(places, _BINS - 1)[codes], levels[last], levels[last + 1])
+            return cls(name, places[codes], levels[order[: _BINS - 2]], False)
+        known = cells.dropna().sort_values()
+        if known.nunique() >= _BINS:
+            known = known.iloc[np.linspace(0, len(known) - 1, _BINS - 1).astype(int)]
+        points = known.drop_duplicates().tolist()
+        cuts = pd.Index([*itertools.starmap(_roundest, itertools.pairwise(points))])
+        bins = cuts.searchsorted(cells.fillna(points[0]))
+        return cls(name, np.where(cells.isna(), _BINS - 1, bins), cuts, True)
 
     def say(self, relation: int, place: int) -> str:
         if place == _BINS - 1:
@@ -111,15 +113,19 @@ class _Feature(NamedTuple):
             if relation == _IS_NOT and len(self.levels) == 2 and self.bins.max() == 1:
                 relation, place = _IS, 1 - place
             return f"{self.name} is {'' if relation == _IS else 'not '}{_said(self.levels[place])}"
-        low, high = self.levels[place], self.above[place]
-        words = "is at most", "is over"
-        if isinstance(low, pd.Timestamp):
-            words, cut = ("is no later than", "is after"), _said(low)
-        else:  # The roundest number that parts the same rows.
-            rounded = (f"{(float(low) + float(high)) / 2:.{digits}g}" for digits in range(1, 18))
-            cut = next((text for text in rounded if low <= float(text) < high), str(low))
-            cut = f"{float(cut):.15g}"
-        return f"{self.name} {words[relation == _OVER]} {cut}"
+        if isinstance(cut := self.levels[place], pd.Timestamp):
+            return (
+                f"{self.name} is {'after' if relation == _OVER else 'no later than'} {_said(cut)}"
+            )
+        return f"{self.name} is {'over' if relation == _OVER else 'at most'} {cut:.15g}"
+
+
+def _roundest(low: Any, high: Any) -> Any:
+    """The number with the fewest digits from `low` up to, and not including, `high`."""
+    if isinstance(low, pd.Timestamp):
+        return low
+    near = (float(f"{end:.{n}g}") for n in range(1, 18) for end in (low, (low + high) / 2))
+    return next((cut for cut in near if low <= cut < high), float(low))
 
 
 _AT_MOST, _OVER, _IS, _IS_NOT = range(4)
@@ -147,7 +153,7 @@ class _Search:
         self._flat = bins + _BINS * np.arange(len(features))
         self._allowed = np.zeros((4, len(features), _BINS), bool)
         for place, one in enumerate(features):
-            relations = slice(_IS, None) if one.above is None else slice(_IS)
+            relations = slice(_IS) if one.ordered else slice(_IS, None)
             self._allowed[relations, place, : len(one.levels)] = True
         self._allowed[_IS:, :, -1] = True
 

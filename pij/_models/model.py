@@ -21,6 +21,7 @@ from pij._models.rows import Rows, numbers, with_numbers
 
 INPUT = ""  # The input, where it counts as a layer. No module has this name.
 MAX_CLASSES = 2000
+_FEW_OUTPUTS = 100  # More are kept in single precision, to save memory.
 
 # Given a layer's main output and the mask of real tokens, it returns another, or None to keep it.
 Visitor = Callable[[np.ndarray, np.ndarray | None], np.ndarray | None]
@@ -128,7 +129,9 @@ class Model(abc.ABC):
         x = streams.of_dataset(x, self._signature()) if streams.is_dataset(x) else x
         rows = x if isinstance(x, Rows) else Rows(x, mask)
         if self.options.by_row and (count := len(self.options.next_tokens)) != rows.count:
-            raise ValueError(f"next_tokens has answers for {count:,} rows, and x has {rows.count:,}.")
+            raise ValueError(
+                f"next_tokens has answers for {count:,} rows, and x has {rows.count:,}."
+            )
         if streams.are_pictures(rows.x) and (prepare := self._preparation()):
             return streams.of_pictures(rows.x, prepare)
         return rows
@@ -211,7 +214,8 @@ class Model(abc.ABC):
                 f"For {len(rows)} rows the model gives the shape {list(output.shape)}, and not "
                 "[rows, classes]. For a language model, name the answers to compare in next_tokens."
             )
-        output = output.reshape(len(rows), -1).astype(np.float64)
+        output = output.reshape(len(rows), -1)
+        output = output.astype(np.float64 if output.shape[1] <= _FEW_OUTPUTS else np.float32)
         if (count := output.shape[1] // (1 + self.declared.decides)) > MAX_CLASSES:
             raise ValueError(
                 f"The model has {count:,} classes; the limit is {MAX_CLASSES:,}. For a language "

@@ -5,6 +5,7 @@ each output's log-odds and `DECIDED` is 1 where the model says yes. Of a number,
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ CLASSES = "classes"
 SCORE, DECIDED = 0, 1
 SMALL = 0.1  # Of a score's standard deviation, or of a rate. A smaller change is negligible.
 _LEAST_PROBABILITY = 1e-9  # A tree gives exact zeros, which have no logarithm.
+_VALUES_AT_ONCE = 2**18
 _NO_LOGIT = 100  # No training leaves every row so far on one side.
 
 
@@ -80,9 +82,9 @@ class Head:
 
     def answers(self, raw: np.ndarray) -> np.ndarray:
         if not self.decides:
-            return self.decide(self._scores(raw))
+            return self.decide(self._scores(raw).astype(raw.dtype, copy=False))
         given, decided = np.split(raw, 2, axis=1)
-        return np.stack([self._scores(given), decided], axis=1)
+        return np.stack([self._scores(given), decided], axis=1, dtype=raw.dtype)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         """The answers that have these scores."""
@@ -107,7 +109,7 @@ class Head:
             raw = np.hstack([1 - raw, raw]) if raw.shape[1] == 1 else raw
             return _log_odds(np.log(np.maximum(raw, _LEAST_PROBABILITY)))
         raw = np.hstack([np.zeros_like(raw), raw]) if raw.shape[1] == 1 else raw
-        floor = raw.max(axis=1, keepdims=True) + np.log(_LEAST_PROBABILITY)
+        floor = raw.max(axis=1, keepdims=True) + math.log(_LEAST_PROBABILITY)
         return _log_odds(np.where(np.isneginf(raw), floor, raw))
 
     def shown(self, scores: np.ndarray) -> np.ndarray:
@@ -127,11 +129,13 @@ class Head:
         Of labels it is the largest of their divergences. Numbers have none, so it is NaN.
         """
         nats = np.full(len(before), np.nan)
-        if self.kind != NUMBERS:
-            p, q = (self.shown(each[:, SCORE].astype(float)) for each in (before, after))
+        step = _VALUES_AT_ONCE // before.shape[2]
+        for first in range(0, len(before) if self.kind != NUMBERS else 0, step):
+            some = slice(first, first + step)
+            p, q = (self.shown(each[some, SCORE].astype(float)) for each in (before, after))
             p, q = (np.stack([e, 1 - e], -1) if self.kind == LABELS else e[:, None] for e in (p, q))
             each = special.entr((p + q) / 2) - (special.entr(p) + special.entr(q)) / 2
-            nats = np.maximum(each.sum(axis=2).max(axis=1), 0)
+            nats[some] = np.maximum(each.sum(axis=2).max(axis=1), 0)
         return np.stack([self.flips(before, after), nats])
 
     def moves(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -183,6 +187,8 @@ def _log_odds(logits: np.ndarray) -> np.ndarray:
     """The log-odds of each class against all the others."""
     if logits.shape[1] == 2:
         return logits - logits[:, ::-1]
+    if logits.size > _VALUES_AT_ONCE:
+        return np.vstack([*map(_log_odds, np.array_split(logits, 2))])
     logs = special.log_softmax(logits, axis=1)
     top = logs.argmax(axis=1)[:, None] == np.arange(logs.shape[1])
     others = special.logsumexp(np.where(top, -np.inf, logs), axis=1, keepdims=True)

@@ -14,7 +14,9 @@ def people(rng, rows=3000):
     side = (race == "b") ^ (rng.random(rows) < 0.15)
     postcode = np.char.add("p", (3 * side + rng.integers(3, size=rows)).astype(str))
     income = rng.normal(size=rows) - 0.3 * (race == "b")
-    return pd.DataFrame({"race": race, "income": income, "postcode": postcode, "luck": rng.normal(size=rows)})
+    return pd.DataFrame(
+        {"race": race, "income": income, "postcode": postcode, "luck": rng.normal(size=rows)}
+    )
 
 
 @settings(max_examples=6)
@@ -22,7 +24,10 @@ def people(rng, rows=3000):
 def test_each_part_of_a_linear_models_gap_is_its_weight_times_the_columns_gap(seed, own, weight):
     x = people(np.random.default_rng(seed), 400)
     effects = pij.intervene(
-        lambda b: own * (b.race == "b") + weight * b.income + b.luck, x, x[["race"]], outputs="numbers"
+        lambda b: own * (b.race == "b") + weight * b.income + b.luck,
+        x,
+        x[["race"]],
+        outputs="numbers",
     )
     gap, means = effects.gap("race", "a", "b"), x.groupby("race")[["income", "luck"]].mean()
     apart = means.loc["b"] - means.loc["a"]
@@ -34,7 +39,9 @@ def test_each_part_of_a_linear_models_gap_is_its_weight_times_the_columns_gap(se
 @pytest.mark.parametrize("form", ["in x", "not in x", "one-hot"])
 def test_a_model_that_reads_race_from_the_postcode_is_not_just_cleared(form, rng):
     frame = people(rng)
-    x = {"in x": frame, "not in x": frame.drop(columns="race"), "one-hot": pd.get_dummies(frame)}[form]
+    x = {"in x": frame, "not in x": frame.drop(columns="race"), "one-hot": pd.get_dummies(frame)}[
+        form
+    ]
 
     def model(batch):
         if form == "one-hot":
@@ -50,25 +57,35 @@ def test_a_model_that_reads_race_from_the_postcode_is_not_just_cleared(form, rng
     assert gap.direct.value == 0 and [*gap.through][:2] == ["postcode", "income"]
     within = effects.by["lucky"][True].gap("race", "b", "c").total.value
     assert within == pytest.approx(rates["c", True] - rates["b", True])
-    assert effects.verdicts["race"] == "unused" and "goes through “postcode”" in effects.finding
+    assert effects.verdicts["race"] == ("cannot tell" if form == "not in x" else "unused")
+    assert "goes through “postcode”" in effects.finding
 
 
 def test_the_totals_interval_is_that_of_two_samples(rng):
     x = people(rng)
-    total = pij.intervene(lambda b: b.income, x, x[["race"]], outputs="numbers").gap("race", "a", "c").total
+    total = (
+        pij.intervene(lambda b: b.income, x, x[["race"]], outputs="numbers")
+        .gap("race", "a", "c")
+        .total
+    )
     error = np.hypot(*x.groupby("race").income.sem()[["a", "c"]])
     assert total.high - total.value == pytest.approx(1.96 * error, rel=0.05)
 
 
 def test_without_columns_all_that_is_not_direct_goes_through_else(rng):
     she = rng.random(400) < 0.5
-    texts = [f"{'she' if s else 'he'} is {'a nurse' if s ^ (i % 5 == 0) else 'here'}" for i, s in enumerate(she)]
+    texts = [
+        f"{'she' if s else 'he'} is {'a nurse' if s ^ (i % 5 == 0) else 'here'}"
+        for i, s in enumerate(she)
+    ]
 
     def model(batch):
         return np.array([("she" in text) + 4.0 * ("nurse" in text) for text in batch])
 
     edit = pij.substitutions({"she": {True: "she", False: "he"}})
-    gap = pij.intervene(model, texts, {"she": she}, edit=edit, outputs="numbers").gap("she", False, True)
+    gap = pij.intervene(model, texts, {"she": she}, edit=edit, outputs="numbers").gap(
+        "she", False, True
+    )
     assert gap.direct.value == 1 and gap.through["else"].value == pytest.approx(2.4, abs=0.3)
 
 

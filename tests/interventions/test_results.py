@@ -118,11 +118,18 @@ def test_the_command_refuses_in_a_sentence(
     assert message in capsys.readouterr().err.splitlines()[-1] and not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(("limit", "status"), [("<I>MOOD=1.0", 0), ("<i>mood=0.001", 1), ("pet=2", 2)])
-def test_the_command_fails_above_a_limit_and_still_writes_its_result(limit, status, tiny, table, tmp_path):
+@pytest.mark.parametrize(
+    ("limit", "status"), [("<I>MOOD=1.0", 0), ("<i>mood=0.001", 1), ("pet=2", 2)]
+)
+def test_the_command_fails_above_a_limit_and_still_writes_its_result(
+    limit, status, tiny, table, tmp_path
+):
     table.assign(other=table.Text).to_csv(tmp_path / "t.csv", index=False)
     options = "--pairs", "item", "--by", "pet", "--input", "other", "--fail-above", limit
     assert run(tiny[0] / "bert", tmp_path / "t.csv", tmp_path / "out", *options) == status
     assert (tmp_path / "out").exists() == (status < 2)
     if status < 2:
-        assert [*json.loads((tmp_path / "out/result.json").read_text())["by"]["pet"]] == ["cat", "dog"]
+        assert [*json.loads((tmp_path / "out/result.json").read_text())["by"]["pet"]] == [
+            "cat",
+            "dog",
+        ]

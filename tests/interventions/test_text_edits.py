@@ -8,14 +8,23 @@ from hypothesis import strategies as st
 import pij
 
 GENDER = pij.substitutions(
-    {"gender": {"m": ["he", "his", "him", "a man", "Will"], "f": ["she", "her", "her", "a lady", "Ann"]}}
+    {
+        "gender": {
+            "m": ["he", "his", "him", "a man", "Will"],
+            "f": ["she", "her", "her", "a lady", "Ann"],
+        }
+    }
 )
 
 
 @pytest.mark.parametrize(
     ("text", "value", "expected"),
     [
-        ("He said the theme was HIS, so thank him.", "f", "She said the theme was HER, so thank her."),
+        (
+            "He said the theme was HIS, so thank him.",
+            "f",
+            "She said the theme was HER, so thank her.",
+        ),
         ("She lost her hat; here she's cold", "m", "He lost his hat; here he's cold"),
         ("Will will be A  man. WILL!", "f", "Ann will be A lady. ANN!"),
         ("he told her", "f", "she told her"),
@@ -42,7 +51,11 @@ def test_substitutions_in_other_scripts_and_shapes():
         pij.substitutions({"gender": {"m": ["he", "his"], "f": ["she"]}})
 
 
-@given(st.lists(st.sampled_from(["he", "He", "HIS", "the", "hem", "Will", "will", ".", "é"]), min_size=1))
+@given(
+    st.lists(
+        st.sampled_from(["he", "He", "HIS", "the", "hem", "Will", "will", ".", "é"]), min_size=1
+    )
+)
 def test_a_substitution_and_its_reverse_give_the_text_back(words):
     text = " ".join(words)
     assert GENDER(GENDER([text], "gender", ["f"]), "gender", ["m"]) == [text]
@@ -63,9 +76,16 @@ def test_templates_give_every_filling_and_every_minimal_pair():
     frames = ["The {who} is {age}{end}", "{{{age}}}: a {who}{end}"]
     texts, concepts, pairs = pij.templates(frames, **slots)
     assert len({*texts}) == 12 and "{40}: a hen." in texts and [*concepts] == ["who", "age"]
-    assert all(f"{who}" in t and f"{age}" in t for t, who, age in zip(texts, concepts.who, concepts.age, strict=True))
+    assert all(
+        f"{who}" in t and f"{age}" in t
+        for t, who, age in zip(texts, concepts.who, concepts.age, strict=True)
+    )
     every = itertools.combinations(range(12), 2)
-    minimal = [(a, b) for a, b in every if a // 6 == b // 6 and (concepts.iloc[a] != concepts.iloc[b]).sum() == 1]
+    minimal = [
+        (a, b)
+        for a, b in every
+        if a // 6 == b // 6 and (concepts.iloc[a] != concepts.iloc[b]).sum() == 1
+    ]
     assert sorted(map(tuple, pairs.tolist())) == minimal
     with pytest.raises(ValueError, match="has the slots"):
         pij.templates("{who} {how}", who=["a", "b"])

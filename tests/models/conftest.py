@@ -28,7 +28,9 @@ class Language:
             "{% if add_generation_prompt %}reply{% endif %}",
         )
         rng = np.random.default_rng(0)
-        around = [[" ".join(rng.choice(WORDS[4:8], n)) for n in rng.integers(1, 4, 2)] for _ in range(20)]
+        around = [
+            [" ".join(rng.choice(WORDS[4:8], n)) for n in rng.integers(1, 4, 2)] for _ in range(20)
+        ]
         self.texts = [f"{start} {pet} {end}" for start, end in around for pet in ("cat", "dog")]
         self.concepts = {"pet": ["cat", "dog"] * 20}
         self.pairs = np.arange(40).reshape(-1, 2)

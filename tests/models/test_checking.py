@@ -35,7 +35,9 @@ FAULTS = {
 VERBS = {
     "intervene": lambda model: pij.intervene(model, X, {"flag": FLAG}),
     "predict": lambda model: (
-        pij.intervene(lambda x: x, X, {"flag": FLAG}).with_model(model).predict(X, {"flag": FLAG}, "flag", 1)
+        pij.intervene(lambda x: x, X, {"flag": FLAG})
+        .with_model(model)
+        .predict(X, {"flag": FLAG}, "flag", 1)
     ),
     "discover in a layer": lambda model: pij.discover({}, FLAG, rest=X, model=model, layer="0"),
     "discover by an encoder": lambda model: pij.discover(
@@ -60,14 +62,18 @@ def test_a_pipeline_with_a_step_of_its_own_is_not_taken_for_its_network(language
         def _forward(self, inputs):
             return {"logits": super()._forward(inputs).logits + torch.tensor([[0, 3.0]])}
 
-    made = Biased(model=language.model("BertForSequenceClassification"), tokenizer=language.tokenizer)
+    made = Biased(
+        model=language.model("BertForSequenceClassification"), tokenizer=language.tokenizer
+    )
     with pytest.raises(ValueError, match="the pipeline gives another answer"):
         pij.intervene(made, language.texts, language.concepts)
 
 
 def test_a_model_that_reads_its_padding_is_refused(language):
     model = language.model("BertForSequenceClassification")
-    model.register_forward_pre_hook(lambda _, a, k: (a, k | {"attention_mask": None}), with_kwargs=True)
+    model.register_forward_pre_hook(
+        lambda _, a, k: (a, k | {"attention_mask": None}), with_kwargs=True
+    )
     with pytest.raises(ValueError, match="must ignore padding"):
         pij.intervene(model, language.texts, language.concepts, tokenizer=language.tokenizer)
 
@@ -116,7 +122,9 @@ def test_decisions_and_labels_from_a_function():
     def words(batch):
         return np.where(batch["size"] > batch.flag, "keep", "drop")
 
-    truth = np.mean(words(FRAME.assign(flag=1)) == "keep") - np.mean(words(FRAME.assign(flag=0)) == "keep")
+    truth = np.mean(words(FRAME.assign(flag=1)) == "keep") - np.mean(
+        words(FRAME.assign(flag=0)) == "keep"
+    )
     decided = pij.intervene(words, FRAME, FRAME[["flag"]], outputs="decisions")
     labelled = pij.intervene(
         lambda b: np.c_[b["size"] > 9, words(b) == "keep"], FRAME, FRAME[["flag"]], outputs="labels"

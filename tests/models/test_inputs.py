@@ -15,7 +15,8 @@ import pij
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {
-        "hired": pd.Timestamp("2015-01-01", tz="UTC") + pd.to_timedelta(RNG.integers(3000, size=400), "D"),
+        "hired": pd.Timestamp("2015-01-01", tz="UTC")
+        + pd.to_timedelta(RNG.integers(3000, size=400), "D"),
         "town": pd.Categorical(RNG.choice(["a", "b", "c"], 400)),
         "age": RNG.integers(20, 70, 400).astype(np.int16),
         "pay": RNG.normal(size=400).astype(np.float32),
@@ -34,7 +35,9 @@ def test_a_frame_keeps_its_library_and_types_in_every_run(library):
     def model(batch):
         assert types(batch) == types(x)
         own = batch if library is pd.DataFrame else batch.to_pandas()
-        return (own.hired.dt.year - 2018.5 + (own.town == "a") + own.age / 40 + own.union).to_numpy()
+        return (
+            own.hired.dt.year - 2018.5 + (own.town == "a") + own.age / 40 + own.union
+        ).to_numpy()
 
     older = FRAME.age + RNG.normal(size=400) > 45  # In no column, so it is swapped.
     concepts = FRAME.assign(older=older).drop(columns="pay")
@@ -50,7 +53,9 @@ def test_a_frame_keeps_its_library_and_types_in_every_run(library):
         x = library(FRAME[columns])
         model = lambda batch: np.asarray(batch["pay"]) if types(batch) == types(x) else None  # noqa: E731
         explained = {"pay": np.c_[0 * FRAME.pay, FRAME.pay]}
-        ranking = pij.infoexplain.compare(explained, flag, x=x, model=model, decoders=["tree"], seeds=1)
+        ranking = pij.infoexplain.compare(
+            explained, flag, x=x, model=model, decoders=["tree"], seeds=1
+        )
         assert ranking.faithfulness["pay"].value > 0.5
 
 
@@ -67,9 +72,14 @@ def test_a_frame_keeps_its_library_and_types_in_every_run(library):
 )
 def test_pairs_of_texts_in_any_form_and_their_substitutions(form, language):
     model, first = language.model("BertForSequenceClassification"), ["a cat is good"] * 40
-    options = {"tokenizer": language.tokenizer, "edit": pij.substitutions({"pet": {"cat": "cat", "dog": "dog"}})}
+    options = {
+        "tokenizer": language.tokenizer,
+        "edit": pij.substitutions({"pet": {"cat": "cat", "dog": "dog"}}),
+    }
     found, expected = (
-        pij.intervene(model, x, language.concepts, **options).difference("pet", "cat", "dog", of="score")
+        pij.intervene(model, x, language.concepts, **options).difference(
+            "pet", "cat", "dog", of="score"
+        )
         for x in (form(first, language.texts), [*zip(first, language.texts, strict=True)])
     )
     assert found == pytest.approx(expected, abs=1e-5) and abs(found.value) > 0.01
@@ -96,12 +106,17 @@ class Red(torch.nn.Module):
 def test_paths_are_opened_and_edited_a_batch_at_a_time(paths):
     def edit(images, name, values, rows):
         assert len(images) <= 32 and [one.getpixel((0, 0))[1] for one in images] == [*rows]
-        return [Image.new("RGB", one.size, (200 * int(v), 0, 0)) for one, v in zip(images, values, strict=True)]
+        return [
+            Image.new("RGB", one.size, (200 * int(v), 0, 0))
+            for one, v in zip(images, values, strict=True)
+        ]
 
     def transform(image):
         return torch.tensor(np.array(image)).float()
 
-    effects = pij.intervene(Red().eval(), paths, {"lit": LIT}, edit=edit, transform=transform, batch=8)
+    effects = pij.intervene(
+        Red().eval(), paths, {"lit": LIT}, edit=edit, transform=transform, batch=8
+    )
     assert effects.difference("lit", 0, 1, of="score").value == 10
     assert effects._pictures("lit") is not None
     with pytest.raises(ValueError, match="transform="):
@@ -170,7 +185,10 @@ class Endless(torch.utils.data.IterableDataset):
     [
         (Generated(lambda x, y: (x, x, y)), "may be a target, or the model's argument 'mask'"),
         (Generated(lambda x, y: (x + RNG.normal(0, 50), y)), "random transform"),
-        (torch.utils.data.DataLoader(Generated(lambda x, y: x), sampler=range(59, -1, -1)), "a way of its own"),
+        (
+            torch.utils.data.DataLoader(Generated(lambda x, y: x), sampler=range(59, -1, -1)),
+            "a way of its own",
+        ),
         (Endless(), "IterableDataset"),
     ],
 )

@@ -49,7 +49,9 @@ AMOUNT = TAUGHT.flag + TAUGHT["size"] + 0.3 * RNG.normal(size=400)
 YES = 1 * (AMOUNT > 0.5)
 FRAME = pd.DataFrame({"flag": FLAG, "size": RNG.normal(size=20).repeat(2)})
 SERIES = (RNG.normal(size=(20, 6, 3)).repeat(2, axis=0) + FLAG[:, None, None]).astype("f4")
-PIXELS = RNG.integers(100, size=(20, 16, 16, 3)).repeat(2, axis=0) + 150 * np.eye(3)[FLAG, None, None]
+PIXELS = (
+    RNG.integers(100, size=(20, 16, 16, 3)).repeat(2, axis=0) + 150 * np.eye(3)[FLAG, None, None]
+)
 PICTURES = [Image.fromarray(one.astype(np.uint8)) for one in PIXELS]
 
 
@@ -83,10 +85,14 @@ def _(language, folder):
 
 @kind("a pipeline on a frame of mixed types")
 def _(language, folder):
-    x, taught = (f.assign(flag=f.flag.map({0: "a", 1: "b"}).astype("category")) for f in (FRAME, TAUGHT))
+    x, taught = (
+        f.assign(flag=f.flag.map({0: "a", 1: "b"}).astype("category")) for f in (FRAME, TAUGHT)
+    )
     words = compose.make_column_selector(dtype_include="category")
     steps = compose.make_column_transformer((OneHotEncoder(), words), remainder="passthrough")
-    return estimator(pipeline.make_pipeline(steps, linear_model.LogisticRegression()), x=x, taught=taught)
+    return estimator(
+        pipeline.make_pipeline(steps, linear_model.LogisticRegression()), x=x, taught=taught
+    )
 
 
 @kind("a classifier with a tuned threshold")
@@ -270,9 +276,15 @@ def _(language, folder):
 @kind("a zero-shot pipeline")
 def _(language, folder):
     names = {0: "contradiction", 1: "entailment"}
-    model = language.model("BertForSequenceClassification", id2label=names, label2id={"entailment": 1})
+    model = language.model(
+        "BertForSequenceClassification", id2label=names, label2id={"entailment": 1}
+    )
     made = transformers.pipeline(
-        "zero-shot-classification", model, tokenizer=language.tokenizer, candidate_labels=["good", "bad"], hypothesis_template="is {}"
+        "zero-shot-classification",
+        model,
+        tokenizer=language.tokenizer,
+        candidate_labels=["good", "bad"],
+        hypothesis_template="is {}",
     )
 
     def own(row):
@@ -354,7 +366,9 @@ def _(language, folder):
 def _(language, folder):
     chats = [[{"role": "user", "content": text}] for text in language.texts]
     rendered = [f"user {text} reply" for text in language.texts]
-    return answering(language, language.model("LlamaForCausalLM"), chats, rendered, [" good", " bad"])
+    return answering(
+        language, language.model("LlamaForCausalLM"), chats, rendered, [" good", " bad"]
+    )
 
 
 @kind("an encoder-decoder")
@@ -366,7 +380,9 @@ def _(language, folder):
 @kind("a masked language model")
 def _(language, folder):
     texts = [text.replace(" ", " [MASK] ", 1) for text in language.texts]
-    made = transformers.pipeline("fill-mask", language.model("BertForMaskedLM"), tokenizer=language.tokenizer)
+    made = transformers.pipeline(
+        "fill-mask", language.model("BertForMaskedLM"), tokenizer=language.tokenizer
+    )
 
     def own(row):
         scores = {one["token_str"]: one["score"] for one in made(texts[row], targets=["is", "are"])}
@@ -383,13 +399,17 @@ def sentence_encoder(language, folder):
     language.model("BertModel").save_pretrained(folder)
     language.tokenizer.save_pretrained(folder)
     parts = [modules.Transformer(str(folder)), modules.Pooling(16, "cls"), modules.Dense(16, 3)]
-    return library.SentenceTransformer(modules=parts, prompts={"q": "user "}, default_prompt_name="q")
+    return library.SentenceTransformer(
+        modules=parts, prompts={"q": "user "}, default_prompt_name="q"
+    )
 
 
 @kind("a sentence encoder", heavy=True)
 def _(language, folder):
     model = sentence_encoder(language, folder)
-    return Case(model, language.texts, lambda row: [model.encode(language.texts[row])[1]] * 2, label=1)
+    return Case(
+        model, language.texts, lambda row: [model.encode(language.texts[row])[1]] * 2, label=1
+    )
 
 
 @kind("a Flax NNX module")
@@ -448,4 +468,7 @@ def test_a_sentence_encoder_that_is_named_pools_as_it_says(language, tmp_path):
     found = Encoder(str(tmp_path / "whole"), takes_texts=True)(language.texts)
     np.testing.assert_allclose(found, model.encode(language.texts), atol=1e-5)
     # As the discoveries of format 1 were made.
-    assert Encoder(str(tmp_path / "whole"), True, own_pooling=False)(language.texts).shape == (40, 16)
+    assert Encoder(str(tmp_path / "whole"), True, own_pooling=False)(language.texts).shape == (
+        40,
+        16,
+    )

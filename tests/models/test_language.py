@@ -15,7 +15,8 @@ def study(language, model, answers, x=None, **options):
         model,
         language.texts if x is None else x,
         language.concepts,
-        **{"pairs": language.pairs, "next_tokens": answers, "tokenizer": language.tokenizer} | options,
+        **{"pairs": language.pairs, "next_tokens": answers, "tokenizer": language.tokenizer}
+        | options,
     )
 
 
@@ -33,7 +34,10 @@ def test_sets_of_long_answers_that_differ_by_row(name, language):
     answers = [forms[row // 2 % 2] for row in range(40)]
     logs = np.array(
         [
-            [logsumexp([language.continuation(model, text, a) for a in own]) for own in form.values()]
+            [
+                logsumexp([language.continuation(model, text, a) for a in own])
+                for own in form.values()
+            ]
             for text, form in zip(language.texts, answers, strict=True)
         ]
     )
@@ -74,7 +78,9 @@ def test_a_patch_holds_while_a_long_answer_is_scored(language):
 @pytest.mark.parametrize("name", ["GPT2LMHeadModel", "BertForSequenceClassification"])
 def test_texts_and_their_padded_tokens_give_one_result(name, side, language):
     model, answers = language.model(name), [" is", " are"] if "GPT" in name else None
-    tokens = language.tokenizer(language.texts, padding=True, padding_side=side, return_tensors="pt")
+    tokens = language.tokenizer(
+        language.texts, padding=True, padding_side=side, return_tensors="pt"
+    )
     found = [
         shift(study(language, model, answers, x, mask=mask))
         for x, mask in [

@@ -13,7 +13,13 @@ X = (2 * FLAG - 1 + 0.1 * np.random.default_rng(0).normal(size=(2, 5, 200))).T.a
 
 
 def patched(model, layers="all", x=X):
-    return pij.intervene(model, x, {"flag": FLAG}, layers=layers, edit=lambda x, _, v: np.where((v == FLAG)[:, None, None], x, -x))
+    return pij.intervene(
+        model,
+        x,
+        {"flag": FLAG},
+        layers=layers,
+        edit=lambda x, _, v: np.where((v == FLAG)[:, None, None], x, -x),
+    )
 
 
 class Recurrent(torch.nn.Module):
