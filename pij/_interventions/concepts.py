@@ -16,7 +16,7 @@ _MOST_INTERACTIONS = 400  # Columns. A fit's time grows with their square.
 _RIDGE = 1e-3  # On a concept's own effect, only so that the equations have one solution.
 _MOST_AXES, _REWEIGHTINGS = 20, 8
 _GROSS = 7.0  # Median absolute deviations, which is 4.7 standard deviations of a normal residual.
-_FAINT = 0.05  # Of the labels' largest effect. A smaller residual is never gross.
+_FAINT = 0.05  # Of the labels' largest effect. A smaller effect or residual is nothing.
 _PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)  # On interactions, in rows.
 
 
@@ -147,6 +147,8 @@ class Design:
         (coefficients,) = self.fit(matrix[fitting], targets[fitting])
         fitted = matrix[fitting] @ coefficients
         axes, variances = pca.principal(fitted - fitted.mean(axis=0), _MOST_AXES)
+        real = variances >= _FAINT**2 * variances[0]
+        axes, variances = axes[:, real], variances[real]
         along, least = targets @ axes, _FAINT * np.sqrt(variances[0]) + 1e-30
         apart = np.abs(along - matrix @ (coefficients @ axes))
         for _ in range(_REWEIGHTINGS):
@@ -158,6 +160,8 @@ class Design:
         kept = (apart <= limits + least).all(axis=1)
         if kept[fitting].mean() < 0.5:
             return coefficients, np.ones_like(kept)
+        if kept[~fitting].sum() < (~fitting).sum() / 2:  # Test rows of another kind altogether.
+            kept |= ~fitting
         if not kept[fitting].all():
             (coefficients,) = self.fit(matrix[kept & fitting], targets[kept & fitting])
         return coefficients, kept

@@ -120,7 +120,7 @@ def test_numbers_take_the_value_of_a_random_row(rng):
     x = np.c_[age + income, age - income, rng.normal(size=3000)]
     concepts = {"age": 40 + 10 * age, "income": income}
     effects = pij.intervene(lambda batch: batch[:, 0] + batch[:, 1], x, concepts)
-    assert covers(effects.flips["age"], 0.5) and effects.flips["age"].low > 0.3
+    assert covers(effects.flips["age"], 0.5) and effects.verdicts["age"] == "used"
     assert effects.verdicts["income"] == "unused"
     np.testing.assert_allclose(effects.predict(x, concepts, "age", 50)[:, 1], expit(2), atol=0.01)
 

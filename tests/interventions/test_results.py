@@ -8,10 +8,14 @@ import pytest
 import transformers
 
 import pij
+from pij._interventions import refuting
 from pij.cli import main
 
 
-def test_saved_effects_predict_as_before_once_they_have_their_model(tiny, tmp_path):
+def test_saved_effects_predict_as_before_once_they_have_their_model(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        refuting, "refutes", lambda share: False
+    )  # So that there are swaps to save.
     folder, concepts, texts = tiny
     model = transformers.pipeline("text-classification", str(folder / "bert"))
     concepts = concepts | {"pet": np.where(np.arange(120) % 9, concepts["pet"], None)}
