@@ -20,7 +20,7 @@ _SAME_ROWS = 0.7  # The share of two subgroups' rows that must be in both.
 
 
 def _coverage(model: Trained, rng: np.random.Generator) -> dict[str, list[bool]]:
-    """The table is the population, and pij sees a sample. Every other one has each row five times."""
+    """The table is the population, and pij sees a sample. In half, each row comes five times."""
     whole, repeats = model.population, int(rng.choice([1, 5]))
     groups = np.arange(_SAMPLE) // repeats
     x = whole.iloc[rng.integers(len(whole), size=_SAMPLE // repeats)[groups]].reset_index(drop=True)
@@ -66,7 +66,7 @@ def _within(x: pd.DataFrame, bounds: dict[str, tuple[float, float]]) -> np.ndarr
 
 
 def _subgroups(model: Trained, rng: np.random.Generator) -> dict[str, list[bool]]:
-    """In a subgroup the flag decides 70 to 100% of the rows. In half, it also shifts every logit."""
+    """The flag decides 70 to 100% of a subgroup. In half, it also shifts every logit."""
     x = _people(model, rng)
     bounds, share = _rule(x, rng), rng.uniform(0.7, 1)
     shift = rng.choice([0, 0.1]) * model(x).std()
@@ -80,7 +80,7 @@ def _subgroups(model: Trained, rng: np.random.Generator) -> dict[str, list[bool]
     x["serial"] = rng.random(_ROWS)
     effects = pij.intervene(planted, x, x[["flag"]], outputs="logits")
     worst, true = effects.worst["flag"], np.flatnonzero(_within(x, bounds))
-    rows = [] if worst is None else worst.rows
+    rows = np.zeros(0) if worst is None else worst.rows
     same = len(np.intersect1d(rows, true)) / len(np.union1d(rows, true)) >= _SAME_ROWS
     even = pij.intervene(lambda b: model(b) + steady * b.flag, x, x[["flag"]], outputs="logits")
 
@@ -142,7 +142,8 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=1000, help="the seed of the first model")
     parser.add_argument("--models", type=int, default=200)
     options = parser.parse_args()
-    store, totals = Store(options.out, {"part": options.part}), collections.defaultdict(list)
+    store = Store(options.out, {"part": options.part})
+    totals: dict[str, list[bool]] = collections.defaultdict(list)
     for seed in range(options.first, options.first + options.models):
         case = store.result(str(seed), functools.partial(_case, options.data, options.part, seed))
         for key, each in case.items():

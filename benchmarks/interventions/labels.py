@@ -151,7 +151,8 @@ def summary(found: list[dict[str, Any]]) -> str:
     counts = collections.Counter(one["verdict"] for one in found)
     given, wrong = counts["used"] + counts["unused"], sum(one["wrong"] for one in found)
     return (
-        f"{len(found)} | {counts['used']}, {counts['unused']} | {wrong} ({wrong / max(given, 1):.1%}) "
+        f"{len(found)} | {counts['used']}, {counts['unused']} "
+        f"| {wrong} ({wrong / max(given, 1):.1%}) "
         f"| {counts['cannot tell'] / len(found):.0%} | {np.mean([o['covers'] for o in found]):.0%} "
         f"| {sum(one.get('layer missed', 0) for one in found)}"
     )

@@ -12,7 +12,7 @@ import pij
 
 _ROWS, _STEPS = 2000, 150
 _CAMERAS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "a yellow lamp": lambda x: x * np.float32([1, 0.9, 0.4])[:, None, None],
+    "a yellow lamp": lambda x: x * np.array([1, 0.9, 0.4], np.float32)[:, None, None],
     "haze": lambda x: 0.6 * x + 0.3,
     "blur": lambda x: ndimage.gaussian_filter(x, (0, 0, 0.8, 0.8)),
     "a corner mark": lambda x: np.maximum(x, np.pad(np.ones((2, 2), np.float32), (0, 12))),

@@ -68,7 +68,7 @@ def _paired(pipeline: Any, cases: pd.DataFrame, by: str | None) -> dict[str, Any
     effects, cost = _timed(pipeline, cases.text, cases[["value"]], **options)
     logits, passes = _direct(pipeline, cases.text.tolist())
     cases = cases.assign(logit=logits)
-    parts = [(effects, cases)]
+    parts: list[tuple[Any, pd.DataFrame]] = [(effects, cases)]
     if by is not None:
         parts += [(effects.by[by][key], rows) for key, rows in cases.groupby(by)]
     errors = [

@@ -93,7 +93,8 @@ class Tools:
 
     def _encoder(self, how: Embedded) -> Any:
         if callable(self.encoder):  # A sentence encoder's own call takes tokens.
-            return self.encoder.encode if hasattr(self.encoder, "max_seq_length") else self.encoder
+            own: Any = self.encoder
+            return own.encode if hasattr(own, "max_seq_length") else own
         name = str(self.encoder or how.encoder or "")
         if not name:
             raise ValueError(

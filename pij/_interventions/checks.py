@@ -181,7 +181,7 @@ class Checker:
 
     def under(self, swap: Swap, change: Change) -> np.ndarray:
         """The answers with another change of the same rows."""
-        return self._run(lambda places: lambda *layer: swap(*layer, change.take(places))).answers
+        return self._run(lambda places: lambda v, mask: swap(v, mask, change.take(places))).answers
 
     def _dependence(self, swapped: Outcome) -> float:
         study, changes, change = self._study, self._changes, self._changes.change

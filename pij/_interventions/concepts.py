@@ -50,7 +50,7 @@ class Concept:
         return np.nan_to_num(np.stack(hats, axis=1))
 
     def ordinal(self, block: np.ndarray) -> np.ndarray:
-        """An encoding in one column, for a tree: a number by its rank, and a category by its place."""
+        """An encoding in one column: a number's rank, or a category's place."""
         return block @ np.arange(self.width, dtype=float)[:, None]
 
     def say(self, value: float) -> str:

@@ -183,7 +183,7 @@ class Counterfactuals:
             size = self._size(compared := self.between(*pair))
             small, large = small and size.small, size.large
             if large and self.supported is not None:
-                real = self.supported[:, pair].all(axis=1)[:, None, None]
+                real = np.reshape(self.supported[:, pair].all(axis=1), (-1, 1, 1))
                 after = np.where(real, compared.after, compared.before)
                 large = self._size(compared._replace(after=after)).large
             if large:

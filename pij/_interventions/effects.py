@@ -15,7 +15,7 @@ from pij._base.estimate import Estimate
 from pij._base.types import Json
 from pij._interventions import sentences
 from pij._interventions.counterfactuals import Counterfactuals
-from pij._interventions.signed import Direction, Gap, Signed, Subgroup, Worst
+from pij._interventions.signed import Direction, Fitted, Gap, Signed, Subgroup, Worst
 from pij._models.options import NUMBERS
 from pij._models.outputs import CLASSES, DECIDED
 from pij._plots.result import Figures, Quantity, Result
@@ -23,8 +23,6 @@ from pij._readings.reliance import CANNOT_TELL
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from pij._interventions.predictor import Predictor
 
 EDIT, PAIRS, COLUMN, LABELS = "edit", "pairs", "column", "labels"
 
@@ -165,7 +163,7 @@ class Effects(Signed, Result):
     rows: int
     columns: dict[str, str]
     warnings: list[Doubt]
-    _predictor: "Predictor"
+    _predictor: Fitted
     outputs: str = CLASSES
     directions: dict[str, Direction] = dataclasses.field(default_factory=dict)
     worst: dict[str, Worst | None] = dataclasses.field(default_factory=dict)
@@ -192,7 +190,7 @@ class Effects(Signed, Result):
         That is so if all of their interval is, and the data can tell. Give names with spaces in a
         mapping.
         """
-        unmet = []
+        unmet: list[str] = []
         if not (wanted := dict(limits or {}) | more):
             raise ValueError("Name a concept and its limit, as in require(sex=0.01).")
         for given, limit in wanted.items():
@@ -341,7 +339,7 @@ class Effects(Signed, Result):
         return charts.images({"": np.stack(pictures)}) if pictures else None
 
     def _cells(self) -> list[list[str]]:
-        sizes = {"verdict": self.verdicts, "flips": self.flips}
+        sizes: dict[str, Any] = {"verdict": self.verdicts, "flips": self.flips}
         sizes |= {} if self.outputs == NUMBERS else {"nats": self.nats}
         sizes["found by"] = self.methods
         lines = [[name, *(str(each[name]) for each in sizes.values())] for name in self.flips]

@@ -31,8 +31,8 @@ def parts_of(columns: Mapping[Any, pd.Series], labels: Labels) -> dict[str, list
     together = [[numeric[place] for place in group] for group in flags]
     for own in [*together, *([n] for n in left if not any(n in own for own in together))]:
         names = [*map(name_of, own)]
-        stem = re.fullmatch(r"(.+)[_=. ].*(?:\n\1[_=. ].*)+", "\n".join(names))
-        stem = stem[1] if stem and isinstance(own[0], str) else ""
+        match = re.fullmatch(r"(.+)[_=. ].*(?:\n\1[_=. ].*)+", "\n".join(names))
+        stem = match[1] if match and isinstance(own[0], str) else ""
         name = names[0] if len(own) == 1 else stem or f"{names[0]} to {names[-1]}"
         parts[f"{name} (in x)" if name in parts else name] = own
     return parts
@@ -58,7 +58,7 @@ class Coupling:
         self._weights, self._groups = np.diff(cuts) / (a * b), groups
 
     def mean(self, values: np.ndarray) -> Estimate:
-        """With a dyadic cluster-robust error (Aronow et al. 2015), as pairs share rows and groups."""
+        """With a dyadic cluster-robust error (Aronow et al. 2015), as pairs share groups."""
         value = float(self._weights @ values)
         residuals = self._weights * (values - value)
         one, other = self._groups[self.first], self._groups[self.second]
@@ -87,7 +87,7 @@ def shapley(
     turns = rng.permuted(np.tile(np.arange(len(parts)), (len(pairs.first), 1)), axis=1)
     path = [ends[0]]
     for turn in range(1, len(parts)):
-        mixed = {}
+        mixed: dict[Any, pd.Series] = {}
         for own, labels in zip(turns.T, parts.values(), strict=True):
             rows = np.where(own < turn, pairs.second, pairs.first)
             mixed |= {label: columns[label].iloc[rows].reset_index(drop=True) for label in labels}

@@ -149,7 +149,7 @@ def _predictor(
         routes.append(
             Route(one.evidence, identified, [*map(coding.as_plain, spelt)], *swaps, coded)
         )
-    fitted: Any = [None] * 5
+    fitted: tuple[Any, Any, Any, Any, Any] = None, None, None, None, None
     if quantiles is not None:
         layer = study.imputer.layer
         form = None if layer is None else study.layers.forms[layer]

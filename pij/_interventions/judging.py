@@ -1,4 +1,4 @@
-"""From each concept's counterfactuals to its verdict, its direction, its worst subgroup and proxy."""
+"""From each concept's counterfactuals to its verdict, direction, worst subgroup and proxy."""
 
 import functools
 from collections.abc import Mapping

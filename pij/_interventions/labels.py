@@ -48,7 +48,7 @@ class Labels:
     test: np.ndarray | None = None
 
     def digest(self, place: int) -> str:
-        """The same for two studies whose rows agree in one concept, under any codes, and in groups."""
+        """The same for two studies with the same groups and this concept, under any codes."""
         return hashlib.sha256(
             np.c_[pd.factorize(self.values[:, place])[0], self.groups].astype("<i8").tobytes()
         ).hexdigest()

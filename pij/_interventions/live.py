@@ -58,7 +58,7 @@ class Live:
         return [concept.name for concept in self.labels.concepts].index(name)
 
     def at(self, name: str, values: list[float], table: Counterfactuals) -> list[np.ndarray] | None:
-        """The answers of a table's rows under each of some numbers, if the concept can be edited."""
+        """The answers of a table's rows under some numbers, if the concept can be edited."""
         if (editor := self.editors.get(self._place(name))) is None:
             return None
         every = np.ones(len(table.rows), bool)

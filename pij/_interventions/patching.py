@@ -6,7 +6,7 @@ A patch runs the original input with one layer, or one token of it, taken from t
 import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -131,7 +131,8 @@ class Patched:
         has_tokens = any(forms[name].tokens for name in names)
         own, mask = passes.capture(rows, names) if has_tokens else (theirs, None)
         for layer, position in sites:
-            patch, has = theirs[layer], every
+            patch: np.ndarray = theirs[layer]
+            has: Any = every
             if forms[layer].tokens:
                 here = _chosen(real_tokens(own[layer], mask), position)
                 patch, has = own[layer].copy(), here.any(axis=1)

@@ -1,18 +1,37 @@
 """Effects in plain sentences."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from pij._base import formatting
 from pij._base.estimate import Estimate
-from pij._interventions.signed import Direction
+from pij._interventions.signed import Direction, Gap, Worst
 from pij._models.options import NUMBERS
+from pij._models.outputs import CLASSES
 from pij._readings.reliance import by_verdict
 
-if TYPE_CHECKING:
-    from pij._interventions.effects import Effects
+_MOST_SAID = 2  # Concepts that get a sentence of their own in the finding.
 
-_MOST_SAID = 3  # Concepts that get a sentence of their own in the finding.
+
+class _Told(Protocol):
+    """The fields of `Effects` that the sentences tell of."""
+
+    @property
+    def verdicts(self) -> Mapping[str, str]: ...
+    @property
+    def flips(self) -> Mapping[str, Estimate]: ...
+    @property
+    def directions(self) -> Mapping[str, Direction]: ...
+    @property
+    def worst(self) -> Mapping[str, Worst | None]: ...
+    @property
+    def proxies(self) -> Mapping[str, Gap]: ...
+    @property
+    def evidence(self) -> Mapping[str, str]: ...
+    @property
+    def outputs(self) -> str: ...
+    @property
+    def classes(self) -> Sequence[str]: ...
 
 
 def change(direction: Direction) -> str:
@@ -22,6 +41,8 @@ def change(direction: Direction) -> str:
 def outcome(kind: str, label: str, names: Sequence[str]) -> str:
     if kind == NUMBERS:
         return "mean output" if len(names) == 1 else f"mean of output {label}"
+    if kind == CLASSES and label == "1" and len(names) == 2:
+        return "share of positive decisions"
     return f"share of decisions for “{label}”"
 
 
@@ -31,7 +52,7 @@ def note(kind: str) -> str:
     return "With 95% intervals. Flips is the share of decisions that change with the concept."
 
 
-def finding(effects: "Effects") -> str:
+def finding(effects: _Told) -> str:
     used, unused, unsure = by_verdict(effects.verdicts, effects.flips)
     sentences = [_of_used(effects, name) for name in used[:_MOST_SAID]]
     if used[_MOST_SAID:]:
@@ -39,23 +60,24 @@ def finding(effects: "Effects") -> str:
     if unused:
         what = "outputs move" if effects.outputs == NUMBERS else "decisions flip"
         sentences.append(f"Under 5% of the model's {what} with {formatting.quoted(unused)}.")
-    sentences += for_whom(effects, _MOST_SAID)
+    sentences += for_whom(effects, 1)
     if unsure:
         sentences.append(
             f"The rows cannot tell whether the model uses {formatting.quoted(unsure)}."
         )
-    if effects.assumptions:
+    if "labels" in effects.evidence.values():
         sentences.append("Where there were no edits, that is estimated from labels.")
     return " ".join(sentences)
 
 
-def _of_used(effects: "Effects", name: str) -> str:
+def _of_used(effects: _Told, name: str) -> str:
     one, flips = effects.directions.get(name), effects.flips[name]
     if one is not None:
         start = f"Changing “{name}” from {one.values[0]} to {one.values[1]}"
         if one.difference.low > 0 or one.difference.high < 0:
             verb, size = _way(one.difference), _size(one.difference, effects.outputs)
-            return f"{start} {verb} the {outcome(effects.outputs, one.label, effects.classes)} by {size}."
+            what = outcome(effects.outputs, one.label, effects.classes)
+            return f"{start} {verb} the {what} by {size}."
         if flips.low <= 0.01 and (one.score.low > 0 or one.score.high < 0):
             size = _size(one.score, NUMBERS)
             return f"{start} {_way(one.score)} the logit of “{one.label}” by {size}."
@@ -63,14 +85,14 @@ def _of_used(effects: "Effects", name: str) -> str:
     return f"Changing “{name}” {what} {_share(flips)} of the model's outputs."
 
 
-def for_whom(effects: "Effects", most: int | None = None) -> list[str]:
-    """A sentence for each worst subgroup, and for each proxy."""
+def for_whom(effects: _Told, most: int | None = None) -> list[str]:
+    """A sentence for each worst subgroup, from the worst, and for each proxy."""
     what = "outputs move" if effects.outputs == NUMBERS else "decisions flip"
+    found = [(name, one) for name, one in effects.worst.items() if one is not None]
     worst = [
         f"Where {one.rule} ({len(one.rows):,} rows), {_share(one.flips)} of the {what} with "
         f"“{name}”, against {one.others.value:.0%} elsewhere."
-        for name, one in effects.worst.items()
-        if one is not None
+        for name, one in sorted(found, key=lambda each: -each[1].flips.low)
     ]
     proxies = []
     for name, gap in effects.proxies.items():

@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import math
 import numbers
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from pij._readings.reliance import CANNOT_TELL, UNUSED, USED
 
 if TYPE_CHECKING:
     from pij._interventions.concepts import Concept
-    from pij._interventions.predictor import Predictor
 
 _USED_OVER = 0.01  # A share of the decisions.
 _FIELDS = {"decision": DECIDED, "score": SCORE}
@@ -48,7 +47,7 @@ class Worst:
     Attributes:
         rule: In words.
         rows: The numbers of all the rows of x that it holds.
-        flips, others: The share that flips within it and outside it, in rows that did not choose it.
+        flips, others: The share that flips inside and outside, in rows that did not choose it.
     """
 
     rule: str
@@ -85,6 +84,28 @@ class Gap:
         return [["", title], *([name, str(part)] for name, part in parts.items())]
 
 
+class Fitted(Protocol):
+    """What a result needs of its `Predictor`, whose own module would bring table code with it."""
+
+    @property
+    def concepts(self) -> tuple["Concept", ...]: ...
+
+    @property
+    def head(self) -> Head | None: ...
+
+    @property
+    def live(self) -> Any: ...
+
+    def place_of(self, name: str) -> int: ...
+
+    def value_of(self, concept: "Concept", cell: Any) -> float: ...
+
+    def using(self, model: Any, edit: Any, tokenizer: Any, transform: Any) -> "Fitted": ...
+
+    @property
+    def predict(self) -> Callable[..., np.ndarray]: ...
+
+
 def verdict(flips: Estimate, size: Size) -> str:
     if size.small and flips.high < FEW_FLIPS and not size.large:
         return UNUSED
@@ -95,7 +116,7 @@ class Signed:
     """The signed figures of the rows in `_tables`. `_among` marks those rows of x, if not all."""
 
     _tables: Mapping[str, Counterfactuals]
-    _predictor: "Predictor"
+    _predictor: Fitted
     _among: np.ndarray | None = None
 
     def difference(
@@ -150,7 +171,7 @@ class Signed:
         }
 
     def gap(self, name: str, first: Any, second: Any, *, label: Any = None) -> Gap:
-        """The share of positive decisions in the rows with `second`, less that in those with `first`.
+        """The share of positive decisions in the group `second`, less that in the group `first`.
 
         It is divided by Fairlie's (2005) nonlinear Oaxaca-Blinder decomposition. Rows of the two
         groups are paired at random, and one becomes the other a column at a time. The order is
@@ -182,7 +203,7 @@ class Subgroup(Signed):
     """
 
     _tables: Mapping[str, Counterfactuals]
-    _predictor: "Predictor"
+    _predictor: Fitted
     _unsure: tuple[str, ...]
     _among: np.ndarray
 
@@ -253,7 +274,7 @@ def output_of(head: Head, label: Any) -> int:
         return len(names) - 1
     if label is not None and str(label) in names:
         return names.index(str(label))
-    if isinstance(label, numbers.Integral) and 0 <= label < len(names):
+    if isinstance(label, numbers.Integral) and 0 <= int(label) < len(names):
         return int(label)
     what = "outputs" if head.kind == NUMBERS else head.kind
     listed = formatting.first_few([*map(repr, names)], 12)

@@ -57,7 +57,7 @@ def _subgroups(name: str, cells: Any, rows: int) -> Named:
         quarters = pd.qcut(cells, 4, labels=False, duplicates="drop")
         ends = cells.groupby(quarters).agg(["min", "max"])
         codes, found = pd.factorize(quarters, sort=True)
-        keys = [f"{_said(ends['min'][q])} to {_said(ends['max'][q])}" for q in found]
+        keys: list[Any] = [f"{_said(ends['min'][q])} to {_said(ends['max'][q])}" for q in found]
     else:
         codes, found = pd.factorize(cells, sort=pd.api.types.infer_dtype(cells) != "mixed")
         keys = [key if isinstance(key, str | int | float) else str(key) for key in found.tolist()]
@@ -158,7 +158,7 @@ class _Search:
         self._allowed[_IS:, :, -1] = True
 
     def _counts(self, rule: _Rule) -> np.ndarray:
-        """Flips and rows under the rule and each further condition, [2, relations, features, bins]."""
+        """Flips and rows with each further condition, [2, relations, features, bins]."""
         kept = _holds(self._bins, rule)
         flat, size = self._flat[kept], self._allowed[0].size
         weights = np.repeat(self._flips[kept], flat.shape[1])
@@ -233,6 +233,21 @@ def is_uneven(table: Counterfactuals) -> np.ndarray:
     return table.distances[0] * (table.moves > (1 + SMALL) * table.moves.mean()) * table.by_row
 
 
+def _widened(rule: _Rule, bins: np.ndarray, flips: np.ndarray, moves: np.ndarray) -> _Rule:
+    """Without any condition that only picks, among rows that move alike, those near the border.
+
+    The wider subgroup must keep half of the rate of flips.
+    """
+    for condition in rule if len(rule) > 1 else ():
+        shorter = tuple(one for one in rule if one != condition)
+        inside, wider = _holds(bins, rule), _holds(bins, shorter)
+        if (added := wider & ~inside).any() and not wider.all():
+            middle = (moves[inside].mean() + moves[~wider].mean()) / 2
+            if moves[added].mean() > middle and 2 * flips[wider].mean() > flips[inside].mean():
+                return _widened(shorter, bins, flips, moves)
+    return rule
+
+
 def worst(table: Counterfactuals, candidates: list[_Feature]) -> Worst | None:
     """A rule under which significantly more flips, and the score moves significantly further."""
     flips, choosing = is_uneven(table), halves(table.groups)
@@ -241,6 +256,7 @@ def worst(table: Counterfactuals, candidates: list[_Feature]) -> Worst | None:
         return None
     bins = np.stack([one.bins for one in candidates], axis=1)
     rule = _Search(candidates, bins[table.rows[units]], flips[units]).rule()
+    rule = _widened(rule, bins[table.rows[units]], flips[units], table.moves[units])
     held = _holds(bins, rule)
     inside, outside = (table.take(~choosing & (held[table.rows] == side)) for side in (True, False))
     if not inside.effect().flips.low > outside.effect().flips.high:

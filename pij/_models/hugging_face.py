@@ -114,9 +114,9 @@ class Transformer(PyTorch):
         most = np.inf if items is None else hub.longest(self._base, tokenizer)
         if (unfit := (found.lengths > most) | (found.lengths == 0)).any():
             raise ValueError(
-                f"Row {unfit.argmax():,} of x has {found.lengths[unfit][0]:,} tokens, and the model "
-                f"takes from 1 to {most:,}. Change that text, or give a pipeline that was made "
-                "with truncation=True."
+                f"Row {unfit.argmax():,} of x has {found.lengths[unfit][0]:,} tokens, and the "
+                f"model takes from 1 to {most:,}. Change that text, or give a pipeline that was "
+                "made with truncation=True."
             )
         return found
 
@@ -174,7 +174,7 @@ class Transformer(PyTorch):
         return np.array([scores[name] if names.count(name) == 1 else np.nan for name in names])
 
     def blocks(self, batch: Any) -> list[str]:
-        """The members of the list that holds the most weights; or of an encoder's and a decoder's."""
+        """The members of the list that holds the most weights, or of both stacks."""
         lists = {n: part for n, part in self._named.items() if type(part) is torch.nn.ModuleList}
         if not lists:
             return super().blocks(batch)
@@ -194,7 +194,7 @@ class Transformer(PyTorch):
             or "input_ids" not in batch
         ):
             return super()._call(batch, mask, hooks)
-        # A decoder's classifier finds each row's end by the padding. Any token serves that ends none.
+        # A decoder finds a row's end by its padding, for which any token serves that ends no row.
         ids = containers.to_numpy("input_ids", batch["input_ids"])
         pad = min({*range(len(ids) + 1)} - {*ids[np.arange(len(ids)), mask.sum(axis=1) - 1]})
         config.pad_token_id = pad
@@ -245,7 +245,7 @@ def is_zero_shot(model: Any) -> bool:
 
 
 class ZeroShot(Function):
-    """A zero-shot pipeline runs its network once for each class, so it is only ever called whole."""
+    """A zero-shot pipeline runs its network once for each class, so it is called whole."""
 
     def __init__(self, pipeline: Any, options: Options) -> None:
         names = pipeline._preprocess_params.get("candidate_labels")

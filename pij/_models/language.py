@@ -145,7 +145,7 @@ class LanguageModel(Transformer):
         picked = []
 
         def pick(_: Any, inputs: Any) -> Any:
-            """The scores of every word at every place would cost as much as the rest of the model."""
+            """Scores at every place would cost as much as the rest of the model."""
             picked.append(shortened and inputs[0].ndim == 3)
             return inputs[0][where] if picked[-1] else None
 
@@ -157,10 +157,9 @@ class LanguageModel(Transformer):
 
 def _overlaid(recorded: Any, mask: np.ndarray, arrays: list[np.ndarray]) -> list[Any]:
     """A layer's outputs, with those recorded for the text alone at the text's own tokens."""
-    found = []
-    for old, array in zip(recorded, arrays, strict=True):
-        found.append(None if old is None else array.copy())
+    found = [array.copy() for array in arrays]
+    for old, array in zip(recorded, found, strict=True):
         if old is not None:
             real = mask if old.shape[:2] == mask.shape else ...
-            found[-1][tuple(map(slice, old.shape))][real] = old[real]
+            array[tuple(map(slice, old.shape))][real] = old[real]
     return found

@@ -143,10 +143,10 @@ class Model(abc.ABC):
         """
         runs: list[dict[str, list[Any]]] = []
         for count in (2, 3) if layers else ():
-            runs.append(calls := collections.defaultdict(list))
+            runs.append(collections.defaultdict(list))
 
-            def note(name: str, arrays: list[np.ndarray], calls: Any = calls) -> None:
-                calls[name].append([array.shape for array in arrays])
+            def note(name: str, arrays: list[np.ndarray]) -> None:
+                runs[-1][name].append([array.shape for array in arrays])
 
             rows, hooks = np.full(count, row), {n: functools.partial(note, n) for n in layers}
             self._run(x, rows, *x.batch(rows), hooks)
@@ -237,7 +237,7 @@ class Model(abc.ABC):
         for scores, row in zip(output.reshape(len(rows), -1), rows, strict=True):
             classes = self.options.answers(row)
             check_numbers([one for answers in classes for one in answers], len(scores))
-            found.append([pool(scores[[*answers]]) for answers in classes])
+            found.append([pool(scores[np.array(answers)]) for answers in classes])
         return np.array(found)
 
 

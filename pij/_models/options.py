@@ -67,7 +67,9 @@ def checked(
         raise ValueError(f"threshold must be a probability between 0 and 1, not {threshold!r}.")
     if image is not None:
         sizes = tuple(image) if isinstance(image, Iterable) else ()
-        if len(sizes) != 3 or not all(isinstance(n, numbers.Integral) and n > 0 for n in sizes):
+        if len(sizes) != 3 or not all(
+            isinstance(n, numbers.Integral) and int(n) > 0 for n in sizes
+        ):
             raise ValueError(f"image must be (height, width, channels), not {image!r}.")
         image = tuple(map(int, sizes))
     if transform is not None and not callable(transform):
@@ -97,7 +99,8 @@ def _row_of_answers(given: Any) -> Any:
         own = {str(name): _listed(answers) for name, answers in given.items()}
         every = [one for answers in own.values() for one in {*answers}]
     else:
-        every = own = _listed(given)
+        own = _listed(given)
+        every = [*own]
     if len(own) < 2 or len({*every}) < len(every):
         raise ValueError(f"next_tokens must be two or more different tokens, not {[*every]}.")
     return own

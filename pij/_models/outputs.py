@@ -1,7 +1,7 @@
 """What a model's output means: a choice among classes, several labels, or numbers.
 
 Every kind is brought to one form, *answers* [rows, 2, outputs]. Along the second axis, `SCORE` is
-each output's log-odds and `DECIDED` is 1 where the model says yes. Of a number, both are the number.
+each output's log-odds and `DECIDED` is 1 where the model says yes. A number is both.
 """
 
 import dataclasses

@@ -119,7 +119,7 @@ def _on_output(hook: Hook, module: Any, inputs: Any, output: Any) -> Any:
 
 
 def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
-    """A copy in which each tensor of floats is what `function` gives for it, unless that is None."""
+    """A copy in which each tensor of floats is replaced by `function`, unless that gives None."""
     if isinstance(value, torch.Tensor):
         new = function(value) if value.is_floating_point() and value.ndim else None
         return value if new is None else new

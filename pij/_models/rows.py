@@ -214,7 +214,7 @@ def differs(one: Any, other: Any, count: int) -> np.ndarray:
         return np.asarray((one != other).sum(axis=1)).ravel() > 0
     a, b = (containers.to_numpy("x", each).reshape(count, -1) for each in (one, other))
     if a.dtype == object or b.dtype == object:  # pandas' NA is neither equal nor unequal.
-        a, b = (np.where(pd.isna(each), None, each) for each in (a, b))
+        a, b = (np.where(pd.isna(each), np.array(None), each) for each in (a, b))
     return ((a != b) & ((a == a) | (b == b))).any(axis=1)
 
 

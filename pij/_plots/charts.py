@@ -67,7 +67,7 @@ def intervals(
 
 
 def signs(panels: Mapping[str, tuple[str, Mapping[str, Estimate]]]) -> Figure:
-    """A panel for each change, with what it changes and a signed effect in each part of the rows."""
+    """A panel for each change, with its outcome and its effect in each part of the rows."""
     shown = list(panels.items())[:_MOST_PANELS]
     heights = [0.55 + 0.24 * len(each) for _, (_, each) in shown]
     figure = Figure(figsize=(WIDTH, 0.5 + sum(heights)), layout="constrained")

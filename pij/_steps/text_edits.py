@@ -140,7 +140,7 @@ def templates(
         The texts; a frame of their concepts; and the pairs of rows that differ in one slot.
 
     Example:
-        >>> texts, concepts, pairs = pij.templates("{who} is {how}.", who=["He", "She"], how=["ill"])
+        >>> texts, concepts, pairs = pij.templates("{who} is ill.", who=["He", "She"])
         >>> texts, concepts["who"].tolist(), pairs.tolist()
         (['He is ill.', 'She is ill.'], ['He', 'She'], [[0, 1]])
     """

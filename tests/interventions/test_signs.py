@@ -189,6 +189,13 @@ def test_the_worst_subgroup_is_named_and_scored_on_other_rows(held, rule):
     assert "rows" not in effects.to_dict()["worst"]["sex"]
 
 
+def test_a_rule_says_who_is_treated_differently_and_not_who_was_near_the_border():
+    effects = pij.intervene(
+        lambda b: b.merit + 0.5 - 9 * (b.sex == "f") * (b.age > 66), X, X[["sex"]]
+    )
+    assert effects.worst["sex"].rule == "age is over 66"
+
+
 @pytest.mark.parametrize("shift", [0.2, 2])
 def test_a_shift_that_is_the_same_for_all_has_no_worst_subgroup(shift):
     effects = pij.intervene(lambda b: b.merit + shift * (b.sex == "f"), X, X[["sex"]])

@@ -4,7 +4,8 @@ import tokenizers
 import torch
 import transformers
 
-WORDS = "[PAD] [UNK] [MASK] [SEP] the a good bad cat dog very is are was were user reply".split()
+WORDS = ["[PAD]", "[UNK]", "[MASK]", "[SEP]", "the", "a", "good", "bad", "cat", "dog", "very"]
+WORDS += ["is", "are", "was", "were", "user", "reply"]
 
 
 class Language:
