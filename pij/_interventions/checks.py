@@ -309,8 +309,10 @@ class Checker:
         beyond = np.sqrt(np.maximum(np.maximum(low, 0) ** 2 - np.array(random)[:, 0] ** 2, 0))
         sure = np.maximum(beyond, demanded * value)
         effect = as_effect(np.stack([value, np.minimum(low, sure), high], axis=1))
-        # A gap in the decisions is taken to be as large, in deviations, in every output.
-        off = 2 * abs(float(gap.mean)) * self._study.answers.std(axis=0)
+        # The swap's own flips may be its error as far as they are the gap. That error is taken to
+        # be as large, in deviations, in every output.
+        off = max(min(abs(float(gap.mean)), value[0]), bias[0])
+        off = 2 * off * self._study.answers.std(axis=0)
         return effect, student(REFITS) * np.mean(shifts, axis=0) + off
 
 
