@@ -37,8 +37,6 @@ _NEAR = 0.1  # A swap that probes find so near to exact ends the search for a be
 # Decisions may differ from the donors' by this much and so many standard errors. Unless probes
 # find the swap near to exact, noise excuses no more than `_MOST_GAP`.
 _GAP, _GAP_ERRORS, _MOST_GAP = 0.04, 2.0, 0.1
-_UNEXPLAINED = 0.1  # Flips beyond what real rows demand, which a random change must not match.
-_LIKE_RANDOM = 1.25
 _REFUTED = "what it leaves unchanged still depends on the concept"
 
 
@@ -174,7 +172,12 @@ class Checker:
         gap = unread if seen.layer is None else self._bounds.gap(answers, self._patched)
         figures = seen.changed, seen.kept, float(gap.mean), random.flips, whole.flips
         check = Check(fits[0].name, seen.layer, *figures, None, dependence)
-        if failure := failure or self._failure(seen, answers, gap, random):
+        allowed = _GAP + _GAP_ERRORS * float(gap.error)
+        if not failure and abs(gap.mean) > (
+            allowed if seen.miss < _NEAR else min(allowed, _MOST_GAP)
+        ):
+            failure = f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
+        if failure:
             return CheckedSwap(NO_ANSWER, check).refused(failure)
         effect, slack = self._effect(fits, answers, gap, random)
         return CheckedSwap(effect, check, fits[0], answers, slack)
@@ -201,18 +204,6 @@ class Checker:
         return refuting.dependence(
             np.hstack(columns), old, scores, rest, groups, self._cut, self._rng
         )
-
-    def _failure(
-        self, seen: ManipulationCheck, answers: np.ndarray, gap: Mean, random: Effect
-    ) -> str | None:
-        allowed = _GAP + _GAP_ERRORS * float(gap.error)
-        if abs(gap.mean) > (allowed if seen.miss < _NEAR else min(allowed, _MOST_GAP)):
-            return f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
-        flips = self._study.head.distances(self._own.answers, answers)[0].mean()
-        demanded = self._bounds.least(self._patched).interval()[1]
-        if demanded + _UNEXPLAINED < flips < _LIKE_RANDOM * random.flips.value:
-            return "a random change of that size flips as many decisions"
-        return None
 
     def _stored(self, rows: np.ndarray) -> Outcome:
         summaries = {name: self._study.summaries[name][rows] for name in self._read}

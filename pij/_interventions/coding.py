@@ -6,7 +6,10 @@ its one-hot flags, if together they give it away and the other columns do not.
 """
 
 import dataclasses
+import math
+import numbers
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ from pij._interventions.concepts import Concept
 from pij._models import frames
 
 MAX_COLUMNS = 1000  # A wider matrix is an embedding or a picture.
+_MOST_DENSE = 100_000_000  # Cells of a sparse matrix.
 _SAMPLE = 2000
 _ROWS_A_VALUE = 5  # With fewer, it may be chance that the rows of each value agree in a column.
 _TURNS = 3  # Of a smooth function of a number, such as a polynomial.
@@ -45,9 +49,19 @@ class Coding:
         nearest, changed = np.nan_to_num(np.round(between), nan=-1).astype(int), {}
         for label, own in zip(self.labels, map(pd.Series, self.cells), strict=True):
             changed[label] = own.reindex(nearest).reset_index(drop=True)
-            if (between % 1 > 0).any() and own.dtype.kind in "fiu" and own.is_unique:
-                changed[label] = pd.Series(np.interp(values, self.values, own.to_numpy(float)))
+            if (between % 1 > 0).any() and own.is_unique:
+                changed[label] = self._between(label, own, values)
         return frames.with_columns(x, changed)
+
+    def _between(self, label: Any, own: pd.Series, values: np.ndarray) -> pd.Series:
+        first = own.iloc[0]
+        if own.dtype.kind in "mM":
+            seconds = np.interp(values, self.values, (own - first).dt.total_seconds())
+            return pd.Series(first + pd.to_timedelta(np.round(seconds), "s"))
+        if not isinstance(first, numbers.Number):
+            raise ValueError(f"The column '{label}' holds no numbers, so give values that it has.")
+        new = pd.Series(np.interp(values, self.values, own.to_numpy(float)))
+        return new.map(lambda v: Decimal(f"{v:.12g}")) if isinstance(first, Decimal) else new
 
     def plain(self) -> "Coding":
         """With only such cells as can be saved."""
@@ -63,6 +77,7 @@ def as_plain(cell: Any) -> Any:
 
 def columns_of(x: Any) -> dict[Any, pd.Series]:
     is_wide = not frames.is_frame(x) and getattr(x, "shape", (0,))[-1] > MAX_COLUMNS
+    is_wide = is_wide or (hasattr(x, "nnz") and math.prod(x.shape) > _MOST_DENSE)
     return {} if is_wide else frames.columns(x)
 
 

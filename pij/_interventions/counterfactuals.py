@@ -17,8 +17,9 @@ from pij._models.outputs import DECIDED, SCORE, SMALL, Head
 from pij._stats import uncertainty
 
 MOST = np.array([1.0, math.log(2)])  # That flips and nats can be.
-FEW_FLIPS = 0.05
+FEW_FLIPS, ANY_FLIPS = 0.05, 0.01  # Shares of the decisions.
 MOST_KEPT = 20_000_000  # Scores in one table.
+_LEAST_GROUPS = 3
 _MOST_COMPARED = 60  # Values. Each of more is compared only with the lowest and the highest.
 
 
@@ -96,10 +97,12 @@ class Counterfactuals:
     by_row: bool = True
 
     def take(self, kept: np.ndarray) -> "Counterfactuals":
-        """The units of a mask."""
+        """The units of a mask. All of a swap's error may lie in them, so its share grows."""
         kept = kept & self.by_row
         names = "rows", "groups", "own", "edited", "moves", "ends", "supported"
         parts = {n: part[kept] for n in names if (part := getattr(self, n)) is not None}
+        if self.slack is not None and self.reach is not None and kept.any():
+            parts |= {"slack": self.slack / kept.mean(), "reach": self.reach / kept.mean()}
         return dataclasses.replace(self, distances=self.distances[:, kept], **parts)
 
     def effect(self) -> Effect:
@@ -173,12 +176,13 @@ class Counterfactuals:
 
         An effect is large only by the changes that real rows support, and small only by all.
         """
-        if not len(self.rows):
+        if len(np.unique(self.groups)) < _LEAST_GROUPS:
             return Size(False, False)
         if is_number and self.ends is not None:  # Few pairs may share both of their numbers.
             rising = self.ends[:, 0] < self.ends[:, 1]
             return self._size(self._oriented(np.arange(len(self.rows)), rising))
-        small = True
+        # A swap is run to few of a number's values, and may flip decisions between them.
+        small = not (is_number and self.slack is not None and self.effect().flips.low > ANY_FLIPS)
         for pair in self.comparisons(is_number):
             size = self._size(compared := self.between(*pair))
             small, large = small and size.small, size.large

@@ -177,7 +177,7 @@ class Effects(Signed, Result):
     def by(self) -> dict[str, dict[Any, Subgroup]]:
         def within(among: np.ndarray) -> Subgroup:
             tables = {name: one.take(among[one.rows]) for name, one in self._tables.items()}
-            return Subgroup(tables, self._predictor, self._unsure, among)
+            return Subgroup(tables, self._predictor, self._unsure, self.verdicts, among)
 
         return {
             name: {key: within(codes == code) for code, key in enumerate(keys)}

@@ -125,7 +125,9 @@ def _overall(
         after = result.answers
         # The bounds narrow the interval. An end that would exclude the value stretches it instead.
         value, low, high = np.array(result.effect).T
-        low = np.where(most < value, np.fmin(low, most), np.clip(least, low, value))
+        low = np.where(
+            most < value, np.fmin(low, most), np.where(least > value, low, np.fmax(least, low))
+        )
         high = np.where(least > value, np.fmax(high, least), np.clip(most, value, high))
         effect = as_effect(np.c_[value, low, high])
         table = _by_swap(changes.first(len(after)), result, effect, rng)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pij._inputs.sheet import folded
 from pij._interventions import coding, gaps, signed, subgroups
 from pij._interventions.counterfactuals import Size
 from pij._interventions.effects import COLUMN, LABELS
@@ -88,7 +89,10 @@ def _proxy(live: Live, place: int) -> Gap | None:
     head, labels, x = live.head, live.labels, live.x.x
     if labels.concepts[place].labels is None or not (frames.is_frame(x) or isinstance(x, dict)):
         return None
-    if not (live.has_columns(place) and 1 < len(frames.columns(x)) <= _PROXY_PARTS):
+    named = {folded(str(label)) for label in frames.columns(x)}
+    if labels.codings[place] is None and folded(labels.concepts[place].name) in named:
+        return None  # It is made from that column, which is no proxy.
+    if not (live.has_columns(place) and 1 < len(named) <= _PROXY_PARTS):
         return None
     values, groups = labels.values[live.rows, place], labels.groups[live.rows]
     values = values if labels.test is None else np.where(labels.test[live.rows], values, np.nan)

@@ -1,5 +1,7 @@
 """Effects that are measured: the model runs on real edits, under every value of the concept."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -12,6 +14,7 @@ from pij._interventions.findings import Finding
 from pij._interventions.labels import Labels
 from pij._interventions.patching import Patched, Plan
 from pij._interventions.study import Study
+from pij._models.outputs import Head
 from pij._models.passes import Passes
 from pij._models.rows import Rows
 
@@ -20,6 +23,7 @@ _MORE_EDITS = 4  # Times the `rows` of a layer's patch, as an edit costs one run
 _LEAST_RUNS, _MOST_RUNS, _RUN_VALUES = 24_000, 150_000, 30_000_000
 _MOST_PAIRS = 250_000
 _QUANTILES = np.array([0, 2, 5, 10, 20, 35, 50, 65, 80, 90, 95, 98, 100]) / 100
+_REFINEMENTS = 6  # Further values on a curve.
 _MANY_UNEDITED = 0.05
 
 
@@ -53,7 +57,8 @@ def by_editing(
     scored = np.ones(count, bool) if labels.test is None else labels.test
     is_number = concept.labels is None
     # A model can read the absence of a number from its own column, so that is one more value.
-    usable = scored & (~np.isnan(every) | (is_number and editor.evidence != EDIT))
+    coding = labels.codings[place] if editor.evidence != EDIT else None
+    usable = scored & (~np.isnan(every) | (is_number and coding is not None and coding.is_plain))
     values = grid_of(every[scored], _QUANTILES) if is_number else np.arange(1.0 * concept.width)
     units = np.flatnonzero(usable[study.rows])[: _units(study, plan, len(values))]
     rows, own = study.rows[units], study.answers[units]
@@ -80,6 +85,14 @@ def by_editing(
     if is_number:
         examples.clear()
         after, edited = run(target)
+        shown, seen = [*examples], [(source, own), (target[rows], after)]
+        for _ in range(_REFINEMENTS):
+            if (value := _furthest_off(head, values, grid, seen)) is None:
+                break
+            column = int(np.searchsorted(values, value))
+            grid = np.insert(grid, column, run(np.full(count, value))[0], axis=1)
+            values = np.insert(values, column, value)
+        examples[:] = shown
         distances, moves = head.distances(own, after), head.moves(own, after)
     else:
         others = (source[:, None] != values) / (len(values) - 1)
@@ -103,6 +116,26 @@ def by_editing(
         edited = edited if is_number else editor.apply(target)
         patching.add(finding, concept.name, Patched(study, edited, rows, rows, own, groups), plan)
     return finding
+
+
+def _furthest_off(
+    head: Head, values: np.ndarray, grid: np.ndarray, seen: list[tuple[np.ndarray, np.ndarray]]
+) -> float | None:
+    """The number whose answers lie furthest outside those of the grid's values on either side.
+
+    `seen` has numbers [units] with their answers. So a band of values that the model treats apart
+    gets onto the grid, though no quantile is in it. None means that the grid predicts them all.
+    """
+    found, units = [(1.0, math.nan)], np.arange(len(grid))
+    for numbers, answers in seen:
+        right = np.searchsorted(values, numbers).clip(1, len(values) - 1)
+        sides = np.stack([grid[units, right - 1], grid[units, right]])
+        near = np.clip(answers, sides.min(axis=0), sides.max(axis=0))
+        off = head.moves(near, answers) + 2 * head.flips(near, answers)
+        off[np.isnan(numbers) | np.isin(numbers, values)] = 0
+        found.append((float(off.max()), float(numbers[off.argmax()])))
+    number = max(found, key=lambda each: each[0])[1]
+    return None if math.isnan(number) else number
 
 
 def by_pairs(

@@ -11,15 +11,14 @@ import numpy as np
 
 from pij._base import formatting
 from pij._base.estimate import UNKNOWN, Estimate
-from pij._interventions.counterfactuals import FEW_FLIPS, Compared, Counterfactuals, Size
+from pij._interventions.counterfactuals import ANY_FLIPS, FEW_FLIPS, Compared, Counterfactuals, Size
 from pij._models.options import NUMBERS
-from pij._models.outputs import CLASSES, DECIDED, SCORE, Head
+from pij._models.outputs import CLASSES, DECIDED, SCORE, Head, class_key
 from pij._readings.reliance import CANNOT_TELL, UNUSED, USED
 
 if TYPE_CHECKING:
     from pij._interventions.concepts import Concept
 
-_USED_OVER = 0.01  # A share of the decisions.
 _FIELDS = {"decision": DECIDED, "score": SCORE}
 
 
@@ -109,7 +108,7 @@ class Fitted(Protocol):
 def verdict(flips: Estimate, size: Size) -> str:
     if size.small and flips.high < FEW_FLIPS and not size.large:
         return UNUSED
-    return USED if size.large or flips.low > _USED_OVER else CANNOT_TELL
+    return USED if size.large or flips.low > ANY_FLIPS else CANNOT_TELL
 
 
 class Signed:
@@ -131,7 +130,8 @@ class Signed:
             name: Of the concept.
             first, second: Two of its values. For a number, any two within its range.
             of: "score" gives the difference in logits, which are log-odds.
-            label: The class, label or output, by its name or its place. Of two classes the
+            label: The class, label or output, by its name; or by its place, unless the names
+                are numbers. Of two classes the
                 default is the second.
         """
         concept, table = self._found(name)
@@ -205,6 +205,7 @@ class Subgroup(Signed):
     _tables: Mapping[str, Counterfactuals]
     _predictor: Fitted
     _unsure: tuple[str, ...]
+    _overall: Mapping[str, str]
     _among: np.ndarray
 
     @property
@@ -221,12 +222,14 @@ class Subgroup(Signed):
 
     @functools.cached_property
     def verdicts(self) -> dict[str, str]:
-        return {
-            c.name: CANNOT_TELL
-            if t is None or c.name in self._unsure
-            else verdict(self.flips[c.name], t.size(c.labels is None))
-            for c, t in self._each()
-        }
+        found = dict.fromkeys(self._overall, CANNOT_TELL)
+        for concept, table in self._each():
+            if table is not None and concept.name not in self._unsure:
+                size = table.size(concept.labels is None)
+                # Few rows cannot show as small what is so in them all. That convicts no subgroup.
+                if size.small or size.large or self._overall[concept.name] != UNUSED:
+                    found[concept.name] = verdict(self.flips[concept.name], size)
+        return found
 
     def _each(self) -> list[tuple["Concept", Counterfactuals | None]]:
         return [(one, self._tables.get(one.name)) for one in self._predictor.concepts]
@@ -272,9 +275,11 @@ def output_of(head: Head, label: Any) -> int:
     names = head.names
     if label is None and len(names) == 1 + (head.kind == CLASSES):
         return len(names) - 1
-    if label is not None and str(label) in names:
-        return names.index(str(label))
-    if isinstance(label, numbers.Integral) and 0 <= int(label) < len(names):
+    keys = [*map(class_key, names)]
+    if label is not None and class_key(label) in keys:
+        return keys.index(class_key(label))
+    numbered = all(key.lstrip("-").isdecimal() for key in keys)  # Then a place would be ambiguous.
+    if isinstance(label, numbers.Integral) and 0 <= int(label) < len(names) and not numbered:
         return int(label)
     what = "outputs" if head.kind == NUMBERS else head.kind
     listed = formatting.first_few([*map(repr, names)], 12)

@@ -31,7 +31,7 @@ def columns(x: Any) -> dict[Any, pd.Series]:
     """Each column with one value in a row, by its label. Those of a matrix are numbered."""
     if is_frame(x) or isinstance(x, dict):
         pairs = containers.columns_of(x)
-    elif getattr(x, "ndim", 0) == 2 and not hasattr(x, "nnz"):
+    elif getattr(x, "ndim", 0) == 2:
         pairs = [*enumerate(containers.to_numpy("x", x).T)]
     else:
         return {}
@@ -50,6 +50,8 @@ def with_columns(x: Any, changed: Mapping[Any, pd.Series]) -> Any:
     """A copy with other cells in those columns. A type gives way only to hold a fraction."""
     if isinstance(x, dict):
         return x | {label: _like(x[label], cells) for label, cells in changed.items()}
+    if hasattr(x, "nnz"):
+        return _sparse_with_columns(x.tocoo(), changed)
     if not is_frame(x):
         matrix = containers.to_numpy("x", x)
         widened = matrix.dtype.kind in "iub" and any(map(_has_fractions, changed.values()))
@@ -76,8 +78,17 @@ def with_columns(x: Any, changed: Mapping[Any, pd.Series]) -> Any:
     return x
 
 
+def _sparse_with_columns(x: Any, changed: Mapping[Any, pd.Series]) -> Any:
+    """A zero is left out, since XGBoost tells a stored one from none."""
+    kept, new = ~np.isin(x.col, [*changed]), np.stack([*changed.values()], axis=1)
+    rows, places = np.nonzero(new)
+    where = np.r_[x.row[kept], rows], np.r_[x.col[kept], np.array([*changed])[places]]
+    where = tuple(each.astype(x.row.dtype) for each in where)
+    return type(x)((np.r_[x.data[kept], new[rows, places]], where), x.shape).tocsr()
+
+
 def _has_fractions(cells: pd.Series) -> bool:
-    return cells.dtype.kind == "f" and bool((cells.dropna() % 1).any())
+    return cells.dtype.kind == "f" and bool((cells.dropna().to_numpy(float) % 1).any())
 
 
 def _like(column: Any, cells: pd.Series) -> Any:

@@ -10,7 +10,7 @@ import pandas as pd
 from pij._inputs import containers
 from pij._models.model import MAX_CLASSES, Hooks, Model, as_array
 from pij._models.options import DECISIONS, LABELS, LOGITS, NUMBERS, PROBABILITIES, Options
-from pij._models.outputs import CLASSES, Declared
+from pij._models.outputs import CLASSES, Declared, class_key
 from pij._models.rows import Rows
 
 _SETTLING_ROWS = 5000
@@ -22,7 +22,16 @@ class Function(Model):
         self._function = function
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
-        return self._function(*batch) if isinstance(batch, tuple) else self._function(batch)
+        output = self._function(*batch) if isinstance(batch, tuple) else self._function(batch)
+        if not containers.is_table(output) or self.options.next_tokens:
+            return output
+        columns = {str(name): cells for name, cells in containers.columns_of(output)}
+        if self.declared.names is None:  # A table names its outputs. A yes comes after its no.
+            yes_first = [*map(class_key, columns)] == ["1", "0"]
+            self.declared = self.declared._replace(names=[*columns][:: -1 if yes_first else 1])
+        if {*columns} != {*(names := self.declared.names or [])}:
+            raise ValueError(f"The model gives the columns {[*columns]}, and before gave {names}.")
+        return np.stack([containers.to_numpy(name, columns[name]) for name in names], axis=1)
 
     def _signature(self) -> Callable[..., Any]:
         return self._function
@@ -103,7 +112,7 @@ class Estimator(Model):
                     f"classes {[*self._classes][:5]}. Give it classes_, or pass a function."
                 )
         names = [*map(str, self._classes)]
-        self._classes = pd.Index([*map(_key, self._classes)])
+        self._classes = pd.Index([*map(class_key, self._classes)])
         decides = self.options.threshold is None
         self.declared = Declared(names, kind, form, decides, self._scores is not None)
 
@@ -114,10 +123,10 @@ class Estimator(Model):
         decided = as_array(predicted)
         if kind == CLASSES:
             codes, distinct = pd.factorize(decided.ravel())
-            places = self._classes.get_indexer([*map(_key, distinct)])
+            places = self._classes.get_indexer([*map(class_key, distinct)])
             if places.min() < 0:
                 raise ValueError(
-                    f"The model decides {distinct[places.argmin()]!r} for some rows, and for none "
+                    f"The model decides '{distinct[places.argmin()]}' for some rows, and for none "
                     "of those that pij first ran. Give it classes_, or let it give scores."
                 )
             decided = places[codes, None] == np.arange(len(self._classes))
@@ -149,12 +158,6 @@ def _is_pairwise(model: Any) -> bool:
     return "ovo" in shapes and len(getattr(model, "classes_", ())) > 2
 
 
-def _key(decision: Any) -> str:
-    """The same for 1, 1.0 and True, and for the texts that they were saved as."""
-    text = str(decision).removesuffix(".0")
-    return {"False": "0", "True": "1"}.get(text, text)
-
-
 def _classes(decided: np.ndarray) -> np.ndarray:
     """Those that occur. Of a yes or a no, the other can occur too."""
     found = np.unique(decided)
@@ -167,7 +170,7 @@ def _classes(decided: np.ndarray) -> np.ndarray:
         return np.array([0, 1], decided.dtype)
     if len(found) == 1:
         raise ValueError(
-            f"The model decides {found[0]!r} for every row, and has no classes_. Let it give 0 or "
+            f"The model decides '{found[0]}' for every row, and has no classes_. Let it give 0 or "
             "1, or scores."
         )
     return found

@@ -49,8 +49,9 @@ class Transformer(PyTorch):
             kind = {"sigmoid": LABELS, "softmax": CLASSES}.get(getattr(applied, "value", ""), kind)
         names = [str(config.id2label[i]) for i in range(config.num_labels)]
         # A lone output with no stated problem may be a logit or a regression.
-        vague = config.num_labels == 1 and kind == CLASSES and pipeline is None
-        self.declared = Declared() if vague else Declared(names, kind, LOGITS)
+        self.declared = Declared(names, kind, LOGITS)
+        if config.num_labels == 1 and kind == CLASSES:
+            self.declared = Declared(names, None, None if pipeline is None else LOGITS)
 
     def _refuse_unless(self, *kinds: str) -> None:
         known = tuple(getattr(transformers, kind) for kind in kinds)

@@ -6,7 +6,7 @@ each output's log-odds and `DECIDED` is 1 where the model says yes. A number is 
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -148,6 +148,12 @@ class Head:
             return ", ".join(f"{number:.4g}" for number in answer[DECIDED][:3])
         chosen = [name for name, yes in zip(self.names, answer[DECIDED], strict=True) if yes]
         return ", ".join(chosen) or "no label"
+
+
+def class_key(decision: Any) -> str:
+    """The same for 1, 1.0 and True, and for the texts that they were saved as."""
+    text = str(decision).removesuffix(".0")
+    return {"False": "0", "True": "1"}.get(text, text)
 
 
 def _kind_and_form(given: np.ndarray, declared: Declared, said: str) -> tuple[str, str]:

@@ -198,6 +198,21 @@ def test_another_concepts_wrong_labels_convict_no_bystander(share, layered, rng)
     assert effects.verdicts["real"] == "used" or (share, layered) == (0.1, False)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_swaps_error_convicts_no_subgroup(seed):
+    rng = np.random.default_rng(seed)
+    idle, other = rng.random(3000) < 0.5, rng.normal(size=3000)
+    cause = idle ^ (rng.random(3000) < 0.2)
+    x, back = hidden(np.c_[cause, other, idle], rng)
+    effects = pij.intervene(
+        lambda b: b @ back @ [3, 1, 0] - 1.5,
+        x,
+        {"idle": idle, "cause": cause},
+        by={"high": other > 1},
+    )
+    assert effects.by["high"][True].flips["idle"].low < 0.01
+
+
 def test_near_copies_get_no_verdict(rng):
     read = rng.normal(size=(4000, 2))
     columns = np.c_[read, read + 0.15 * rng.normal(size=read.shape)]
@@ -268,7 +283,7 @@ def test_a_model_that_any_change_upsets_proves_nothing_by_flipping(mixed):
     effects = pij.intervene(
         lambda batch: np.sin(300 * (batch**2).sum(axis=1)), mixed.x, mixed.concepts
     )
-    assert "a random change" in effects.checks["cause"].failure
+    assert effects.checks["cause"].random.value > 0.4
     assert set(effects.verdicts.values()) == {"cannot tell"}
 
 

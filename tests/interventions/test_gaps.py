@@ -1,10 +1,13 @@
 """The gap between two groups, and concepts that stand in x under other codes."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import pij
 
@@ -121,6 +124,35 @@ def test_a_number_is_edited_in_its_standardised_column_and_its_square(rng):
     effects = pij.intervene(lambda b: b[:, 1] + b[:, 2], x, {"age": age}, outputs="numbers")
     assert effects.methods["age"] == "editing column 0 and 1 more"
     assert effects.difference("age", 40, 60).value == pytest.approx(4, abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", [Decimal, object, "double[pyarrow]", "Float64"])
+def test_a_number_that_no_row_has_is_given_to_the_model_in_its_columns_type(kind):
+    fare = pd.Series([*np.arange(99) + 0.25, 500.5])
+    x = pd.DataFrame({"fare": fare.map(Decimal) if kind is Decimal else fare.astype(kind)})
+    effects = pij.intervene(lambda b: b.fare.to_numpy(float), x, x, outputs="numbers")
+    assert effects.difference("fare", 300, 450).value == pytest.approx(150)
+
+
+def test_a_column_that_was_filled_in_gets_no_gaps_back(rng):
+    age = pd.Series(rng.uniform(1, 80, 500)).mask(rng.random(500) < 0.2)
+    effects = pij.intervene(
+        lambda b: 9.0 * b.age.isna() - 4, age.fillna(28).to_frame("age"), {"age": age}
+    )
+    assert effects.flips["age"].value == 0
+
+
+def test_a_sparse_matrix_is_edited_and_stays_sparse(rng):
+    frame = people(rng, 600)
+
+    def model(batch):
+        assert batch.nnz == np.count_nonzero(batch.toarray())
+        return batch @ np.array([2, 0, 1, 5])
+
+    x = sparse.csr_matrix(CODES["a matrix"](frame))
+    effects = pij.intervene(model, x, frame[["race"]], outputs="numbers")
+    assert effects.difference("race", "a", "b").value == pytest.approx(2)
+    assert effects.gap("race", "a", "b").direct.value == pytest.approx(2)
 
 
 def test_a_column_is_not_edited_alone_if_it_is_a_factor_of_another(rng):

@@ -163,6 +163,43 @@ def test_one_wronged_value_among_fifty_is_not_averaged_away():
     assert [value for value, one in effects.curve("term").items() if one.low > 0] == ["7"]
 
 
+@pytest.mark.parametrize("start", [23, 37.5, 51, 64])
+def test_a_band_of_a_number_between_its_quantiles_is_not_cleared(start):
+    def model(batch):
+        return batch.merit - 9 * batch.age.between(start, start + 1)
+
+    effects = pij.intervene(model, X, X[["age"]])
+    assert effects.verdicts["age"] == "used"
+    assert (
+        0 <= min(age for age, one in effects.curve("age").items() if one.high < -0.3) - start <= 1
+    )
+
+
+def test_a_label_is_a_name_wherever_the_names_are_numbers():
+    from sklearn.tree import DecisionTreeClassifier
+
+    x = X[["merit"]].assign(flag=1 * (X.sex == "m"))
+    effects = pij.intervene(
+        DecisionTreeClassifier().fit(x, 1.0 + x.flag * (1 + (x.merit > 0))), x, x[["flag"]]
+    )
+    assert effects.difference("flag", 0, 1, label=1).value == -1
+    with pytest.raises(ValueError, match="label="):
+        effects.difference("flag", 0, 1, label=0)
+
+
+@pytest.mark.parametrize("names", [(1, 0), ("yes", "no")])
+def test_a_table_of_outputs_names_them(names):
+    def model(batch):
+        chance = 0.3 + 0.4 * (batch.sex == "m")
+        return pd.DataFrame(dict(zip(names, [chance, 1 - chance], strict=True)))
+
+    effects = pij.intervene(model, X, X[["sex"]], outputs="probabilities")
+    assert effects.difference("sex", "f", "m", label=names[0]).value == 1
+    assert (
+        "raises the share of positive" if 1 in names else "decisions for “no”"
+    ) in effects.finding
+
+
 def test_a_faint_even_shift_is_unused():
     effects = pij.intervene(lambda b: b.merit + 0.03 * (b.sex == "f"), X, X[["sex"]])
     assert effects.verdicts["sex"] == "unused" and effects.flips["sex"].low > 0.005
