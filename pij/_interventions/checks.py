@@ -37,8 +37,7 @@ _NEAR = 0.1  # A swap that probes find so near to exact ends the search for a be
 # Decisions may differ from the donors' by this much and so many standard errors. Unless probes
 # find the swap near to exact, noise excuses no more than `_MOST_GAP`.
 _GAP, _GAP_ERRORS, _MOST_GAP = 0.04, 2.0, 0.1
-_UNEXPLAINED = 0.1  # Flips beyond what real rows demand, which a random change must not match.
-_LIKE_RANDOM = 1.25
+_REFUTED = "what it leaves unchanged still depends on the concept"
 
 
 class Outcome(NamedTuple):
@@ -156,34 +155,36 @@ class Checker:
         self._own = self._stored(changes.rows)
 
     def best(self, candidates: Iterable[Sequence[Swap]]) -> CheckedSwap:
-        """Checks the swap that the probes find most exact. The output has no say in the choice."""
+        """Checks the swap that the probes find most exact, among those that are not refuted."""
         tried = []
         for fits in candidates:
             swapped = self._run(self._by(fits[0]), read=True)
             seen = manipulation_check(self._changes, self._read, (self._own, self._whole, swapped))
-            tried.append((seen, fits, swapped))
-            if seen.layer is None or seen.miss < _NEAR:
+            dependence = math.nan if seen.failure else self._dependence(swapped)
+            failure = seen.failure or (_REFUTED if refuting.refutes(dependence) else None)
+            tried.append((failure, seen, dependence, fits, swapped.answers))
+            if seen.layer is None or (seen.miss < _NEAR and not failure):
                 break
-        seen, fits, swapped = min(tried, key=lambda each: (bool(each[0].failure), each[0].miss))
-        answers = swapped.answers
+        failure, seen, dependence, fits, answers = min(tried, key=lambda e: (bool(e[0]), e[1].miss))
         moved = self._study.head.distances(self._own.answers, self._whole.answers)
         whole, random = mean_effect(moved, self._changes.groups), self._at_random(fits[0])
         unread = Mean(np.array(np.nan), np.array(np.nan))
         gap = unread if seen.layer is None else self._bounds.gap(answers, self._patched)
-        figures = seen.changed, seen.kept, float(gap.mean)
-        check = Check(fits[0].name, seen.layer, *figures, random.flips, whole.flips, None)
-        if failure := seen.failure or self._failure(seen, answers, gap, random):
+        figures = seen.changed, seen.kept, float(gap.mean), random.flips, whole.flips
+        check = Check(fits[0].name, seen.layer, *figures, None, dependence)
+        allowed = _GAP + _GAP_ERRORS * float(gap.error)
+        if not failure and abs(gap.mean) > (
+            allowed if seen.miss < _NEAR else min(allowed, _MOST_GAP)
+        ):
+            failure = f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
+        if failure:
             return CheckedSwap(NO_ANSWER, check).refused(failure)
-        check = dataclasses.replace(check, dependence=self._dependence(swapped))
-        if refuting.refutes(check.dependence):
-            why = "what it leaves unchanged still depends on the concept"
-            return CheckedSwap(NO_ANSWER, check).refused(why)
         effect, slack = self._effect(fits, answers, gap, random)
         return CheckedSwap(effect, check, fits[0], answers, slack)
 
     def under(self, swap: Swap, change: Change) -> np.ndarray:
         """The answers with another change of the same rows."""
-        return self._run(lambda places: lambda *layer: swap(*layer, change.take(places))).answers
+        return self._run(lambda places: lambda v, mask: swap(v, mask, change.take(places))).answers
 
     def _dependence(self, swapped: Outcome) -> float:
         study, changes, change = self._study, self._changes, self._changes.change
@@ -203,18 +204,6 @@ class Checker:
         return refuting.dependence(
             np.hstack(columns), old, scores, rest, groups, self._cut, self._rng
         )
-
-    def _failure(
-        self, seen: ManipulationCheck, answers: np.ndarray, gap: Mean, random: Effect
-    ) -> str | None:
-        allowed = _GAP + _GAP_ERRORS * float(gap.error)
-        if abs(gap.mean) > (allowed if seen.miss < _NEAR else min(allowed, _MOST_GAP)):
-            return f"its decisions are {abs(gap.mean):.0%} off those of rows with the new value"
-        flips = self._study.head.distances(self._own.answers, answers)[0].mean()
-        demanded = self._bounds.least(self._patched).interval()[1]
-        if demanded + _UNEXPLAINED < flips < _LIKE_RANDOM * random.flips.value:
-            return "a random change of that size flips as many decisions"
-        return None
 
     def _stored(self, rows: np.ndarray) -> Outcome:
         summaries = {name: self._study.summaries[name][rows] for name in self._read}
@@ -290,9 +279,12 @@ class Checker:
         """The interval has the sampling of rows, the refits' spread, and what the checks left."""
         distances, changes = self._study.head.distances, self._changes
         moved = distances(self._own.answers, answers)
-        value, low, high = mean_intervals(moved, changes.groups).T
-        # Only the changes that real rows support may raise the lower end.
+        value = moved.mean(axis=1)
+        # Only the changes that real rows support may raise the lower end. Where the layer
+        # contradicts a row's labels, a true change could do anything.
         supported = mean_intervals(moved * changes.seen, changes.groups)[:, 1]
+        worst = np.where(self._study.agrees[changes.rows][None], moved, MOST[:, None])
+        high = mean_intervals(worst, changes.groups)[:, 2]
         differences, shifts = [], []
         for start, refit in enumerate(fits[1:]):
             some = slice(start, None, REFITS)
@@ -301,14 +293,18 @@ class Checker:
             shifts.append(np.abs(again - answers[some]).mean(axis=0))
         fitting = student(REFITS) * np.sqrt(np.mean(np.square(differences), axis=0))
         bias = max(abs(float(gap.mean)) - float(gap.error), 0.0) * MOST
-        low = value - np.hypot(value - np.minimum(low, supported), fitting) - bias
+        low = value - np.hypot(value - supported, fitting) - bias
         high = value + np.hypot(high - value, fitting) + bias
         # What real rows do not demand, and any such change would cause, may be a side effect.
         demanded = self._bounds.demanded(self._patched) / max(value[0], 1e-12)
         beyond = np.sqrt(np.maximum(np.maximum(low, 0) ** 2 - np.array(random)[:, 0] ** 2, 0))
         sure = np.maximum(beyond, demanded * value)
         effect = as_effect(np.stack([value, np.minimum(low, sure), high], axis=1))
-        return effect, student(REFITS) * np.mean(shifts, axis=0)
+        # The swap's own flips may be its error as far as they are the gap. That error is taken to
+        # be as large, in deviations, in every output.
+        off = max(min(abs(float(gap.mean)), value[0]), bias[0])
+        off = 2 * off * self._study.answers.std(axis=0)
+        return effect, student(REFITS) * np.mean(shifts, axis=0) + off
 
 
 def _stretched(
