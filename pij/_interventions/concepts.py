@@ -15,7 +15,7 @@ from pij._stats.linear import RidgePath, ridge
 _MOST_INTERACTIONS = 400  # Columns. A fit's time grows with their square.
 _RIDGE = 1e-3  # On a concept's own effect, only so that the equations have one solution.
 _MOST_AXES, _REWEIGHTINGS = 20, 8
-_GROSS = 7.0  # Median absolute deviations, which is 4.7 standard deviations of a normal residual.
+_GROSS = 7.0  # Median absolute residuals, which is 4.7 deviations of a normal one.
 _FAINT = 0.05  # Of the labels' largest effect. A smaller effect or residual is nothing.
 _PENALTIES = 10.0 ** np.arange(-1, 4.1, 0.5)  # On interactions, in rows.
 
@@ -155,8 +155,17 @@ class Design:
             scale = np.median(apart[fitting], axis=0) + least
             weights = 1 / np.maximum((apart[fitting] / scale).max(axis=1), 1)
             apart = np.abs(along - matrix @ self.fit(matrix[fitting], along[fitting], [weights])[1])
-        # A wrong label moves a row about as far as the labels differ, or further.
-        limits = np.maximum(_GROSS * np.median(apart[fitting], axis=0), np.sqrt(variances) / 2)
+        # The rows of some values vary more than others, so each value has a scale of its own, and a
+        # row goes by the largest of its values'. A wrong label also moves a row about as far as
+        # the labels differ, or further.
+        limits = np.sqrt(variances)[None] / 2
+        ends = np.cumsum([1, *map(len, self.centres)])
+        for centre, start, end in zip(self.centres, ends, ends[1:], strict=False):
+            codes = (matrix[:, start:end] + centre[None]).argmax(axis=1)
+            scales = np.tile(np.median(apart[fitting], axis=0), (len(centre), 1))
+            for code in np.unique(codes[fitting]):
+                scales[code] = np.median(apart[fitting & (codes == code)], axis=0)
+            limits = np.maximum(limits, _GROSS * scales[codes])
         kept = (apart <= limits + least).all(axis=1)
         if kept[fitting].mean() < 0.5:
             return coefficients, np.ones_like(kept)

@@ -345,3 +345,10 @@ def test_the_seed_settles_the_result_and_the_batch_does_not(mixed):
         for options in ({}, {"batch": 97}, {"seed": 1})
     )
     assert first == again != other
+
+
+def test_rows_that_vary_more_under_one_value_are_not_taken_for_mislabelled(rng):
+    red, ink = rng.random(3000) < 0.4, rng.gamma(20, 0.05, size=(3000, 1, 8, 8))
+    x = ink * rng.uniform(0.2, 1, (3000, 1, 1, 1)) * np.eye(2)[1 * red, :, None, None]
+    effects = pij.intervene(lambda b: b.mean(axis=(1, 2, 3)) * 20 - 6, x, {"red": red})
+    assert effects.flips["red"].high < 0.05 and not effects.warnings
