@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from pij._inputs.containers import type_of
-from pij._models.functions import Decider, Estimator, Function
+from pij._models.functions import Decider, Estimator, Function, Scorer
 from pij._models.model import Model
 from pij._models.options import DECISIONS, Options
 
@@ -29,7 +29,9 @@ def adapt(model: Any, options: Options, tokenizer: Any = None) -> Model:
         return SentenceEncoder(model, options)
     if _is(model, "sentence_transformers", "CrossEncoder"):
         return Function(lambda pairs: model.predict(pairs, activation_fn=lambda z: z), options)
-    if options.outputs == DECISIONS and callable(model) and not is_module:
+    if options.outputs == DECISIONS and callable(model):
+        if is_module:
+            raise ValueError('outputs="decisions" is for a function. Wrap the module in one.')
         return Estimator(Decider(model), options)
     if is_module:
         from pij._models.pytorch import PyTorch
@@ -41,6 +43,8 @@ def adapt(model: Any, options: Options, tokenizer: Any = None) -> Model:
         return (Linen if _is(model, "flax.linen", "Module") else NNX)(model, options)
     if hasattr(model, "predict") and not callable(model):
         return Estimator(model, options)
+    if hasattr(model, "predict_proba") and not callable(model):
+        return Scorer(model, options)
     if not callable(model) or isinstance(model, type):
         raise ValueError(
             "model must be a PyTorch or Flax module, a Transformers model or pipeline, a fitted "

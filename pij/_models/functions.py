@@ -37,6 +37,14 @@ class Function(Model):
         return self._function
 
 
+class Scorer(Function):
+    """A classifier that gives probabilities, and leaves the decision to `threshold`."""
+
+    def __init__(self, model: Any, options: Options) -> None:
+        super().__init__(model.predict_proba, options)
+        self.declared = Declared([*map(str, getattr(model, "classes_", ()))], form=PROBABILITIES)
+
+
 class Estimator(Model):
     """Its `predict` gives the decisions or the numbers. Any other method gives only the scores."""
 

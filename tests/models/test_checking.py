@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -116,6 +117,15 @@ def test_an_output_that_cannot_be_what_it_is_taken_for_names_the_option(model, o
 def test_small_numbers_that_pass_for_logits_are_not_cleared():
     effects = pij.intervene(lambda b: 20 + 5 * b.flag + b["size"], FRAME, FRAME[["flag"]])
     assert effects.verdicts["flag"] == "used" and effects.warnings[0].code == "one_decision"
+
+
+def test_a_threshold_decides_for_a_model_with_no_predict_and_overrules_one_that_has_it():
+    fitted = LogisticRegression().fit(FRAME, FRAME["size"] + FLAG > 1)
+    bare = types.SimpleNamespace(predict_proba=fitted.predict_proba)
+    rates = [np.mean(fitted.predict_proba(FRAME.assign(flag=v))[:, 1] > 0.02) for v in (0, 1)]
+    for model in (fitted, bare):
+        effects = pij.intervene(model, FRAME, FRAME[["flag"]], threshold=0.02)
+        assert effects.difference("flag", 0, 1).value == pytest.approx(rates[1] - rates[0])
 
 
 def test_decisions_and_labels_from_a_function():
