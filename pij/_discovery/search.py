@@ -1,198 +1,293 @@
-"""Adds the candidate that the tasks need most, revises the earlier ones, and goes round again."""
+"""Chooses the codes: each round trains starts that add, drop, split or merge one, and keeps the best.
 
+The moves are those of split-and-merge EM (Ueda et al. 2000). The first codes are independent
+components, so that two factors come out apart and not as the blend that one task needs.
+"""
+
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import jax
 import numpy as np
+from scipy.special import expit
+from tqdm.auto import tqdm
 
-from pij._discovery.candidates import BLEND, CLUSTER, FEATURE, SHARP, Candidate, Proposals
-from pij._discovery.features import COORDINATE
-from pij._discovery.judge import SIGN, Columns, Judge, screened
+from pij._discovery import bottleneck, heads
+from pij._discovery.bottleneck import CODES, TERMS
+from pij._discovery.features import CATEGORY, COORDINATE, NUMBER, REGION, WORD, Features, Term
+KINDS = (CATEGORY, COORDINATE, NUMBER, REGION, WORD)
+from pij._discovery.heads import Head, Task
+from pij._stats import pca
 
-Chosen = tuple[Candidate, ...]
+O=dict(tail=1.3,force=0,splits=1,s1=8,s2=24)
+MOST_CODES = 12
+_FOLDS, _ROUNDS, _STARTS = 8, 10, 4
+WIDTHS = (32, 128, 384)  # Principal components are padded to one of these, to compile less often.
+_COMPONENTS = (8, 16, 48)  # Independent components are sought among so many principal ones.
+_PRICE, _GAMMA = 8.0, 0.004  # A code must add so many nats in all, and so many a row.
+_SCREENED = 12
 
-_MOST_SPLITS, _MOST_OTHERS = 16, 6
-_TRIED = 3  # Candidates of each kind that are fitted in a round.
-_PRICE = 8.0  # Nats over all rows. One candidate of thousands may gain so much by luck.
-# Of what has been found for a task. A smaller gain is the repair of a concept, and not a new one.
-_SLIGHT = {CLUSTER: 0.01, FEATURE: 0.04, BLEND: 0.08}
-# Of a blend's gain, what a single feature must reach to be taken first. A word or a region is
-# worth naming as a part of the whole, and a coordinate only if it is the whole.
-_ENOUGH, _ENOUGH_FOR_COORDINATES = 0.3, 0.9
-_SETTLED = 0.07  # A split that the others fix but for so much is theirs already.
-_NEARLY_ALL = 0.85  # Of a task's gain.
-_PLAINER = 1.25  # A table's column needs no description, so its gain counts for so much more.
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Code:
+    """It is 1 where weights·x + offset > 0, with x the components, or else its `term` alone.
+
+    Attributes:
+        p, posterior: The chance of a 1 in each searched row, without and with the row's targets.
+        clarity: The share of the score's variance that lies between the code's two values.
+        has_gap: Whether hardly a row lies between them, as holds for any single feature.
+    """
+
+    p: np.ndarray
+    posterior: np.ndarray
+    weights: np.ndarray | None = None
+    offset: float = 0.0
+    term: Term | None = None
+    clarity: float = 0.0
+    has_gap: bool = False
+
+
+class Model(NamedTuple):
+    codes: list[Code]
+    heads: list[Head]
+    score: float
+
+
+def _halves(scores: np.ndarray) -> list[Code]:
+    """Cuts each column in two by 2-means, starting from its upper tail."""
+    scores, share = scores - scores.mean(axis=0), np.full(len(scores), 1 / len(scores), "f")
+    upper = scores > scores.std(axis=0)
+    for _ in range(8):
+        prior = upper.mean(axis=0, dtype="f").clip(1e-4, 1 - 1e-4)
+        upper = scores > share @ (scores * upper) / (prior * (1 - prior)) * (0.5 - prior)
+    slope, offset, _, has_gap = bottleneck.discriminant(scores, upper.astype("f"), share)
+    tails = 4 * (scores / (scores.std(axis=0) + 1e-12) - O["tail"])
+    chances = expit(np.where(has_gap, scores * slope + offset, tails)).astype("f")
+    return [Code(p, p, has_gap=gap) for p, gap in zip(chances.T, has_gap, strict=True)]
+
+
+def _independent(x: np.ndarray) -> np.ndarray:
+    """Scores by FastICA (Hyvärinen 1999), with a contrast that seeks one heavy tail."""
+    white, turn = x / x.std(axis=0), np.random.default_rng(0).normal(size=(x.shape[1],) * 2)
+    for _ in range(60):
+        left, _, right = np.linalg.svd(turn)
+        scores = white @ (turn := (left @ right).astype("f"))
+        turn = white.T @ np.maximum(scores - 0.5, 0) - turn * np.sum(scores > 0.5, axis=0)
+    return scores
 
 
 class Search:
-    """On the search rows alone."""
+    """On the searched rows, of which each group's are together.
 
-    def __init__(self, proposals: Proposals, judge: Judge) -> None:
-        self.proposals, self.judge, self._splits = proposals, judge, proposals.splits
-        self._joins = 1 + len(judge.tasks)  # Still allowed. Each fits the same rows once more.
-        self._hinted: set[Chosen] = set()
-        self._wanted: set[Candidate] = set()  # Each is all that some task needs.
-
-    def run(self) -> Chosen:
-        """Until a round brings nothing new."""
-        chosen: Chosen = ()
-        seen = {chosen}
-        for _ in range(2 * _MOST_SPLITS):
-            more = self._next(chosen)
-            chosen = self._needed((*chosen, *more)) if more else chosen
-            if chosen in seen and (chosen := self._revised(chosen)) in seen:
-                break
-            seen.add(chosen)
-        return chosen
-
-    def _next(self, chosen: Chosen) -> Chosen:
-        splits = sum(c.kind == CLUSTER for c in chosen)
-        has_room = len(chosen) - splits < _MOST_OTHERS
-        self._follow_hints(chosen)
-        simple = self._splits.simple if splits < _MOST_SPLITS else []
-        pool = [c for c in simple + (self.proposals.columns if has_room else []) if c not in chosen]
-        pool = [c for c in pool if c.kind != CLUSTER or c.unsettled(chosen) > _SETTLED]
-        contrasts = self.judge.contrasts(_columns(chosen))
-        found = self._best(chosen, _singly(self.judge, contrasts, pool))[0]
-        found = found or self._best(chosen, _in_pairs(self.judge, contrasts, pool))[0]
-        return found or (self._graded(chosen) if has_room else ())
-
-    def _follow_hints(self, chosen: Chosen) -> None:
-        if chosen not in self._hinted:
-            self._hinted.add(chosen)
-            self.proposals.follow(self.judge.contrasts(_columns(chosen)))
-
-    def _best(self, chosen: Chosen, trials: Iterator[Chosen]) -> tuple[Chosen, float]:
-        best: tuple[Chosen, float] = ((), 0.0)
-        for trial in itertools.islice(trials, _TRIED):
-            gain = self._gain(chosen, trial) * min(map(self._preference, trial))
-            best = max(best, (trial, gain), key=lambda pair: pair[1])
-        return best
-
-    def _preference(self, one: Candidate) -> float:
-        """Of two that gain about as much, a table's column goes first, and then the sharper gap."""
-        if one.kind == CLUSTER:
-            return (one.separation / SHARP) ** 0.25
-        return _PLAINER if one in self.proposals.columns else 1.0
-
-    def _gain(self, chosen: Chosen, more: Chosen, least: float = 1.0) -> float:
-        """Summed over the tasks for which it is more than luck and more than slight."""
-        before, added = _columns(chosen), _columns(more)
-        gains = self.judge.gains(before, before + added)
-        kinds = [FEATURE if _may_repair(c, chosen) else c.kind for c in more]
-        slight = max(_SLIGHT[kind] for kind in kinds) * self.judge.gains((), before)
-        bar = least * np.maximum(_PRICE * len(more), slight)
-        if np.any(gains > bar) and {*kinds} != {CLUSTER}:
-            before = _columns(chosen, fine=True)
-            gains = np.minimum(gains, self.judge.gains(before, before + added))
-        return float(gains[gains > bar].sum())
-
-    def _graded(self, chosen: Chosen) -> Chosen:
-        """A word, a region or a coordinate, or else a direction that has no gap."""
-        contrasts = self.judge.contrasts(_columns(chosen, fine=True))
-        singles = [c for c in self.proposals.singles(contrasts) if c not in chosen]
-        single, its_gain = self._best(chosen, ((c,) for c in singles))
-        blends = self.proposals.blends(contrasts) if self._joins else ()
-        blend, gain = self._best(chosen, ((c,) for c in blends))
-        alone = single and single[0].terms[0].kind == COORDINATE
-        enough = _ENOUGH_FOR_COORDINATES if alone else _ENOUGH
-        return single if single and its_gain >= enough * gain else blend
-
-    def _needed(self, chosen: Chosen) -> Chosen:
-        """Without what the others have made needless, and with blends joined if they can be."""
-        chosen = self._joined(chosen)
-        for kind in (BLEND, CLUSTER, FEATURE):
-            same = (c for c in chosen if c.kind == kind)
-            for one in sorted(same, key=lambda c: (c in self._wanted, c.separation)):
-                others = _without(chosen, one)
-                peers = [c for c in others if c in self._wanted or one not in self._wanted]
-                settled = kind == CLUSTER and one.unsettled(peers) <= _SETTLED
-                # Half the bar for coming in, or one could come and go for ever.
-                if others and (settled or not self._gain(others, (one,), least=0.5)):
-                    chosen = others
-        return chosen
-
-    def _joined(self, chosen: Chosen) -> Chosen:
-        """Two blends that the tasks need only in one proportion are one."""
-        new = chosen[-1]
-        for old in (c for c in chosen[:-1] if c.kind == new.kind == BLEND):
-            others = _without(chosen[:-1], old)
-            both = np.column_stack([old.scores, new.scores])
-            contrasts = self.judge.contrasts(_columns(others, fine=True))
-            fitted = np.linalg.lstsq(both - both.mean(axis=0), contrasts)[0]
-            mix = np.linalg.svd(fitted * np.linalg.norm(both @ fitted, axis=0) ** 2).U[:, 0]
-            mix /= np.std(both @ mix)
-            weights = mix @ np.array([old.weights, new.weights])
-            joined = (*others, Candidate.of_blend(both @ mix, weights))
-            lost = self.judge.gains(_columns(joined), _columns(chosen))
-            if np.all(lost < np.maximum(_PRICE, 0.15 * self.judge.gains((), _columns(chosen)))):
-                self._joins -= 1
-                return joined
-        return chosen
-
-    def _revised(self, chosen: Chosen) -> Chosen:
-        """Looks again without each in turn. A split that proves to be a compound is taken out."""
-        for one in chosen:
-            self._follow_hints(others := _without(chosen, one))
-            twins = self._splits.twins(one, self._splits.all) if one.kind == CLUSTER else []
-            if twins and twins[0].separation > 1.2 * one.separation:
-                self._follow_hints((*others, twins[0]))  # The difference may be a rare factor.
-        kept = tuple(c for c in chosen if c.kind != CLUSTER or c in self._splits.simple)
-        if kept != chosen:
-            return kept
-        more = self._next(chosen) or self._sufficient(chosen)
-        return self._needed((*chosen, *more)) if more else chosen
-
-    def _sufficient(self, chosen: Chosen) -> Chosen:
-        """New splits that each serve a task alone, and hold nothing that the chosen ones lack.
-
-        "Large sphere" and "large, and no sphere" hold the size between them. A task that needs the
-        size alone shows that it is a concept of its own.
-        """
-        whole, found = self.judge.gains((), _columns(chosen)), list[Candidate]()
-        pool = [c for c in self._splits.simple if c.unsettled(chosen) < 2 * _SETTLED]
-        for place in np.flatnonzero(whole > 3 * _PRICE).tolist():
-            contrasts = self.judge.contrasts((), place)
-            trials = itertools.islice(_singly(self.judge, contrasts, pool), _TRIED)
-            gains = {c: self.judge.gains((), (c.column,))[place] for (c,) in trials}
-            best = max(gains, key=lambda c: gains[c] * self._preference(c), default=None)
-            if best is not None and gains[best] > _NEARLY_ALL * whole[place]:
-                same = [best] if best in chosen else self._splits.twins(best, [*chosen, *found])
-                self._wanted.update(same or [best])
-                found += [] if same or best in found else [best]
-        return tuple(found)
-
-
-def _may_repair(one: Candidate, chosen: Chosen) -> bool:
-    """Whether a split may only mend the others' errors: it is dull, or much like them.
-
-    A further level along the direction of one of them is no such thing.
+    Args:
+        x: [rows, width], their principal components.
+        named: [atoms, rows], the named concepts.
     """
-    if one.kind != CLUSTER or (one.separation > SHARP / 2 and one.unsettled(chosen) > 0.5):
-        return False
-    splits = (c for c in chosen if c.kind == CLUSTER)
-    return all(abs(np.corrcoef(one.scores, c.scores)[0, 1]) < 0.95 for c in splits)
+
+    def __init__(
+        self, x: np.ndarray, features: Features, named: np.ndarray, tasks: Sequence[Task]
+    ) -> None:
+        self.x, self.features, self.named, self.tasks = x, features, named, tasks
+        size = round(160 * 1.5 ** max(np.ceil(np.log(len(x) / _FOLDS / 160) / np.log(1.5)), 0)) + 1
+        parts = np.array_split(np.arange(len(x)), _FOLDS)
+        self.places = np.concatenate([i * size + np.arange(len(p)) for i, p in enumerate(parts)])
+        self.rows, width = _FOLDS * size, min(w for w in WIDTHS if w >= x.shape[1])
+        folded = self._padded(np.pad(x, [(0, 0), (0, width - x.shape[1])])).reshape(-1, size, width)
+        grams = (folded.mT @ folded).astype(float)
+        spectra, axes = (one.astype("f") for one in np.linalg.eigh(grams.sum(0) - grams))
+        self.folds = bottleneck.Folds(folded, self._padded(np.ones(len(x))), spectra.clip(0), axes.mT.copy(), folded @ axes)
+        most = max(2, *(task.y.shape[1] for task in tasks))
+        y = [self._padded(np.pad(t.y, [(0, 0), (0, most - t.y.shape[1])])) for t in tasks]
+        known, is_class = [self._padded(t.known) for t in tasks], [t.y.shape[1] > 1 for t in tasks]
+        targets = bottleneck.Targets(*map(np.array, (y, known, is_class)))
+        noise = np.random.default_rng(0).gumbel(size=(self.rows, 2**CODES)).astype("f")
+        self.given = jax.device_put((self.folds, targets, noise))
+        sizes = {min(size, x.shape[1]) for size in _COMPONENTS} - {0}
+        self.components = [c for size in sorted(sizes) for c in _halves(_independent(x[:, :size]))]
+        self.price = max(_PRICE, _GAMMA * len(x))
+        self.empty = self._model([], [[()]] * len(tasks))
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        padded = np.zeros((self.rows, *values.shape[1:]), np.float32)
+        padded[self.places] = values
+        return padded
+
+    def run(self) -> list[Code]:
+        best = self._trained([self.empty])[0]
+        starts = [self._grown(best, self.components, count) for count in (4, CODES)]
+        starts.append(self._grown(best, self.components, CODES, (CATEGORY, NUMBER)))
+        for turn in tqdm(range(_ROUNDS), "Searching", leave=False, disable=None):
+            unlike = {frozenset(start.codes): start for start in starts}
+            before = best.score
+            tried = sorted(self._trained([*unlike.values()], O["s1"]), key=lambda one: -one.score)
+            tried = self._trained(tried[:_STARTS], O["s2"])
+            best = max([best, *tried], key=lambda one: one.score)
+            if turn and best.score < before + _PRICE / 4:
+                break
+            starts = [*self._moves(best)]
+        return best.codes
+
+    def _atoms(self, codes: Sequence[Code]) -> np.ndarray:
+        return np.vstack([self.named, *(code.p for code in codes)])
+
+    def _model(self, codes: list[Code], terms: Sequence[list] = ()) -> Model:
+        """With heads that begin from those terms, and without the codes that none of them uses."""
+        atoms, first = self._atoms(codes), len(self.named)
+        terms = terms or [head.terms for head in self.empty.heads]
+        found = [heads.select(t, atoms, own) for t, own in zip(self.tasks, terms, strict=True)]
+        used = sorted({i - first for h in found for term in h.terms for i in term if i >= first})
+        if len(used) < len(codes):
+            return self._model([codes[i] for i in used])
+        return Model(codes, found, sum(head.score for head in found))
+
+    def _parents(self, model: Model) -> np.ndarray:
+        """[rows, some]: what a new code may join. The first is a constant."""
+        atoms = self._atoms(model.codes)
+        terms = [term for head in model.heads for term in head.terms if len(term) < 3]
+        terms = [*dict.fromkeys([*terms, *((i,) for i in range(len(atoms))[::-1])])]
+        return heads.products(atoms - atoms.mean(axis=1, keepdims=True), terms[: 2 * TERMS])
+
+    def _strengths(self, model: Model, parents: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """For each column, what it would add over all the tasks."""
+        each = (heads.strengths(h.residuals, parents, x - x.mean(axis=0)) for h in model.heads)
+        return sum(np.maximum(one.max(axis=0) - 2, 0) for one in each)
+
+    def _grown(self, model: Model, pool: list[Code], count: int, kinds: Sequence[str] = ()) -> Model:
+        """With up to so many more codes, from the pool or from single features of those kinds."""
+        for _ in range(min(count, MOST_CODES - len(model.codes))):
+            parents = self._parents(model)
+            offers = [c for c in pool if c not in model.codes] + self._cuts(model, parents, kinds)
+            if not offers:
+                break
+            chances = np.array([code.p for code in offers]).T
+            order = np.argsort(-self._strengths(model, parents, chances))
+            trials = [[offers[i]] for i in order[:2]]
+            # Two that tell nothing one at a time, as in an XOR, can be sought only among a few.
+            if plain := [code for code in offers if code.has_gap][:_SCREENED]:
+                x = np.array([code.p - code.p.mean() for code in plain]).T
+                pairs = [self._strengths(model, parents[:, :8] * one[:, None], x) for one in x.T]
+                trials.append([plain[i] for i in {*divmod(int(np.argmax(pairs)), len(plain))}])
+            terms = [head.terms for head in model.heads]
+            grown = (self._model([*model.codes, *more], terms) for more in trials)
+            best = max(grown, key=lambda one: one.score - self.price * len(one.codes))
+            if best.score < model.score + self.price / 2 * max(len(best.codes) - len(model.codes), 1):
+                break
+            model = best
+        return model
+
+    def _cuts(self, model: Model, parents: np.ndarray, kinds: Sequence[str]) -> list[Code]:
+        """The likeliest single features of those kinds, each at its best threshold."""
+        terms, found = [term for term in self.features.terms if term.kind in kinds], []
+        x = self.features.at([term.place for term in terms])
+        order = np.argsort(-self._strengths(model, parents, x).round(2), kind="stable")
+        aims = self._aims(model, parents)
+        for i in sorted(order, key=lambda i: terms[i].kind != NUMBER)[: _MOST_CUTS(terms)]:
+            rows = np.argsort(x[:, i], kind="stable")
+            ranked, below = x[rows, i], np.arange(1, len(x))
+            gains = np.max(np.cumsum(aims[rows], axis=0)[:-1] ** 2, axis=1) / below / below[::-1]
+            at = np.argmax(gains * (np.diff(ranked) > 0))
+            border = (ranked[at] + ranked[at + 1]) / 2
+            p = (x[:, i] > border).astype("f")
+            found.append(Code(p, p, None, -border, terms[i], 1.0, True))
+        return found
+
+    def _aims(self, model: Model, parents: np.ndarray) -> np.ndarray:
+        """Standardised products of a residual and a parent, with which a missing code goes."""
+        residuals = np.hstack([head.residuals[:, head.residuals.shape[1] == 2 :] for head in model.heads])
+        aims = (residuals[:, :, None] * parents[:, None, : max(400 // residuals.shape[1], 1)]).reshape(len(parents), -1)
+        return (aims - aims.mean(axis=0)) / (aims.std(axis=0) + 1e-6)
+
+    def _moves(self, model: Model) -> Iterator[Model]:
+        codes = model.codes
+        aims = self._aims(model, self._parents(model))
+        aims = aims[:, np.argsort(-np.sum((aims.T @ self.x / self.x.std(0)) ** 2, 1))[:_SCREENED]]
+        scores = np.hstack([s[self.places] for s, _ in self.folds.read(self._padded(aims))])
+        yield self._grown(model, _halves(np.hstack([scores, -scores])), 1)
+        yield self._grown(model, self.components, 1)
+        if O["force"]:
+            r = self._aims(model, np.ones((len(self.x), 1), "f"))[:, :1]
+            sc = self.folds.read(self._padded(r))[0][0][self.places]
+            sc = (sc / sc.std() + r)[:, 0]; sc /= sc.std()
+            for sg in (1, -1):
+                q = expit(4 * (sg * sc - 1.7)).astype("f")
+                yield self._model([*codes, Code(q, q)])
+        yield self._grown(model, [], 1, KINDS)
+        plain = [code for code in self.components if code.has_gap]
+        for code in codes:
+            without = self._model([other for other in codes if other is not code])
+            if without.score > model.score - 3 * self.price:
+                yield without
+            for count, kinds in ((1, KINDS), (3, (CATEGORY, NUMBER))):
+                other = self._grown(without, plain, count, kinds)
+                if other.score > model.score - self.price and not _same(other.codes, codes):
+                    yield other
+        soft = [code for code in codes if not code.has_gap]
+        if soft:
+            yield self._model(codes)
+        for code in sorted(codes, key=lambda code: code.p.sum())[::-1] if len(soft) < CODES else ():
+            if not code.has_gap:
+                weights, x = code.posterior / code.posterior.sum(), self.x[:, : _COMPONENTS[-1]]
+                x = x - weights @ x
+                sides = x @ np.linalg.eigh(x.T * weights @ x).eigenvectors[:, -O["splits"]:] > 0
+                for side in sides.T:
+                    parts = [Code(code.p * one, code.posterior * one) for one in (side, ~side)]
+                    yield self._model([other for other in codes if other is not code] + parts)
+        merged = [
+            self._model([*(c for c in codes if c not in (a, b)), Code(np.maximum(a.p, b.p), np.maximum(a.posterior, b.posterior))])
+            for a, b in itertools.combinations(soft, 2)
+        ]
+        yield from (m for m in sorted(merged, key=lambda one: -one.score)[:2] if m.score > model.score - 3 * self.price)
+
+    def _trained(self, models: list[Model], steps: int = 12) -> list[Model]:
+        found = []
+        for first in range(0, len(models), _STARTS):
+            some = models[first : first + _STARTS]
+            free = [self._free(model) for model in some]
+            starts = [self._start(*one) for one in zip(some, free, strict=True)]
+            starts += starts[:1] * (_STARTS - len(some))
+            fits = jax.device_get(bottleneck.train(*self.given, jax.tree.map(lambda *each: np.stack(each), *starts), steps))
+            for i, (model, places) in enumerate(zip(some, free, strict=True)):
+                fit, codes = bottleneck.Fit(*(one[i] for one in fits)), [*model.codes]
+                for k, place in enumerate(places):
+                    codes[place] = Code(
+                        expit(fit.logits[self.places, k]), fit.posterior[self.places, k], fit.weights[: self.x.shape[1], k],
+                        fit.offsets[k], None, fit.clarity[k], fit.has_gap[k])
+                cost = sum(head.cost for head in model.heads) + sum(map(self._cost, codes))
+                found.append(Model(codes, model.heads, np.nan_to_num(fit.likelihood - cost, nan=-np.inf)))
+        return found
+
+    def _cost(self, code: Code) -> float:
+        """Of two sets of codes that explain as much, the one that the rest shows plainly wins."""
+        if code.term and code.term.kind not in (CATEGORY, NUMBER):
+            return 0.8 * self.price
+        return self.price * (min(0.2 + 3 * (1 - code.clarity), 1.0) if code.has_gap else 1.0)
+
+    def _free(self, model: Model) -> list[int]:
+        """The codes to train, new ones first. One with a gap is not bent towards the tasks again."""
+        codes = model.codes
+        new = [i for i, code in enumerate(codes) if code.weights is None and not code.term]
+        return [*new, *(i for i, c in enumerate(codes) if not (c.has_gap or i in new))][:CODES]
+
+    def _start(self, model: Model, free: list[int]) -> bottleneck.Start:
+        atoms, places = self._atoms(model.codes), [len(self.named) + i for i in free]
+        posterior = np.zeros((self.rows, CODES), "f")
+        for k, i in enumerate(free):
+            posterior[self.places, k] = model.codes[i].posterior
+        atoms[places] = 1
+        contexts = np.zeros((len(self.tasks), self.rows, TERMS), "f")
+        masks = np.zeros((len(self.tasks), TERMS), np.int32)
+        for context, mask, (terms, *_) in zip(contexts, masks, model.heads, strict=True):
+            context[self.places, : len(terms)] = heads.products(atoms, terms)
+            mask[: len(terms)] = [sum(2**k for k, i in enumerate(places) if i in t) for t in terms]
+        return bottleneck.Start(posterior, contexts, masks)
 
 
-def _without(chosen: Chosen, one: Candidate) -> Chosen:
-    return tuple(c for c in chosen if c is not one)
+def _MOST_CUTS(terms):
+    return _SCREENED + sum(t.kind == NUMBER for t in terms)
 
 
-def _columns(chosen: Chosen, fine: bool = False) -> Columns:
-    return tuple(c.fine if fine else c.column for c in chosen)
-
-
-def _singly(judge: Judge, contrasts: np.ndarray, pool: Sequence[Candidate]) -> Iterator[Chosen]:
-    signs = np.array([judge.sign(contrasts, c.column) for c in pool])
-    return ((pool[i],) for i in np.argsort(-signs, kind="stable") if signs[i] > SIGN)
-
-
-def _in_pairs(judge: Judge, contrasts: np.ndarray, pool: Sequence[Candidate]) -> Iterator[Chosen]:
-    """Those that tell nothing one at a time, as the two sides of an XOR."""
-    sides = np.array([judge.probes(c.column)[:, 0] for c in pool]).reshape(-1, judge.rows).T
-    sides, found = sides - sides.mean(axis=0), []
-    for place, one in enumerate(pool[:-1]):
-        products = sides[:, place + 1 :] * sides[:, [place]]
-        signs = np.abs(screened(contrasts, products)).max(axis=0, initial=0)
-        found += [(sign, (one, c)) for sign, c in zip(signs, pool[place + 1 :], strict=True)]
-    return (pair for sign, pair in sorted(found, key=lambda one: -one[0]) if sign > SIGN + 1)
+def _same(these: list[Code], those: list[Code]) -> bool:
+    alike = (any(np.mean(abs(a.p - b.p)) < 1e-3 for b in those) for a in these)
+    return len(these) == len(those) and all(alike)
