@@ -6,6 +6,8 @@ first are fit for directions.
 """
 
 import dataclasses
+import functools
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,11 @@ from pij._inputs import scaling, schema
 from pij._inputs.column import MISSING, Column
 from pij._inputs.parse_columns import Columns
 from pij._inputs.scaling import Scaling
+from pij._models import pictures
 
 _FOREIGN = 50  # Images that are so many times brighter or darker are in other units.
 _MOST_PHRASES = 3000
 _LEAST_TEXTS = 5  # That a word or a phrase must be in.
-_WORD = r"\w+(?:['’]\w+)?|[^\w\s.,'’\"]"  # A mark such as ! or an emoji counts as a word.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Numbers:
 
     def terms(self) -> list[Term]:
         centre, scale = (one.item() for one in self.scaling)
-        return [Term(int(self.gaps), NUMBER, self.name, self.name, centre, scale, self.gaps)]
+        gaps = [(self.fill - centre) / scale, ABSENT] if self.gaps else [None]
+        return [Term(i, NUMBER, self.name, self.name, centre, scale, g) for i, g in enumerate(gaps)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +64,9 @@ class Categories:
     name: str
     labels: tuple[str, ...]
 
-    dense = 0
+    @property
+    def dense(self) -> int:
+        return len(self.labels)
 
     @classmethod
     def fit(cls, column: Column) -> "Categories":
@@ -86,10 +91,20 @@ def texts_of(columns: Columns, name: str) -> np.ndarray:
     return np.array(["" if pd.isna(cell) else str(cell) for cell in cells], object)
 
 
-def _counter(**options: Any) -> Any:
+@functools.cache
+def _marks() -> str:
+    """Vowel signs, accents and joiners, which belong to a word but are no letters to `re`."""
+    every = map(chr, range(0x20000))
+    return "\u200c\u200d" + "".join(one for one in every if unicodedata.category(one)[0] == "M")
+
+
+def _counter(marks: bool, **options: Any) -> Any:
+    """A sign such as ! or an emoji counts as a word."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    return CountVectorizer(token_pattern=_WORD, ngram_range=(1, 2), binary=True, **options)
+    word = rf"\w[\w{_marks()}]*" if marks else r"\w+"
+    pattern = rf"{word}(?:['’]{word})?|[^\w\s.,'’\"]"
+    return CountVectorizer(token_pattern=pattern, ngram_range=(1, 2), binary=True, **options)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,17 +114,18 @@ class Words:
     name: str
     phrases: tuple[str, ...]
     dense: int
+    marks: bool = False  # Whether they stay in their words. Earlier releases cut words at them.
 
     @classmethod
     def fit(cls, name: str, texts: np.ndarray, alone: bool) -> "Words":
         """With no encoder they are `alone`, and directions are sought among them."""
         try:
-            counter = _counter(min_df=_LEAST_TEXTS, max_features=_MOST_PHRASES).fit(texts)
+            counter = _counter(True, min_df=_LEAST_TEXTS, max_features=_MOST_PHRASES).fit(texts)
         except ValueError:  # No word recurs.
             return cls(name, (), 0)
         # Single words go first, so that one is preferred to a pair that always has it.
         phrases = sorted(counter.get_feature_names_out().tolist(), key=lambda p: p.count(" "))
-        return cls(name, tuple(phrases), sum(" " not in p for p in phrases) if alone else 0)
+        return cls(name, tuple(phrases), sum(" " not in p for p in phrases) if alone else 0, True)
 
     def parse(self, columns: Columns) -> np.ndarray:
         return texts_of(columns, self.name)
@@ -117,18 +133,37 @@ class Words:
     def values(self, data: np.ndarray) -> np.ndarray:
         if not self.phrases:
             return np.zeros((len(data), 0))
-        return _counter(vocabulary=self.phrases, dtype=np.uint8).transform(data).toarray()
+        return (
+            _counter(self.marks, vocabulary=self.phrases, dtype=np.uint8).transform(data).toarray()
+        )
 
     def terms(self) -> list[Term]:
         return [Term(i, WORD, self.name, phrase) for i, phrase in enumerate(self.phrases)]
 
 
-def arrays_of(columns: Columns, name: str, shape: tuple[int, ...], images: bool) -> np.ndarray:
-    data = columns.parse(columns.sheet.find(name)).values
-    data = regions.as_images(data) if images else data
-    if data is None or data.shape[1:] != shape:
-        found = columns.sheet.cells[columns.sheet.find(name)].shape[1:]
-        raise ValueError(f"A row of '{name}' had the shape {list(shape)}, and now has {[*found]}.")
+def images_of(columns: Columns, name: str, size: tuple[int, ...] = ()) -> np.ndarray | None:
+    """From an array, or from paths of files, which are opened."""
+    cells = columns.sheet.cells[name := columns.sheet.find(name)]
+    if cells.ndim > 1:
+        return regions.as_images(columns.parse(name).values)
+    others = [row for row, cell in enumerate(cells) if not pictures.is_path(cell)]
+    if 2 * len(others) > len(cells):
+        return None
+    if others:
+        place = f"{columns.sheet.unit} {columns.sheet.places[others[0]]}"
+        raise ValueError(f"'{name}' holds paths of images, but {place} has none. Drop that row.")
+    return regions.as_images(regions.stacked(cells, size))
+
+
+def _checked(block: "Regions | Vectors", data: np.ndarray | None) -> np.ndarray:
+    if data is None or data.shape[1:] != block.shape:
+        now = "is of another kind" if data is None else f"has {[*data.shape[1:]]}"
+        raise ValueError(f"A row of '{block.name}' had the shape {[*block.shape]}, and now {now}.")
+    if block.is_foreign(data):
+        raise ValueError(
+            f"'{block.name}' is on another scale than the rows that the concepts were found in, as "
+            "pixels of 0 to 255 are to those of 0 to 1. Give it in the same units."
+        )
     return data
 
 
@@ -141,24 +176,31 @@ class Regions:
     peak: float
     scaling: Scaling
     dense: int
+    textures: Scaling | None = None
 
     @classmethod
     def fit(cls, name: str, images: np.ndarray, alone: bool) -> "Regions":
-        values = regions.features(images)
-        fitted = scaling.fit(values, shared=True)
-        return cls(name, images.shape[1:], _peak(images), fitted, values.shape[1] if alone else 0)
+        colours = scaling.fit(regions.colours(images), shared=True)
+        textures = scaling.fit(np.array([*map(regions.texture, images)]))
+        dense = len(colours.mean) + len(textures.mean) if alone else 0
+        return cls(name, images.shape[1:], _peak(images), colours, dense, textures)
+
+    def is_foreign(self, images: np.ndarray) -> bool:
+        low, high = sorted([self.peak, _peak(images)])
+        return 0 < _FOREIGN * low < high
 
     def parse(self, columns: Columns) -> np.ndarray:
-        images = arrays_of(columns, self.name, self.shape, images=True)
-        peaks = sorted([self.peak, _peak(images)])
-        _check_units(self.name, peaks[0] > 0 and peaks[1] > _FOREIGN * peaks[0])
-        return images
+        return _checked(self, images_of(columns, self.name, self.shape))
 
     def values(self, data: np.ndarray) -> np.ndarray:
-        return self.scaling.apply(regions.features(data))
+        colours = self.scaling.apply(regions.colours(data))
+        if self.textures is None:
+            return colours
+        return np.c_[colours, self.textures.apply(np.array([*map(regions.texture, data)]))]
 
     def terms(self) -> list[Term]:
-        each = zip(regions.labels(self.shape), *self.scaling, strict=True)
+        each = [*zip(regions.labels(self.shape), *self.scaling, strict=True)]
+        each += zip(regions.TEXTURES, *self.textures, strict=True) if self.textures else []
         return [Term(i, REGION, self.name, *one) for i, one in enumerate(each)]
 
 
@@ -179,9 +221,10 @@ class Vectors:
         return cls(name, data.shape[1:], scaling.fit(data.reshape(len(data), -1)))
 
     def parse(self, columns: Columns) -> np.ndarray:
-        data = arrays_of(columns, self.name, self.shape, images=False)
-        _check_units(self.name, self.scaling.is_foreign(data[:200].reshape(-1, self.dense)))
-        return data
+        return _checked(self, columns.parse(columns.sheet.find(self.name)).values)
+
+    def is_foreign(self, data: np.ndarray) -> bool:
+        return self.scaling.is_foreign(data[:200].reshape(-1, self.dense))
 
     def values(self, data: np.ndarray) -> np.ndarray:
         return self.scaling.apply(data.reshape(len(data), -1))
@@ -198,17 +241,4 @@ def _peak(images: np.ndarray) -> float:
     return max(abs(float(images.min())), float(images.max()))
 
 
-def _check_units(name: str, is_foreign: bool) -> None:
-    if is_foreign:
-        raise ValueError(
-            f"'{name}' is on another scale than the rows that the concepts were found in, as "
-            "pixels of 0 to 255 are to those of 0 to 1. Give it in the same units."
-        )
-
-
 Block = Numbers | Categories | Words | Regions | Vectors
-
-
-def width(block: Block) -> int:
-    """How many features it has. The last always has a name."""
-    return max((term.place + 1 for term in block.terms()), default=0)

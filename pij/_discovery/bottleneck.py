@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pij._engine import devices
+
 CODES, TERMS = 6, 24  # That one start trains, and that a task's head has.
 FLOOR = 0.005  # No class is less likely, so a few misread rows do not pay for a code.
 # Of ridge regression, over the total variance: for broad concepts, and for faint but clean ones.
@@ -46,14 +48,6 @@ class Folds(NamedTuple):
         return [((self.turned @ w).reshape(aims.shape), w) for w in weights]
 
 
-class Targets(NamedTuple):
-    """[tasks, rows, columns] of one-hot classes or of one standardised number; zero if unknown."""
-
-    y: Any
-    known: Any
-    is_class: Any
-
-
 class Start(NamedTuple):
     """Each term of a head is its context, [tasks, rows, terms], times the codes in its mask."""
 
@@ -63,7 +57,7 @@ class Start(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """`weights` and `offsets` read new rows, and `logits` are cross-fitted."""
+    """Each has the codes last. `weights` and `offsets` read new rows; `logits` are cross-fitted."""
 
     logits: Any
     posterior: Any
@@ -71,7 +65,6 @@ class Fit(NamedTuple):
     offsets: Any
     clarity: Any
     has_gap: Any
-    likelihood: Any
 
 
 def discriminant(scores: Any, codes: Any, share: Any) -> tuple[Any, Any, Any, Any]:
@@ -103,8 +96,11 @@ def _platt(scores: Any, codes: Any, share: Any, start: Any) -> Any:
     return jax.lax.fori_loop(0, 6, step, start)
 
 
-def _log_likelihoods(targets: Targets, start: Start, drawn: Any) -> Any:
-    """[rows, configurations], with each head fitted by least squares to the drawn codes."""
+def _log_likelihoods(targets: Any, start: Start, drawn: Any) -> Any:
+    """[rows, configurations], with each head fitted by least squares to the drawn codes.
+
+    The targets are each task's y and known, as in `heads.Task`, and whether it has classes.
+    """
 
     def add(total: Any, task: Any) -> tuple[Any, None]:
         (y, known, is_class), context, masks = task
@@ -121,12 +117,12 @@ def _log_likelihoods(targets: Targets, start: Start, drawn: Any) -> Any:
     return jax.lax.scan(add, total, (targets, start.contexts, start.masks))[0]
 
 
-def _train(folds: Folds, targets: Targets, noise: Any, start: Start, steps: int) -> Fit:
+def _train(folds: Folds, targets: Any, noise: Any, start: Start, steps: int) -> tuple[Fit, Any]:
     """Heads are fitted to a draw from the posterior, by Gumbel `noise` (Celeux and Diebolt 1985)."""
     share = folds.real / folds.real.sum()
 
-    def step(_: int, state: tuple[Fit, Any, Any]) -> tuple[Fit, Any, Any]:
-        codes, aims, drawn = state[0].posterior, *state[1:]
+    def step(_: int, state: Any) -> Any:
+        (_, codes, *_), aims, drawn, _ = state
         both = folds.read((aims - share @ aims) * folds.real[:, None])
         both = [(s - share @ s, w, *discriminant(s - share @ s, codes, share)) for s, w in both]
         broad, fine = (one[4] / (1.001 - one[4]) for one in both)
@@ -145,15 +141,15 @@ def _train(folds: Folds, targets: Targets, noise: Any, start: Start, steps: int)
         working = scores / 2 + (2 * codes - p) / (1 + jnp.abs(slope) * (share @ (codes - p) ** 2))
         aims = jnp.where(clean, codes, (aims + working) / 2)
         likelihood = folds.real @ (evidence - jax.nn.softplus(logits).sum(1))
-        fit = Fit(logits, codes, weights * slope, offset, clarity, has_gap, likelihood)
-        return fit, aims, jnp.argmax(joint + noise, axis=1)
+        fit = Fit(logits, codes, weights * slope, offset, clarity, has_gap)
+        return fit, aims, jnp.argmax(joint + noise, axis=1), likelihood
 
     odds = jax.scipy.special.logit(start.posterior.clip(1e-5, 1 - 1e-5))
     each, weights = jnp.zeros(CODES), jnp.zeros((*folds.spectra.shape, CODES))
-    fit = Fit(odds, start.posterior, weights, each, each, each > 0, 0.0)
-    first = fit, start.posterior, jnp.argmax(odds @ _BITS.T + noise, axis=1)
-    fit = jax.lax.fori_loop(0, steps, step, first)[0]
-    return fit._replace(weights=jnp.mean(folds.axes.mT @ fit.weights, axis=0))
+    fit = Fit(odds, start.posterior, weights, each, each, each > 0)
+    first = fit, start.posterior, jnp.argmax(odds @ _BITS.T + noise, axis=1), 0.0
+    fit, *_, likelihood = jax.lax.fori_loop(0, steps, step, first)
+    return fit._replace(weights=jnp.mean(folds.axes.mT @ fit.weights, axis=0)), likelihood
 
 
-train = jax.jit(jax.vmap(_train, (None, None, None, 0, None)))
+train = devices.jit(jax.vmap(_train, (None, None, None, 0, None)), devices.Effort.USUAL)

@@ -1,101 +1,125 @@
-"""What the held-out rows say of the concepts, by the estimates and tests of reliance."""
+"""Which rows search and which are held out, and what the held-out ones say of any concepts."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pij._base.estimate import Estimate
+from pij._base.seeds import stream_for
+from pij._counting.cells import Cells
 from pij._counting.columns import Column
-from pij._counting.grid import Grid
-from pij._discovery.features import Features
-from pij._discovery.judge import Task
-from pij._reliance import assess
-from pij._reliance.vectors import Concept, with_vector
-from pij._reliance.verdicts import LEVEL, Finding, verdict
+from pij._counting.outcome import Outcome
+from pij._discovery.arguments import Given
+from pij._inputs import arrays
+from pij._inputs.holdout import identify
+from pij._reliance.assess import conditional_information
+from pij._reliance.verdicts import LEVEL
+from pij._stats.splits import split_groups
+
+HELD_OUT = 0.4  # More than a reading holds out, as these rows alone must prove each concept.
+MOST_ROWS = 30_000  # Are studied. They show an effect of a thousandth of a nat.
+_MOST_VALUES, _LEAST_STUDIED = 120_000_000, 5000  # Fewer are studied of very wide rows.
+_LEAST_ON_A_SIDE = 20
+_MANY_DISTINCT, _WIDE = 200, 8  # From there on, rows that are equal are copies, and no accident.
+
+Proof = tuple[dict[str, Estimate], float]  # Task -> nats, and the p-value over all the tests.
 
 
-class Proof(NamedTuple):
-    """Of one concept.
-
-    Attributes:
-        nats: Task -> what it adds to the named concepts and the other found ones.
-        p_value: That it adds nothing to any task, times the number of tests (Bonferroni).
-    """
-
-    nats: dict[str, Estimate]
-    p_value: float
-
-    @property
-    def total(self) -> float:
-        return round(float(np.nansum([nats.value for nats in self.nats.values()])), 9)
+def _random(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng([seed, int(stream_for("discover", purpose))])
 
 
-class Left(NamedTuple):
-    """What a probe finds beyond the named and the found concepts, and the chance of that."""
-
-    nats: Estimate
-    chance: float
-
-
-def as_column(values: np.ndarray) -> Column:
-    return Column(values.astype(np.intp), int(values.max()) + 1)
+def _among(x: Any, rows: np.ndarray) -> Any:
+    """A concept's values, or a tuple of such, or vectors, as reliance takes them."""
+    if isinstance(x, tuple):
+        return tuple(_among(one, rows) for one in x)
+    return x[rows] if x.ndim > 1 else Column(x[rows], int(x.max()) + 1)
 
 
-def confirmed(tasks: Sequence[Task], concepts: Sequence[Column]) -> dict[int, Proof]:
-    """By place, those that pass. The weakest goes first, as it may be hiding another."""
-    places, tests = list(range(len(concepts))), len(concepts) * len(tasks)
-    while places:
-        by_task = {task.name: _each(task, [concepts[i] for i in places]) for task in tasks}
-        proofs = {}
-        for i, place in enumerate(places):
-            found = {name: each[i] for name, each in by_task.items()}
-            nats = {n: verdict(one, one.p_value)[1] for n, one in found.items()}
-            proofs[place] = Proof(
-                nats, min(min(one.p_value for one in found.values()) * tests, 1.0)
+def sample(given: Given, width: int, seed: int) -> np.ndarray:
+    """The rows to study, in order: all that have a target, or as many as time and memory allow."""
+    rows = np.flatnonzero(np.any([~task.missing for task in given.targets], axis=0))
+    most = int(np.clip(_MOST_VALUES // max(width, 1), _LEAST_STUDIED, MOST_ROWS))
+    return np.sort(_random(seed, "sample").permutation(rows)[:most])
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """`search` and `held` are places among the studied `rows`, each of which has a group."""
+
+    given: Given
+    rows: np.ndarray
+    search: np.ndarray
+    held: np.ndarray
+    groups: np.ndarray
+
+    @classmethod
+    def of(cls, given: Given, rows: np.ndarray, vectors: np.ndarray, seed: int) -> "Study":
+        """It owes nothing to the targets. Without groups, copies of one row stay together."""
+        told = given.held.groups
+        groups = Cells.of(np.arange(len(rows)) if told is None else told[rows])
+        if told is None and vectors.shape[1] >= _WIDE:
+            _, first, copy, counts = np.unique(identify([vectors]), True, True, True)
+            if len(first) >= _MANY_DISTINCT and counts.max() < len(rows) / 20:
+                groups = Cells.of(first[copy])
+        turn = _random(seed, "division").permutation(groups.size)
+        taken = split_groups(np.argsort(turn), groups.counts(), HELD_OUT * len(rows))
+        held = np.isin(groups.of_row, taken) if given.held.test is None else given.held.test[rows]
+        for task in given.targets:
+            for verb, side in (("confirm", held), ("search", ~held)):
+                if (count := np.sum(side & ~task.missing[rows])) < _LEAST_ON_A_SIDE:
+                    raise ValueError(
+                        f"Only {count} rows with '{task.name}' are left to {verb} on, and it takes "
+                        f"{_LEAST_ON_A_SIDE}. Give more rows or groups."
+                    )
+        order = np.argsort(turn[groups.of_row], kind="stable")  # Each group's rows are together.
+        return cls(given, rows, order[~held[order]], np.flatnonzero(held), groups.of_row)
+
+    def adds(self, concepts: Sequence[Any], tested: Sequence[int]) -> list[Proof]:
+        """What each of the tested adds to the others and the named ones. Floats are vectors."""
+        nats, chances = [dict[str, Estimate]() for _ in tested], np.ones(len(tested))
+        for task in self.given.targets:
+            held = self.held[~task.missing[self.rows[self.held]]]
+            rows, groups, classes = (
+                self.rows[held],
+                Cells.of(self.groups[held]),
+                len(task.labels or ()),
             )
-        weakest = max(places[::-1], key=lambda place: proofs[place].p_value)
-        if proofs[weakest].p_value <= LEVEL:
-            return proofs
-        places.remove(weakest)
-    return {}
+            y = (
+                task.data[rows].astype(np.intp)
+                if classes
+                else task.data[rows].reshape(len(rows), -1).astype(float)
+            )
+            columns = [_among(one, held) for one in concepts]
+            for one in self.given.concepts:
+                if one.labels is not None:
+                    columns.append(
+                        Column(arrays.filled(one)[rows].astype(np.intp), len(one.labels) + 1)
+                    )
+                elif one.data.ndim > 1:
+                    columns.append(one.data[rows].reshape(len(rows), -1).astype(np.float32))
+                elif not one.missing[rows].all():
+                    columns.append(
+                        Column.of_numbers(np.where(one.missing, -np.inf, one.data)[rows])
+                    )
+            outcome = Outcome(y, classes, groups if groups.size < len(rows) else None)
+            for i, found in enumerate(conditional_information(outcome, columns, tested)):
+                nats[i][task.name] = Estimate(*map(float, found.unique))
+                chances[i] = min(chances[i], found.p_value * len(self.given.targets))
+        return [*zip(nats, chances.tolist(), strict=True)]
 
-
-def _each(task: Task, columns: Sequence[Column]) -> list[Finding]:
-    grid = task.beside(columns)
-    places = range(len(task.grid.columns), len(grid.columns))
-    return assess.conditional_information(grid.outcome, grid.columns, places)
-
-
-def _plain(found: Finding) -> Estimate:
-    return Estimate(*map(float, found.unique))
-
-
-def _together(grid: Grid, concept: Concept) -> Finding:
-    with assess.studying(grid) as study:
-        return assess.uniques(study, [concept])[0]
-
-
-def added(task: Task, columns: Sequence[Column]) -> Estimate:
-    """What some columns together add to the named concepts."""
-    if not columns:
-        return Estimate(0.0, 0.0, 0.0)
-    grid = task.beside(columns)
-    places = tuple(range(len(task.grid.columns), len(grid.columns)))
-    return _plain(_together(grid, Concept(places)))
-
-
-def missing(task: Task, columns: Sequence[Column], beyond: Left) -> Estimate:
-    """What the found concepts add and what is left beyond them, by the chain rule."""
-    with assess.studying(task.grid) as study:
-        most = assess.most_possible(study, study.fit(study.every).loss)
-    return Estimate(*np.minimum(np.add(added(task, columns), beyond.nats), most).tolist())
-
-
-def left(task: Task, columns: Sequence[Column], features: Features, held: np.ndarray) -> Left:
-    """The probe of `measure`. It is fitted to all the rows, which the task and columns have."""
-    grid, scored = task.beside(columns), np.flatnonzero(np.isin(task.rows, held))
-    x = features.probed[task.rows]
-    wider, concept, _ = with_vector(grid, grid.take(scored).search(), x, scored)
-    found = _together(wider.take(scored), concept)
-    return Left(_plain(found), found.p_value)
+    def confirmed(self, concepts: Sequence[np.ndarray]) -> dict[int, Proof]:
+        """By place, those that pass (Bonferroni). The weakest goes first, as it may hide another."""
+        places = [*range(len(concepts))]
+        while places:
+            proofs = self.adds([concepts[i] for i in places], range(len(places)))
+            found = {
+                i: (nats, p * len(concepts)) for i, (nats, p) in zip(places, proofs, strict=True)
+            }
+            weakest = max(places[::-1], key=lambda place: found[place][1])
+            if found[weakest][1] <= LEVEL:
+                return found
+            places.remove(weakest)
+        return {}

@@ -1,26 +1,23 @@
-"""Rows as numbers, some of which can be put into words, and how a concept is read from them."""
+"""Rows as numbers, conditions on those that have names, and how a concept is read from them."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-WORD, CATEGORY, NUMBER, REGION, COORDINATE = "word", "category", "number", "region", "coordinate"
+from pij._inputs.column import MISSING
+
+KINDS = WORD, CATEGORY, NUMBER, REGION, COORDINATE = "word", "category", "number", "region", "axis"
 ABSENT = -100.0  # A missing number. No standardised one is below half of it.
 
 
 class Term(NamedTuple):
-    """One feature that has a name.
+    """The feature at `place`, from the user's `column`. A word or a category is 0 or 1.
 
     Attributes:
-        place: Among the features.
-        kind: A word or a category is 0 or 1. The others are standardised.
-        column: The user's, from which it comes.
-        label: The word, the category, or what the number is.
-        centre, scale: Take a standardised value back to the user's units.
-        gaps: Whether a number may be `ABSENT`.
+        centre, scale: Take any other back to the user's units.
+        gap: The value that it has where a number is missing.
     """
 
     place: int
@@ -29,51 +26,59 @@ class Term(NamedTuple):
     label: str
     centre: float = 0.0
     scale: float = 1.0
-    gaps: bool = False
-
-    @property
-    def is_flag(self) -> bool:
-        return self.kind in (WORD, CATEGORY)
+    gap: float | None = None
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Features:
-    """Of some rows.
-
-    Attributes:
-        values: [rows, features], in single precision.
-        dense: The places of those in which directions are sought.
-        terms: Those that have names.
-    """
+class Features(NamedTuple):
+    """Values [rows, features], the places of those that codes are linear in, and the named ones."""
 
     values: np.ndarray
     dense: np.ndarray
     terms: Sequence[Term]
 
     def take(self, rows: np.ndarray) -> "Features":
-        return Features(self.values[rows], self.dense, self.terms)
+        return self._replace(values=self.values[rows])
 
-    def at(self, places: Sequence[int] | np.ndarray) -> np.ndarray:
-        """Some of the features, with no copy if that is all of them."""
-        whole = np.array_equal(places, np.arange(self.values.shape[1]))
-        return self.values if whole else self.values[:, places]
 
-    @functools.cached_property
-    def vectors(self) -> np.ndarray:
-        return self.at(self.dense)
+class Condition(NamedTuple):
+    """`threshold` is in the user's units, exactly as it is printed."""
 
-    @functools.cached_property
-    def probed(self) -> np.ndarray:
-        """The dense features and the categories, or else all. It is never of no width."""
-        flags = [term.place for term in self.terms if term.kind == CATEGORY]
-        places = np.union1d(self.dense, flags).astype(int)
-        if not self.values.size:
-            return np.zeros((len(self.values), 1), np.float32)
-        return self.at(places) if len(places) else self.values
+    term: Term
+    threshold: float
+    above: bool = True
 
-    @functools.cached_property
-    def named(self) -> np.ndarray:
-        return self.at([term.place for term in self.terms])
+    @classmethod
+    def between(cls, term: Term, low: float, high: float) -> "Condition":
+        """With the threshold of the fewest digits that parts two standardised values."""
+        low, high = float(low), (ABSENT / 2 if low == ABSENT else float(high))
+        middle = (low + high) / 2 * term.scale + term.centre
+        tried = (cls(term, round(middle, digits) + 0.0) for digits in range(-18, 19))
+        return next((one for one in tried if low < one.border < high), cls(term, middle))
+
+    @property
+    def border(self) -> float:
+        """Just above the standardised threshold, so that no row lies on it."""
+        value = float(np.float32((self.threshold - self.term.centre) / self.term.scale))
+        return value + abs(value) * 1e-9 + 1e-30
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        return (values[:, self.term.place] > np.float64(self.border)) == self.above
+
+    def __str__(self) -> str:
+        term, (no, side) = self.term, ("", "over") if self.above else ("not ", "at most")
+        if term.kind == WORD:
+            subject = "the text" if term.column in ("rest", "describe") else term.column
+            return f"{subject} {'has' if self.above else 'lacks'} “{term.label}”"
+        if term.kind == CATEGORY:
+            return (
+                f"{term.column} is {no}{'missing' if term.label == MISSING else f'“{term.label}”'}"
+            )
+        if self.border < ABSENT / 2:
+            return f"{term.label} is {'not ' if self.above else ''}missing"
+        gap = (
+            "missing or " if term.gap is not None and (term.gap > self.border) == self.above else ""
+        )
+        return f"{term.label} is {gap}{side} {self.threshold:.15g}"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,8 +86,7 @@ class Reader:
     """Linear scores, and then the highest of several, or the interval in which a single one lies.
 
     Attributes:
-        places: Of the features that it reads.
-        weights, offsets: [those features, scores] and [scores].
+        weights, offsets: [the features at `places`, scores] and [scores].
         edges: Where a single score's intervals meet. None for several scores.
         symbols: The concept's value for each score or interval.
     """
@@ -93,22 +97,10 @@ class Reader:
     edges: np.ndarray | None
     symbols: np.ndarray
 
-    @property
-    def size(self) -> int:
-        return int(self.symbols.max()) + 1
-
     def scores(self, features: np.ndarray) -> np.ndarray:
         return features[:, self.places] @ self.weights + self.offsets
 
-    def read(self, features: np.ndarray) -> np.ndarray:
-        scores = self.scores(features)
+    def read(self, scores: np.ndarray) -> np.ndarray:
         if self.edges is None:
             return self.symbols[scores.argmax(axis=1)]
         return self.symbols[np.searchsorted(self.edges, scores[:, 0])]
-
-    def margins(self, features: np.ndarray) -> np.ndarray:
-        """How far each row is from having another value."""
-        scores = self.scores(features)
-        if self.edges is None:
-            return np.diff(np.sort(scores)[:, -2:])[:, 0]
-        return np.abs(scores - self.edges).min(axis=1)

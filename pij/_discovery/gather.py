@@ -1,152 +1,138 @@
-"""The stages of a discovery in order (search, shape, confirm, describe), and what it keeps."""
+"""The stages of a discovery in order (search, confirm, describe), and what it keeps."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pij._base.doubt import Doubt
+from pij._base.estimate import Estimate
+from pij._base.sampling import spread_over
 from pij._base.types import Stored
-from pij._discovery import confirm, shaping, source, warnings
-from pij._discovery import given as giving
-from pij._discovery.blocks import Categories, Numbers, Regions, Vectors, Words, width
-from pij._discovery.candidates import Proposals
-from pij._discovery.describing import FAITHFUL, Describer
+from pij._discovery import concepts, confirm, describing, slices, source, warnings
+from pij._discovery.arguments import Given
+from pij._discovery.blocks import Categories, Numbers, Regions, Vectors, Words
+from pij._discovery.concepts import BLEND, Concept
+from pij._discovery.confirm import Study
 from pij._discovery.embedding import NONE, Embedded, Tools
-from pij._discovery.features import Features, Reader
-from pij._discovery.given import Given
-from pij._discovery.judge import Judge
-from pij._discovery.result import Description, Discovery, Found, Typical
-from pij._discovery.search import Search
-from pij._discovery.source import Parsed, Seen, Source, typical_rows
+from pij._discovery.features import NUMBER, Features, Reader, Term
+from pij._discovery.result import WITHHELD, Description, Discovery, Found, Slice, Typical
+from pij._discovery.source import REST, Seen, Source
 from pij._inputs.examples import check_rows
 from pij._inputs.scaling import Scaling
 
-_LAYER_WIDTH = 4096
-_ASSIGNED_ROWS = 4096  # Are turned into features at once.
+_LAYER_WIDTH, _ASSIGNED_ROWS = 4096, 4096
 
 
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """Where to look, and what to describe by.
+def gather(
+    given: Given, x: Any, tools: Tools, mask: Any, seed: int, matches: Mapping[str, np.ndarray]
+) -> Discovery:
+    """x is the rest as it was given, and `matches` are further candidates."""
+    seen, count = given.seen.get(REST), len(given.targets[0].data)
+    rows = confirm.sample(given, seen.width if seen else _LAYER_WIDTH, seed)
+    plan = (
+        source.plan(seen, rows, tools)
+        if seen
+        else Source((), (Embedded(REST, None, tools.layer, None),))
+    )
+    length, readings = plan.parse(seen.columns.sheet if seen else x, tools, mask)
+    check_rows("'rest'", length, f"'{given.targets[0].name}'", count)
+    plan, features = plan.fitted([read(rows) for read in readings])
+    study = Study.of(given, rows, features.values[:, features.dense], seed)
+    named, labels = (_plain(given.seen.get(part), rows) for part in ("concepts", "candidates"))
+    offered, trainer = concepts.find(study, features, named)
+    proofs = study.confirmed([one.values for one in offered])
+    places = sorted(proofs, key=lambda i: -round(sum(n.value for n in proofs[i][0].values()), 9))
+    # None has a named concept's name, so that one discovery's concepts can be given to the next.
+    names = (f"found {i}" for i in range(1, 1000) if f"found {i}" not in given.accounts)
+    kept = {name: offered[place] for name, place in zip(names, places, strict=False)}
 
-    Attributes:
-        rest: Understood, or with a model in `tools`, whatever that takes.
-        describe: None to describe by `rest`.
-    """
-
-    rest: Any
-    describe: Seen | None
-    candidates: Seen | None
-    tools: Tools
-    seed: int
-    mask: Any = None
-
-
-def gather(given: Given, request: Request) -> Discovery:
-    tools, seen = request.tools, request.rest if isinstance(request.rest, Seen) else None
-    rows = giving.sample(given, seen.width if seen else _LAYER_WIDTH, request.seed)
-    if seen is None:
-        parsed = source.of_layer(request.rest, tools, request.mask)
-        check_rows("'rest'", parsed.rows, f"'{given.targets[0].name}'", given.count)
-        parsed, features = parsed.fitted(rows)
-    else:
-        parsed, features = source.fit(seen, rows, tools)
-    cut = sum(encoder.cut for encoder in tools.loaded.values())
-    division = giving.divide(given, rows, features.vectors, request.seed)
-    held, singles = division.held, [c for c in given.concepts if c.data.ndim == 1]
-    searched, whole = giving.tasks(given, rows, division)
-    whole.sort(key=lambda task: [target.name for target in given.targets].index(task.name))
-    tasks = [task.among(held) for task in whole]
-
-    named = {c.name: giving.counted(c, rows).take(division.search) for c in singles}
-    flags = [column.binned() for column in named.values() if column.ruler is None]
-    grouped = division.groups is not None
-    proposals = Proposals(features.take(division.search), division.order, grouped, flags)
-    search = Search(proposals, Judge(searched, len(division.search)))
-    shaped = shaping.shape(search, search.run())
-    values = [one.reader.read(features.values) for one in shaped]
-    proofs = confirm.confirmed(tasks, [confirm.as_column(one[held]) for one in values])
-    places = sorted(proofs, key=lambda i: -proofs[i].total)
-    names = _names(len(places), given)
-
-    shown = request.describe or seen
-    described = _plain(request.describe, rows) or (features if seen else None)
-    describer = Describer(described, _plain(request.candidates, rows), division, tasks)
-    details, sentences, doubts = {}, {}, list[Doubt]()
-    for name, place in zip(names, places, strict=True):
-        concept, own = shaped[place], values[place]
-        terms = concept.origin.terms if request.describe is None else ()
-        description, matches, twins = describer.describe(own, terms)
-        target = shaping.restated_target(search, concept, description.agreement.value >= FAITHFUL)
-        if any(task != target and nats.low > 0 for task, nats in proofs[place].nats.items()):
-            target = None  # It explains another task.
-        restates = shaping.restated_concept(search, concept, named) or target
-        margins = concept.reader.margins(features.values[held])
+    shown = given.seen.get("describe", seen)
+    words = features if shown is seen else _plain(shown, rows)
+    phrases = [Term(i, NUMBER, name, name) for i, name in enumerate(matches)]
+    scores = np.reshape([*matches.values()], (-1, count)).T[rows]
+    candidates = [labels, Features(scores, np.arange(0), phrases)]
+    details, sentences, doubts = {}, {}, []
+    for (name, concept), place in zip(kept.items(), places, strict=True):
+        description, tried, twins = describing.describe(study, words, candidates, concept.values)
+        is_vague = concept.kind == BLEND and description.sentence == WITHHELD
+        restates = warnings.restated(study, trainer, concept.values, proofs[place][0], is_vague)
+        shares = (np.bincount(concept.values) / len(rows)).tolist()
+        examples = _examples(study, concept, shown, description.sentence)
         details[name] = Found(
-            concept.origin.kind,
-            (np.bincount(own) / len(own)).tolist(),
-            *proofs[place],
-            restates,
-            description,
-            matches,
-            typical_rows(shown, rows[held], own[held], margins, description.sentence),
+            concept.kind, shares, *proofs[place], restates, description, tried, examples
         )
-        opening = f"It restates '{restates}'. " if restates else ""
-        sentences[name] = opening + description.sentence
-        doubts += warnings.of_concept(name, details[name], twins, restates == target)
+        sentences[name] = (f"It restates '{restates}'. " if restates else "") + description.sentence
+        doubts += warnings.of_concept(name, details[name], twins)
 
-    columns = [confirm.as_column(values[place]) for place in places]
-    left = {task.name: confirm.left(task, columns, features, held) for task in whole}
-    columns = [column.take(held) for column in columns]
-    missing = {task.name: confirm.missing(task, columns, left[task.name]) for task in tasks}
-    readers = tuple(shaped[place].reader for place in places)
-    every, others = np.zeros((len(places), given.count), np.int64), _mask(given, rows)
-    every[:, rows] = np.reshape([values[place] for place in places], (-1, len(rows)))
-    every[:, ~others] = _assigned(parsed, readers, np.flatnonzero(~others))
-    concepts = dict(zip(names, every, strict=True))
-    doubts += warnings.of_pairs(concepts)
-    doubts += warnings.of_search(len(shaped) - len(places), cut)
-    doubts += warnings.of_tasks(missing, left)
+    values = [concept.values for concept in kept.values()]
+    probed = features.values[:, features.dense] if len(features.dense) else features.values
+    ((left, chance),) = study.adds([*values, probed], [len(values)])
+    added = study.adds([tuple(values)], [0])[0][0] if values else dict.fromkeys(left, (0.0,) * 3)
+    missing = {task: Estimate(*np.add(added[task], left[task]).tolist()) for task in left}
+    assigner = Assigner(plan, tuple(concept.reader for concept in kept.values()), tools)
+    every, others = np.zeros((len(kept), count), np.int64), np.setdiff1d(np.arange(count), rows)
+    every[:, rows], every[:, others] = (
+        np.reshape(values, (-1, len(rows))),
+        assigner.read(readings, others),
+    )
+    doubts += warnings.of_search(dict(zip(kept, values, strict=True)), len(offered), tools)
+    doubts += [*warnings.of_tasks(missing, left, chance), *given.doubts]
+    sides = (np.isin(np.arange(count), rows[side]) for side in (study.search, study.held))
+    failing = slices.find(study, _conditions(kept, details, named))
     return Discovery(
-        concepts,
+        dict(zip(kept, every, strict=True)),
         sentences,
         details,
         missing,
-        {task: one.nats for task, one in left.items()},
-        _mask(given, rows[division.search]),
-        _mask(given, rows[held]),
-        {k: v for one in _read(given, request)[::-1] for k, v in one.accounts.items()},
-        doubts + doubts_of_reading(given, request),
-        Assigner(parsed.source, readers, tools),
+        left,
+        *sides,
+        given.accounts,
+        doubts,
+        assigner,
+        failing,
     )
 
 
-def _read(given: Given, request: Request) -> list[Given | Seen]:
-    inputs = given, request.rest, request.describe, request.candidates
-    return [one for one in inputs if isinstance(one, Given | Seen)]
-
-
-def doubts_of_reading(given: Given, request: Request) -> list[Doubt]:
-    return [*dict.fromkeys(doubt for one in _read(given, request) for doubt in one.doubts)]
-
-
-def _plain(seen: Seen | None, rows: np.ndarray) -> Features | None:
+def _plain(seen: Seen | None, rows: np.ndarray) -> Features:
     """With no encoder, as only features that have names can describe."""
-    return seen and source.fit(seen, rows, Tools(NONE))[1]
+    if seen is None or not seen.width:
+        return Features(np.zeros((len(rows), 0), "f"), np.arange(0), [])
+    plan = source.plan(seen, rows, Tools(NONE))
+    return plan.fitted([read(rows) for read in plan.parse(seen.columns.sheet, Tools(), None)[1]])[1]
 
 
-def _names(count: int, given: Given) -> list[str]:
-    """None that a named concept has, so that one discovery's concepts can be given to the next."""
-    names = (f"found {number}" for number in range(1, count + len(given.accounts) + 1))
-    return [name for name in names if name not in given.accounts][:count]
+def _examples(study: Study, concept: Concept, seen: Seen | None, said: str) -> list[Typical]:
+    """From the clearer half of each value's held-out rows."""
+    found, values, margins = [], concept.values[study.held], concept.margins[study.held]
+    for value in np.unique(values).tolist():
+        clear = (values == value) & (margins >= np.median(margins[values == value]))
+        for row in spread_over(
+            study.rows[study.held[clear]], 8 if seen and seen.images else 3
+        ).tolist():
+            found.append(
+                seen.example(row, value, said) if seen else Typical(row, value, None, None)
+            )
+    return found
 
 
-def _mask(given: Given, rows: np.ndarray) -> np.ndarray:
-    mask = np.zeros(given.count, bool)
-    mask[rows] = True
-    return mask
+def _conditions(
+    kept: Mapping[str, Concept], details: Mapping[str, Found], named: Features
+) -> dict[str, np.ndarray]:
+    """What a slice may be made of, by its words. A blend's clearer rows may be the worse ones."""
+    found = {}
+    for name, concept in kept.items():
+        rule = details[name].description.sentence.removesuffix("; else 0.")
+        note = "" if rule == WITHHELD else f" ({rule})"
+        for value in np.unique(concept.values):
+            found[f"“{name}” is {value}{note}"] = own = concept.values == value
+            if concept.kind == BLEND:
+                clear = concept.margins > np.median(concept.margins[own])
+                found[f"“{name}” is clearly {value}{note}"] = own & clear
+    for one in concepts.conditions(named, 5):
+        sides = [one, one._replace(above=False)] if one.term.kind == NUMBER else [one]
+        found |= {str(side): side.holds(named.values) for side in sides}
+    return found
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -157,26 +143,22 @@ class Assigner:
     readers: tuple[Reader, ...]
     tools: Tools = dataclasses.field(default_factory=Tools)
 
-    def assign(
-        self, rest: Any, model: Any, encoder: Any, tokenizer: Any, mask: Any
-    ) -> list[np.ndarray]:
-        given = {"model": model, "encoder": encoder, "tokenizer": tokenizer}
+    def assign(self, rest: Any, mask: Any, **given: Any) -> np.ndarray:
         tools = dataclasses.replace(self.tools, **{k: v for k, v in given.items() if v is not None})
-        parsed = self.source.parse(rest, tools, mask)
-        return list(_assigned(parsed, self.readers, np.arange(parsed.rows)))
+        count, readings = self.source.parse(rest, tools, mask)
+        return self.read(readings, np.arange(count))
 
-
-def _assigned(parsed: Parsed, readers: Sequence[Reader], rows: np.ndarray) -> np.ndarray:
-    """The values [concepts, rows]. No encoder is run unless a concept reads its vectors."""
-    values = np.zeros((len(readers), len(rows)), np.int64)
-    if not readers:
+    def read(self, readings: Sequence[source.Reading], rows: np.ndarray) -> np.ndarray:
+        """The values [concepts, rows]. No encoder is run unless a concept reads its vectors."""
+        values = np.zeros((len(self.readers), len(rows)), np.int64)
+        named = sum(len(block.terms()) for block in self.source.blocks)
+        if all(reader.places.max() < named for reader in self.readers):
+            readings = readings[: len(self.source.blocks)]
+        for first in range(0, len(rows) if self.readers else 0, _ASSIGNED_ROWS):
+            some = slice(first, first + _ASSIGNED_ROWS)
+            x = self.source.joined([read(rows[some]) for read in readings])
+            values[:, some] = [reader.read(reader.scores(x)) for reader in self.readers]
         return values
-    named = sum(map(width, parsed.source.blocks))
-    embeds = any(reader.places.max() >= named for reader in readers)
-    for first in range(0, len(rows), _ASSIGNED_ROWS):
-        features = parsed.values(rows[first : first + _ASSIGNED_ROWS], embeds)
-        values[:, first : first + _ASSIGNED_ROWS] = [reader.read(features) for reader in readers]
-    return values
 
 
 # As in `_storage/tags.py`, these names are the format of a saved discovery.
@@ -184,18 +166,19 @@ TAGS = {
     "Discovery": Stored(
         Discovery,
         "concepts descriptions details missing left searched held_out columns warnings "
-        "assigner=_assigner",
+        "assigner=_assigner slices",
     ),
     "Found": Stored(Found, "kind shares nats p_value restates description matches examples"),
     "Description": Stored(Description, "sentence agreement removes"),
+    "Slice": Stored(Slice, "sentence rows inside outside"),
     "Typical": Stored(Typical, "row value text picture=_picture"),
     "Assigner": Stored(Assigner, "source readers"),
     "Reader": Stored(Reader, "places weights offsets edges symbols"),
     "Source": Stored(Source, "blocks embedded missing decimal"),
     "Numbers": Stored(Numbers, "name fill gaps scaling"),
     "Categories": Stored(Categories, "name labels"),
-    "Words": Stored(Words, "name phrases dense"),
-    "Regions": Stored(Regions, "name shape peak scaling dense"),
+    "Words": Stored(Words, "name phrases dense marks"),
+    "Regions": Stored(Regions, "name shape peak scaling dense textures"),
     "Vectors": Stored(Vectors, "name shape scaling"),
     "Embedded": Stored(Embedded, "name encoder layer pixels scaling own_pooling"),
     "Scaling": Stored(Scaling, "mean scale"),

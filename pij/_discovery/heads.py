@@ -7,10 +7,11 @@ import numpy as np
 
 from pij._discovery.bottleneck import FLOOR, TERMS
 
-Product = tuple[int, ...]  # Places among the atoms, which are the named concepts and then the codes.
-_PRICE = 1.5  # Nats for each coefficient, and twice that for each choice of a product.
+Product = tuple[
+    int, ...
+]  # Places among the atoms, which are the named concepts and then the codes.
+_PRICE, _JOINT = 1.5, 6.0  # Nats for a term, and for a product, which is one choice of many.
 _DEGREE, _TRIED = 3, 3
-JOINT=4
 
 
 class Task(NamedTuple):
@@ -52,7 +53,7 @@ def _fit(task: Task, atoms: np.ndarray, terms: list[Product]) -> Head:
         likelihood = known @ np.log(np.sum(y * (y - residuals), axis=1).clip(FLOOR, 1 - FLOOR))
     else:
         likelihood = -known.sum() / 2 * np.log(np.sum(residuals**2) / known.sum() + 1e-3)
-    cost = _PRICE * sum(JOINT if term[1:] else 1 for term in terms) * max(y.shape[1] - 1, 1) ** 0.5
+    cost = sum(_JOINT if term[1:] else _PRICE for term in terms) * max(y.shape[1] - 1, 1) ** 0.5
     return Head(terms, residuals, float(likelihood) - cost, cost)
 
 

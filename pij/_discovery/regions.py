@@ -1,23 +1,17 @@
-"""Images as the brightness and the colours of some regions."""
+"""Images as the brightness and the colours of some regions, and the texture of the whole."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from pij._models import pictures
+
 LEAST_SIDE = 8
 _GRIDS = (1, 2, 4, 8)
-_LARGEST_PICTURE = 224  # Pictures that come one by one are brought to one size, at most this.
+_LARGEST = 224  # Pictures that come one by one are brought to one size, at most this.
 # By how much a channel is above both others, or below both. Grey has none, and red only the first.
 _HUES = ("redness", "greenness", "blueness", "cyan tint", "magenta tint", "yellowness")
-
-
-class Box(NamedTuple):
-    """Pixels, from the first of each up to but not including the second."""
-
-    rows: tuple[int, int]
-    columns: tuple[int, int]
+TEXTURES = ("the sharpness (low in a blurred image)", "the blockiness (high after JPEG damage)")
 
 
 def as_images(values: np.ndarray | None) -> np.ndarray | None:
@@ -33,50 +27,50 @@ def as_images(values: np.ndarray | None) -> np.ndarray | None:
     return values if values.ndim in (3, 4) and min(values.shape[1:3]) >= LEAST_SIDE else None
 
 
-def stacked(rows: Any) -> Any:
-    """Pillow's images as one array, at the size of the first. Anything else is left as it is."""
-    if not (isinstance(rows, Sequence) and len(rows) and hasattr(rows[0], "getpixel")):
-        return rows
-    size = tuple(min(side, _LARGEST_PICTURE) for side in rows[0].size)
-    return np.stack([np.asarray(picture.convert("RGB").resize(size)) for picture in rows])
+def stacked(cells: Any, size: tuple[int, ...] = ()) -> np.ndarray:
+    """Paths or Pillow's images as one array, at that height and width or else at the first's."""
+    size = size[1::-1] or tuple(min(side, _LARGEST) for side in pictures.load(cells[0]).size)
+    return np.stack([np.asarray(pictures.load(cell).resize(size)) for cell in cells])
 
 
-@functools.lru_cache(4)
-def boxes(height: int, width: int) -> list[Box]:
-    """The whole image, and the cells of ever finer grids."""
-    spans = [[_spans(side, grid) for side in (height, width)] for grid in _GRIDS]
-    return [Box(rows, columns) for down, across in spans for rows in down for columns in across]
-
-
-def _spans(side: int, grid: int) -> list[tuple[int, int]]:
-    return [(side * i // grid, side * (i + 1) // grid) for i in range(grid)]
+def _boxes(height: int, width: int) -> list[tuple[int, ...]]:
+    """Top, bottom, left and right of the whole image, and of the cells of ever finer grids."""
+    cells = [(n, i, j) for n in _GRIDS for i in range(n) for j in range(n)]
+    return [
+        (height * i // n, height * (i + 1) // n, width * j // n, width * (j + 1) // n)
+        for n, i, j in cells
+    ]
 
 
 def labels(shape: tuple[int, ...]) -> list[str]:
-    """For the features of images of that shape."""
+    """For the `colours` of images of that shape."""
+    places = ["the whole image"]
+    for top, bottom, left, right in _boxes(*shape[:2])[1:]:
+        down = ("top", "", "bottom")[3 * (top + bottom) // (2 * shape[0])]
+        across = ("left", "", "right")[3 * (left + right) // (2 * shape[1])]
+        pixels = f"rows {top} to {bottom - 1}, columns {left} to {right - 1}"
+        places.append(f"the {f'{down} {across}'.strip() or 'centre'} ({pixels})")
     qualities = ["brightness", *_HUES] if len(shape) == 3 else ["brightness"]
-    return [f"the {one} of {_place(box, shape)}" for box in boxes(*shape[:2]) for one in qualities]
+    return [f"the {one} of {place}" for place in places for one in qualities]
 
 
-def _place(box: Box, shape: tuple[int, ...]) -> str:
-    if box == boxes(*shape[:2])[0]:
-        return "the whole image"
-    down, across = (3 * sum(span) // (2 * side) for span, side in zip(box, shape, strict=False))
-    words = ("top", "", "bottom")[down], ("left", "", "right")[across]
-    (top, bottom), (left, right) = box
-    pixels = f"rows {top} to {bottom - 1}, columns {left} to {right - 1}"
-    return f"the {' '.join(filter(None, words)) or 'centre'} ({pixels})"
-
-
-def features(images: np.ndarray) -> np.ndarray:
+def colours(images: np.ndarray) -> np.ndarray:
     """[n, labels], in the units of the pixels."""
-    every = boxes(*images.shape[1:3])
-    cells = (images[:, slice(*box.rows), slice(*box.columns)] for box in every)
+    cells = (images[:, a:b, c:d] for a, b, c, d in _boxes(*images.shape[1:3]))
     means = np.stack([cell.mean((1, 2), np.float32) for cell in cells], 1)
     if images.ndim == 4:
         beyond = means - np.median(means, axis=-1, keepdims=True)
         means = np.dstack([means.mean(axis=-1), beyond.clip(0), (-beyond).clip(0)])
     return means.reshape(len(images), -1)
+
+
+def texture(image: np.ndarray) -> list[float]:
+    """The `TEXTURES` of one image. They are ratios, so what it shows counts for little."""
+    grey = image.mean(-1, np.float32) if image.ndim == 3 else image.astype(np.float32)
+    steps, bends = ([abs(np.diff(x, order)) for x in (grey, grey.T)] for order in (1, 2))
+    seams = [np.diff(x, append=x[:, -1:])[:, 7::8] for x in (grey, grey.T)]  # JPEG's blocks meet.
+    step = sum(x.mean() for x in steps) + 1e-12
+    return [sum(abs(x).mean() for x in part) / step for part in (bends, seams)]
 
 
 def as_bytes(images: np.ndarray, low: float, high: float) -> np.ndarray:

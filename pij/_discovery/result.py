@@ -1,9 +1,8 @@
 """The result of `pij.discover`."""
 
 import dataclasses
-import math
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,7 @@ from pij._base.types import Json
 from pij._plots.result import Figures, Quantity, Result
 
 _LEAST_SHOWN = 0.005  # Nats. A task that gains less from a concept is left out of its table.
-
-
-class _Assigns(Protocol):
-    def assign(
-        self, rest: Any, model: Any, encoder: Any, tokenizer: Any, mask: Any
-    ) -> list[np.ndarray]: ...
+WITHHELD = "No short rule reproduces it."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +72,16 @@ class Found:
     examples: list[Typical]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Slice:
+    """The numbers of some `rows`, and the target's held-out mean `inside` and `outside` them."""
+
+    sentence: str
+    rows: np.ndarray = dataclasses.field(repr=False)
+    inside: Estimate
+    outside: Estimate
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Discovery(Result):
     """What the targets need from `rest` beyond the named concepts. Each figure is of held-out rows.
@@ -91,7 +95,7 @@ class Discovery(Result):
         left: The same, beyond the found concepts too.
         searched, held_out: Which rows the concepts were found in, and which confirmed them.
         columns: Name -> how it was understood.
-        warnings: Reasons to doubt it.
+        slices: For a lone target of errors or losses, the groups where it is high, worst first.
     """
 
     concepts: dict[str, np.ndarray]
@@ -103,7 +107,8 @@ class Discovery(Result):
     held_out: np.ndarray
     columns: dict[str, str]
     warnings: list[Doubt]
-    _assigner: _Assigns
+    _assigner: Any
+    slices: list[Slice] = dataclasses.field(default_factory=list)
 
     def assign(
         self,
@@ -121,7 +126,9 @@ class Discovery(Result):
             model, encoder, tokenizer: After `pij.load`, which stores no model and no code, your
                 own ones again. An encoder's folder can be given anew too.
         """
-        values = self._assigner.assign(rest, model, encoder, tokenizer, mask)
+        values = self._assigner.assign(
+            rest, mask, model=model, encoder=encoder, tokenizer=tokenizer
+        )
         return dict(zip(self.concepts, values, strict=True))
 
     def to_dict(self, *, quotes: bool = True) -> dict[str, Json]:
@@ -138,7 +145,9 @@ class Discovery(Result):
         sentences = [f"No new concept could be shown to matter to {targets}."]
         if new:
             count = f"{len(new)} new concepts matter" if new[1:] else "One new concept matters"
-            sentences = [f"{count} to {targets}. “{new[0]}”: {self.descriptions[new[0]]}"]
+            first = min(new, key=lambda name: self.descriptions[name] == WITHHELD)
+            sentences = [f"{count} to {targets}. “{first}”: {self.descriptions[first]}"]
+        sentences += [one.sentence for one in self.slices[:1]]
         if again:
             restating = formatting.quoted(again)
             sentences.append(f"A target or a named concept is only restated by {restating}.")
@@ -167,6 +176,12 @@ class Discovery(Result):
     def _quantities(self) -> Iterator[Quantity]:
         yield "missing", "", self.missing
         yield "left", "", self.left
+        for side in ("inside", "outside"):
+            yield (
+                side,
+                "",
+                {f"slice {i}": getattr(one, side) for i, one in enumerate(self.slices, 1)},
+            )
         for name, found in self.details.items():
             yield from (("nats", task, {name: one}) for task, one in found.nats.items())
             yield "p_value", "", {name: found.p_value}
@@ -191,16 +206,20 @@ class Discovery(Result):
         found = self.details[name]
         shares = ", ".join(f"{value} in {share:.0%}" for value, share in enumerate(found.shares))
         summary = f"A {found.kind}, which is {shares} of the rows."
-        if math.isfinite(found.description.agreement.value):
+        if found.description.sentence != WITHHELD:
             summary += f" The description's agreement with it is {found.description.agreement}."
         return summary
 
     def _lines(self) -> list[str]:
-        parts = [
-            f"{name}: {sentence}\n{self._summary(name)}\n"
-            + formatting.aligned(self._concept_cells(name))
-            for name, sentence in self.descriptions.items()
-        ] or ["Nothing was found."]
+        parts = []
+        for name, found in self.details.items():
+            lines = [f"{name}: {self.descriptions[name]}", self._summary(name)]
+            if found.description.sentence == WITHHELD:
+                shown = (one for one in found.examples if one.value)
+                lines += [f"  {e.value} in row {e.row}: {e.text or ''}".rstrip(": ") for e in shown]
+            parts.append("\n".join([*lines, formatting.aligned(self._concept_cells(name))]))
+        parts = parts or ["Nothing was found."]
+        parts += ["\n".join(one.sentence for one in self.slices)] if self.slices else []
         parts.append(
             f"{formatting.aligned(self._task_cells())}\nNats beyond the named concepts, and beyond "
             f"the found ones too, with 95% intervals, on {self.held_out.sum():,} held-out rows."

@@ -9,95 +9,97 @@ import numpy as np
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.formatting import first_few
-from pij._counting.cells import Cells
-from pij._discovery.candidates import BLEND
-from pij._discovery.confirm import Left
-from pij._discovery.describing import FAITHFUL
-from pij._discovery.result import Found
-from pij._discovery.shaping import shared
-from pij._reliance.verdicts import LEVEL
+from pij._discovery.concepts import BLEND
+from pij._discovery.confirm import LEVEL, Study
+from pij._discovery.embedding import Tools
+from pij._discovery.result import WITHHELD, Found
+from pij._discovery.training import Trainer
 
 _NOTABLE = 0.02  # Nats.
 _SLIGHT = 0.15  # Of `missing`. About so much is lost in cutting a number, or in misread rows.
-_ENTANGLED = 0.6  # Of the entropy.
+_MOSTLY, _PARTLY, _ENTANGLED = 0.8, 0.3, 0.7  # Shares of a variance.
 
 
-def of_concept(name: str, found: Found, twins: list[str], is_target: bool) -> Iterator[Doubt]:
-    if found.restates and is_target:
-        yield Doubt(
-            "restates_target",
-            f"'{name}' is little more than '{found.restates}' itself, as far as the rest shows it. "
-            "Unless its description or examples say something new, it explains nothing.",
-        )
+def _explained(y: np.ndarray, x: np.ndarray) -> float:
+    """R² of least squares. A column of whole numbers counts as classes."""
+    y, x = (one[:, None] == np.unique(one) if one.ndim == 1 else one for one in (y, x))
+    y, x = y - y.mean(axis=0), x - x.mean(axis=0)
+    return float(np.sum((x @ np.linalg.lstsq(x, y)[0]) ** 2) / (np.sum(y**2) + 1e-12))
+
+
+def restated(
+    study: Study, trainer: Trainer, values: np.ndarray, nats: Mapping[str, Estimate], is_vague: bool
+) -> str | None:
+    """A column that all but settles the concept, or that shows in the rest in no other way.
+
+    The second is what wrong labels look like, or a target's plain prediction.
+    """
+    served = [task for task in study.given.targets if nats[task.name].low > 0]
+    rows, own = study.rows[study.search], values[study.search]
+    for column in [*study.given.concepts, *(served if len(served) == 1 else [])]:
+        if column.data.ndim == 1 and len(column.labels or ()) <= 100:
+            known, is_target = ~column.missing[rows], column.name in nats
+            y = column.data[rows, None].astype(float)
+            y = y == np.arange(len(column.labels)) if column.labels else y - y[known].mean()
+            y = np.where(known[:, None], y, 0).astype("f")
+            settled, share = _explained(own[known], y[known]), _explained(y[known], own[known])
+            if settled > _MOSTLY and (share > _MOSTLY or not is_target):
+                return column.name
+            if share > _PARTLY and (is_vague or not is_target):
+                if share > 0.9 * _explained(y[known], trainer.predict(y)[known]):
+                    return column.name
+    return None
+
+
+def of_concept(name: str, found: Found, twins: list[str]) -> Iterator[Doubt]:
+    again = f"'{name}' is little more than '{found.restates}'"
+    if found.restates in found.nats:
+        advice = "Unless its description or examples say something new, it explains nothing."
+        yield Doubt("restates_target", f"{again} itself, as far as the rest shows it. {advice}")
     elif found.restates:
-        yield Doubt(
-            "restates_concept",
-            f"'{name}' is little more than the concept '{found.restates}'. It may be that concept "
-            "with its labels corrected, or in finer detail.",
-        )
+        advice = "It may be that concept with its labels corrected, or in finer detail."
+        yield Doubt("restates_concept", f"{again}. {advice}")
     if twins:
-        yield Doubt(
-            "inseparable",
-            f"What describes '{name}' nearly always goes with {first_few(twins, 4)}, so these rows "
-            "cannot tell which of them matters.",
-        )
+        cause = f"What describes '{name}' nearly always goes with {first_few(twins, 4)}"
+        yield Doubt("inseparable", f"{cause}, so these rows cannot tell which of them matters.")
     if found.kind == BLEND:
-        yield Doubt(
-            "inseparable",
-            f"'{name}' is cut from a direction that has no gap. It may mix several factors, which "
-            "these rows and tasks cannot tell apart. A task that needs only one of them could.",
-        )
-    if not found.description.agreement.value >= FAITHFUL:
-        yield Doubt(
-            "undescribed",
-            f"No short rule reproduces '{name}' well. Look at its examples, or give candidate "
-            "labels or other data to describe it by.",
-        )
+        cause = f"'{name}' has no gap between its values"
+        yield Doubt("inseparable", f"{cause}. It may mix factors that have the same effect.")
+    if found.description.sentence == WITHHELD:
+        advice = "Look at its examples, or give candidates or other data to describe it by."
+        yield Doubt("undescribed", f"No short rule reproduces '{name}' well. {advice}")
 
 
-def of_pairs(concepts: Mapping[str, np.ndarray]) -> Iterator[Doubt]:
-    for (one, values), (other, others) in itertools.combinations(concepts.items(), 2):
-        if max(shared(values, Cells.of(others))) > _ENTANGLED:
-            yield Doubt(
-                "inseparable",
-                f"'{one}' and '{other}' nearly always go together, and may be one factor.",
-            )
+def of_search(concepts: Mapping[str, np.ndarray], offered: int, tools: Tools) -> Iterator[Doubt]:
+    for (one, a), (other, b) in itertools.combinations(concepts.items(), 2):
+        if max(_explained(a, b), _explained(b, a)) > _ENTANGLED:
+            cause = f"'{one}' and '{other}' nearly always go together"
+            yield Doubt("inseparable", f"{cause}, and may be one factor.")
+    if dropped := offered - len(concepts):
+        cause = f"The held-out rows did not bear out {dropped} concept(s), which were dropped"
+        yield Doubt("unconfirmed", f"{cause}. More rows would tell whether they are real.")
+    if cut := sum(encoder.cut for encoder in tools.loaded.values()):
+        cause = f"The encoder read only the beginning of {cut:,} text(s)"
+        yield Doubt("long_texts", f"{cause}. Their words count in full.")
 
 
-def of_search(dropped: int, cut: int) -> Iterator[Doubt]:
-    if dropped:
-        yield Doubt(
-            "unconfirmed",
-            f"The held-out rows did not bear out {dropped} concept(s) of the search, which were "
-            "dropped. More rows would tell whether they are real.",
-        )
-    if cut:
-        yield Doubt(
-            "long_texts",
-            f"The encoder read only the beginning of {cut:,} text(s). Their words count in full.",
-        )
-
-
-def of_tasks(missing: Mapping[str, Estimate], left: Mapping[str, Left]) -> Iterator[Doubt]:
+def of_tasks(
+    missing: Mapping[str, Estimate], left: Mapping[str, Estimate], chance: float
+) -> Iterator[Doubt]:
     """A search can show that something is there, and never that nothing is."""
-    more = {
-        f"'{task}' ({nats.value:.2g} nats)"
-        for task, (nats, chance) in left.items()
-        if chance * len(left) <= LEVEL and nats.value > max(_NOTABLE, _SLIGHT * missing[task].value)
-    }
+    more, open_ = [], []
+    for task, (value, low, high) in left.items():
+        slight = _SLIGHT * missing[task].value
+        if chance <= LEVEL and low > 0 and value > max(_NOTABLE, slight):
+            more.append(f"'{task}' ({value:.2g} nats)")
+        if high > max(3 * _NOTABLE, slight):
+            open_.append(
+                f"'{task}' (up to {high:.2g} nats)" if math.isfinite(high) else f"'{task}'"
+            )
     if more:
-        yield Doubt(
-            "more_left",
-            f"A probe still finds more about {first_few(sorted(more), 4)} than the concepts hold. "
-            "It is too fine or too scattered to make small concepts of.",
-        )
-        return
-    open_ = [
-        f"'{task}' (up to {nats.high:.2g} nats)" if math.isfinite(nats.high) else f"'{task}'"
-        for task, (nats, _) in left.items()
-        if nats.high > max(3 * _NOTABLE, _SLIGHT * missing[task].value)
-    ]
-    if open_:
+        cause = f"A probe still finds more about {first_few(more, 4)} than the concepts hold"
+        yield Doubt("more_left", f"{cause}. It is too fine or scattered to make small concepts of.")
+    elif open_:
         yield Doubt(
             "unexplained",
             f"Part of {first_few(open_, 4)} is still unexplained. That may be noise, or a factor "

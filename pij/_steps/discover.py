@@ -1,6 +1,6 @@
 """What else the targets need, found, named and tested with no person in the loop."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pij._base.seeds import as_seeds
@@ -15,6 +15,8 @@ def discover(
     rest: Any,
     describe: Any = None,
     candidates: Any = None,
+    phrases: Sequence[str] | None = None,
+    matcher: str | None = None,
     encoder: Any = None,
     model: Any = None,
     layer: str | None = None,
@@ -27,23 +29,27 @@ def discover(
 ) -> Discovery:
     """Finds small discrete concepts Z in `rest` that the targets need beyond the named ones.
 
-    It adds concepts, and revises the earlier ones, until nothing more lowers
+    Z is a bottleneck of a few binary codes, each linear in `rest` or a cut of one feature. They are
+    trained beside the named concepts to lower
 
         H(y | named concepts, Z)
 
-    for any task. The search sees 60% of the rows. A concept is kept only if the other 40% show
-    that it adds something, and those rows also test its description.
+    for all tasks at once. The search sees 60% of the rows. A concept is kept only if the other 40%
+    show that it adds something, and those rows also test its description. If y is errors or losses,
+    `slices` has the groups in which the model fails.
 
     Args:
         concepts: A table or a mapping of what you can already name. It may be empty.
         y: A target with a class or numbers for each row; or a mapping or a table of such tasks,
             whose order does not matter; or the name of a column. A row may lack a task's target.
-        rest: Where to look: embeddings, texts, images, or a table or a mapping of any of those and
-            plain columns. With `model`, whatever that takes.
+        rest: Where to look: embeddings, texts, images or their paths, or a table or a mapping of
+            those and plain columns. With `model`, whatever that takes.
         describe: Other data about the same rows to word the descriptions in, such as the texts
             behind some embeddings.
         candidates: A table or a mapping of labels that a concept may turn out to be. Some may be
             missing. They have no say in the search.
+        phrases: For images, what a concept may turn out to show, such as "a photo at night".
+        matcher: The name or folder of the image-text model for those. The default is SigLIP base.
         encoder: For texts and images: the name or folder of a Transformers model, a function from
             a batch of them to vectors, or "none" to use only words and regions. The default is
             all-MiniLM-L6-v2 or DINOv2 small, which is fetched from the Hugging Face Hub.
@@ -71,17 +77,16 @@ def discover(
     """
     # Late, so that `import pij` loads no table code.
     from pij._discovery import arguments, embedding, gather
+    from pij._discovery import phrases as matching
 
     as_seeds([seed])
     tools = embedding.Tools(encoder, model, layer, tokenizer)
-    check_aligned(
-        concepts=concepts,
-        y=y,
-        rest=rest,
-        describe=describe,
-        candidates=candidates,
-        groups=groups,
-        test=test,
-    )
-    given = arguments.Arguments(concepts, y, rest, describe, candidates, kinds or {}, groups, test)
-    return gather.gather(*arguments.understand(given, tools, seed, mask))
+    if (model is None) != (layer is None):
+        raise ValueError("model= and layer= go together: the layer is where discover looks.")
+    if model is None and not (mask is None and tokenizer is None):
+        raise ValueError("mask= and tokenizer= are for a model. Pass model= and layer= too.")
+    parts = {"concepts": concepts, "rest": rest, "describe": describe, "candidates": candidates}
+    check_aligned(y=y, groups=groups, test=test, **parts)
+    given = arguments.understand(tools, y, kinds or {}, groups, test, **parts)
+    matches = {} if phrases is None else matching.matches(given, phrases, matcher)
+    return gather.gather(given, rest, tools, mask, seed, matches)

@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pij
 from pij._base.seeds import as_seeds
@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--describe", help="word the descriptions by these, and do not look in them", **many)
     add("--candidates", help="labels that a concept may turn out to be", **many)
     add("--encoder", metavar="NAME", help="for texts or images: a model, its folder, or none")
+    add("--phrase", action="append", help="what images may show; give it once for each")
     add("--seed", type=int, default=0, metavar="N", help="of the rows held out (default: 0)")
     output.add_folder(parser)
     table_options.add_predictors(parser).add_argument("--text", help="read these as texts", **many)
@@ -41,36 +42,36 @@ def run(options: argparse.Namespace) -> None:
     # Late, as pandas and Matplotlib would slow `pij --help`.
     import pandas as pd
 
-    from pij._discovery import arguments, embedding, gather, source
+    from pij._discovery import arguments, embedding, source
 
     as_seeds([options.seed])
     sheet = table_options.read_file(options, options.target[0].split(",")[0], options.embeddings)
     parts = _parts(sheet, options)
     held = [*parts["group"], *parts["test"]]
     texts = {*table_options.names(sheet, options.text)} - {*parts["ignore"]}
-    given = arguments.Arguments(
-        sheet.select([*parts["concepts"], *held]),
-        sheet.select(parts["target"]),
-        sheet.select(parts["rest"]),
-        sheet.select(parts["describe"]),
-        sheet.select(parts["candidates"]),
-        kinds=dict.fromkeys(texts, source.TEXT),
-        groups=options.group,
-        test=options.test,
-    )
-    tools = embedding.Tools(options.encoder)
-    read, request = arguments.understand(given, tools, options.seed, None)
+    given: dict[str, Any] = {p: sheet.select(parts[p]) for p in ("rest", "describe", "candidates")}
+    given |= {
+        "concepts": sheet.select([*parts["concepts"], *held]),
+        "y": sheet.select(parts["target"]),
+    }
+    given |= {
+        "kinds": dict.fromkeys(texts, source.TEXT),
+        "groups": options.group,
+        "test": options.test,
+    }
+    read = arguments.understand(embedding.Tools(options.encoder), **given)
     accounts = dict.fromkeys(sheet.cells, "ignored") | read.accounts
     accounts |= {name: part for part in ("group", "test") for name in parts[part]}
-    for part in ("rest", "describe", "candidates"):
-        seen = getattr(request, part)
-        accounts |= {n: f"{part}; {a}" for n, a in seen.accounts.items()} if seen else {}
-    notes = [*sheet.notes, f"{read.count:,} rows were read."]
-    table_options.announce(options, accounts, notes, gather.doubts_of_reading(read, request))
+    for part, seen in read.seen.items():
+        accounts |= {name: f"{part}; {account}" for name, account in seen.accounts.items()}
+    notes = [*sheet.notes, f"{len(sheet.places):,} rows were read."]
+    table_options.announce(options, accounts, notes, read.doubts)
     if options.dry_run:
         return
     output.say("Searching...")
-    found = pij.discover(**vars(given), encoder=options.encoder, seed=options.seed)
+    found = pij.discover(
+        **given, encoder=options.encoder, phrases=options.phrase, seed=options.seed
+    )
     found = dataclasses.replace(found, columns=accounts)
     values = {sheet.unit: sheet.places, "held out": found.held_out.astype(int), **found.concepts}
     table = pd.DataFrame(values).to_csv(index=False)
