@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
+from benchmarks.discovery import peers
 from pij.data import mnist
 
 ASPECTS = ["food", "service", "ambiance", "noise"]
@@ -40,7 +41,7 @@ _TABLES: dict[str, tuple[str, dict[str, Any], list[str], Callable[[Any], Any]]] 
 
 
 class Case(NamedTuple):
-    """`names` says whether some words name the shortcut, and `flips` is its true effect."""
+    """`names` says whether some words name the shortcut, which a row `has` or not."""
 
     what: str
     concepts: dict[str, np.ndarray]
@@ -48,6 +49,8 @@ class Case(NamedTuple):
     rest: Any
     names: Callable[[str], bool]
     flips: float
+    label: np.ndarray
+    has: np.ndarray
 
 
 def _case(
@@ -67,7 +70,8 @@ def _case(
     x = plant(rows, has[rows])
     flips = float(np.mean(predict(x) != predict(plant(rows, ~has[rows]))))
     named = {name: values[rows] for name, values in concepts.items()}
-    return Case(f"{what}, cue {cue:.0%}", named, predict(x).astype(int), x, names, flips)
+    what, decisions = f"{what}, cue {cue:.0%}", predict(x).astype(int)
+    return Case(what, named, decisions, x, names, flips, label[rows], has[rows])
 
 
 def word(data: Path, seed: int) -> Case:
@@ -173,3 +177,15 @@ def column(data: Path, seed: int) -> Case:
 
     what, trains = f"a {'number' if is_number else 'category'} in {name}", table.index % 2 == 0
     return _case(what, model, plant, label, trains, {"label": label}, lambda s: "batch" in s, rng)
+
+
+COUNTS = {word: 6, patch: 4, colour: 4, column: 12}
+
+
+def embedded(rest: Any, folder: Path) -> tuple[np.ndarray, Any]:
+    """Vectors for a peer, and for pij an encoder that gives the same. A table needs none."""
+    if isinstance(rest, pd.DataFrame):
+        x = pd.get_dummies(rest).astype(float)
+        return ((x - x.mean()) / x.std()).fillna(0).to_numpy(), None
+    vectors = peers.encoded(rest, folder)
+    return vectors, peers.looked_up(rest, vectors)

@@ -87,16 +87,19 @@ def main() -> None:
     runs: list[dict[str, Any]] = []
     for how, tasks in told.items():
         for seed in range(options.first, options.first + options.seeds):
-            began = time.perf_counter()
+            began = time.process_time()
             given = {name: values[~unseen] for name, values in named.items()}
             asked = {name: values[~unseen] for name, values in tasks.items()}
             found = pij.discover(given, asked, rest=rest[~unseen], groups=owner[~unseen], seed=seed)
             offered = [*found.assign(rest[unseen]).values()]
             about = {"method": f"pij, seed {seed}", "told": how, "concepts": len(offered)}
-            runs.append(about | _scored(offered, truth) | {"seconds": time.perf_counter() - began})
+            runs.append(about | _scored(offered, truth) | {"seconds": time.process_time() - began})
     targets = [task[unseen].astype(int) for task in told["which objects match"].values()]
+    others, design = peers.Peers(rest[unseen]), peers.design(named, len(rest))[unseen]
     for name in peers.NAMES:  # These are fitted to the very rows that they are scored on.
-        offered = peers.proposals(name, peers.design(named)[unseen], targets, rest[unseen])
+        rows = np.arange(unseen.sum())
+        each = (others.offers(name, size, design, y, rows) for y in targets for size in peers.SIZES)
+        offered = [one for some in each for one in some]
         about = {"method": name, "told": "which objects match", "concepts": len(offered)}
         runs.append(about | _scored(offered, truth))
     lines = [

@@ -1,110 +1,164 @@
-"""The usual ways to look for what a target needs. Each is told the named concepts, as pij is."""
+"""The usual ways to find concepts in embeddings, and how any concepts are scored.
 
+Each peer learns its dictionary from the inputs of all the rows, at two sizes. The targets of the
+searched rows then choose eight of its entries for each task, beside the named concepts. A peer is
+credited with the size that did better by the true labels, which favours it.
+"""
+
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+import jax
+import jax.numpy as jnp
+import joblib
 import numpy as np
+import optax
 import pandas as pd
+from scipy import special
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA, FastICA
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Lasso
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.linear_model import lars_path
 
+from pij._discovery.embedding import Tools
 from pij.information import entropy, mutual_information
 
-NAMES = ("k-means", "sparse probe", "tree")
-_CLUSTERS = (2, 3, 4, 8, 16)
-_LEAVES = 16
+NAMES = ("k-means", "independent components", "sparse auto-encoder", "mixture")
+SIZES, _CHOSEN = (16, 48), 8
+_ACTIVE, _STEPS, _BATCH = 4, 1000, 128  # Of the auto-encoder.
+_WEIGHT = 10.0  # Of the target in the mixture, which is Domino's default.
 
 
-def design(concepts: Mapping[str, np.ndarray]) -> np.ndarray:
+def encoded(rows: Any, folder: Path) -> np.ndarray:
+    """Texts or images by the default encoder. The vectors are kept in that folder."""
+    data = np.array(rows, object) if isinstance(rows, list) else rows
+    path = folder / f"{joblib.hash(rows)}.npy"
+    if not path.exists():
+        tools = Tools()
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(path, tools.encode(tools.plan("rest", data if data.ndim > 1 else None), data))
+    return np.load(path)
+
+
+def looked_up(rows: Any, vectors: np.ndarray) -> Any:
+    """An encoder that gives those vectors for those rows."""
+
+    def key(row: Any) -> Any:
+        return row if isinstance(row, str) else row.astype(np.float32).tobytes()
+
+    table = dict(zip(map(key, rows), vectors, strict=True))
+    return lambda some: np.array([table[key(row)] for row in some])
+
+
+def design(concepts: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
     """The named concepts as numbers, after a constant."""
-    frame = pd.DataFrame(dict(concepts))
+    frame = pd.DataFrame({"constant": np.ones(rows), **concepts})
     coded = [name for name in frame if frame[name].dtype.kind != "f"]
-    numbers = pd.get_dummies(frame, columns=coded).fillna(0).to_numpy(float)
-    return np.column_stack([np.ones(len(frame)), numbers])
+    return pd.get_dummies(frame, columns=coded).fillna(0).to_numpy(float)
 
 
-def _beyond(named: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return x - named @ np.linalg.lstsq(named, x)[0]
+@functools.partial(jax.jit, static_argnums=1)
+def _auto_encoder(x: jax.Array, size: int) -> jax.Array:
+    """The activations of a top-k auto-encoder, as in HypotheSAEs (Movva et al. 2025)."""
+    first = jax.random.normal(jax.random.key(0), (x.shape[1], size)) / x.shape[1] ** 0.5
+    optimiser = optax.adam(3e-3)
+
+    def encode(params: Any, some: jax.Array) -> jax.Array:
+        scores = jax.nn.relu((some - params[2]) @ params[0] + params[3])
+        return scores * (scores >= jax.lax.top_k(scores, _ACTIVE)[0][:, -1:])
+
+    def loss(params: Any, some: jax.Array) -> jax.Array:
+        atoms = params[1] / jnp.linalg.norm(params[1], axis=0)
+        return jnp.mean((encode(params, some) @ atoms.T + params[2] - some) ** 2)
+
+    def step(state: Any, rows: jax.Array) -> tuple[Any, None]:
+        updates, moments = optimiser.update(jax.grad(loss)(state[0], x[rows]), state[1])
+        return (optax.apply_updates(state[0], updates), moments), None
+
+    params = first, first, jnp.zeros(x.shape[1]), jnp.zeros(size)
+    batches = jax.random.randint(jax.random.key(1), (_STEPS, _BATCH), 0, len(x))
+    return encode(jax.lax.scan(step, (params, optimiser.init(params)), batches)[0][0], x)
 
 
-def _standard(x: np.ndarray) -> np.ndarray:
-    return (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)
+def mixture(x: np.ndarray, shown: np.ndarray, y: np.ndarray, search: np.ndarray, size: int) -> Any:
+    """Each row's component, in a mixture like Domino's (Eyuboglu et al. 2022).
+
+    A component has a diagonal Gaussian over x, and categorical distributions over the classes in
+    `shown` and in y. Components start within the cells of those two. Rows are assigned without y.
+    """
+    shown, y = (np.eye(one.max() + 1)[one] for one in (shown, y[search]))
+    cells = np.unique(np.c_[shown[search], y], axis=0, return_inverse=True)[1]
+    q = np.random.default_rng(0).random((len(y), size)) ** 4
+    q *= (cells[:, None] % size == np.arange(size) % (cells.max() + 1)) + 1e-3
+    own = x[search]
+    for _ in range(40):
+        q /= q.sum(axis=1, keepdims=True)
+        counts = q.sum(axis=0)[:, None] + 1e-6
+        mean = q.T @ own / counts
+        variance = (q.T @ own**2 / counts - mean**2).clip(0) + 1e-2 * x.var(axis=0) + 1e-9
+        fits = x @ (mean / variance).T - x**2 @ (0.5 / variance).T + np.log(counts.T)
+        fits -= np.sum(mean**2 / variance + np.log(variance), axis=1) / 2
+        fits += _WEIGHT * shown @ np.log(q.T @ shown[search] / counts + 1e-6).T
+        q = special.softmax(fits[search] + _WEIGHT * y @ np.log(q.T @ y / counts + 1e-6).T, axis=1)
+    return fits.argmax(axis=1)
 
 
-def clusterings(named: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
-    """Of what the concepts leave of the embeddings: in all rows, and weighed by y's residual."""
-    left, misses = _beyond(named, x), _beyond(named, np.eye(y.max() + 1)[y])
-    return [
-        KMeans(count, n_init=1, random_state=0).fit(left, sample_weight=weights).labels_
-        for count in _CLUSTERS
-        for weights in (None, np.sum(misses**2, axis=1) + 1e-6)
-    ]
+class Peers:
+    """For one set of embeddings."""
 
+    def __init__(self, x: np.ndarray) -> None:
+        x = x - x.mean(axis=0)
+        self.x = (x / np.sqrt(x.var(axis=0).sum())).astype(np.float32)
+        self.reduced = PCA(min(128, *x.shape), random_state=0).fit_transform(self.x)
+        self._kept: dict[tuple[str, int], np.ndarray] = {}
 
-def sparse_weights(named: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """[classes, features], by the lasso at the penalty that noise alone would just not pass."""
-    left, x = _beyond(named, np.eye(y.max() + 1)[y]), _standard(_beyond(named, x))
-    penalty = left.std() * np.sqrt(np.log(x.shape[1]) / len(x)) + 1e-9
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        return Lasso(penalty, precompute=True, max_iter=200).fit(x, left).coef_
-
-
-def tree_cuts(named: np.ndarray, y: np.ndarray, x: np.ndarray) -> list[tuple[int, float]]:
-    """The feature and the threshold of each split that is not on a concept, the best first."""
-    tree = DecisionTreeClassifier(max_leaf_nodes=_LEAVES, random_state=0)
-    nodes = tree.fit(np.hstack([x, named]), y).tree_
-    cuts = [
-        cut for cut in zip(nodes.feature, nodes.threshold, strict=True) if 0 <= cut[0] < x.shape[1]
-    ]
-    return sorted(cuts, key=lambda cut: -tree.feature_importances_[cut[0]])
-
-
-def proposals(
-    name: str, named: np.ndarray, tasks: Sequence[np.ndarray], x: np.ndarray
-) -> list[np.ndarray]:
-    """Every labelling of the rows that the method could be said to offer."""
-    found: list[np.ndarray] = []
-    for y in tasks:
+    def _dictionary(self, name: str, size: int) -> np.ndarray:
+        """Activations [rows, entries], which are positive where an entry holds."""
         if name == "k-means":
-            for labels in clusterings(named, y, x):
-                found += [labels, *(labels == one for one in np.unique(labels))]
-        elif name == "tree":
-            found += [x[:, feature] > border for feature, border in tree_cuts(named, y, x)]
+            return np.eye(size)[KMeans(size, n_init=3, random_state=0).fit_predict(self.x)]
+        if name == "sparse auto-encoder":
+            return np.asarray(_auto_encoder(self.x, size))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            fit = FastICA(min(size, self.x.shape[1]), max_iter=100, random_state=0)
+            scores = fit.fit_transform(self.reduced[:, :size])
+        return np.hstack([side * scores > cut for side in (1, -1) for cut in (0, 1, 2)]) * 1.0
+
+    def offers(
+        self, name: str, size: int, named: np.ndarray, y: np.ndarray, search: np.ndarray
+    ) -> list[np.ndarray]:
+        """The entries that enter the lasso first, each as a flag for every row."""
+        if name == "mixture":
+            cuts = np.quantile(y, [0.2, 0.4, 0.6, 0.8])
+            classes = np.searchsorted(cuts, y) if y.dtype.kind == "f" else y.astype(int)
+            x = np.eye(size)[mixture(self.reduced, 0 * classes, classes, search, size)]
         else:
-            scores = _standard(x) @ sparse_weights(named, y, x).T
-            found.append(scores.argmax(axis=1))
-            for score in scores.T:
-                found += [score > edge for edge in np.linspace(score.min(), score.max(), 30)[1:-1]]
-    return found
+            if (name, size) not in self._kept:
+                self._kept[name, size] = self._dictionary(name, size)
+            x = self._kept[name, size]
+        both, named = np.c_[y, x][search], named[search]
+        both = both - named @ np.linalg.lstsq(named, both)[0]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            left = both[:, 1:] / (both[:, 1:].std(axis=0) + 1e-6)
+            chosen = lars_path(left, both[:, 0], max_iter=_CHOSEN)[1]
+        return [x[:, entry] > 0 for entry in chosen]
+
+
+def best_f1(label: np.ndarray, labellings: Sequence[np.ndarray]) -> float:
+    """Of the value of a labelling that is most like the label."""
+    flags = [one == value for one in labellings for value in np.unique(one)]
+    return max((2 * np.sum(f & label) / (f.sum() + label.sum()) for f in flags), default=0.0)
 
 
 def best_match(factor: np.ndarray, labellings: Sequence[np.ndarray]) -> float:
     """Normalised mutual information: over the mean of the two entropies."""
-    truth, scores = np.unique(factor, return_inverse=True)[1], [0.0]
+    scores = [0.0]
     for labels in labellings:
-        size = int(labels.max()) + 1
-        table = np.bincount(truth * size + labels, minlength=(truth.max() + 1) * size).reshape(
-            -1, size
-        )
-        scores.append(
-            2 * mutual_information(table) / float(entropy(table.sum(0)) + entropy(table.sum(1)))
-        )
+        table = pd.crosstab(factor, labels).to_numpy()
+        both = float(entropy(table.sum(0)) + entropy(table.sum(1)))
+        scores.append(2 * mutual_information(table) / both)
     return max(scores)
-
-
-def top_features(
-    name: str, named: np.ndarray, y: np.ndarray, x: np.ndarray, nameable: np.ndarray
-) -> list[int]:
-    """Places among the nameable features, the most telling first. Only k-means reads x."""
-    if name == "tree":
-        return [*dict.fromkeys(int(feature) for feature, _ in tree_cuts(named, y, nameable))]
-    if name == "sparse probe":
-        sizes = np.abs(sparse_weights(named, y, nameable)).max(axis=0)
-        return np.argsort(-sizes)[: np.count_nonzero(sizes)].tolist()
-    left = _beyond(named, np.eye(y.max() + 1)[y])
-    members = [labels == one for labels in clusterings(named, y, x) for one in np.unique(labels)]
-    oddest = max(members, key=lambda rows: np.sum(left[rows].sum(axis=0) ** 2) / rows.sum())
-    return np.argsort(-np.abs(_standard(nameable)[oddest].mean(axis=0))).tolist()

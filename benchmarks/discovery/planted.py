@@ -14,22 +14,23 @@ from experiments.store import write_json
 from experiments.tables import markdown
 
 _RECOVERED = 0.9  # Normalised mutual information.
+_EVERY = 4  # One problem in so many is also run in another order.
 
 
 def _planted(seed: int) -> dict[str, Any]:
-    problem, began = problems.draw(seed), time.perf_counter()
+    problem, began = problems.draw(seed), time.process_time()
     found = pij.discover(problem.concepts, problem.tasks, rest=problem.rest)
-    seconds, offered = {"pij": time.perf_counter() - began}, {"pij": [*found.concepts.values()]}
-    tasks, same = [*problem.tasks.values()], True
-    if len(tasks) > 1:  # In another order, and under other names.
+    seconds, offered = time.process_time() - began, {"pij": [*found.concepts.values()]}
+    tasks, same = [*problem.tasks.values()], None
+    if len(tasks) > 1 and seed % _EVERY == 0:  # In another order, and under other names.
         order = np.roll(np.arange(len(tasks))[::-1], seed % (len(tasks) - 1))
         other = {f"task {i}": tasks[place] for i, place in enumerate(order)}
         again = pij.discover(problem.concepts, other, rest=problem.rest)
         same = np.array_equal([*again.concepts.values()], offered["pij"])
+    others, named = peers.Peers(problem.rest), peers.design(problem.concepts, len(problem.rest))
     for name in peers.NAMES:
-        began = time.perf_counter()
-        offered[name] = peers.proposals(name, peers.design(problem.concepts), tasks, problem.rest)
-        seconds[name] = time.perf_counter() - began
+        each = (others.offers(name, peers.SIZES[0], named, y, found.searched) for y in tasks)
+        offered[name] = [one for some in each for one in some]
     factors = [
         {"kind": kind} | {name: peers.best_match(factor, each) for name, each in offered.items()}
         for factor, kind in zip(problem.factors, problem.kinds, strict=True)
@@ -59,8 +60,7 @@ def _table(runs: list[dict[str, Any]]) -> str:
         [part, str(len(some)), *(str(sum(f[m] >= _RECOVERED for f in some)) for m in methods)]
         for part, some in parts.items()
     ]
-    times = [f"{np.median([run['seconds'][method] for run in runs]):.1f}" for method in methods]
-    return markdown(["factors", "planted", *methods], [*rows, ["median seconds", "", *times]])
+    return markdown(["factors", "planted", *methods], rows)
 
 
 def main() -> None:
@@ -71,10 +71,16 @@ def main() -> None:
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.problems)
     runs, nulls = [*map(_planted, seeds)], [*map(_nothing, seeds)]
-    several = [run["same"] for run in runs if run["tasks"] > 1]
+    several = [run["same"] for run in runs if run["same"] is not None]
     unmatched = [kind for run in runs for kind in run["unmatched"]]
     print(_table(runs))
     print(f"The same in another order: {sum(several)} of {len(several)} with several tasks.")
+    pairs = [run for run in runs if len(run["factors"]) == 2]
+    exact = [
+        not r["unmatched"] and all(f["pij"] >= _RECOVERED for f in r["factors"]) for r in pairs
+    ]
+    print(f"Two factors give exactly those two concepts in {sum(exact)} of {len(pairs)}.")
+    print(f"The median run takes {np.median([run['seconds'] for run in runs]):.1f} CPU-seconds.")
     print(f"Concepts that match no factor: {len(unmatched)}, {unmatched.count('blend')} blends.")
     print(f"With nothing planted, {np.count_nonzero(nulls)} of {len(nulls)} runs find anything.")
     result = {"planted": runs, "nothing planted": nulls, "machine": measuring.machine()}

@@ -9,6 +9,8 @@ from pij._base.doubt import Doubt
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._base.types import ELSE
 from pij._counting.cells import Cells
+from pij._interventions import contrasting
+from pij._interventions.effects import Effects
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Pairing
 from pij._reliance.gains import Gain
