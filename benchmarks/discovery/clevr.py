@@ -39,8 +39,10 @@ def _scored(offered: list[np.ndarray], truth: dict[str, np.ndarray]) -> dict[str
     return found
 
 
-def _from_pictures(known: pij.Knowledge, every: scenes.Scenes) -> dict[str, np.ndarray]:
+def _from_pictures(known: pij.Knowledge, every: scenes.Scenes, kept: Path) -> dict[str, np.ndarray]:
     """What each question draws from each object's "else", told only which picture was right."""
+    if kept.exists():
+        return dict(np.load(kept))
     preset = presets.PRESETS["quick"]
     questions = {
         w: pij.MultipleChoice(every.holding(q), **preset.draw) for w, q in paper.AND.items()
@@ -55,7 +57,10 @@ def _from_pictures(known: pij.Knowledge, every: scenes.Scenes) -> dict[str, np.n
         **preset.read,
     )
     codes = {words: every.of_found(one.codes["else"][0]) for words, one in readings.items()}
-    return {words: code for words, code in codes.items() if np.ptp(code)}
+    codes = {words: code for words, code in codes.items() if np.ptp(code)}
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(kept, **codes)
+    return codes
 
 
 def main() -> None:
@@ -79,7 +84,7 @@ def main() -> None:
         "which objects match": {
             w: q.matches(every.truth)[every.found] for w, q in paper.AND.items()
         },
-        "which picture is right": _from_pictures(known, every),
+        "which picture is right": _from_pictures(known, every, options.out / "codes.npz"),
     }
     # Only scenes that no partition has trained on are scored.
     unseen = every.held_out[owner]

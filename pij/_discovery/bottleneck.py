@@ -63,7 +63,6 @@ class Fit(NamedTuple):
     posterior: Any
     weights: Any
     offsets: Any
-    clarity: Any
     has_gap: Any
 
 
@@ -72,7 +71,7 @@ def discriminant(scores: Any, codes: Any, share: Any) -> tuple[Any, Any, Any, An
 
     Returns:
         The slope and offset of their log-odds; the share of the score's variance that lies between
-        them; and whether the middle 30% of the way from one to the other is all but empty.
+        them; and whether they are 5 deviations apart, with the middle 30% of the way all but empty.
     """
     prior = (share @ codes).clip(1e-4, 1 - 1e-4)
     apart = share @ (scores * codes) / (prior * (1 - prior))
@@ -80,7 +79,7 @@ def discriminant(scores: Any, codes: Any, share: Any) -> tuple[Any, Any, Any, An
     slope, middle = apart / (total - between).clip(1e-3 * total), apart * (0.5 - prior)
     has_gap = share @ (abs(scores - middle) < 0.15 * apart) < 0.15 * (0.5 - abs(prior - 0.5))
     odds = prior.__array_namespace__().log(prior / (1 - prior))
-    return slope, odds - slope * middle, between / total, has_gap & (apart > 0)
+    return slope, odds - slope * middle, between / total, has_gap & (slope * apart > 25)
 
 
 def _platt(scores: Any, codes: Any, share: Any, start: Any) -> Any:
@@ -109,8 +108,11 @@ def _log_likelihoods(targets: Any, start: Start, drawn: Any) -> Any:
         variance = jnp.sum((y - design @ beta) ** 2) / known.sum() + 1e-3
         own = jnp.where(is_class, y @ beta.T, beta[:, 0])
         mean = (context * own) @ (_CONFIGURATIONS & masks[:, None] == masks[:, None])
-        normal = -((y[:, :1] - mean) ** 2) / (2 * variance) - jnp.log(variance) / 2
-        found = jnp.where(is_class, jnp.log(mean.clip(FLOOR, 1 - FLOOR)), normal)
+        found = jax.lax.cond(
+            is_class,
+            lambda: jnp.log(mean.clip(FLOOR, 1 - FLOOR)),
+            lambda: (1 - (y[:, :1] - mean) ** 2 / variance - jnp.log(variance)) / 2,
+        )
         return total + found * known[:, None], None
 
     total = jnp.zeros((len(drawn), 2**CODES))
@@ -127,7 +129,7 @@ def _train(folds: Folds, targets: Any, noise: Any, start: Start, steps: int) -> 
         both = [(s - share @ s, w, *discriminant(s - share @ s, codes, share)) for s, w in both]
         broad, fine = (one[4] / (1.001 - one[4]) for one in both)
         is_fine = fine > 2 * broad
-        scores, weights, slope, offset, clarity, has_gap = (
+        scores, weights, slope, offset, _, has_gap = (
             jnp.where(is_fine, b, a) for a, b in zip(*both, strict=True)
         )
         # Real concepts have heavy tails, which make a discriminant too sure of itself.
@@ -141,12 +143,12 @@ def _train(folds: Folds, targets: Any, noise: Any, start: Start, steps: int) -> 
         working = scores / 2 + (2 * codes - p) / (1 + jnp.abs(slope) * (share @ (codes - p) ** 2))
         aims = jnp.where(clean, codes, (aims + working) / 2)
         likelihood = folds.real @ (evidence - jax.nn.softplus(logits).sum(1))
-        fit = Fit(logits, codes, weights * slope, offset, clarity, has_gap)
+        fit = Fit(logits, codes, weights * slope, offset, has_gap)
         return fit, aims, jnp.argmax(joint + noise, axis=1), likelihood
 
     odds = jax.scipy.special.logit(start.posterior.clip(1e-5, 1 - 1e-5))
     each, weights = jnp.zeros(CODES), jnp.zeros((*folds.spectra.shape, CODES))
-    fit = Fit(odds, start.posterior, weights, each, each, each > 0)
+    fit = Fit(odds, start.posterior, weights, each, each > 0)
     first = fit, start.posterior, jnp.argmax(odds @ _BITS.T + noise, axis=1), 0.0
     fit, *_, likelihood = jax.lax.fori_loop(0, steps, step, first)
     return fit._replace(weights=jnp.mean(folds.axes.mT @ fit.weights, axis=0)), likelihood

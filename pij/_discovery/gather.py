@@ -119,14 +119,17 @@ def _examples(study: Study, concept: Concept, seen: Seen | None, said: str) -> l
 def _conditions(
     kept: Mapping[str, Concept], details: Mapping[str, Found], named: Features
 ) -> dict[str, np.ndarray]:
-    """What a slice may be made of, by its words. A blend's clearer rows may be the worse ones."""
+    """What a slice may be made of, by its words. A concept's clearer rows may be the worse ones."""
     found = {}
     for name, concept in kept.items():
-        rule = details[name].description.sentence.removesuffix("; else 0.")
-        note = "" if rule == WITHHELD else f" ({rule})"
-        for value in np.unique(concept.values):
+        clauses = details[name].description.sentence.split("; else ")
+        for value in np.unique(concept.values).tolist():
+            said = (
+                one.split(" where ", 1)[1] for one in clauses if one.startswith(f"{value} where")
+            )
+            note = "".join(f" ({words})" for words in said)
             found[f"“{name}” is {value}{note}"] = own = concept.values == value
-            if concept.kind == BLEND:
+            if concept.kind != concepts.FEATURE:
                 clear = concept.margins > np.median(concept.margins[own])
                 found[f"“{name}” is clearly {value}{note}"] = own & clear
     for one in concepts.conditions(named, 5):

@@ -11,7 +11,7 @@ Product = tuple[
     int, ...
 ]  # Places among the atoms, which are the named concepts and then the codes.
 _PRICE, _JOINT = 1.5, 6.0  # Nats for a term, and for a product, which is one choice of many.
-_DEGREE, _TRIED = 3, 3
+_DEGREE, _TRIED = 3, 2
 
 
 class Task(NamedTuple):
@@ -68,7 +68,7 @@ def select(task: Task, atoms: np.ndarray, terms: list[Product]) -> Head:
                 parents = [*itertools.combinations(range(len(atoms))[-6:], 2)] or [()]
             found = strengths(head.residuals, products(centred, parents), centred.T)
             order = (divmod(int(i), len(atoms)) for i in np.argsort(-found, axis=None))
-            offers = ({*parents[i], j} for i, j in order if found[i, j] > _PRICE)
+            offers = ({*parents[i], j} for i, j in order if found[i, j] > 2 * _PRICE)
             new = (term for term in map(tuple, map(sorted, offers)) if term not in head.terms)
             trials = (_with(head.terms, term) for term in itertools.islice(new, _TRIED))
             fits = [_fit(task, atoms, trial) for trial in trials if len(trial) <= TERMS]

@@ -13,14 +13,15 @@ from tqdm.auto import tqdm
 
 from pij._discovery import bottleneck, heads
 from pij._discovery.bottleneck import CODES, TERMS
-from pij._discovery.features import CATEGORY, KINDS, NUMBER, Condition, Features
+from pij._discovery.features import CATEGORY, KINDS, NUMBER, WORD, Condition, Features
 from pij._discovery.heads import Task
-from pij._discovery.training import STARTS, Code, Model, Trainer
+from pij._discovery.training import Code, Model, Trainer
 
-_MOST_CODES, _ROUNDS, _SCREENED = 12, 10, 12
+_MOST_CODES, _ROUNDS, _FINALISTS, _SCREENED = 12, 10, 4, 12
 _STEPS = (8, 24)  # Of EM, for every start and then for the best few.
 _COMPONENTS = (8, 16, 48)  # Independent components are sought among so many principal ones.
 _PRICE, _GAMMA = 8.0, 0.004  # A code must add so many nats in all, and so many a row.
+_SAME = 0.98  # A correlation.
 _COLUMNS = (CATEGORY, NUMBER)
 
 
@@ -60,27 +61,38 @@ class Search:
         self.empty = self._model([], [[()]] * len(tasks))
 
     def run(self) -> list[Code]:
-        best = self._trained([self.empty], 1)[0]
-        firsts = ((4, ()), (CODES, ()), (CODES, _COLUMNS))
-        starts = [self._grown(self.empty, self.components, *one) for one in firsts]
+        best, firsts = self.empty, ((4, ()), (CODES, ()), (CODES, _COLUMNS))
+        starts = [self._grown(best, self.components, *one) for one in firsts]
+        starts += [self._grown(best, self._directed(best), CODES)] if self.tasks[1:] else []
         for turn in tqdm(range(_ROUNDS), "Searching", leave=False, disable=None):
-            new = {frozenset(one.codes): one for one in starts}
-            if all(code.has_gap for code in best.codes):
-                new.pop(frozenset(best.codes), None)
-            tried = self._trained(self._trained([*new.values()], _STEPS[0])[:STARTS], _STEPS[1])
+            tried = self._trained([*{frozenset(m.codes): m for m in starts}.values()], _STEPS[0])
+            close = [
+                one for one in tried[:_FINALISTS] if one.score > tried[0].score - 5 * self.price
+            ]
+            tried = self._trained([self._model(one.codes) for one in close], _STEPS[1])
             before, best = best, max([best, *tried], key=lambda one: one.score)
             if turn and best.score < before.score + _PRICE / 4:
                 break
             starts = [*self._moves(best)]
-        return best.codes
+        return [self._plainest(code) for code in best.codes]
+
+    def _plainest(self, code: Code) -> Code:
+        """A cluster that is one word or category is read from that alone."""
+        flags = [term for term in self.features.terms if term.kind in (WORD, CATEGORY)]
+        x, own = self.features.values[:, [term.place for term in flags]], code.p > 0.5
+        alike = abs(_standard(own).astype("f") @ x) / (len(x) * x.std(axis=0) + 1e-9)
+        if code.condition or alike.max(initial=0) < _SAME:
+            return code
+        best = np.argmax(alike.round(4))
+        return Code(x[:, best], x[:, best], True, Condition(flags[best], 0.5))
 
     def _trained(self, models: list[Model], steps: int) -> list[Model]:
         """The best first. Of two that explain as much, the one that the rest shows plainly wins."""
 
         def cost(code: Code) -> float:
-            if code.condition:
-                return 0.2 if code.condition.term.kind in _COLUMNS else 0.8
-            return min(3.2 - 3 * code.fit.clarity, 1) if code.fit and code.has_gap else 1
+            if code.condition and code.condition.term.kind not in _COLUMNS:
+                return 0.8
+            return 0.1 if code.has_gap else 1.0
 
         found = [
             Model(codes, own, score - sum(h.cost for h in own) - self.price * sum(map(cost, codes)))
@@ -116,6 +128,13 @@ class Search:
         left = np.hstack([h.residuals[:, int(h.residuals.shape[1] == 2) :] for h in model.heads])
         parents = self._parents(model)[:, : max(200 // left.shape[1], 1)]
         return _standard((parents[:, :, None] * left[:, None]).reshape(len(left), -1))
+
+    def _directed(self, model: Model) -> list[Code]:
+        """Both tails of the directions that best predict what the model leaves."""
+        aims = self._aims(model)
+        likely = np.argsort(-np.sum((aims.T @ _standard(self.x)) ** 2, axis=1))[: 2 * _SCREENED]
+        scores = self.trainer.predict(aims[:, likely])
+        return _tails(np.hstack([scores, -scores]))
 
     def _cuts(self, model: Model, kinds: Sequence[str]) -> list[Code]:
         """Each column of numbers and the likeliest other features, at their best thresholds."""
@@ -164,9 +183,7 @@ class Search:
 
         yield (model := self._model(trained.codes))
         aims, soft = self._aims(model), [code for code in model.codes if not code.has_gap]
-        likely = np.argsort(-np.sum((aims.T @ _standard(self.x)) ** 2, axis=1))[:_SCREENED]
-        scores = self.trainer.predict(aims[:, likely])
-        yield self._grown(model, _tails(np.hstack([scores, -scores])), 1)
+        yield self._grown(model, self._directed(model), 1)
         yield self._grown(model, self.components, 1)
         yield self._grown(model, [], 1, KINDS)
         plain, near = [c for c in self.components if c.has_gap], model.score - 3 * self.price

@@ -26,7 +26,7 @@ def _best(flags: np.ndarray, y: np.ndarray) -> list[int]:
 
     def bound(chosen: list[int]) -> float:
         own = y[flags[chosen].all(axis=0)]
-        return own.mean() - _ERRORS * max(own.std(), y.std()) / len(own) ** 0.5
+        return own.mean() - (1 + len(chosen)) * max(own.std(), y.std()) / len(own) ** 0.5
 
     # Each likely one is a start, since two sides of a disagreement tell nothing one at a time.
     found = []

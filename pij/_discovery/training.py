@@ -12,9 +12,10 @@ from pij._discovery import bottleneck, heads
 from pij._discovery.bottleneck import CODES, TERMS, Fit, Start
 from pij._discovery.features import Condition
 from pij._discovery.heads import Head, Task
+from pij._engine import devices
 
 WIDTHS = (32, 128, 384)
-STARTS, _FOLDS, _LEAST_FOLD = 4, 8, 170
+_FOLDS, _LEAST_FOLD = 8, 170
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class Code:
     has_gap: bool = False
     condition: Condition | None = None
     fit: Fit | None = None
+
+    @property
+    def is_fixed(self) -> bool:
+        """One that has shown a gap is not bent towards the tasks again."""
+        return self.has_gap and bool(self.condition or self.fit)
 
 
 class Model(NamedTuple):
@@ -80,11 +86,14 @@ class Trainer:
 
     def train(self, models: Sequence[Model], steps: int) -> list[Model]:
         """Each with its log-likelihood as its score."""
-        found = []
-        for first in range(0, len(models), STARTS):
-            some = models[first : first + STARTS]
+        models = sorted(models, key=lambda model: all(code.is_fixed for code in model.codes))
+        count = sum(not all(code.is_fixed for code in model.codes) for model in models)
+        found = [m._replace(score=sum(h.score + h.cost for h in m.heads)) for m in models[count:]]
+        size = 2 if devices.on_cpu() else 16  # A CPU pays in full for a start that is padding.
+        for first in range(0, count, size):
+            some = models[first : min(first + size, count)]
             free, starts = zip(*map(self._start, some), strict=True)
-            batch = Start(*map(np.stack, zip(*(starts * STARTS)[:STARTS], strict=True)))
+            batch = Start(*map(np.stack, zip(*(starts * size)[:size], strict=True)))
             with jax.numpy_rank_promotion("allow"):
                 fits, scores = jax.device_get(bottleneck.train(*self._shared, batch, steps))
             for i, (model, places) in enumerate(zip(some, free, strict=True)):
@@ -97,8 +106,8 @@ class Trainer:
         return found
 
     def _start(self, model: Model) -> tuple[list[int], Start]:
-        """New codes are trained first. One that has shown a gap is not bent to the tasks again."""
-        free = [i for i, c in enumerate(model.codes) if not (c.condition or (c.fit and c.has_gap))]
+        """With the places of the codes that it trains, the new ones first."""
+        free = [i for i, c in enumerate(model.codes) if not c.is_fixed]
         free = sorted(free, key=lambda i: model.codes[i].fit is not None)[:CODES]
         atoms, places = self.atoms(model.codes), [len(self.named) + i for i in free]
         posterior = np.reshape([model.codes[i].posterior for i in free], (-1, atoms.shape[1])).T
