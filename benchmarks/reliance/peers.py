@@ -1,146 +1,192 @@
-"""Sets pij's reliance beside SAGE's values and hidimstat's LOCO, on problems of known truth.
+"""Sets pij's verdicts beside those of hidimstat's CFI and LOCO, on the test bed and in one run.
 
-It needs `pip install '.[peers]'`. Both peers explain a gradient-boosted model with log-loss.
+It needs `pip install '.[peers]'`. The peers get pij's own trees, network and stack, and its normal
+scores of a number. They use five folds, their default test, and a Bonferroni correction.
 """
 
-import argparse
-import json
+import contextlib
+import io
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
+import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import log_loss
-from sklearn.model_selection import KFold, train_test_split
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import pij
-from benchmarks import measuring
-from benchmarks.reliance import families, likelihood
-from benchmarks.reliance.coverage import FOUND
-from benchmarks.reliance.truth import Problem
+from benchmarks.reliance import outputs
+from benchmarks.reliance.testbed import Problem
+from pij._counting.columns import Column
+from pij._counting.outcome import Outcome
+from pij._reliance import assess, learners, network
+from pij._reliance.entropy import normal_scores
+from pij._reliance.learners import MANY_VALUES, THOROUGH
 
-FAMILIES = ("tables", "correlated", "weak", "shortcuts", "numbers")
-_BACKGROUND = 64  # Rows that stand in for a missing concept in SAGE. Its time is in proportion.
-_PERMUTATIONS = 2048
-
-# For each concept: value, low, high, and whether it is called used.
-Found = dict[str, np.ndarray]
+_CODED = 1e6  # Added to a category's codes, by which a learner knows it in a bare array.
 
 
-def _ours(problem: Problem) -> Found:
-    each = pij.measure(problem.concepts, problem.y).reliance.values()
-    return {
-        kind: np.array([[*getattr(one, kind), one.verdict == "used"] for one in each])
-        for kind in ("unique", "share")
-    }
+class Learner(BaseEstimator):
+    """pij's learners as one estimator. An eighth of its rows stop the trees and set the stack."""
+
+    classes = 0
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> "Learner":
+        self.n_features_in_, self.classes_ = x.shape[1], np.arange(2)
+        outcome = Outcome(y if self.classes else y[:, None], self.classes)
+        own = np.arange(len(x)) % 8 > 0
+        self.columns_ = [_column(values) for values in x.T]
+        self.tables_, blocks = [], []
+        for column in self.columns_:
+            blocks.append(learners.network_inputs(column, outcome, own))
+            sums = np.zeros((column.size, blocks[-1].shape[1]))
+            np.add.at(sums, column.levels, blocks[-1])
+            self.tables_.append(sums / np.maximum(column.counts, 1)[:, None])
+        inputs = np.hstack([*blocks, np.ones((len(x), 1))], dtype=np.float32)[own]
+        targets = learners.responses(outcome)[own]
+        self.network_ = network.train(inputs, targets, bool(self.classes), THOROUGH.steps, 0)
+        levels = np.column_stack([column.levels for column in self.columns_])
+        categories = [i for i, column in enumerate(self.columns_) if column.ruler is None]
+        data = lightgbm.Dataset(levels[own], y[own], categorical_feature=categories)
+        self.trees_ = lightgbm.train(
+            learners.tree_options(self.classes, THOROUGH) | {"metric": ""},
+            data,
+            THOROUGH.rounds,
+            [data.create_valid(levels[~own], y[~own])],
+            callbacks=[lightgbm.early_stopping(10, verbose=False)],
+        )
+        self.stack_ = learners.stack(self._members(x[~own]), outcome.take(np.flatnonzero(~own)))
+        return self
+
+    def _members(self, x: np.ndarray) -> list[np.ndarray]:
+        levels = [
+            c.ruler.levels(v) if c.ruler else (v - _CODED).round().clip(0, c.size - 1).astype(int)
+            for c, v in zip(self.columns_, x.T, strict=True)
+        ]
+        blocks = [table[each] for table, each in zip(self.tables_, levels, strict=True)]
+        trees = self.trees_.predict(np.column_stack(levels), raw_score=True, num_threads=1)
+        inputs = np.hstack([*blocks, np.ones((len(x), 1))], dtype=np.float32)
+        return [np.reshape(trees, (-1, 1)), self.network_(inputs)]
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self.stack_(self._members(x))[:, 0]
+
+
+class Regressor(RegressorMixin, Learner):
+    pass
+
+
+class Classifier(ClassifierMixin, Learner):
+    classes = 2
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        p = self.predict(x)
+        return np.column_stack([1 - p, p])
+
+
+def _column(values: np.ndarray) -> Column:
+    if values.min() < _CODED:
+        return Column.of_numbers(values)
+    return Column((values - _CODED).astype(np.intp), int(values.max() - _CODED) + 1)
 
 
 def _arrays(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    return np.column_stack(list(problem.concepts.values())), np.unique(
-        problem.y, return_inverse=True
-    )[1]
+    columns = [
+        values if values.dtype.kind in "if" else pd.factorize(values)[0] + _CODED
+        for _, values in problem.concepts.items()
+    ]
+    y = problem.y.astype(int) if problem.output == "decision" else normal_scores(problem.y)
+    return np.column_stack(columns).astype(float), y
 
 
-def _model() -> HistGradientBoostingClassifier:
-    """Early stopping spares it time, and on few rows much overconfidence."""
-    return HistGradientBoostingClassifier(early_stopping=True, random_state=0)
+def _log_loss(y: np.ndarray, p: np.ndarray) -> float:
+    return float(-np.log(p[np.arange(len(y)), y]).mean())
 
 
-def _loco(problem: Problem) -> Found:
-    """Five folds, with Nadeau and Bengio's test and interval, and our Bonferroni correction."""
-    from hidimstat import LOCOCV
-    from scipy import stats
+def _hidimstat(problem: Problem, method: str, permutations: int = 50) -> np.ndarray:
+    import hidimstat
 
-    x, y = _arrays(problem)
-    loco = LOCOCV(
-        _model(),
-        KFold(5, shuffle=True, random_state=0),
-        method="predict_proba",
-        loss=lambda truth, p: log_loss(truth, p, labels=np.arange(p.shape[1])),
-    )
-    folds = loco.fit_importance(x, y)
-    value = folds.mean(axis=1)
-    reach = stats.t.ppf(0.975, 4) * folds.std(axis=1, ddof=1) * np.sqrt(1 / 5 + 1 / 4)
-    used = loco.pvalues_ * len(value) <= 0.05
-    return {"unique": np.column_stack([value, value - reach, value + reach, used])}
-
-
-def _sage(problem: Problem) -> Found:
-    import sage
-
-    x, held, y, answers = train_test_split(*_arrays(problem), random_state=0)
-    imputer = sage.MarginalImputer(_model().fit(x, y), x[:_BACKGROUND])
-    estimator = sage.PermutationEstimator(imputer, "cross entropy", random_state=0)
-    found = estimator(held, answers, n_permutations=_PERMUTATIONS, bar=False)
-    low, high = found.values - 1.96 * found.std, found.values + 1.96 * found.std
-    return {"share": np.column_stack([found.values, low, high, np.full(len(low), np.nan)])}
-
-
-METHODS: dict[str, Callable[[Problem], Found]] = {"pij": _ours, "hidimstat": _loco, "SAGE": _sage}
-
-
-def score(family: str, seed: int) -> list[dict[str, Any]]:
-    problem, records = families.draw(family, seed), []
-    chances = likelihood.chances(problem)
-    for method, run in METHODS.items():
-        began = time.perf_counter()
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                found = run(problem)
-        except (ValueError, IndexError) as error:  # A class has too few rows for every split.
-            print(f"{method} failed on {family} {seed}, which is left out for all: {error}")
-            return []
-        about = {
-            "method": method,
-            "problem": f"{family} {seed}",
-            "seconds": time.perf_counter() - began,
+    (x, y), folds = _arrays(problem), KFold(5, shuffle=True, random_state=0)
+    options: dict[str, Any] = {"estimators": Regressor()}
+    if problem.output == "decision":
+        options = {"estimators": Classifier(), "method": "predict_proba", "loss": _log_loss}
+    if method == "CFICV":
+        few = [_CODED <= values.max() < _CODED + MANY_VALUES for values in x.T]
+        options |= {
+            "n_permutations": permutations,
+            "feature_types": ["categorical" if each else "continuous" for each in few],
+            "imputation_model_continuous": make_pipeline(StandardScaler(), RidgeCV()),
+            "imputation_model_categorical": make_pipeline(StandardScaler(), LogisticRegression()),
+            "random_state": 0,
         }
-        for kind, rows in found.items():
-            for (name, truth), (value, low, high, used) in zip(
-                problem.truth.items(), rows, strict=True
-            ):
-                record = {"kind": kind, "error": abs(value - truth[kind]), "width": high - low}
-                record |= {"covers": low - 1e-9 <= truth[kind] <= high + 1e-9}
-                record |= {"idle used": used if not truth["unique"] else np.nan}
-                records.append(
-                    about
-                    | record
-                    | {"found used": used if chances.get(name, 1) < FOUND else np.nan}
-                )
+    found = getattr(hidimstat, method)(cv=folds, **options)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+        found.fit_importance(x, y)
+    return found.pvalues_ * x.shape[1] <= 0.05
+
+
+def _measure(problem: Problem) -> np.ndarray:
+    verdicts = pij.measure(problem.concepts, problem.y).verdicts
+    return np.array([verdicts.get(name) == "used" for name in problem.concepts])
+
+
+def _unique_only(problem: Problem) -> np.ndarray:
+    """The part of `measure` that answers the peers' question: no `alone`, `share` or `nats`."""
+    (x, y), classes = _arrays(problem), 2 * (problem.output == "decision")
+    outcome = Outcome(y if classes else y[:, None], classes)
+    found = assess.conditional_information(outcome, [_column(values) for values in x.T])
+    return np.array([one.p_value * len(found) <= 0.05 for one in found])
+
+
+METHODS: dict[str, Callable[[Problem], np.ndarray]] = {
+    "pij.measure": _measure,
+    "pij, unique only": _unique_only,
+    "CFI": lambda problem: _hidimstat(problem, "CFICV"),
+    "CFI, 10 permutations": lambda problem: _hidimstat(problem, "CFICV", 10),
+    "LOCO": lambda problem: _hidimstat(problem, "LOCOCV"),
+}
+
+
+def score(problem: Problem) -> outputs.Records:
+    records = []
+    for method, run in METHODS.items():
+        began = time.process_time()
+        used = run(problem)
+        about = {"method": method, "seconds": time.process_time() - began}
+        records += [
+            outputs.about(problem, name) | about | {"used": bool(one)}
+            for name, one in zip(problem.concepts, used, strict=True)
+        ]
     return records
 
 
+def summarise(records: pd.DataFrame) -> dict[str, Any]:
+    null, used = records["null"], records["used"]
+    seconds = records.groupby("number")["seconds"].first()
+    return {
+        "problems": len(seconds),
+        "with a null used": (null & used).groupby(records["number"]).any().sum(),
+        "nulls used": used[null].sum(),
+        "nulls": null.sum(),
+        "inputs used": used[~null].sum(),
+        "inputs": (~null).sum(),
+        "seconds, median": seconds.median(),
+        "seconds, mean": seconds.mean(),
+    }
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True, help="folder for result.json")
-    parser.add_argument("--problems", type=int, default=8, help="of each family")
-    parser.add_argument("--first", type=int, default=50_000, help="seed of the first of them")
-    options = parser.parse_args()
-    seeds = range(options.first, options.first + options.problems)
-    records = pd.DataFrame([r for f in FAMILIES for seed in seeds for r in score(f, seed)])
-    lines = records.groupby(["kind", "method"], sort=False).agg(
-        problems=("problem", "nunique"),
-        median_error=("error", "median"),
-        mean_error=("error", "mean"),
-        covers=("covers", "mean"),
-        median_width=("width", "median"),
-        idle_used=("idle used", "sum"),
-        idle=("idle used", "count"),
-        found_used=("found used", "sum"),
-        found=("found used", "count"),
-    )
-    once = records.drop_duplicates(["method", "problem"]).groupby("method")["seconds"]
-    lines = lines.reset_index().merge(
-        once.agg(median_seconds="median", most_seconds="max").reset_index()
-    )
-    print(lines.round(4).to_string(index=False))
-    options.out.mkdir(parents=True, exist_ok=True)
-    report = {"machine": measuring.machine(), "summary": lines.to_dict("records")}
-    (options.out / "result.json").write_text(json.dumps(report, indent=2))
+    import hidimstat  # noqa: F401  So that no method's time includes it.
+
+    options = outputs.parser_of(__doc__, 11).parse_args()
+    by_method = outputs.run(options, score).groupby("method", sort=False)
+    outputs.report(((name, summarise(some)) for name, some in by_method), options.out)
 
 
 if __name__ == "__main__":

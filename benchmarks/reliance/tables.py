@@ -34,7 +34,19 @@ def titanic(data: Path) -> pd.DataFrame:
 
 
 def biopsies(data: Path) -> pd.DataFrame:
-    names = "id clump size shape adhesion cell nuclei chromatin nucleoli mitoses label".split()
+    names = [
+        "id",
+        "clump",
+        "size",
+        "shape",
+        "adhesion",
+        "cell",
+        "nuclei",
+        "chromatin",
+        "nucleoli",
+        "mitoses",
+        "label",
+    ]
     table = pd.read_csv(data / "tables/breast-cancer-wisconsin.data", names=names, na_values="?")
     return table.drop(columns="id").dropna()
 

@@ -17,7 +17,7 @@ from pij._engine.parallel import blas_threads
 from pij._reliance import significance, vectors
 from pij._reliance.entropy import Loss, normal_scores, ranked
 from pij._reliance.gains import Gain, shapley
-from pij._reliance.learners import MODERATE, QUICK, Effort
+from pij._reliance.learners import MANY_VALUES, MODERATE, QUICK, Effort
 from pij._reliance.overlap import Overlap, Residuals, curvature, overlap
 from pij._reliance.significance import Test
 from pij._reliance.study import MOST_ROWS, Fit, Study, can_count
@@ -25,7 +25,7 @@ from pij._reliance.vectors import Concept
 from pij._reliance.verdicts import LEVEL, SMALL_SHARE, SUFFICIENT, Finding
 
 _PARTNERS = 3  # The most important columns, with each of which a concept's product is tested.
-_MANY_VALUES = 12
+_SILENT_SECONDS = 1
 
 
 def conditional_information(
@@ -62,7 +62,9 @@ def studying(grid: Grid, codes: Codes | None = None) -> Iterator[Study]:
     if can_count(grid.columns, grid.outcome):
         yield Study(grid, codes)
         return
-    bar = tqdm(desc="Measuring reliance", unit=" fits", leave=False, disable=None, delay=1)
+    bar = tqdm(
+        desc="Measuring reliance", unit=" fits", leave=False, disable=None, delay=_SILENT_SECONDS
+    )
     with bar, blas_threads():
         yield Study(grid, codes, bar.update)
 
@@ -126,6 +128,8 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
     without, best = study.best(others), study.best(study.every)
     within = best if best.places & {*concept.places} else study.fit(study.every)
     gain = Gain.of([(1.0, without.loss), (-1.0, within.loss)])
+    # Half of the optimism is a fit's expected error (Akaike 1974). The test allows for all of it.
+    gain = gain._replace(below=gain.below - without.optimism / 2)
     overlaps = [overlap(study, place, others, QUICK) for place in concept.places]
     p_value, least, most = _tested(study, concept, without, within, overlaps, level)
     gain = _with_hidden(study, gain, within, p_value <= level)
@@ -139,7 +143,7 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
 
     entropy = study.loss(frozenset()).value if outcome.classes else 1.0
     small = SMALL_SHARE * min(max(one.own for one in overlaps), entropy, 1.0)
-    if concept.partial or within.counted:
+    if concept.partial or study.fit(study.every).counted:
         negligible = high < small
     else:
         found = gain._replace(above=0.0).estimate(groups, limit).high
@@ -150,7 +154,7 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
 
 
 def unexplained(study: Study, fit: Fit) -> Estimate:
-    """The share of the target's variance that a fit leaves: 1 - R², or the like for Brier's score."""
+    """The share of the target's variance that a fit leaves: 1 - R², by Brier's score if classes."""
     squares = np.sum(study.residuals(fit) ** 2, axis=0)
     share = Loss(squares / max(study.outcome.vectors.var(axis=1).sum(), 1e-12), 0.0, 0.0)
     return Gain.of([(1.0, share)]).estimate(study.outcome.groups, math.inf)
@@ -166,23 +170,24 @@ def _with_hidden(study: Study, gain: Gain, within: Fit, used: bool) -> Gain:
     A number that is an exact function has infinite information from each input, however slight. So
     for a concept that is not shown to be used, the number is read through a little noise.
     """
-    if within.counted:
+    full = study.fit(study.every)
+    if full.counted:
         return gain
-    missed, optimism = within.missed or study.fit(study.every).missed, within.optimism
-    rest = gain.above - optimism
+    missed, rest = within.missed or full.missed, gain.above - within.optimism
+    # A table of a few of the columns has no error of its own, and is no evidence about the others.
+    optimism = max(within.optimism, within.score - (full.score - full.optimism))
     if study.outcome.classes:
         left = within.loss.value
         hidden = left if missed else min(optimism * left / max(left - optimism, 1e-12), left)
     elif used:
         hidden = math.inf if missed else optimism
     else:
-        variance = unexplained(study, within).value
-        noise = 0.0 if missed else variance * math.exp(-2 * optimism / study.outcome.width)
-        hidden = (
-            math.log((variance + SMALL_SHARE) / (noise + SMALL_SHARE)) * study.outcome.width / 2
-        )
+        variance, half = unexplained(study, within).value, study.outcome.width / 2
+        noise = 0.0 if missed else variance * math.exp(-optimism / half)
+        hidden = half * math.log((variance + SMALL_SHARE) / (noise + SMALL_SHARE))
         kept = variance / (variance + SMALL_SHARE)
         gain = Gain(gain.value * kept, gain.influence * np.float32(kept), gain.below * kept, 0.0)
+        rest *= kept
     # What it lost against the fit without the concept is known to be its own error.
     return gain._replace(above=rest + max(hidden + min(gain.value, 0.0), 0.0))
 
@@ -249,7 +254,7 @@ def _of_residuals(
     importance = study.fit(study.every).importance
     for i in sorted(others, key=lambda i: -importance[i])[:_PARTNERS]:
         column = study.columns[i]
-        if column.ruler or column.size <= _MANY_VALUES:
+        if column.ruler or column.size <= MANY_VALUES:
             weights = normal_scores(column.levels)
             varied.append(Residuals(plain.left * weights, plain.disagreement * weights))
     rows = vectors.testable(outcome) if concept.fitted else np.arange(outcome.rows)
@@ -257,7 +262,7 @@ def _of_residuals(
     disagreement = 0 * target if without.disagreement is None else without.disagreement
     # Both learners shrink the means of rare categories, so those are taken out as fixed effects.
     sizes = {i: study.columns[i].size for i in others if study.columns[i].ruler is None}
-    largest = [i for i in sorted(sizes, key=sizes.__getitem__)[-1:] if sizes[i] > _MANY_VALUES]
+    largest = [i for i in sorted(sizes, key=sizes.__getitem__)[-1:] if sizes[i] > MANY_VALUES]
     cells = study.cells(largest).take(rows)
     return [
         significance.covariance(

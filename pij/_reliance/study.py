@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
+from pij._counting.agreement import agreements
 from pij._counting.cells import Cells, crossed
 from pij._counting.columns import Column
 from pij._counting.grid import Codes, Grid, price
@@ -154,7 +156,7 @@ class Study:
         many = self.outcome.classes > _MOST_CLASSES
         if can_count(columns, self.outcome) or (many and whole):
             return self._counted(places)
-        fit = self._coded(places) if many else self._learned(places, effort)
+        fit = self._checked(self._coded(places)) if many else self._learned(places, effort)
         self.progress()
         return fit
 
@@ -163,8 +165,7 @@ class Study:
         if outcome.classes:
             loss = entropy.of_table(cells, outcome)
             return Fit(places, loss, loss.value + loss.above, 0.0, cells, importance)
-        parts = [cells, *(self.binned[i] for i in places)]
-        loss = entropy.of_residuals(cells.centred(self.spread.vectors), parts, outcome)
+        loss = entropy.of_residuals(cells.centred(self.spread.vectors), cells, outcome)
         # Each cell's mean gains half a nat on its own rows, and would lose as much on new ones.
         gained = np.count_nonzero(cells.counts()) * outcome.width / outcome.rows / 2
         loss = Loss(loss.rows + gained, loss.below + gained, loss.above + gained)
@@ -176,8 +177,17 @@ class Study:
         codes = {i: code for i, code in self.codes.items() if i in places}
         fit = self.table(places, Grid(self.columns, self.outcome).cells(codes))
         chosen = sum(price(self.columns[i], code) for i, code in codes.items()) / self.outcome.rows
-        loss = Loss(fit.loss.rows, fit.loss.value, fit.loss.above + min(chosen, fit.loss.value))
-        return fit._replace(loss=loss, missed=True)
+        return fit._replace(
+            loss=fit.loss._replace(above=fit.loss.above + min(chosen, fit.loss.value))
+        )
+
+    def _checked(self, fit: Fit) -> Fit:
+        """A table of codes in place of learners, with what finer cells and neighbours show."""
+        residuals, columns = self.residuals(fit), [self.columns[i] for i in sorted(fit.places)]
+        missed = neighbours.agreement(columns, residuals, self.outcome, np.ones(len(columns)))
+        left = None if missed else self._left_in_cells(fit.places, residuals)
+        below = min(fit.loss.below + (math.inf if left is None else left), fit.loss.value)
+        return fit._replace(loss=fit.loss._replace(below=below), missed=bool(missed))
 
     def _counted(self, places: Places) -> Fit:
         fit = self.table(places, self.cells(places))._replace(counted=True)
@@ -186,38 +196,60 @@ class Study:
             return fit
         # Merging values cannot lower an entropy, so the codes' fuller table bounds the bias.
         coded = self._coded(places).loss
-        gap = max(coded.value - loss.value, 0.0)
-        if gap + coded.above < loss.above:
-            loss = Loss(coded.rows, gap + loss.below, coded.above)
+        if coded.value + coded.above < loss.value + loss.above:
+            loss = Loss(coded.rows, max(coded.value - loss.value, 0.0) + loss.below, coded.above)
         return fit._replace(loss=loss)
 
     def _learned(self, places: Places, effort: Effort) -> Fit:
         outcome, order = self.outcome, sorted(places)
         columns, y = [self.columns[i] for i in order], learners.responses(outcome)
         members = learners.both(columns, outcome, effort)
-        found = learners.stack(members, outcome)
+        held, seen = learners.stacked(members, outcome)
         importance = np.mean([one.importance for one in members], axis=0)
-        missed = neighbours.agreement(columns, self._residuals(found.held), outcome, importance)
+        missed = neighbours.agreement(columns, self._residuals(held), outcome, importance)
         if missed:
             folds = learners.folds_of(outcome, effort.folds)
-            more = neighbours.corrections([columns[i] for i in missed], y - found.held, folds)
-            found = learners.stack([*members, *more], outcome)
+            more = neighbours.corrections([columns[i] for i in missed], y - held, folds)
+            held, seen = learners.stacked([*members, *more], outcome)
             importance[list(missed)] += 1 / len(missed)
-        residuals, shares = self._residuals(found.held), dict(zip(order, importance, strict=True))
+        residuals, shares = self._residuals(held), dict(zip(order, importance, strict=True))
+        trained = learners.trained_rows(outcome.rows, effort.folds, effort.rows)
         if outcome.classes:
-            rows, seen = (learners.surprise(one, y) for one in found)
-            loss, score, seen_score = Loss(rows, 0.0, 0.0), float(rows.mean()), float(seen.mean())
+            rows = learners.surprise(held, y)
+            score = float(rows.mean())
+            optimism = float(np.mean((rows - learners.surprise(seen, y))[trained]))
+            sparse = (
+                None if any(c.ruler for c in columns) else self._left_in_cells(places, residuals)
+            )
+            loss = Loss(rows, min(sparse or 0.0, score), 0.0)
         else:
-            parts = [Column.of_numbers(found.held[:, 0].round(4)).binned(12)]
-            parts += [self.binned[i] for i in sorted(order, key=lambda i: -shares[i])[:_MOST_PARTS]]
-            loss = entropy.of_residuals((self.spread.values - found.held).T, parts, outcome)
-            score, seen_score = _gaussian(residuals), _gaussian(self._residuals(found.seen))
-        optimism = max(score - seen_score, 0.0)
+            parts = [self.binned[i] for i in sorted(order, key=lambda i: -shares[i])[:_MOST_PARTS]]
+            strata = entropy.strata_of(residuals[0], held[:, 0], parts, outcome)
+            loss = entropy.of_residuals((self.spread.values - held).T, strata, outcome)
+            # Ranks are themselves a sample, so normal scores are off by this much in variance.
+            rough = math.log(math.log(outcome.rows + 16)) / outcome.rows
+            floor = _gaussian(self._residuals(seen)[:, trained], less=rough)
+            score, optimism = _gaussian(residuals), _gaussian(residuals[:, trained]) - floor
+        optimism = max(optimism, 0.0)
         loss = loss._replace(below=loss.below + optimism)
         trees, net = (self._residuals(learners.linked(one.held, outcome)) for one in members)
         return Fit(
             places, loss, score, optimism, residuals, shares, trees - net, missed=bool(missed)
         )
+
+    def _left_in_cells(self, places: Places, residuals: np.ndarray) -> float | None:
+        """The most nats that the columns' sparse table could add to a fit, if it can say.
+
+        Pairs of rows that share a cell give the share of the residual variance that lies between
+        cells. Its upper 95% limit is turned into nats as for Gaussians.
+        """
+        cells = self.cells(places)
+        if np.sum(cells.counts() == 1) > self.outcome.rows / 2:
+            return None
+        (found,), _ = agreements(cells, residuals, None, self.outcome.groups)
+        share = np.clip(found.share + special.ndtri(0.95) * found.error, 0.0, 0.99)
+        kept = np.mean(residuals**2, axis=1) / np.maximum(self.outcome.vectors.var(axis=1), 1e-12)
+        return float(-np.log1p(-share) / 2 * kept.mean() * (self.outcome.classes - 1))
 
     def _residuals(self, predictions: np.ndarray) -> np.ndarray:
         outcome = self.outcome
@@ -226,6 +258,7 @@ class Study:
         return outcome.vectors - outcome.embedding @ predictions.T
 
 
-def _gaussian(residuals: np.ndarray) -> float:
+def _gaussian(residuals: np.ndarray, less: float = 0.0) -> float:
     """The entropy of Gaussians with the variances of [dims, n], up to a constant."""
-    return float(np.log(np.mean(residuals**2, axis=1) + LEAST_VARIANCE).sum() / 2)
+    variances = np.maximum(np.mean(residuals**2, axis=1) - less, 0.0) + LEAST_VARIANCE
+    return float(np.log(variances).sum() / 2)

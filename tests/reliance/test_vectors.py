@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import pij
+from pij._counting.columns import Column
 from pij._counting.outcome import Outcome
 from pij._partitions.autoencoder import fit_frame
-from pij._readings.reliance_estimation import ConceptGrid
-from pij._reliance import assess
-from pij._reliance.study import Study
+from pij._reliance.assess import conditional_information
 
 N = 3000
 BIT = np.log(2)
@@ -22,11 +21,7 @@ def embedded(hidden, scale, rng, width=60):
 
 
 def finding(a, x, y):
-    known, values = pij.start(1), {"a": a, "x": x}
-    for name in values:
-        known = pij.give(known, name, values)
-    named = ConceptGrid.of(Outcome(y.astype(int), 2), known, values, np.arange(N))
-    return assess.assess(Study(named.grid, named.codes), named.concepts, named.grid)[1]
+    return conditional_information(Outcome(y.astype(int), 2), [Column(a, 2), x], [1])[0]
 
 
 @pytest.mark.parametrize("scale", [1e-3, 0.1, 10])
@@ -34,7 +29,7 @@ def finding(a, x, y):
 def test_a_direction_is_found_whatever_its_variance(scale, rule, nats, rng):
     a, hidden = rng.integers(2, size=(2, N))
     found = finding(a, embedded(hidden, scale, rng), rule(a, hidden))
-    assert found.unique.value == pytest.approx(nats, abs=0.03) and found.chance < 1e-6
+    assert found.unique.value == pytest.approx(nats, abs=0.03) and found.p_value < 1e-6
 
 
 def test_a_vector_of_noise_is_cleared_only_where_nothing_is_left_to_know(rng):
@@ -42,7 +37,15 @@ def test_a_vector_of_noise_is_cleared_only_where_nothing_is_left_to_know(rng):
     assert finding(a, x, a).unique.high < 0.01
     # No linear probe reads this, so the interval must leave room for it.
     found = finding(a, x, a ^ (x[:, 0] * x[:, 1] * x[:, 2] > 0))
-    assert found.unique.low == 0 and found.unique.high >= BIT and found.chance > 0.05
+    assert found.unique.low == 0 and found.unique.high >= BIT and found.p_value > 0.05
+
+
+def test_directions_that_were_fitted_to_noise_are_seldom_significant(rng):
+    p_values = [
+        finding(a, rng.normal(size=(300, 20)), y).p_value
+        for a, y in rng.integers(2, size=(20, 2, 300))
+    ]
+    assert np.sum(np.array(p_values) <= 0.05) <= 2
 
 
 def test_a_split_magnifies_a_faint_direction_and_leaves_a_plain_one(rng):
