@@ -18,6 +18,7 @@ from pij._stats.linear import ridge
 
 CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
 _MOST_CLASSES, _MOST_AXES, _MOST_ATOMS = 16, 4, 96
+_SETTLED = 0.07  # Of a code's rarer value, which the other codes fail to predict.
 _LEAN = 0.6  # Log-odds for a blend's rarer value: F1 is best below a half (Lipton et al. 2014).
 
 
@@ -93,6 +94,16 @@ def _atoms(named: Features, tasks: list[Task]) -> np.ndarray:
     )
 
 
+def _needed(codes: list[Code]) -> list[Code]:
+    """Without any that the others settle, as "a and b" is settled by a and b."""
+    for code in sorted(codes, key=lambda code: code.p.std()):
+        others, own = [other for other in codes if other is not code], code.p > 0.5
+        cells = sum(((other.p > 0.5) << i for i, other in enumerate(others)), 0 * own)
+        wrong = np.minimum(np.bincount(cells, own), np.bincount(cells, ~own)).sum()
+        codes = others if wrong < _SETTLED * min(own.sum(), np.sum(~own)) else codes
+    return codes
+
+
 def _exclusive(codes: list[Code]) -> list[list[tuple[Code, int]]]:
     """Sets of codes, each with a sign, that never hold together and that cover most of the rows."""
     sides = [(code, 1 if code.p.mean() < 0.5 else -1) for code in codes]
@@ -119,7 +130,7 @@ def find(study: Study, features: Features, named: Features) -> tuple[list[Concep
     x = (x - mean) @ basis
     trainer = Trainer(x, _atoms(named.take(study.search), tasks), tasks, study.groups[study.search])
     found = []
-    for group in _exclusive(Search(x, searched, tasks, trainer).run()):
+    for group in _exclusive(_needed(Search(x, searched, tasks, trainer).run())):
         weights, offsets = (
             np.zeros((features.values.shape[1], len(group) + 1)),
             np.zeros(len(group) + 1),

@@ -19,7 +19,7 @@ from pij._reliance.verdicts import LEVEL
 from pij._stats.splits import split_groups
 
 HELD_OUT = 0.4  # More than a reading holds out, as these rows alone must prove each concept.
-MOST_ROWS, MOST_SEARCHED = 30_000, 6000  # The first show an effect of a thousandth of a nat.
+MOST_ROWS, MOST_SEARCHED, MOST_HELD = 30_000, 6000, 8000
 _MOST_VALUES, _LEAST_STUDIED = 120_000_000, 5000  # Fewer are studied of very wide rows.
 _LEAST_ON_A_SIDE = 20
 _MANY_DISTINCT, _WIDE = 200, 8  # From there on, rows that are equal are copies, and no accident.
@@ -77,9 +77,8 @@ class Study:
                         f"{_LEAST_ON_A_SIDE}. Give more rows or groups."
                     )
         order = np.argsort(turn[groups.of_row], kind="stable")  # Each group's rows are together.
-        return cls(
-            given, rows, order[~held[order]][:MOST_SEARCHED], np.flatnonzero(held), groups.of_row
-        )
+        search, held = order[~held[order]][:MOST_SEARCHED], order[held[order]][:MOST_HELD]
+        return cls(given, rows, search, np.sort(held), groups.of_row)
 
     def adds(self, concepts: Sequence[Any], tested: Sequence[int]) -> list[Proof]:
         """What each of the tested adds to the others and the named ones. Floats are vectors."""

@@ -130,10 +130,11 @@ class Search:
         return _standard((parents[:, :, None] * left[:, None]).reshape(len(left), -1))
 
     def _directed(self, model: Model) -> list[Code]:
-        """Both tails of the directions that best predict what the model leaves."""
+        """Both tails of the directions that best predict the tasks, or what the model leaves."""
         aims = self._aims(model)
         likely = np.argsort(-np.sum((aims.T @ _standard(self.x)) ** 2, axis=1))[: 2 * _SCREENED]
-        scores = self.trainer.predict(aims[:, likely])
+        targets = np.column_stack([task.y[:, -1] for task in self.tasks])
+        scores = self.trainer.predict(np.c_[aims[:, likely], targets])
         return _tails(np.hstack([scores, -scores]))
 
     def _cuts(self, model: Model, kinds: Sequence[str]) -> list[Code]:
@@ -186,6 +187,9 @@ class Search:
         yield self._grown(model, self._directed(model), 1)
         yield self._grown(model, self.components, 1)
         yield self._grown(model, [], 1, KINDS)
+        if soft:
+            bare = swapped(soft)
+            yield self._grown(bare, self._directed(bare), len(soft))
         plain, near = [c for c in self.components if c.has_gap], model.score - 3 * self.price
         for code in model.codes:
             without = swapped([code])
@@ -206,9 +210,15 @@ class Search:
                 swapped([], Code(*[expit(4 * (side - 1.7))] * 2)) for side in (extreme, -extreme)
             )
             for code in soft:
-                weights, x = code.posterior / code.posterior.sum(), self.x[:, : _COMPONENTS[-1]]
-                x = x - weights @ x
-                for side in (x @ np.linalg.eigh(x.T * weights @ x).eigenvectors[:, -2:] > 0).T:
-                    yield swapped(
-                        [code], *(Code(code.p * s, code.posterior * s) for s in (side, ~side))
-                    )
+                for side in self._sides(code):
+                    parts = (Code(code.p * one, code.posterior * one) for one in (side, 1 - side))
+                    yield swapped([code], *parts)
+
+    def _sides(self, code: Code) -> list[np.ndarray]:
+        """Ways to split a code's rows: along their main axis, or by a component within them."""
+        weights, x = code.posterior / code.posterior.sum(), self.x[:, : _COMPONENTS[-1]]
+        x = x - weights @ x
+        parts = np.array([one.p for one in self.components])
+        share, within = parts @ weights, parts @ code.posterior / parts.sum(axis=1)
+        best = parts[np.argsort(-within * share * (1 - share) ** 2)[:3]]
+        return [np.float32(x @ np.linalg.eigh(x.T * weights @ x)[1][:, -1] > 0), *best]

@@ -15,7 +15,7 @@ _MOST_SLICES, _MOST_CONDITIONS, _LEAST_ROWS = 5, 3, 10
 _ERRORS = 3.0  # Standard errors by which a condition must raise the mean, as many are tried.
 
 
-def _best(flags: np.ndarray, y: np.ndarray) -> list[int]:
+def _best(flags: np.ndarray, y: np.ndarray, usual: float) -> list[int]:
     """Of flags [conditions, rows], those that together give the highest lower bound on the mean."""
 
     def rise(inside: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ def _best(flags: np.ndarray, y: np.ndarray) -> list[int]:
         needed = (
             rise(flags[[j for j in chosen if j != i]].all(axis=0))[i] > _ERRORS for i in chosen
         )
-        found += [sorted(chosen)] if all(needed) and bound(chosen) > y.mean() else []
+        found += [sorted(chosen)] if all(needed) and bound(chosen) > usual else []
     return max(found, key=bound, default=[])
 
 
@@ -61,7 +61,7 @@ def find(study: Study, conditions: Mapping[str, np.ndarray]) -> list[Slice]:
 
     for _ in range(_MOST_SLICES):
         search, held = (rows[free[rows]] for rows in (study.search, study.held))
-        if not (chosen := _best(flags[:, search], y[search])):
+        if not (chosen := _best(flags[:, search], y[search], y[study.search].mean())):
             break
         inside = flags[chosen].all(axis=0)
         free, own = free & ~inside, inside[study.held]
