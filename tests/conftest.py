@@ -27,7 +27,12 @@ NOT_QUICK = (  # They compile, or take seconds. Each is the start of a test's ID
     "cli/test_demo.py::test_a_short_demo",
     "cli/test_cache.py::test_a_second_command",
     "cli/test_tables.py::test_a_withheld_concept",
-    "discovery/test_finding.py::test_every_order_of_tasks",
+    "discovery/test_bottleneck.py",
+    "discovery/test_command.py::test_embeddings",
+    "discovery/test_command.py::test_the_command",
+    "discovery/test_describing.py",
+    "discovery/test_finding.py",
+    "discovery/test_slices.py",
     "reliance/test_estimates.py::test_the_families",
     "reliance/test_vectors.py::test_measure_keeps_a_faint_factor",
 )

@@ -18,7 +18,7 @@ from pij._engine import devices
 CODES, TERMS = 6, 24  # That one start trains, and that a task's head has.
 FLOOR = 0.005  # No class is less likely, so a few misread rows do not pay for a code.
 # Of ridge regression, over the total variance: for broad concepts, and for faint but clean ones.
-PENALTIES = (5.0, 1e-6)
+PENALTIES = (7.0, 1e-6)
 _CONFIGURATIONS = np.arange(2**CODES)
 _BITS = (_CONFIGURATIONS[:, None] >> np.arange(CODES) & 1).astype(np.float32)
 

@@ -20,7 +20,7 @@ from pij._discovery.training import Code, Model, Trainer
 _MOST_CODES, _ROUNDS, _FINALISTS, _SCREENED = 12, 10, 4, 12
 _STEPS = (8, 24)  # Of EM, for every start and then for the best few.
 _COMPONENTS = (8, 16, 48)  # Independent components are sought among so many principal ones.
-_PRICE, _GAMMA = 8.0, 0.004  # A code must add so many nats in all, and so many a row.
+_PRICE, _GAMMA = 11.0, 0.004  # A code must add so many nats in all, and so many a row.
 _SAME = 0.98  # A correlation.
 _COLUMNS = (CATEGORY, NUMBER)
 

@@ -13,7 +13,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import pij
 from pij._discovery import describing
-from pij._discovery.features import NUMBER, Features, Term
+from pij._discovery.features import NUMBER, WORD, Term
 
 
 def test_columns_give_rules_that_hold_for_rows_spelt_otherwise(plant):
@@ -191,10 +191,10 @@ def test_a_printed_rule_is_the_rule(seed, power, offset):
     plain = rng.normal(size=(300, 2))
     raw, labels = (plain + offset) * scale, ((plain[:, 0] > 0.3) & (plain[:, 1] < 0.5)).astype(int)
     terms = [Term(i, NUMBER, name, name, offset * scale, scale) for i, name in enumerate("ab")]
-    features = Features(plain.astype(np.float32), np.arange(2), terms)
-    rule = describing.fit(features, terms, labels)
-    value, condition, otherwise = re.fullmatch(r"(\d) where (.*); else (\d)", str(rule)).groups()
+    x = plain.astype(np.float32)
+    rule = describing.learn(x, terms, labels)
+    value, condition, otherwise = re.fullmatch(r"(\d) where (.*); else (\d)", describing.sentence(rule)[:-1]).groups()
     condition = condition.replace("is over", ">").replace("is at most", "<=").replace(", or", " or")
     by_hand = [int(value if eval(condition, {"a": a, "b": b}) else otherwise) for a, b in raw]
-    assert by_hand == rule.read(features.values).tolist()
+    assert by_hand == describing.read(rule, x).tolist()
     assert np.mean(by_hand == labels) > 0.97

@@ -154,8 +154,8 @@ def test_held_out_targets_only_confirm(plant):
 
 
 def test_rows_beyond_the_sample_or_without_a_target_get_values(plant, monkeypatch):
-    monkeypatch.setattr("pij._discovery.given.MOST_ROWS", 900)
-    monkeypatch.setattr("pij._discovery.given._LEAST_STUDIED", 100)
+    monkeypatch.setattr("pij._discovery.confirm.MOST_ROWS", 900)
+    monkeypatch.setattr("pij._discovery.confirm._LEAST_STUDIED", 100)
     a, b, c = (plant.flag() for _ in range(3))
     half = plant.flag() == 1
     tasks = {"one": np.where(half, a ^ c, np.nan), "other": np.where(plant.flag(), b & c, np.nan)}

@@ -36,7 +36,7 @@ def test_a_discovery_of_format_1_gives_what_it_gave_then(tmp_path):
     """Never write this file again."""
     shutil.unpack_archive(Path(__file__).parents[1] / "discovery-format-1.zip", tmp_path)
     stored = (tmp_path / "found/pij.json").read_text()
-    assert all(f'"type": "{tag}"' in stored for tag in TAGS)
+    assert all(f'"type": "{tag}"' in stored for tag in {*TAGS} - {"Slice"})
     then, found = (
         json.loads((tmp_path / "expected.json").read_bytes()),
         pij.load(tmp_path / "found"),
