@@ -103,9 +103,10 @@ def _log_likelihoods(targets: Any, start: Start, drawn: Any) -> Any:
 
     def add(total: Any, task: Any) -> tuple[Any, None]:
         (y, known, is_class), context, masks = task
-        design = context * (drawn[:, None] & masks == masks) * known[:, None]
+        known *= context[:, 0]  # The constant term is zero where a start may not see the targets.
+        design, y = context * (drawn[:, None] & masks == masks) * known[:, None], y * known[:, None]
         beta = jnp.linalg.solve(design.T @ design + 1e-2 * jnp.eye(TERMS), design.T @ y)
-        variance = jnp.sum((y - design @ beta) ** 2) / known.sum() + 1e-3
+        variance = jnp.sum((y - design @ beta) ** 2) / (known.sum() + 1e-3) + 1e-3
         own = jnp.where(is_class, y @ beta.T, beta[:, 0])
         mean = (context * own) @ (_CONFIGURATIONS & masks[:, None] == masks[:, None])
         found = jax.lax.cond(
@@ -141,7 +142,9 @@ def _train(folds: Folds, targets: Any, noise: Any, start: Start, steps: int) -> 
         codes, p = jnp.exp(joint - evidence[:, None]) @ _BITS, jax.nn.sigmoid(logits)
         # Halfway from the posterior to the working response of a logistic fit (Fisher scoring).
         working = scores / 2 + (2 * codes - p) / (1 + jnp.abs(slope) * (share @ (codes - p) ** 2))
-        aims = jnp.where(clean, codes, (aims + working) / 2)
+        # Less what a posterior owes to its own score, which would otherwise come back as evidence.
+        extrinsic = codes - (slope * (share @ (codes * (1 - codes)))).clip(0, 0.6) * scores
+        aims = jnp.where(clean, extrinsic, (aims + working) / 2)
         likelihood = folds.real @ (evidence - jax.nn.softplus(logits).sum(1))
         fit = Fit(logits, codes, weights * slope, offset, has_gap)
         return fit, aims, jnp.argmax(joint + noise, axis=1), likelihood

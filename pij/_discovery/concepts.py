@@ -1,10 +1,13 @@
 """From features to concepts: sets the search up, and turns its codes into readers."""
 
+import itertools
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
+from scipy.stats.contingency import crosstab
 
 from pij._discovery.bottleneck import TERMS
 from pij._discovery.confirm import Study
@@ -19,6 +22,7 @@ from pij._stats.linear import ridge
 CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
 _MOST_CLASSES, _MOST_AXES, _MOST_ATOMS = 16, 4, 96
 _SETTLED = 0.07  # Of a code's rarer value, which the other codes fail to predict.
+_NEVER = 0.05  # Of the rows that two independent codes would share.
 _LEAN = 0.6  # Log-odds for a blend's rarer value: F1 is best below a half (Lipton et al. 2014).
 
 
@@ -104,18 +108,32 @@ def _needed(codes: list[Code]) -> list[Code]:
     return codes
 
 
-def _exclusive(codes: list[Code]) -> list[list[tuple[Code, int]]]:
-    """Sets of codes, each with a sign, that never hold together and that cover most of the rows."""
-    sides = [(code, 1 if code.p.mean() < 0.5 else -1) for code in codes]
-    found: list[list[tuple[Code, int]]] = []
-    while sides:
-        chosen, covered = [], np.zeros(len(codes[0].p), bool)
-        for code, sign in sides:
-            own = sign * (code.p - 0.5) > 0
-            if not chosen or np.mean(own & covered) < 0.1 * own.mean() * covered.mean():
-                chosen, covered = [*chosen, (code, sign)], covered | own
-        found.append(chosen if covered.mean() > 0.5 else chosen[:1])
-        sides = [side for side in sides if side not in found[-1]]
+def _families(codes: list[Code]) -> list[tuple[list[Code], np.ndarray]]:
+    """Each concept's codes, and their patterns [values, codes] with the commonest first.
+
+    Codes belong together if some pattern of theirs never occurs, as with "cube" and "cylinder".
+    Rare ones that merely never meet stay apart.
+    """
+    bits, found = np.array([code.p > 0.5 for code in codes]), []
+
+    def exclude(pair: tuple[list[int], list[int]]) -> bool:
+        table = crosstab(*(2 ** np.arange(len(one)) @ bits[one] for one in pair)).count
+        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+        return bool(np.any((table < _NEVER * expected) & (expected > 0.02 * table.sum())))
+
+    families = [[i] for i in range(len(codes))]
+    while pair := next(filter(exclude, itertools.combinations(families, 2)), None):
+        families = [*(one for one in families if one not in pair), pair[0] + pair[1]]
+    for own in families:
+        patterns, counts = np.unique(bits[own].T, axis=0, return_counts=True)
+        if own[1:] and counts.max() < 0.55 * counts.sum():
+            order = np.argsort(-counts, kind="stable")[: np.sum(counts > 0.02 * counts.sum())]
+            found.append(([codes[i] for i in own], patterns[order]))
+            continue
+        for i in own:
+            is_flag = (one := codes[i].condition) and one.term.kind in (WORD, CATEGORY)
+            usual = not is_flag and bits[i].mean() > 0.5
+            found.append(([codes[i]], np.array([[usual], [not usual]])))
     return found
 
 
@@ -129,28 +147,23 @@ def find(study: Study, features: Features, named: Features) -> tuple[list[Concep
     mean, basis = _axes(x, min(WIDTHS[-1], len(x) // 3))
     x = (x - mean) @ basis
     trainer = Trainer(x, _atoms(named.take(study.search), tasks), tasks, study.groups[study.search])
-    found = []
-    for group in _exclusive(_needed(Search(x, searched, tasks, trainer).run())):
-        weights, offsets = (
-            np.zeros((features.values.shape[1], len(group) + 1)),
-            np.zeros(len(group) + 1),
-        )
-        crossed = {}
-        for value, (code, sign) in enumerate(group, 1):
+    codes, found = _needed(Search(x, searched, tasks, trainer).run()), []
+    for family, patterns in _families(codes):
+        weights, offsets = np.zeros((features.values.shape[1], len(family))), np.zeros(len(family))
+        for i, code in enumerate(family):
             if code.condition:
-                sign = 1 if code.condition.term.kind in (WORD, CATEGORY) and not group[1:] else sign
-                weights[code.condition.term.place, value] = sign
-                offsets[value] = -sign * code.condition.border
+                weights[code.condition.term.place, i], offsets[i] = 1, -code.condition.border
             elif code.fit:
-                own, lean = basis @ code.fit.weights[: x.shape[1]], 0 if code.has_gap else _LEAN
-                weights[features.dense, value] = sign * own
-                offsets[value] = sign * (code.fit.offsets - mean @ own) + lean
-                crossed[value] = sign * code.fit.logits[trainer.places] + lean
+                weights[features.dense, i] = own = basis @ code.fit.weights[: x.shape[1]]
+                offsets[i] = code.fit.offsets - mean @ own
+        fitted = [i for i, code in enumerate(family) if code.fit]
+        kind = BLEND if not all(c.has_gap for c in family) else CLUSTER if fitted else FEATURE
+        lean = _LEAN * (kind == BLEND) * (np.arange(len(patterns)) > 0)
         places = np.flatnonzero(weights.any(axis=1))
-        reader = Reader(places, weights[places], offsets, None, np.arange(len(offsets)))
-        scores = reader.scores(features.values)
-        for value, logits in crossed.items():
-            scores[study.search, value] = logits
-        kind = FEATURE if not crossed else CLUSTER if all(c.has_gap for c, _ in group) else BLEND
-        found.append(Concept(kind, reader, scores))
+        logits = features.values[:, places] @ weights[places] + offsets
+        for i in fitted:
+            logits[study.search, i] = logit(family[i].p.astype(float).clip(1e-6, 1 - 1e-6))
+        weights, offsets = weights[places] @ patterns.T, offsets @ patterns.T + lean
+        reader = Reader(places, weights, offsets, None, np.arange(len(patterns)))
+        found.append(Concept(kind, reader, logits @ patterns.T + lean))
     return found, trainer

@@ -19,6 +19,7 @@ from pij._discovery.features import (
     Condition,
     Features,
     Term,
+    correlations,
 )
 from pij._discovery.result import WITHHELD, Description
 from pij._inputs.column import MISSING
@@ -27,7 +28,7 @@ from pij._stats.uncertainty import estimate
 Clause = tuple[int, tuple[Condition, ...]]  # A value, and all that must hold for it.
 
 FAITHFUL, _EXACT = 0.5, 0.9  # The agreement that a rule needs, and one by coordinates.
-_PRECISE = 0.65  # Of the searched rows that a clause covers, so many must have its value.
+_PRECISE = 0.6  # Of the searched rows that a clause covers, so many must have its value.
 _WORTH = 0.02  # Of a value's rows, which a clause or a condition must gain.
 _MOST_CLAUSES, _MOST_CONDITIONS, _TRIED, _MOST_MATCHES = 6, 3, 30, 3
 _LEAST_LABELLED = 20  # Rows on each side, for a candidate to be tried.
@@ -35,29 +36,19 @@ _PREFERRED = 0.05  # The user's own label is chosen over a rule that agrees by s
 _TWIN = 0.9  # Two features with a higher correlation cannot be told apart.
 
 
-def _correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return abs((y - y.mean()).astype("f") @ x) / (len(y) * x.std(axis=0) * y.std() + 1e-9)
-
-
-def _condition(x: np.ndarray, terms: Sequence[Term], wanted: np.ndarray) -> tuple[float, Condition]:
-    """The one with the most hits × precision. Of regions that do about as well, the plainest."""
-    alike, found = _correlations(x, wanted)[[term.place for term in terms]], []
-    for term in (terms[i] for i in np.argsort(-alike.round(4), kind="stable")[:_TRIED]):
-        order = np.argsort(x[:, term.place])
-        ranked, hits, below = (
-            x[order, term.place],
-            np.cumsum(wanted[order])[:-1],
-            np.arange(1, len(x)),
-        )
-        for above in (True, False):
-            gains = (wanted.sum() - hits) ** 2 / below[::-1] if above else hits**2 / below
-            at = np.argmax(gains := gains * (np.diff(ranked) > 0))
-            found.append(
-                (gains[at], Condition.between(term, *ranked[at : at + 2])._replace(above=above))
-            )
-    gain, best = max(found, key=lambda one: (one[0], one[1].above))
-    close = (one for one in found if one[1].term.kind == REGION and one[0] >= gain * (1 - _WORTH))
-    return next(close) if best.term.kind == REGION else (gain, best)
+def _condition(x: np.ndarray, terms: Sequence[Term], wanted: np.ndarray) -> Condition:
+    """The one that correlates most. Of regions that do about as well, the plainest."""
+    alike, found = correlations(x, wanted)[[term.place for term in terms]], []
+    for term in (terms[i] for i in np.argsort(-alike, kind="stable")[:_TRIED]):
+        found.append(Condition.best(term, x, wanted[:, None] - wanted.mean()))
+    gain, best = max(found, key=lambda one: round(one[0], 6))
+    if best.term.kind == REGION:
+        best = next(c for g, c in found if c.term.kind == REGION and g >= gain * (1 - _WORTH))
+    best = best._replace(above=bool((wanted - wanted.mean()) @ best.holds(x) > 0))
+    sides = [term for term in terms if term.kind == CATEGORY and term.column == best.term.column]
+    if len(sides) == 2 and not best.above:  # "Is this" reads better than "is not that".
+        return Condition(sides[sides[0] == best.term], 0.5)
+    return best
 
 
 def _covered(conditions: Sequence[Condition], x: np.ndarray) -> np.ndarray:
@@ -72,8 +63,10 @@ def learn(x: np.ndarray, terms: Sequence[Term], labels: np.ndarray) -> list[Clau
         for _ in range(_MOST_CLAUSES):
             clause, inside, best = list[Condition](), rows, 0.0
             while len(clause) < _MOST_CONDITIONS and 0 < own[inside].sum() < inside.sum():
-                gain, condition = _condition(x[inside], terms, own[inside])
-                if gain < best + _WORTH * own.sum():
+                condition = _condition(x[inside], terms, own[inside])
+                covered = own[inside & condition.holds(x)]
+                gain = covered.sum() ** 2 / max(len(covered), 1)  # Hits × precision.
+                if gain < best + max(_WORTH * own.sum(), 3):
                     break
                 clause, inside, best = [*clause, condition], inside & condition.holds(x), gain
             if not clause or own[inside].mean() < _PRECISE:
@@ -154,7 +147,7 @@ class Attempt:
         x, found = self.features.values[self.study.search], []
         terms = {one.term for _, conditions in self.rule for one in conditions}
         for term in sorted(term for term in terms if term.kind not in (REGION, COORDINATE)):
-            alike = _correlations(x, x[:, term.place]) > _TWIN
+            alike = correlations(x, x[:, term.place]) > _TWIN
             for other in (other for other in self.features.terms if alike[other.place]):
                 if other.kind == WORD and " " not in other.label and other.label not in term.label:
                     found.append(f"“{other.label}”")

@@ -29,6 +29,14 @@ class Term(NamedTuple):
     gap: float | None = None
 
 
+def correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The size of each column's correlation with y, to four decimals; 0 for a constant one."""
+    spread = len(y) * x.std(axis=0) * y.std()
+    return np.round(
+        abs((y - y.mean()).astype("f") @ x) / np.where(spread > 1e-2, spread, np.inf), 4
+    )
+
+
 class Features(NamedTuple):
     """Values [rows, features], the places of those that codes are linear in, and the named ones."""
 
@@ -54,6 +62,15 @@ class Condition(NamedTuple):
         middle = (low + high) / 2 * term.scale + term.centre
         tried = (cls(term, round(middle, digits) + 0.0) for digits in range(-18, 19))
         return next((one for one in tried if low < one.border < high), cls(term, middle))
+
+    @classmethod
+    def best(cls, term: Term, values: np.ndarray, aims: np.ndarray) -> tuple[float, "Condition"]:
+        """The cut that explains the most variance of any column of centred aims, and how much."""
+        order, below = np.argsort(values[:, term.place]), np.arange(1.0, len(values))
+        x, sums = values[order, term.place], np.cumsum(aims[order], axis=0)[:-1]
+        gains = np.max(sums**2, axis=1) / below / below[::-1] * (np.diff(x) > 0)
+        at = np.argmax(gains)
+        return gains[at], cls.between(term, x[at], x[at + 1])
 
     @property
     def border(self) -> float:

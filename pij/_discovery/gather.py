@@ -66,7 +66,7 @@ def gather(
         doubts += warnings.of_concept(name, details[name], twins)
 
     values = [concept.values for concept in kept.values()]
-    probed = features.values[:, features.dense] if len(features.dense) else features.values
+    probed = features.values[:, features.dense] if len(features.dense) else np.zeros((len(rows), 1))
     ((left, chance),) = study.adds([*values, probed], [len(values)])
     added = study.adds([tuple(values)], [0])[0][0] if values else dict.fromkeys(left, (0.0,) * 3)
     missing = {task: Estimate(*np.add(added[task], left[task]).tolist()) for task in left}

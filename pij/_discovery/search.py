@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from pij._discovery import bottleneck, heads
 from pij._discovery.bottleneck import CODES, TERMS
-from pij._discovery.features import CATEGORY, KINDS, NUMBER, WORD, Condition, Features
+from pij._discovery.features import CATEGORY, KINDS, NUMBER, WORD, Condition, Features, correlations
 from pij._discovery.heads import Task
 from pij._discovery.training import Code, Model, Trainer
 
@@ -40,14 +40,15 @@ def _tails(scores: np.ndarray) -> list[Code]:
     return [Code(p, p, gap) for p, gap in zip(chances.T, has_gap, strict=True)]
 
 
-def _independent(x: np.ndarray) -> np.ndarray:
-    """Scores by FastICA (Hyvärinen 1999), with a contrast that seeks one heavy tail."""
+def _independent(x: np.ndarray, one_sided: bool) -> list[Code]:
+    """By FastICA (Hyvärinen 1999), with a contrast that seeks one heavy tail, or else log cosh."""
     white, turn = _standard(x), np.random.default_rng(0).normal(size=(x.shape[1],) * 2)
     for _ in range(60):
         left, _, right = np.linalg.svd(turn)
         scores = white @ (turn := (left @ right).astype("f"))
-        turn = white.T @ np.maximum(scores - 0.5, 0) - turn * np.sum(scores > 0.5, axis=0)
-    return scores
+        bent = np.maximum(scores - 0.5, 0) if one_sided else np.tanh(scores)
+        turn = white.T @ bent - turn * np.sum(bent > 0 if one_sided else 1 - bent**2, axis=0)
+    return _tails(scores)
 
 
 class Search:
@@ -56,13 +57,18 @@ class Search:
     def __init__(self, x: np.ndarray, features: Features, tasks: Sequence[Task], trainer: Trainer):
         self.x, self.features, self.tasks, self.trainer = x, features, tasks, trainer
         sizes = sorted({min(size, x.shape[1]) for size in _COMPONENTS})
-        self.components = [code for size in sizes for code in _tails(_independent(x[:, :size]))]
+        tails = [code for size in sizes for code in _independent(x[:, :size], True)]
+        halves = [code for size in sizes[:2] for code in _independent(x[:, :size], False)]
+        self.plain = [code for code in (*halves, *tails) if code.has_gap]
+        self.components = [*self.plain, *(code for code in tails if not code.has_gap)]
+        self.targets = np.column_stack([task.y[:, -1] for task in tasks])
         self.price = max(_PRICE, _GAMMA * len(x))
         self.empty = self._model([], [[()]] * len(tasks))
 
     def run(self) -> list[Code]:
-        best, firsts = self.empty, ((4, ()), (CODES, ()), (CODES, _COLUMNS))
-        starts = [self._grown(best, self.components, *one) for one in firsts]
+        best = self.empty
+        starts = [self._grown(best, self.components, count) for count in (4, CODES)]
+        starts.append(self._grown(best, self.plain, CODES, _COLUMNS))
         starts += [self._grown(best, self._directed(best), CODES)] if self.tasks[1:] else []
         for turn in tqdm(range(_ROUNDS), "Searching", leave=False, disable=None):
             tried = self._trained([*{frozenset(m.codes): m for m in starts}.values()], _STEPS[0])
@@ -74,24 +80,26 @@ class Search:
             if turn and best.score < before.score + _PRICE / 4:
                 break
             starts = [*self._moves(best)]
-        return [self._plainest(code) for code in best.codes]
+        return [self._plainest(code) for code in self.trainer.cross_fitted(best, _STEPS[1])]
 
     def _plainest(self, code: Code) -> Code:
         """A cluster that is one word or category is read from that alone."""
         flags = [term for term in self.features.terms if term.kind in (WORD, CATEGORY)]
-        x, own = self.features.values[:, [term.place for term in flags]], code.p > 0.5
-        alike = abs(_standard(own).astype("f") @ x) / (len(x) * x.std(axis=0) + 1e-9)
+        x = self.features.values[:, [term.place for term in flags]]
+        alike = correlations(x, code.p > 0.5)
         if code.condition or alike.max(initial=0) < _SAME:
             return code
-        best = np.argmax(alike.round(4))
+        best = np.argmax(alike)
         return Code(x[:, best], x[:, best], True, Condition(flags[best], 0.5))
 
     def _trained(self, models: list[Model], steps: int) -> list[Model]:
         """The best first. Of two that explain as much, the one that the rest shows plainly wins."""
 
         def cost(code: Code) -> float:
-            if code.condition and code.condition.term.kind not in _COLUMNS:
-                return 0.8
+            if code.condition:
+                return 0.1 if code.condition.term.kind in _COLUMNS else 0.8
+            if correlations(self.targets, code.p).max() > _SAME:
+                return 2.0  # A copy of a target explains nothing.
             return 0.1 if code.has_gap else 1.0
 
         found = [
@@ -133,8 +141,7 @@ class Search:
         """Both tails of the directions that best predict the tasks, or what the model leaves."""
         aims = self._aims(model)
         likely = np.argsort(-np.sum((aims.T @ _standard(self.x)) ** 2, axis=1))[: 2 * _SCREENED]
-        targets = np.column_stack([task.y[:, -1] for task in self.tasks])
-        scores = self.trainer.predict(np.c_[aims[:, likely], targets])
+        scores = self.trainer.predict(np.c_[aims[:, likely], self.targets])
         return _tails(np.hstack([scores, -scores]))
 
     def _cuts(self, model: Model, kinds: Sequence[str]) -> list[Code]:
@@ -145,10 +152,7 @@ class Search:
         x, aims = self.features.values[:, [term.place for term in terms]], self._aims(model)
         order = np.argsort(-self._strengths(model, self._parents(model), x).round(2), kind="stable")
         for i in (i for rank, i in enumerate(order) if rank < _SCREENED or terms[i].kind == NUMBER):
-            rows, below = np.argsort(x[:, i]), np.arange(1.0, len(x))
-            gains = np.max(np.cumsum(aims[rows], axis=0)[:-1] ** 2, axis=1) / below / below[::-1]
-            at = np.argmax(gains * (np.diff(x[rows, i]) > 0))
-            condition = Condition.between(terms[i], *x[rows[at : at + 2], i])
+            condition = Condition.best(terms[i], self.features.values, aims)[1]
             p = condition.holds(self.features.values).astype("f")
             found.append(Code(p, p, True, condition))
         return found
@@ -190,10 +194,10 @@ class Search:
         if soft:
             bare = swapped(soft)
             yield self._grown(bare, self._directed(bare), len(soft))
-        plain, near = [c for c in self.components if c.has_gap], model.score - 3 * self.price
+        near = model.score - 3 * self.price
         for code in model.codes:
             without = swapped([code])
-            others = [self._grown(without, plain, *one) for one in ((1, KINDS), (3, _COLUMNS))]
+            others = [self._grown(without, self.plain, *one) for one in ((1, KINDS), (3, _COLUMNS))]
             for other in (one for one in (without, *others) if one.score > near):
                 if not any(np.mean(abs(one.p - code.p)) < 1e-3 for one in other.codes[-1:]):
                     yield other

@@ -84,8 +84,19 @@ class Trainer:
     def atoms(self, codes: Sequence[Code]) -> np.ndarray:
         return np.vstack([self.named, *(code.p for code in codes)])
 
-    def train(self, models: Sequence[Model], steps: int) -> list[Model]:
-        """Each with its log-likelihood as its score."""
+    def cross_fitted(self, model: Model, steps: int) -> list[Code]:
+        """Each fold's chances come from further training in which its targets are hidden.
+
+        Otherwise a row's target would come back to it through the other rows' posteriors.
+        """
+        codes, folds = [*model.codes], self.places * _FOLDS // self.rows
+        blind = self.train([model] * _FOLDS, steps, hides=True)
+        for i, code in enumerate(codes):
+            codes[i] = dataclasses.replace(code, p=np.choose(folds, [m.codes[i].p for m in blind]))
+        return codes
+
+    def train(self, models: Sequence[Model], steps: int, hides: bool = False) -> list[Model]:
+        """Each with its log-likelihood as its score. If it `hides`, each lacks one fold's targets."""
         models = sorted(models, key=lambda model: all(code.is_fixed for code in model.codes))
         count = sum(not all(code.is_fixed for code in model.codes) for model in models)
         found = [m._replace(score=sum(h.score + h.cost for h in m.heads)) for m in models[count:]]
@@ -94,6 +105,10 @@ class Trainer:
             some = models[first : min(first + size, count)]
             free, starts = zip(*map(self._start, some), strict=True)
             batch = Start(*map(np.stack, zip(*(starts * size)[:size], strict=True)))
+            for i in range(len(some)) if hides else ():
+                batch.contexts.reshape(size, -1, _FOLDS, self.rows // _FOLDS, TERMS)[
+                    i, :, first + i
+                ] = 0
             with jax.numpy_rank_promotion("allow"):
                 fits, scores = jax.device_get(bottleneck.train(*self._shared, batch, steps))
             for i, (model, places) in enumerate(zip(some, free, strict=True)):

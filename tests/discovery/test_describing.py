@@ -1,5 +1,6 @@
 """Each kind of rest is put into words, and the words are tested."""
 
+import io
 import re
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
+from scipy.ndimage import gaussian_filter
 from sklearn.metrics import cohen_kappa_score
 
 import pij
@@ -185,6 +187,135 @@ def test_a_vision_transformer_encodes_images(tmp_path, rng):
         Encoder(str(tmp_path), takes_texts=True)
 
 
+def photographs(rng, count):
+    """Random blobs of every brightness and contrast, with a little grain."""
+    images = gaussian_filter(rng.normal(size=(count, 32, 32, 3)), (0, 2, 2, 0))
+    images += 0.05 * rng.normal(size=images.shape)
+    images = images * rng.uniform(60, 200, (count, 1, 1, 1)) + rng.uniform(
+        90, 160, (count, 1, 1, 3)
+    )
+    return images.clip(0, 255).astype(np.uint8)
+
+
+def compressed(image):
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=8)
+    return np.asarray(Image.open(file))
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [(lambda image: gaussian_filter(image, (1, 1, 0)), "blurred"), (compressed, "JPEG")],
+)
+def test_damage_is_described_as_what_it_is(damage, words, rng):
+    images, has = photographs(rng, 600), rng.random(600) < 0.4
+    images[has] = [*map(damage, images[has])]
+    found = pij.discover({}, has ^ (rng.random(600) < 0.1), rest=images, encoder="none")
+    (sentence,) = found.descriptions.values()
+    assert words in sentence and "rows" not in sentence
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, lambda paths: pd.DataFrame({"file": paths})])
+def test_paths_are_opened_and_never_read_as_words(form, rng, tmp_path):
+    dark, paths = rng.random(200) < 0.5, []
+    for row, image in enumerate(photographs(rng, 200)):
+        paths.append(tmp_path / f"a {'dog' if dark[row] else 'cat'} {row}.png")
+        Image.fromarray(image // (1 + 3 * dark[row]).astype(np.uint8)).resize(
+            (32, 20 + row % 9)
+        ).save(paths[-1])
+    found = pij.discover({}, dark, rest=form([*map(str, paths)]), encoder="none")
+    assert "brightness" in found.descriptions["found 1"] and "dog" not in repr(found)
+    np.testing.assert_equal(found.assign(form(paths[5:]))["found 1"], found.concepts["found 1"][5:])
+    with pytest.raises(ValueError, match="paths of images, but row 7 has none"):
+        pij.discover({}, dark, rest=form([*map(str, paths[:7]), None, *map(str, paths[8:])]))
+    paths[3].unlink()
+    with pytest.raises(OSError, match="3.png' cannot be read"):
+        pij.discover({}, dark, rest=form(paths), encoder="none")
+
+
+def test_flat_rows_of_a_square_width_are_no_pictures(plant):
+    a = plant.flag()
+    found = pij.discover({}, plant.noisy(a), rest=abs(plant.embedded(a, width=64)).clip(0, 1))
+    assert "images" not in found.columns["rest"] and [*found.figures()] == ["missing"]
+
+
+@pytest.mark.parametrize(
+    "word", ["वापसी", "திரும்ப", "مُرْتَجَع", "می\u200cروم", "cafe\u0301s", "возврат"]
+)
+def test_a_word_is_whole_in_any_script(word, plant):
+    has = plant.flag(0.3)
+    found = pij.discover({}, plant.noisy(has, 0.2), rest=plant.texts(**{word: has}), encoder="none")
+    assert found.descriptions == {"found 1": f"1 where the text has “{word}”; else 0."}
+
+
+def test_texts_without_spaces_are_refused_or_warned_of(plant):
+    a = plant.flag()
+    texts = ["".join(plant.rng.choice([*"的一是不了人我在有他这中大来上"], 12)) for _ in a]
+    with pytest.raises(ValueError, match="no spaces between its words"):
+        pij.discover({}, a, rest=texts, encoder="none")
+    found = pij.discover({}, plant.noisy(a), rest=plant.embedded(a), describe=texts)
+    assert len(found.concepts) == 1 and "no_spaces" in {doubt.code for doubt in found.warnings}
+
+
+def test_a_poor_description_gives_way_to_examples(plant):
+    a = plant.flag(0.3)
+    texts = plant.texts(horror=a & plant.flag(0.25))
+    found = pij.discover({}, plant.noisy(a, 0.2), rest=plant.embedded(a), describe=texts)
+    assert found.descriptions == {"found 1": "No short rule reproduces it."}
+    assert 0.2 < found.details["found 1"].description.agreement.value < 0.5
+    assert all(e.text in repr(found) for e in found.details["found 1"].examples if e.value)
+
+
+def test_no_clause_is_mostly_false_on_the_held_out_rows(plant):
+    """One word is right throughout. The other is right only where the rule was chosen."""
+    a, test, first = plant.flag(0.4), plant.flag(0.4) == 1, plant.flag(0.85)
+    texts = plant.texts(
+        cat=a & first, dog=np.where(test, (1 - a) & plant.flag(0.1), a & (1 - first))
+    )
+    found = pij.discover({}, plant.noisy(a, 0.2), rest=plant.embedded(a), describe=texts, test=test)
+    assert found.details["found 1"].description.agreement.value > 0.6
+    assert "dog" not in found.descriptions["found 1"]
+
+
+@given(st.integers(0, 10**6))
+def test_each_clause_is_mostly_true_by_itself(seed):
+    rng = np.random.default_rng(seed)
+    x = (rng.random((300, 8)) < 0.3).astype(np.float32)
+    labels = np.argmax(x @ rng.normal(size=(8, 3)) + 0.3 * rng.normal(size=(300, 3)), axis=1)
+    terms = [Term(i, WORD, "rest", f"w{i}") for i in range(8)]
+    for value, conditions in describing.learn(x, terms, labels):
+        covered = np.all([x[:, one.term.place] == one.above for one in conditions], axis=0)
+        assert np.mean(labels[covered] == value) > 0.5
+
+
+def test_the_headline_quotes_a_concept_that_has_a_rule(plant):
+    a, b = plant.flag(), plant.flag()
+    y = 3 * a + b + 0.3 * plant.rng.normal(size=plant.rows)
+    found = pij.discover(
+        {},
+        {"y": y, "a": plant.noisy(a, 0.3)},
+        rest=plant.embedded(a, b),
+        describe=plant.texts(cat=b),
+    )
+    assert found.descriptions["found 1"] == "No short rule reproduces it."
+    assert f"“found 2”: {found.descriptions['found 2']}" in found.finding and "cat" in found.finding
+
+
+@pytest.mark.long
+def test_a_phrase_describes_images(rng):
+    pytest.importorskip("sentencepiece")
+    images, round_ = [], rng.random(120) < 0.4
+    for is_round in round_:
+        images.append(Image.new("RGB", (64, 64), "white"))
+        draw, (x, y) = ImageDraw.Draw(images[-1]), rng.integers(2, 30, 2).tolist()
+        (draw.ellipse if is_round else draw.rectangle)((x, y, x + 30, y + 30), "black")
+    phrases, rest = (
+        ["a dog", "a black circle", "a forest"],
+        round_[:, None] + 0.1 * rng.normal(size=(120, 9)),
+    )
+    found = pij.discover({}, round_, rest=rest, describe=images, phrases=phrases)
+    assert "1 where the match with “a black circle” is over" in found.descriptions["found 1"]
+
+
 @given(st.integers(0, 10**6), st.integers(-5, 5), st.sampled_from([0.0, -3.0, 1e6]))
 def test_a_printed_rule_is_the_rule(seed, power, offset):
     rng, scale = np.random.default_rng(seed), 10.0**power
@@ -193,7 +324,9 @@ def test_a_printed_rule_is_the_rule(seed, power, offset):
     terms = [Term(i, NUMBER, name, name, offset * scale, scale) for i, name in enumerate("ab")]
     x = plain.astype(np.float32)
     rule = describing.learn(x, terms, labels)
-    value, condition, otherwise = re.fullmatch(r"(\d) where (.*); else (\d)", describing.sentence(rule)[:-1]).groups()
+    value, condition, otherwise = re.fullmatch(
+        r"(\d) where (.*); else (\d)", describing.sentence(rule)[:-1]
+    ).groups()
     condition = condition.replace("is over", ">").replace("is at most", "<=").replace(", or", " or")
     by_hand = [int(value if eval(condition, {"a": a, "b": b}) else otherwise) for a, b in raw]
     assert by_hand == describing.read(rule, x).tolist()

@@ -50,3 +50,11 @@ def test_a_discovery_of_format_1_gives_what_it_gave_then(tmp_path):
 def test_no_field_but_code_is_left_out_of_a_file(tag):
     kind, stored = TAGS[tag].kind, TAGS[tag].attributes.values()
     assert {*kind.__annotations__} - {*stored} <= {"tools"}
+
+
+def test_words_that_were_stored_cut_at_their_marks_are_still_read_so():
+    """A release cut "वापसी" at its vowel signs, and stored the pieces."""
+    fields = {"name": "rest", "phrases": ("पस", "वापसी"), "dense": 0}
+    texts = np.array(["आज वापसी"], object)
+    assert TAGS["Words"].kind(**fields).values(texts).tolist() == [[1, 0]]
+    assert TAGS["Words"].kind(**fields, marks=True).values(texts).tolist() == [[0, 1]]

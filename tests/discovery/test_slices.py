@@ -1,0 +1,55 @@
+"""With errors or losses as the target, the groups in which a model fails come out, worst first."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pij
+
+
+def test_slices_are_where_a_cue_and_the_label_disagree(plant, tmp_path):
+    cue, label = plant.flag(), plant.flag()
+    wrong = plant.rng.random(plant.rows) < np.array([[0.03, 0.5], [0.9, 0.03]])[cue, label]
+    found = pij.discover({"label": label}, wrong, rest=plant.texts(zebra=cue), encoder="none")
+    worst, other = found.slices
+    np.testing.assert_equal(worst.rows, np.flatnonzero(cue > label))
+    np.testing.assert_equal(other.rows, np.flatnonzero(cue < label))
+    inside = (cue > label)[found.held_out]
+    assert worst.inside.value == pytest.approx(wrong[found.held_out][inside].mean())
+    assert worst.outside.value == pytest.approx(wrong[found.held_out][~inside].mean())
+    assert worst.inside.low < 0.9 < worst.inside.high and other.inside.low < 0.5 < other.inside.high
+    assert all(words in worst.sentence for words in ("“zebra”", "label is “0”"))
+    assert worst.sentence in found.finding and other.sentence in repr(found)
+    assert found.to_frame().query("quantity == 'inside'").value.tolist()[0] == worst.inside.value
+    pij.save(found, tmp_path)
+    assert pij.load(tmp_path).to_dict()["slices"] == found.to_dict()["slices"]
+    np.testing.assert_equal(pij.load(tmp_path).slices[0].rows, worst.rows)
+
+
+def test_losses_give_slices_with_nothing_named(plant):
+    hard = plant.flag(0.1)
+    loss = plant.rng.exponential(0.2 + 2 * hard)
+    first = pij.discover({}, loss, rest=plant.embedded(hard, plant.flag())).slices[0]
+    assert hard[first.rows].mean() > 0.95 and first.inside.low < 2.2 < first.inside.high
+
+
+def test_rows_are_numbered_as_given_when_some_lack_a_target(plant):
+    hard, lacking = plant.flag(0.2), plant.flag(0.3) == 1
+    wrong = np.where(lacking, np.nan, plant.noisy(hard, 0.2))
+    (only,) = pij.discover({}, wrong, rest=pd.DataFrame({"hard": hard})).slices
+    np.testing.assert_equal(only.rows, np.flatnonzero(hard & ~lacking))
+
+
+def test_a_slice_of_the_searched_rows_alone_is_dropped(plant):
+    c, test = plant.flag(0.3), plant.flag(0.4) == 1
+    wrong = np.where(test, plant.flag(0.3), c)
+    assert not pij.discover({"c": c}, wrong, rest=plant.embedded(c), test=test).slices
+
+
+def test_errors_at_random_give_no_slice(plant):
+    named = {
+        "age": plant.rng.normal(size=plant.rows),
+        "site": plant.rng.integers(9, size=plant.rows),
+    }
+    rest = plant.embedded(plant.flag())
+    assert not any(pij.discover(named, plant.flag(0.2), rest=rest).slices for _ in range(5))
