@@ -18,7 +18,7 @@ from pij._stats import uncertainty
 
 MOST = np.array([1.0, math.log(2)])  # That flips and nats can be.
 FEW_FLIPS = 0.05
-MOST_KEPT = 10_000_000  # Scores in one table.
+MOST_KEPT = 20_000_000  # Scores in one table.
 _MOST_COMPARED = 60  # Values. Each of more is compared only with the lowest and the highest.
 
 
@@ -183,7 +183,7 @@ class Counterfactuals:
             size = self._size(compared := self.between(*pair))
             small, large = small and size.small, size.large
             if large and self.supported is not None:
-                real = self.supported[:, pair].all(axis=1)[:, None, None]
+                real = np.reshape(self.supported[:, pair].all(axis=1), (-1, 1, 1))
                 after = np.where(real, compared.after, compared.before)
                 large = self._size(compared._replace(after=after)).large
             if large:
