@@ -59,7 +59,7 @@ def _from_pictures(known: pij.Knowledge, every: scenes.Scenes, kept: Path) -> di
     codes = {words: every.of_found(one.codes["else"][0]) for words, one in readings.items()}
     codes = {words: code for words, code in codes.items() if np.ptp(code)}
     kept.parent.mkdir(parents=True, exist_ok=True)
-    np.savez(kept, **codes)
+    np.savez(kept, allow_pickle=False, **codes)
     return codes
 
 

@@ -66,7 +66,7 @@ def aspects(data: Path, seed: int) -> Problem:
 
 
 def stars(data: Path, seed: int) -> Problem:
-    """The reviews' own stars, with three aspects named. Praise and blame of the fourth are scored."""
+    """The reviews' stars, with three aspects named. Praise and blame of the fourth are scored."""
     frame, hidden = _reviews(data), ASPECTS[seed % 4]
     named = {name: frame[name].fillna("not given").to_numpy(str) for name in ASPECTS}
     labels = named.pop(hidden)[:, None] == ["Positive", "Negative"]
@@ -75,7 +75,7 @@ def stars(data: Path, seed: int) -> Problem:
 
 
 def cohort(data: Path, seed: int) -> Problem:
-    """Whether a school pupil wrote the digit. The target also goes with the digit, which is named."""
+    """Whether a school pupil wrote it. The target also goes with the digit, which is named."""
     (images, digits, _), rng = mnist(data / "mnist"), np.random.default_rng(seed)
     about = np.loadtxt(data / "qmnist/qmnist-train-labels.tsv.gz", int)[:4000]
     assert np.array_equal(about[:, 0], digits[:4000])
@@ -93,7 +93,7 @@ def _run(problem: Problem, vectors: np.ndarray, others: peers.Peers, seed: int) 
         return float(np.mean([peers.best_f1(label, offered) for label in problem.labels[held].T]))
 
     began = time.process_time()
-    options = {"groups": problem.groups, "seed": seed}
+    options: dict[str, Any] = {"groups": problem.groups, "seed": seed}
     found = pij.discover(problem.named, problem.y, rest=vectors, **options)
     seconds, search, held = time.process_time() - began, found.searched, found.held_out
     scores = {"pij": f1([*found.concepts.values()])}

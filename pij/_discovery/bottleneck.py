@@ -39,7 +39,7 @@ class Folds(NamedTuple):
     turned: Any
 
     def read(self, aims: Any) -> list[tuple[Any, Any]]:
-        """For each penalty, cross-fitted scores [rows, k] and each fold's weights along its axes."""
+        """For each penalty, cross-fitted scores [rows, k] and each fold's weights on its axes."""
         folded = aims.reshape(*self.x.shape[:2], -1)
         total = self.x.reshape(len(aims), -1).T @ aims
         moments = (self.axes.reshape(-1, len(total)) @ total).reshape(*self.spectra.shape, -1)
@@ -121,13 +121,13 @@ def _log_likelihoods(targets: Any, start: Start, drawn: Any) -> Any:
 
 
 def _train(folds: Folds, targets: Any, noise: Any, start: Start, steps: int) -> tuple[Fit, Any]:
-    """Heads are fitted to a draw from the posterior, by Gumbel `noise` (Celeux and Diebolt 1985)."""
+    """Heads are fitted to a posterior draw, by Gumbel `noise` (Celeux and Diebolt 1985)."""
     share = folds.real / folds.real.sum()
 
-    def step(_: int, state: Any) -> Any:
-        (_, codes, *_), aims, drawn, _ = state
-        both = folds.read((aims - share @ aims) * folds.real[:, None])
-        both = [(s - share @ s, w, *discriminant(s - share @ s, codes, share)) for s, w in both]
+    def step(_: Any, state: Any) -> Any:
+        codes, aims, drawn = state[0].posterior, *state[1:3]
+        read = folds.read((aims - share @ aims) * folds.real[:, None])
+        both = [(s - share @ s, w, *discriminant(s - share @ s, codes, share)) for s, w in read]
         broad, fine = (one[4] / (1.001 - one[4]) for one in both)
         is_fine = fine > 2 * broad
         scores, weights, slope, offset, _, has_gap = (

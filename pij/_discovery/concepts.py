@@ -83,11 +83,8 @@ def _tasks(study: Study) -> list[Task]:
 def _atoms(named: Features, tasks: list[Task]) -> np.ndarray:
     """[atoms, rows]. If a head cannot hold them all, their best sum for each task is one more."""
     plain = [term.place for term in named.terms if term.kind != CATEGORY]
-    x = [
-        *(one.holds(named.values) for one in conditions(named, 8)),
-        *named.values.T[plain].clip(-4, 4),
-    ]
-    x = np.reshape(x, (-1, len(named.values))).astype("f")
+    flags = [one.holds(named.values) for one in conditions(named, 8)]
+    x = np.vstack([*flags, named.values.T[plain].clip(-4, 4)], dtype="f")
     x = x[x.std(axis=1) > 0]
     z, y = (x.T - x.mean(axis=1)) / x.std(axis=1), np.hstack([task.y for task in tasks])
     alike, pull = np.triu(abs(z.T @ z), 1).max(axis=0, initial=0) / len(z), z.T @ y

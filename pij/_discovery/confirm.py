@@ -114,7 +114,7 @@ class Study:
         return [*zip(nats, chances.tolist(), strict=True)]
 
     def confirmed(self, concepts: Sequence[np.ndarray]) -> dict[int, Proof]:
-        """By place, those that pass (Bonferroni). The weakest goes first, as it may hide another."""
+        """By place, those that pass (Bonferroni). The weakest goes first: it may hide another."""
         places = [*range(len(concepts))]
         while places:
             proofs = self.adds([concepts[i] for i in places], range(len(places)))

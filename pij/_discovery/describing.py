@@ -129,7 +129,7 @@ class Attempt:
                 self.rule, self.score = rule, score
 
     def tested(self) -> Description:
-        """It is withheld if it agrees too little, or any clause is mostly false, "else" included."""
+        """Withheld if it agrees too little, or any clause is mostly false, "else" included."""
         if not self.rule:
             return Description(WITHHELD, UNKNOWN, {})
         x, said = self.features.values[self.held], read(self.rule, self.features.values)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.sampling import spread_over
 from pij._base.types import Stored
@@ -17,7 +18,7 @@ from pij._discovery.confirm import Study
 from pij._discovery.embedding import NONE, Embedded, Tools
 from pij._discovery.features import NUMBER, Features, Reader, Term
 from pij._discovery.result import WITHHELD, Description, Discovery, Found, Slice, Typical
-from pij._discovery.source import REST, Seen, Source
+from pij._discovery.source import REST, Reading, Seen, Source
 from pij._inputs.examples import check_rows
 from pij._inputs.scaling import Scaling
 
@@ -29,12 +30,9 @@ def gather(
 ) -> Discovery:
     """x is the rest as it was given, and `matches` are further candidates."""
     seen, count = given.seen.get(REST), len(given.targets[0].data)
+    layer = Embedded(REST, None, tools.layer, None)
     rows = confirm.sample(given, seen.width if seen else _LAYER_WIDTH, seed)
-    plan = (
-        source.plan(seen, rows, tools)
-        if seen
-        else Source((), (Embedded(REST, None, tools.layer, None),))
-    )
+    plan = source.plan(seen, rows, tools) if seen else Source((), (layer,))
     length, readings = plan.parse(seen.columns.sheet if seen else x, tools, mask)
     check_rows("'rest'", length, f"'{given.targets[0].name}'", count)
     plan, features = plan.fitted([read(rows) for read in readings])
@@ -52,7 +50,7 @@ def gather(
     phrases = [Term(i, NUMBER, name, name) for i, name in enumerate(matches)]
     scores = np.reshape([*matches.values()], (-1, count)).T[rows]
     candidates = [labels, Features(scores, np.arange(0), phrases)]
-    details, sentences, doubts = {}, {}, []
+    details, sentences, doubts = {}, {}, list[Doubt]()
     for (name, concept), place in zip(kept.items(), places, strict=True):
         description, tried, twins = describing.describe(study, words, candidates, concept.values)
         is_vague = concept.kind == BLEND and description.sentence == WITHHELD
@@ -72,26 +70,14 @@ def gather(
     missing = {task: Estimate(*np.add(added[task], left[task]).tolist()) for task in left}
     assigner = Assigner(plan, tuple(concept.reader for concept in kept.values()), tools)
     every, others = np.zeros((len(kept), count), np.int64), np.setdiff1d(np.arange(count), rows)
-    every[:, rows], every[:, others] = (
-        np.reshape(values, (-1, len(rows))),
-        assigner.read(readings, others),
-    )
+    every[:, rows] = np.reshape(values, (-1, len(rows)))
+    every[:, others] = assigner.read(readings, others)
     doubts += warnings.of_search(dict(zip(kept, values, strict=True)), len(offered), tools)
     doubts += [*warnings.of_tasks(missing, left, chance), *given.doubts]
-    sides = (np.isin(np.arange(count), rows[side]) for side in (study.search, study.held))
+    searched, held = (np.isin(np.arange(count), rows[side]) for side in (study.search, study.held))
     failing = slices.find(study, _conditions(kept, details, named))
-    return Discovery(
-        dict(zip(kept, every, strict=True)),
-        sentences,
-        details,
-        missing,
-        left,
-        *sides,
-        given.accounts,
-        doubts,
-        assigner,
-        failing,
-    )
+    figures = dict(zip(kept, every, strict=True)), sentences, details, missing, left
+    return Discovery(*figures, searched, held, given.accounts, doubts, assigner, failing)
 
 
 def _plain(seen: Seen | None, rows: np.ndarray) -> Features:
@@ -107,12 +93,12 @@ def _examples(study: Study, concept: Concept, seen: Seen | None, said: str) -> l
     found, values, margins = [], concept.values[study.held], concept.margins[study.held]
     for value in np.unique(values).tolist():
         clear = (values == value) & (margins >= np.median(margins[values == value]))
-        for row in spread_over(
+        shown = spread_over(
             study.rows[study.held[clear]], 8 if seen and seen.images else 3
-        ).tolist():
-            found.append(
-                seen.example(row, value, said) if seen else Typical(row, value, None, None)
-            )
+        ).tolist()
+        found += [
+            seen.example(r, value, said) if seen else Typical(r, value, None, None) for r in shown
+        ]
     return found
 
 
@@ -124,10 +110,10 @@ def _conditions(
     for name, concept in kept.items():
         clauses = details[name].description.sentence.split("; else ")
         for value in np.unique(concept.values).tolist():
-            said = (
-                one.split(" where ", 1)[1] for one in clauses if one.startswith(f"{value} where")
+            opening = f"{value} where "
+            note = "".join(
+                f" ({c.removeprefix(opening)})" for c in clauses if c.startswith(opening)
             )
-            note = "".join(f" ({words})" for words in said)
             found[f"“{name}” is {value}{note}"] = own = concept.values == value
             if concept.kind != concepts.FEATURE:
                 clear = concept.margins > np.median(concept.margins[own])
@@ -151,7 +137,7 @@ class Assigner:
         count, readings = self.source.parse(rest, tools, mask)
         return self.read(readings, np.arange(count))
 
-    def read(self, readings: Sequence[source.Reading], rows: np.ndarray) -> np.ndarray:
+    def read(self, readings: Sequence[Reading], rows: np.ndarray) -> np.ndarray:
         """The values [concepts, rows]. No encoder is run unless a concept reads its vectors."""
         values = np.zeros((len(self.readers), len(rows)), np.int64)
         named = sum(len(block.terms()) for block in self.source.blocks)

@@ -14,7 +14,7 @@ _BATCH = 16
 
 
 def matches(given: Given, phrases: Sequence[str], name: str | None) -> dict[str, np.ndarray]:
-    """For each phrase, each image's logit less its mean over the phrases, in standard deviations."""
+    """For each phrase, each image's cosine less its mean over the phrases, standardised."""
     every = [images for seen in given.seen.values() for images in seen.images.values()]
     if not every or isinstance(phrases, str) or not len(phrases):
         raise ValueError("phrases= must be a list of texts, and needs images in rest or describe.")

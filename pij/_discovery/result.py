@@ -51,8 +51,8 @@ class Found:
     """One concept.
 
     Attributes:
-        kind: "cluster" if there are gaps between its values. "feature" if it is read from one
-            column, word or region. "blend" if it is cut from a direction that has no gap.
+        kind: "feature" if it is read from one column, word or region. Otherwise "cluster" if there
+            are gaps between its values, and "blend" if there are none, as with most real concepts.
         shares: Of the rows that have each value.
         nats: Task -> what it adds to the named concepts and the other found ones.
         p_value: Of the test that it adds nothing, times the number of concepts and tasks.
@@ -88,6 +88,7 @@ class Discovery(Result):
 
     Attributes:
         concepts: Name -> a whole number from 0 for each row. The one that adds most comes first.
+            A searched row's is cross-fitted, so near a border it may differ from that of `assign`.
         descriptions: Name -> a sentence.
         details: Name -> its `Found`.
         missing: Task -> the nats that `rest` holds beyond the named concepts. The value and the low

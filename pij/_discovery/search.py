@@ -1,4 +1,4 @@
-"""Chooses the codes: each round trains starts that add, drop, split or merge one, and keeps the best.
+"""Chooses the codes. Each round trains starts that add, drop, split or merge, and keeps the best.
 
 The moves are those of split-and-merge EM (Ueda et al. 2000). The first codes are independent
 components, so that two factors come out apart, and not as the blend that one task needs.
@@ -51,6 +51,10 @@ def _independent(x: np.ndarray, one_sided: bool) -> list[Code]:
     return _tails(scores)
 
 
+def _either(a: Code, b: Code) -> Code:
+    return Code(np.maximum(a.p, b.p), np.maximum(a.posterior, b.posterior))
+
+
 class Search:
     """On the searched rows alone, of which x are the principal components."""
 
@@ -72,10 +76,9 @@ class Search:
         starts += [self._grown(best, self._directed(best), CODES)] if self.tasks[1:] else []
         for turn in tqdm(range(_ROUNDS), "Searching", leave=False, disable=None):
             tried = self._trained([*{frozenset(m.codes): m for m in starts}.values()], _STEPS[0])
-            close = [
-                one for one in tried[:_FINALISTS] if one.score > tried[0].score - 5 * self.price
-            ]
-            tried = self._trained([self._model(one.codes) for one in close], _STEPS[1])
+            least = max((one.score for one in tried), default=0) - 5 * self.price
+            close = [self._model(one.codes) for one in tried[:_FINALISTS] if one.score > least]
+            tried = self._trained(close, _STEPS[1])
             before, best = best, max([best, *tried], key=lambda one: one.score)
             if turn and best.score < before.score + _PRICE / 4:
                 break
@@ -175,9 +178,8 @@ class Search:
             terms = [head.terms for head in model.heads]
             grown = (self._model([*model.codes, *more], terms) for more in trials)
             best = max(grown, key=lambda one: one.score - self.price * len(one.codes))
-            if best.score < model.score + self.price / 2 * max(
-                len(best.codes) - len(model.codes), 1
-            ):
+            added = max(len(best.codes) - len(model.codes), 1)
+            if best.score < model.score + added * self.price / 2:  # Training will add to that.
                 break
             model = best
         return model
@@ -201,18 +203,13 @@ class Search:
             for other in (one for one in (without, *others) if one.score > near):
                 if not any(np.mean(abs(one.p - code.p)) < 1e-3 for one in other.codes[-1:]):
                     yield other
-        pairs = itertools.combinations(soft, 2)
-        merged = [
-            swapped((a, b), Code(*np.maximum((a.p, a.posterior), (b.p, b.posterior))))
-            for a, b in pairs
-        ]
+        merged = (swapped(pair, _either(*pair)) for pair in itertools.combinations(soft, 2))
         yield from sorted((one for one in merged if one.score > near), key=lambda m: -m.score)[:2]
         if 0 < len(soft) < CODES and len(model.codes) < _MOST_CODES:
             # A rare concept shows in the largest residuals before any reader can find it.
             extreme = _standard(_standard(self.trainer.predict(aims[:, :1])[:, 0]) + aims[:, 0])
-            yield from (
-                swapped([], Code(*[expit(4 * (side - 1.7))] * 2)) for side in (extreme, -extreme)
-            )
+            for p in expit(4 * (np.array([extreme, -extreme]) - 1.7)):
+                yield swapped([], Code(p, p))
             for code in soft:
                 for side in self._sides(code):
                     parts = (Code(code.p * one, code.posterior * one) for one in (side, 1 - side))
@@ -225,4 +222,4 @@ class Search:
         parts = np.array([one.p for one in self.components])
         share, within = parts @ weights, parts @ code.posterior / parts.sum(axis=1)
         best = parts[np.argsort(-within * share * (1 - share) ** 2)[:3]]
-        return [np.float32(x @ np.linalg.eigh(x.T * weights @ x)[1][:, -1] > 0), *best]
+        return [(x @ np.linalg.eigh(x.T * weights @ x)[1][:, -1] > 0).astype("f"), *best]

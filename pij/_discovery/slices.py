@@ -1,6 +1,7 @@
-"""Groups of rows in which a target such as the error is high, by subgroup discovery (Klösgen 1996)."""
+"""Groups of rows in which a target such as the error is high: subgroup discovery (Klösgen 1996)."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -15,7 +16,7 @@ _MOST_SLICES, _MOST_CONDITIONS, _LEAST_ROWS = 5, 3, 10
 _ERRORS = 3.0  # Standard errors by which a condition must raise the mean, as many are tried.
 
 
-def _best(flags: np.ndarray, y: np.ndarray, usual: float) -> list[int]:
+def _best(flags: Any, y: np.ndarray, usual: float) -> list[int]:
     """Of flags [conditions, rows], those that together give the highest lower bound on the mean."""
 
     def rise(inside: np.ndarray) -> np.ndarray:
@@ -63,7 +64,7 @@ def find(study: Study, conditions: Mapping[str, np.ndarray]) -> list[Slice]:
         search, held = (rows[free[rows]] for rows in (study.search, study.held))
         if not (chosen := _best(flags[:, search], y[search], y[study.search].mean())):
             break
-        inside = flags[chosen].all(axis=0)
+        inside = np.logical_and.reduce(flags[chosen])
         free, own = free & ~inside, inside[study.held]
         if min(inside[held].sum(), np.sum(~inside[held])) < 2:
             continue

@@ -112,7 +112,7 @@ def understand(sheet: Sheet, kinds: Mapping[str, str]) -> Seen:
 
 
 def _is_unspaced(cells: Any) -> bool:
-    return np.mean([bool(_UNSPACED.search(str(cell))) for cell in cells[:500]]) > 0.5
+    return bool(np.mean([bool(_UNSPACED.search(str(cell))) for cell in cells[:500]]) > 0.5)
 
 
 def _is_text(columns: Columns, name: str) -> bool:
@@ -122,7 +122,7 @@ def _is_text(columns: Columns, name: str) -> bool:
         return True
     column = columns.read(name)
     spaces = [label.count(" ") for label in column.labels or ()]
-    wordy = len(spaces) > FEW and np.mean(spaces) >= _WORDY
+    wordy = len(spaces) > FEW and sum(spaces) >= _WORDY * len(spaces)
     return wordy or column.unused == FREE_TEXT or (cells.nunique() > FEW and _is_unspaced(cells))
 
 
@@ -164,7 +164,8 @@ class Source:
         """With a scale for each embedded column, and the features of those readings."""
         each = zip(self.embedded, parts[len(self.blocks) :], strict=True)
         embedded = tuple(dataclasses.replace(how, scaling=scaling.fit(x)) for how, x in each)
-        source, dense, terms, start = dataclasses.replace(self, embedded=embedded), [], [], 0
+        source = dataclasses.replace(self, embedded=embedded)
+        dense, terms, start = list[int](), list[Term](), 0
         for block, part in zip(self.blocks, parts, strict=False):
             dense += range(start, start + block.dense)
             terms += [Term(start + term.place, *term[1:]) for term in block.terms()]

@@ -96,7 +96,7 @@ class Trainer:
         return codes
 
     def train(self, models: Sequence[Model], steps: int, hides: bool = False) -> list[Model]:
-        """Each with its log-likelihood as its score. If it `hides`, each lacks one fold's targets."""
+        """Each with its log-likelihood as its score. With `hides`, the nth lacks the nth fold."""
         models = sorted(models, key=lambda model: all(code.is_fixed for code in model.codes))
         count = sum(not all(code.is_fixed for code in model.codes) for model in models)
         found = [m._replace(score=sum(h.score + h.cost for h in m.heads)) for m in models[count:]]

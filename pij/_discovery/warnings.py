@@ -45,9 +45,9 @@ def restated(
             settled, share = _explained(own[known], y[known]), _explained(y[known], own[known])
             if settled > _MOSTLY and (share > _MOSTLY or not is_target):
                 return column.name
-            if share > _PARTLY and (is_vague or not is_target):
-                if share > 0.9 * _explained(y[known], trainer.predict(y)[known]):
-                    return column.name
+            may = share > _PARTLY and (is_vague or not is_target)
+            if may and share > 0.9 * _explained(y[known], trainer.predict(y)[known]):
+                return column.name
     return None
 
 

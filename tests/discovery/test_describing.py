@@ -228,7 +228,7 @@ def test_paths_are_opened_and_never_read_as_words(form, rng, tmp_path):
     with pytest.raises(ValueError, match="paths of images, but row 7 has none"):
         pij.discover({}, dark, rest=form([*map(str, paths[:7]), None, *map(str, paths[8:])]))
     paths[3].unlink()
-    with pytest.raises(OSError, match="3.png' cannot be read"):
+    with pytest.raises(OSError, match=r"3\.png' cannot be read"):
         pij.discover({}, dark, rest=form(paths), encoder="none")
 
 
