@@ -125,7 +125,7 @@ def _train(folds: Folds, targets: Any, noise: Any, start: Start, steps: int) -> 
     share = folds.real / folds.real.sum()
 
     def step(_: Any, state: Any) -> Any:
-        codes, aims, drawn = state[0].posterior, *state[1:3]
+        codes, aims, drawn = state[0].posterior, state[1], state[2]
         read = folds.read((aims - share @ aims) * folds.real[:, None])
         both = [(s - share @ s, w, *discriminant(s - share @ s, codes, share)) for s, w in read]
         broad, fine = (one[4] / (1.001 - one[4]) for one in both)

@@ -108,12 +108,11 @@ def _conditions(
     """What a slice may be made of, by its words. A concept's clearer rows may be the worse ones."""
     found = {}
     for name, concept in kept.items():
-        clauses = details[name].description.sentence.split("; else ")
+        *clauses, _ = details[name].description.sentence.split("; else ")
+        words = dict(clause.split(" where ", 1) for clause in clauses if " where " in clause)
+        words |= {"0": f"not where {', or '.join(words.values())}"} if words else {}
         for value in np.unique(concept.values).tolist():
-            opening = f"{value} where "
-            note = "".join(
-                f" ({c.removeprefix(opening)})" for c in clauses if c.startswith(opening)
-            )
+            note = f" ({words[str(value)]})" if str(value) in words else ""
             found[f"“{name}” is {value}{note}"] = own = concept.values == value
             if concept.kind != concepts.FEATURE:
                 clear = concept.margins > np.median(concept.margins[own])
