@@ -132,7 +132,7 @@ class Peers:
     ) -> list[np.ndarray]:
         """The entries that enter the lasso first, each as a flag for every row."""
         if name == "mixture":
-            cuts = np.quantile(y, [0.2, 0.4, 0.6, 0.8])
+            cuts = np.quantile(1.0 * y[search], [0.2, 0.4, 0.6, 0.8])
             classes = np.searchsorted(cuts, y) if y.dtype.kind == "f" else y.astype(int)
             x = np.eye(size)[mixture(self.reduced, 0 * classes, classes, search, size)]
         else:
