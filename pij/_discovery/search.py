@@ -6,6 +6,7 @@ components, so that two factors come out apart, and not as the blend that one ta
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -16,11 +17,13 @@ from pij._discovery.bottleneck import CODES, TERMS
 from pij._discovery.features import CATEGORY, KINDS, NUMBER, WORD, Condition, Features, correlations
 from pij._discovery.heads import Task
 from pij._discovery.training import Code, Model, Trainer
+from pij._stats import pca
 
 _MOST_CODES, _ROUNDS, _FINALISTS, _SCREENED = 12, 10, 4, 12
 _STEPS = (8, 24)  # Of EM, for every start and then for the best few.
 _COMPONENTS = (8, 16, 48)  # Independent components are sought among so many principal ones.
 _PRICE, _GAMMA = 11.0, 0.004  # A code must add so many nats in all, and so many a row.
+_STRATA = 3
 _SAME = 0.98  # A correlation.
 _COLUMNS = (CATEGORY, NUMBER)
 
@@ -40,15 +43,19 @@ def _tails(scores: np.ndarray) -> list[Code]:
     return [Code(p, p, gap) for p, gap in zip(chances.T, has_gap, strict=True)]
 
 
-def _independent(x: np.ndarray, one_sided: bool) -> list[Code]:
-    """By FastICA (Hyvärinen 1999), with a contrast that seeks one heavy tail, or else log cosh."""
-    white, turn = _standard(x), np.random.default_rng(0).normal(size=(x.shape[1],) * 2)
+def _independent(x: np.ndarray, one_sided: bool, rows: Any = slice(None)) -> list[Code]:
+    """By FastICA (Hyvärinen 1999) on some rows, with log cosh or a contrast that seeks one tail."""
+    if isinstance(rows, slice):
+        x = _standard(x)  # Principal components need no more to be white.
+    else:
+        x = (x := x - x[rows].mean(axis=0)) @ pca.whitener(x[rows], x.shape[1])
+    white, turn = x[rows], np.random.default_rng(0).normal(size=(x.shape[1],) * 2)
     for _ in range(60):
         left, _, right = np.linalg.svd(turn)
-        scores = white @ (turn := (left @ right).astype("f"))
+        scores = white @ (unmixing := (left @ right).astype("f"))
         bent = np.maximum(scores - 0.5, 0) if one_sided else np.tanh(scores)
-        turn = white.T @ bent - turn * np.sum(bent > 0 if one_sided else 1 - bent**2, axis=0)
-    return _tails(scores)
+        turn = white.T @ bent - unmixing * np.sum(bent > 0 if one_sided else 1 - bent**2, axis=0)
+    return _tails(x @ unmixing)
 
 
 def _either(a: Code, b: Code) -> Code:
@@ -63,6 +70,12 @@ class Search:
         sizes = sorted({min(size, x.shape[1]) for size in _COMPONENTS})
         tails = [code for size in sizes for code in _independent(x[:, :size], True)]
         halves = [code for size in sizes[:2] for code in _independent(x[:, :size], False)]
+        # A factor that goes with a named concept is independent of it only within one value.
+        flags = (atom > 0 for atom in trainer.named if {*np.unique(atom)} == {0, 1})
+        for rows in sorted(flags, key=lambda flag: -flag.std())[:_STRATA]:
+            halves += _independent(
+                x[:, : sizes[:2][-1]], True, rows if rows.mean() > 0.5 else ~rows
+            )
         self.plain = [code for code in (*halves, *tails) if code.has_gap]
         self.components = [*self.plain, *(code for code in tails if not code.has_gap)]
         self.targets = np.column_stack([task.y[:, -1] for task in tasks])
