@@ -39,8 +39,10 @@ def _scored(offered: list[np.ndarray], truth: dict[str, np.ndarray]) -> dict[str
     return found
 
 
-def _from_pictures(known: pij.Knowledge, every: scenes.Scenes) -> dict[str, np.ndarray]:
+def _from_pictures(known: pij.Knowledge, every: scenes.Scenes, kept: Path) -> dict[str, np.ndarray]:
     """What each question draws from each object's "else", told only which picture was right."""
+    if kept.exists():
+        return dict(np.load(kept))
     preset = presets.PRESETS["quick"]
     questions = {
         w: pij.MultipleChoice(every.holding(q), **preset.draw) for w, q in paper.AND.items()
@@ -55,7 +57,10 @@ def _from_pictures(known: pij.Knowledge, every: scenes.Scenes) -> dict[str, np.n
         **preset.read,
     )
     codes = {words: every.of_found(one.codes["else"][0]) for words, one in readings.items()}
-    return {words: code for words, code in codes.items() if np.ptp(code)}
+    codes = {words: code for words, code in codes.items() if np.ptp(code)}
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(kept, allow_pickle=False, **codes)
+    return codes
 
 
 def main() -> None:
@@ -79,7 +84,7 @@ def main() -> None:
         "which objects match": {
             w: q.matches(every.truth)[every.found] for w, q in paper.AND.items()
         },
-        "which picture is right": _from_pictures(known, every),
+        "which picture is right": _from_pictures(known, every, options.out / "codes.npz"),
     }
     # Only scenes that no partition has trained on are scored.
     unseen = every.held_out[owner]
@@ -87,16 +92,19 @@ def main() -> None:
     runs: list[dict[str, Any]] = []
     for how, tasks in told.items():
         for seed in range(options.first, options.first + options.seeds):
-            began = time.perf_counter()
+            began = time.process_time()
             given = {name: values[~unseen] for name, values in named.items()}
             asked = {name: values[~unseen] for name, values in tasks.items()}
             found = pij.discover(given, asked, rest=rest[~unseen], groups=owner[~unseen], seed=seed)
             offered = [*found.assign(rest[unseen]).values()]
             about = {"method": f"pij, seed {seed}", "told": how, "concepts": len(offered)}
-            runs.append(about | _scored(offered, truth) | {"seconds": time.perf_counter() - began})
+            runs.append(about | _scored(offered, truth) | {"seconds": time.process_time() - began})
     targets = [task[unseen].astype(int) for task in told["which objects match"].values()]
+    others, design = peers.Peers(rest[unseen]), peers.design(named, len(rest))[unseen]
     for name in peers.NAMES:  # These are fitted to the very rows that they are scored on.
-        offered = peers.proposals(name, peers.design(named)[unseen], targets, rest[unseen])
+        rows = np.arange(unseen.sum())
+        each = (others.offers(name, size, design, y, rows) for y in targets for size in peers.SIZES)
+        offered = [one for some in each for one in some]
         about = {"method": name, "told": "which objects match", "concepts": len(offered)}
         runs.append(about | _scored(offered, truth))
     lines = [

@@ -1,4 +1,4 @@
-"""Time and memory for embeddings of width 384, each run in a new process."""
+"""CPU time and memory for embeddings of three sizes, each run in a new process."""
 
 import argparse
 import concurrent.futures
@@ -8,40 +8,50 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import pij
 from benchmarks import measuring
 from benchmarks.discovery import peers, problems
 from experiments.store import write_json
 from experiments.tables import markdown
 
-_ROWS = (5000, 50_000)
+_SIZES = ((5000, 384), (50_000, 384), (5000, 3840))
 
 
-def _run(seed: int, rows: int) -> dict[str, Any]:
-    """On the first rows of one problem. Its making counts in memory, and late imports in time."""
-    problem, began = problems.draw(seed, rows=_ROWS[-1], width=384), time.perf_counter()
-    concepts, tasks = ({k: v[:rows] for k, v in one.items()} for one in problem[:2])
-    found = pij.discover(concepts, tasks, rest=problem.rest[:rows])
-    seconds, usage = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF)
-    matches = [
-        peers.best_match(factor[:rows], [*found.concepts.values()]) for factor in problem.factors
-    ]
-    about = {"seed": seed, "rows": rows, "tasks": len(problem.tasks), "matches": matches}
+def _run(seed: int, rows: int, width: int) -> dict[str, Any]:
+    """The problem's making counts in memory, and late imports and compiling in time."""
+    problem = problems.draw(seed, rows=rows, width=384)
+    rest, rng = problem.rest, np.random.default_rng(seed)
+    if width > rest.shape[1]:  # The same problem, mixed into more numbers with a little noise.
+        rest = rest @ rng.standard_normal((384, width), np.float32)
+        rest += 0.01 * rng.standard_normal(rest.shape, np.float32)
+    began = time.process_time()
+    found = pij.discover(problem.concepts, problem.tasks, rest=rest)
+    seconds, usage = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF)
+    matches = [peers.best_match(factor, [*found.concepts.values()]) for factor in problem.factors]
+    about = {
+        "seed": seed,
+        "rows": rows,
+        "width": width,
+        "tasks": len(problem.tasks),
+        "matches": matches,
+    }
     return about | {"seconds": seconds, "gigabytes": measuring.gigabytes(usage)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="folder for result.json")
-    parser.add_argument("--problems", type=int, default=4, help="at each size")
+    parser.add_argument("--problems", type=int, default=3, help="at each size")
     options = parser.parse_args()
-    cases = [(5000 + seed, rows) for seed in range(options.problems) for rows in _ROWS]
+    cases = [(5000 + seed, *size) for seed in range(options.problems) for size in _SIZES]
     context = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         runs = list(pool.map(_run, *zip(*cases, strict=True)))
     lines = [
         [
-            f"{run['rows']:,}",
+            f"{run['rows']:,} × {run['width']:,}",
             str(run["tasks"]),
             f"{sum(match >= 0.9 for match in run['matches'])} of {len(run['matches'])}",
             f"{run['seconds']:.1f}",
@@ -49,7 +59,7 @@ def main() -> None:
         ]
         for run in runs
     ]
-    print(markdown(["rows", "tasks", "factors found", "seconds", "GB"], lines))
+    print(markdown(["size", "tasks", "factors found", "seconds", "GB"], lines))
     write_json(options.out / "result.json", {"runs": runs, "machine": measuring.machine()})
 
 

@@ -1,0 +1,166 @@
+"""From features to concepts: sets the search up, and turns its codes into readers."""
+
+import itertools
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+from scipy.stats.contingency import crosstab
+
+from pij._discovery.bottleneck import TERMS
+from pij._discovery.confirm import Study
+from pij._discovery.features import CATEGORY, NUMBER, WORD, Condition, Features, Reader
+from pij._discovery.heads import Task
+from pij._discovery.search import Search
+from pij._discovery.training import WIDTHS, Code, Trainer
+from pij._inputs import scaling
+from pij._stats import pca
+from pij._stats.linear import ridge
+
+CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
+_MOST_CLASSES, _MOST_AXES, _MOST_ATOMS = 16, 4, 96
+_SETTLED = 0.07  # Of a code's rarer value, which the other codes fail to predict.
+_NEVER = 0.05  # Of the rows that two independent codes would share.
+_LEAN = 0.6  # Log-odds for a blend's rarer value: F1 is best below a half (Lipton et al. 2014).
+
+
+class Concept(NamedTuple):
+    """`scores` [rows, values] are the reader's, but cross-fitted in the searched rows."""
+
+    kind: str
+    reader: Reader
+    scores: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.reader.read(self.scores)
+
+    @property
+    def margins(self) -> np.ndarray:
+        return np.diff(np.sort(self.scores)[:, -2:])[:, 0]
+
+
+def conditions(named: Features, parts: int) -> Iterator[Condition]:
+    """Each category of the named concepts, and cuts of each number into so many parts."""
+    for term in named.terms:
+        if term.kind == CATEGORY and named.values[:, term.place].mean() > 0.005:
+            yield Condition(term, 0.5)
+        elif term.kind == NUMBER:
+            x = np.sort(named.values[:, term.place])
+            for low in np.unique(x[len(x) * np.arange(1, parts) // parts]):
+                yield from (Condition.between(term, low, high) for high in x[x > low][:1])
+
+
+def _axes(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and a map to principal components whose variances add up to 1."""
+    mean = x.mean(axis=0)
+    basis, variances = pca.principal(x[pca.rows_to_fit(np.arange(len(x)), x.shape[1])] - mean, most)
+    real = max(np.sum(variances > 1e-9 * variances[0]), 1)
+    return mean, basis[:, :real] / np.float32(variances.sum() ** 0.5 + 1e-30)
+
+
+def _tasks(study: Study) -> list[Task]:
+    """In an order that is set by their content. A vector's leading components are each a task."""
+    rows, found = study.rows[study.search], []
+    for target in sorted(study.given.targets, key=lambda t: zlib.crc32(t.data[rows].tobytes())):
+        known = ~target.missing[rows]
+        own = target.data[rows[known]].reshape(known.sum(), -1)
+        if target.labels:
+            counts = np.bincount(own.astype(int)[:, 0], minlength=2)
+            ranks = np.argsort(np.argsort(-counts, kind="stable")).clip(max=_MOST_CLASSES - 1)
+            parts = [np.eye(ranks.max() + 1)[ranks[own.astype(int)[:, 0]]]]
+        else:
+            mean, basis = _axes(own := scaling.fit(own).apply(own), _MOST_AXES)
+            parts = [y[:, None] / (y.std() + 1e-12) for y in ((own - mean) @ basis).T]
+        for part in parts:
+            found.append(Task(np.zeros((len(rows), part.shape[1]), "f"), known.astype("f")))
+            found[-1].y[known] = part
+    return found
+
+
+def _atoms(named: Features, tasks: list[Task]) -> np.ndarray:
+    """[atoms, rows]. If a head cannot hold them all, their best sum for each task is one more."""
+    plain = [term.place for term in named.terms if term.kind != CATEGORY]
+    flags = [one.holds(named.values) for one in conditions(named, 8)]
+    x = np.vstack([*flags, named.values.T[plain].clip(-4, 4)], dtype="f")
+    x = x[x.std(axis=1) > 0]
+    z, y = (x.T - x.mean(axis=1)) / x.std(axis=1), np.hstack([task.y for task in tasks])
+    alike, pull = np.triu(abs(z.T @ z), 1).max(axis=0, initial=0) / len(z), z.T @ y
+    kept = [i for i in np.argsort(-np.sum(pull**2, axis=1), kind="stable") if alike[i] < 0.999]
+    fitted = z @ ridge(z.T @ z, z.T @ np.array([t.y[:, 0] for t in tasks]).T, 2.0 * len(x))
+    return np.vstack(
+        [x[kept[:_MOST_ATOMS]], fitted.T[: len(tasks) * (len(kept) > TERMS)]], dtype="f"
+    )
+
+
+def _needed(codes: list[Code]) -> list[Code]:
+    """Without any that the others settle, as "a and b" is settled by a and b."""
+    for code in sorted(codes, key=lambda code: code.p.std()):
+        others, own = [other for other in codes if other is not code], code.p > 0.5
+        cells = sum(((other.p > 0.5) << i for i, other in enumerate(others)), 0 * own)
+        wrong = np.minimum(np.bincount(cells, own), np.bincount(cells, ~own)).sum()
+        codes = others if wrong < _SETTLED * min(own.sum(), np.sum(~own)) else codes
+    return codes
+
+
+def _families(codes: list[Code]) -> list[tuple[list[Code], np.ndarray]]:
+    """Each concept's codes, and their patterns [values, codes] with the commonest first.
+
+    Codes belong together if some pattern of theirs never occurs, as with "cube" and "cylinder".
+    Rare ones that merely never meet stay apart.
+    """
+    bits, found = np.array([code.p > 0.5 for code in codes]), []
+
+    def exclude(pair: tuple[list[int], list[int]]) -> bool:
+        table = crosstab(*(2 ** np.arange(len(one)) @ bits[one] for one in pair)).count
+        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+        return bool(np.any((table < _NEVER * expected) & (expected > 0.02 * table.sum())))
+
+    families = [[i] for i in range(len(codes))]
+    while pair := next(filter(exclude, itertools.combinations(families, 2)), None):
+        families = [*(one for one in families if one not in pair), pair[0] + pair[1]]
+    for own in families:
+        patterns, counts = np.unique(bits[own].T, axis=0, return_counts=True)
+        if own[1:] and counts.max() < 0.55 * counts.sum():
+            order = np.argsort(-counts, kind="stable")[: np.sum(counts > 0.02 * counts.sum())]
+            found.append(([codes[i] for i in own], patterns[order]))
+            continue
+        for i in own:
+            is_flag = (one := codes[i].condition) and one.term.kind in (WORD, CATEGORY)
+            usual = not is_flag and bits[i].mean() > 0.5
+            found.append(([codes[i]], np.array([[usual], [not usual]])))
+    return found
+
+
+def find(study: Study, features: Features, named: Features) -> tuple[list[Concept], Trainer]:
+    searched, tasks = features.take(study.search), _tasks(study)
+    x = (
+        searched.values[:, features.dense]
+        if len(features.dense)
+        else np.zeros((len(study.search), 1), "f")
+    )
+    mean, basis = _axes(x, min(WIDTHS[-1], len(x) // 3))
+    x = (x - mean) @ basis
+    trainer = Trainer(x, _atoms(named.take(study.search), tasks), tasks, study.groups[study.search])
+    codes, found = _needed(Search(x, searched, tasks, trainer).run()), []
+    for family, patterns in _families(codes):
+        weights, offsets = np.zeros((features.values.shape[1], len(family))), np.zeros(len(family))
+        for i, code in enumerate(family):
+            if code.condition:
+                weights[code.condition.term.place, i], offsets[i] = 1, -code.condition.border
+            elif code.fit:
+                weights[features.dense, i] = own = basis @ code.fit.weights[: x.shape[1]]
+                offsets[i] = code.fit.offsets - mean @ own
+        fitted = [i for i, code in enumerate(family) if code.fit]
+        kind = BLEND if not all(c.has_gap for c in family) else CLUSTER if fitted else FEATURE
+        lean = _LEAN * (kind == BLEND) * (np.arange(len(patterns)) > 0)
+        places = np.flatnonzero(weights.any(axis=1))
+        logits = features.values[:, places] @ weights[places] + offsets
+        for i in fitted:
+            logits[study.search, i] = logit(family[i].p.astype(float).clip(1e-6, 1 - 1e-6))
+        weights, offsets = weights[places] @ patterns.T, offsets @ patterns.T + lean
+        reader = Reader(places, weights, offsets, None, np.arange(len(patterns)))
+        found.append(Concept(kind, reader, logits @ patterns.T + lean))
+    return found, trainer
