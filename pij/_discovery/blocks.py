@@ -53,7 +53,7 @@ class Numbers:
 
     def terms(self) -> list[Term]:
         centre, scale = (one.item() for one in self.scaling)
-        gaps = [(self.fill - centre) / scale, ABSENT] if self.gaps else [None]
+        gaps = self.values(np.array([np.nan]))[0].tolist() if self.gaps else [None]
         return [Term(i, NUMBER, self.name, self.name, centre, scale, g) for i, g in enumerate(gaps)]
 
 

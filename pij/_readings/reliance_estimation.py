@@ -24,7 +24,7 @@ from pij._readings.task import Task
 from pij._reliance import assess
 from pij._reliance.entropy import ranked
 from pij._reliance.gains import Gain
-from pij._reliance.study import MOST_ROWS, can_count
+from pij._reliance.study import MOST_ROWS, as_classes_if_few, can_count
 from pij._reliance.vectors import Concept, with_vector
 from pij._reliance.verdicts import Finding, verdict
 from pij._stats.uncertainty import Mean
@@ -130,7 +130,10 @@ def estimate_reliance(
             named = ConceptGrid(
                 Grid(solution.search[0].columns, outcome), concepts, solution.search[1]
             )
-        if names == given and ELSE not in known.names and can_count(named.grid.columns, outcome):
+        columns = named.grid.columns
+        if (read := as_classes_if_few(columns, outcome)) is not outcome:
+            named = ConceptGrid(Grid(columns, read), named.concepts, None)
+        if names == given and ELSE not in known.names and can_count(columns, read):
             rows = unseen
         with assess.studying(named.grid.take(rows), named.codes) as study:
             by_seed.append(assess.assess(study, named.concepts))
@@ -155,7 +158,7 @@ def estimate_reliance(
         None if outcome.groups is None else outcome.groups.of_row,
         {name: _digest(task.examples.values[name]) for name in given},
         None if counted else best.score,
-        bool(outcome.classes),
+        bool(read.classes),
     )
     many = len(names) > _FEW_CONCEPTS and not counted
     unchecked = assess.unexplained(study, best).value if many else 0.0
@@ -241,7 +244,7 @@ def _with_networks(
     p_value, low, value = probed.p_value, probed.unique.low, float(missing.mean())
     if max(lows) > 0 and max(lows) > low:
         tested, more = named.grid.take(task.test), fits[np.argmax(lows)] - answers.named.test
-        more = more.mean(axis=0)[:, tested.outcome.classes == 2 :]
+        more = more.mean(axis=0)[:, task.outcome.classes == 2 :]
         concepts = [*tested.columns, more]
         (found,) = assess.conditional_information(tested.outcome, concepts, [len(concepts) - 1])
         p_value, low = min(p_value, found.p_value), max(low, found.unique.low)

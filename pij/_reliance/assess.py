@@ -98,8 +98,23 @@ def assess(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
             share = share._replace(low=max(share.low, least))
         else:
             share = Estimate(ends[:, 0].mean(), ends[:, 1].min(), ends[:, 2].max())
-        findings[i] = finding._replace(alone=alone, share=share)
+        held = _own_entropy(study, concept)
+        findings[i] = finding._replace(alone=_within(alone, held), share=_within(share, held))
     return findings
+
+
+def _own_entropy(study: Study, concept: Concept) -> float:
+    """The most that a category can tell of numbers, whose own entropy sets no limit."""
+    columns = [study.columns[i] for i in concept.places]
+    if study.outcome.classes or concept.partial or any(column.ruler for column in columns):
+        return math.inf
+    return math.log(np.count_nonzero(study.cells(concept.places).counts()))
+
+
+def _within(found: Estimate, most: float, least: float = 0.0) -> Estimate:
+    """An estimate over the most possible shows that its fit's error is unknown, and its low end."""
+    low = min(least, found.low, most) if found.value > most else found.low
+    return Estimate(min(found.value, most), low, min(found.high, most))
 
 
 def most_possible(study: Study, left: Loss) -> float:
@@ -133,7 +148,7 @@ def _unique(study: Study, concept: Concept, level: float) -> Finding:
     value, low, high = gain.estimate(groups, limit)
     high = max(high, min(most, limit))
     low = min(max(low, least), high) if p_value <= level else 0.0
-    unique = Estimate(max(value, low), low, high)
+    unique = _within(Estimate(max(value, low), low, high), _own_entropy(study, concept), least)
 
     entropy = study.loss(frozenset()).value if outcome.classes else 1.0
     small = SMALL_SHARE * min(max(one.own for one in overlaps), entropy, 1.0)

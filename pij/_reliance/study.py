@@ -63,6 +63,21 @@ def can_count(columns: Sequence[Column], outcome: Outcome) -> bool:
     return bool(np.count_nonzero(cells.counts()) <= most)
 
 
+def as_classes_if_few(columns: Sequence[Column], outcome: Outcome) -> Outcome:
+    """A target of numbers that takes few values, as a model of categories gives, as those classes.
+
+    They hold the same information. Their entropy can be counted, and they have no density.
+    """
+    if outcome.classes or len(np.unique(outcome.values[:, 0])) > outcome.rows / _ROWS_A_CELL:
+        return outcome
+    distinct, codes = np.unique(outcome.values, axis=0, return_inverse=True)
+    classes = Outcome(codes.ravel(), len(distinct), outcome.groups)
+    countable = len(distinct) <= outcome.rows / _ROWS_A_CELL and can_count(columns, classes)
+    return (
+        classes if len(distinct) > 1 and (len(distinct) <= _MOST_CLASSES or countable) else outcome
+    )
+
+
 class Study:
     """The fits for the subsets of a grid's columns.
 

@@ -331,3 +331,17 @@ def test_a_printed_rule_is_the_rule(seed, power, offset):
     by_hand = [int(value if eval(condition, {"a": a, "b": b}) else otherwise) for a, b in raw]
     assert by_hand == describing.read(rule, x).tolist()
     assert np.mean(by_hand == labels) > 0.97
+
+
+@given(st.integers(0, 10**6))
+def test_a_rule_cut_at_the_median_says_where_the_missing_cells_go(seed):
+    from pij._discovery.blocks import Numbers
+    from pij._discovery.features import Condition
+    from pij._inputs.column import Column
+
+    ages = np.r_[np.random.default_rng(seed).integers(1, 80, 101), np.nan]
+    block = Numbers.fit(Column("age", ages, ""))
+    values = block.values(ages).astype(np.float32)
+    for term in block.terms():
+        condition = Condition(term, float(np.nanmedian(ages)))
+        assert ("missing" in str(condition)) == condition.holds(values)[-1]

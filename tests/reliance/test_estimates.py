@@ -245,3 +245,22 @@ def test_the_stratified_tests_are_the_textbook_ones_and_hold_in_sparse_tables(rn
             levels, y = (strata + (rng.random((2, 500)) < 0.3)) % 3
             chances.append(test(Cells(levels, 3), Outcome(y, 3), Cells(strata, 100)).p_value)
         assert 0.01 < np.mean(np.array(chances) < 0.05) < 0.08
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("values", [3, 24])
+def test_a_score_with_few_values_is_counted(values, sign, rng):
+    kind, flag, idle = rng.integers(values, size=4000), *rng.integers(2, size=(2, 4000))
+    concepts = {"kind": kind.astype(str), "flag": flag, "idle": idle}
+    score = sign * (rng.normal(size=values)[kind] + 0.37 * flag)
+    reading = pij.measure(concepts, score, kinds={"kind": "categorical"}, seeds=1)
+    assert reading.verdicts == {"kind": "used", "flag": "used", "idle": "unused"}
+    for name, truth in {"kind": np.log(values), "flag": np.log(2)}.items():
+        assert reading.reliance[name].unique.value == pytest.approx(truth, abs=0.02)
+
+
+def test_a_category_tells_no_more_of_a_score_than_it_holds(rng):
+    flag, size = rng.integers(2, size=600), rng.normal(size=600)
+    found = pij.measure({"flag": flag, "size": size}, 3 * flag + size, seeds=1).reliance["flag"]
+    assert found.verdict == "used"
+    assert max(found.unique.high, found.alone.high, found.share.high) <= np.log(2)
