@@ -1,6 +1,7 @@
 """What pij needs from the environment that it is installed in."""
 
 import ast
+import itertools
 import re
 import subprocess
 import sys
@@ -70,7 +71,7 @@ def test_counting_starts_no_backend():
 
 
 def test_every_library_that_pij_imports_is_required():
-    """But for PyTorch and Transformers, in the modules that wrap a user's model of theirs."""
+    """But for the libraries of users' models, in the modules that wrap those."""
     required = {re.match(r"[\w-]+", line)[0] for line in PROJECT["dependencies"]}
     providers, missing = metadata.packages_distributions(), set()
     for path, source in SOURCES.items():
@@ -84,9 +85,9 @@ def test_every_library_that_pij_imports_is_required():
             if required.isdisjoint(p.lower().replace("_", "-") for p in providers.get(name, ())):
                 missing.add((name, path.name))
     assert {entry for entry in missing if entry[0] != "pij"} == {
-        ("torch", "pytorch.py"),
-        ("torch", "hugging_face.py"),
-        ("transformers", "hugging_face.py"),
+        ("timm", "pytorch.py"),
+        *(("torch", f"{name}.py") for name in ("pytorch", "language")),
+        *itertools.product(("torch", "transformers"), ("hugging_face.py", "hub.py", "encoders.py")),
     }
 
 

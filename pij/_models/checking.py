@@ -68,7 +68,8 @@ def check(
         elif apart(read(single)[0], together[place]):
             cause = (
                 f"Alone and in a batch, {what} gives other outputs for the same rows, such as row "
-                f"{row:,}. It must use no statistics of the batch, and must ignore padding."
+                f"{row:,}. Put it in evaluation mode: it must use no statistics of the batch, and "
+                "must ignore padding."
             )
         else:
             cause = (

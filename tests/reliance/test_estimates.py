@@ -54,7 +54,9 @@ def test_the_families_that_the_method_was_developed_on_do_not_regress(left_out, 
     assert found["unique width"].median() < 0.06 and found["unique error"].abs().median() < 0.005
     used = found["verdict"] == "used"
     assert used[found["idle"]].mean() <= 0.05 and used[found["found"]].mean() >= 0.95
-    assert (found["verdict"][found["idle"]] == "unused").mean() > 0.4
+    # The targets are noisy, so only a table of categories can show that the others suffice.
+    tables = found["family"].isin(["tables", "correlated", "weak", "rare", "shortcuts", "groups"])
+    assert (found["verdict"][found["idle"] & tables] == "unused").mean() > 0.4
 
 
 def random_walk(rng, y_given):
