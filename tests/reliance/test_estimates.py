@@ -257,8 +257,8 @@ def test_a_score_with_few_values_is_counted(values, sign, rng):
     score = sign * (rng.normal(size=values)[kind] + 0.37 * flag)
     reading = pij.measure(concepts, score, kinds={"kind": "categorical"}, seeds=1)
     assert reading.verdicts == {"kind": "used", "flag": "used", "idle": "unused"}
-    for name, truth in {"kind": np.log(values), "flag": np.log(2)}.items():
-        assert reading.reliance[name].unique.value == pytest.approx(truth, abs=0.02)
+    for name, exact in {"kind": np.log(values), "flag": np.log(2)}.items():
+        assert reading.reliance[name].unique.value == pytest.approx(exact, abs=0.02)
 
 
 def test_a_category_tells_no_more_of_a_score_than_it_holds(rng):
