@@ -112,8 +112,8 @@ def _own_entropy(study: Study, concept: Concept) -> float:
 
 
 def _within(found: Estimate, most: float, least: float = 0.0) -> Estimate:
-    """An estimate over the most possible shows that its fit's error is unknown, and its low end."""
-    low = min(least, found.low, most) if found.value > most else found.low
+    """An interval that is wholly over the most possible is biased, so its low end is unknown."""
+    low = min(least, most) if found.low > most else found.low
     return Estimate(min(found.value, most), low, min(found.high, most))
 
 
