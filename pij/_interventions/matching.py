@@ -133,14 +133,15 @@ def support(
     own, fitted, known, _ = _regressed(study, place)
     furthest = np.sort(np.square(own - fitted)[known & study.agrees].sum(axis=1))[-_LEAST_OVERLAP:]
     codes = [block.argmax(axis=1) for block in study.blocks]
+    occurs = [np.zeros((concept.width, block.shape[1]), bool) for block in study.blocks]
+    for met, real in zip(occurs, codes, strict=True):
+        met[codes[place][pool], real[pool]] = True
     for target in targets:
         encoded = concept.encode(target)
         new = encoded if concept.knots is None else target[:, None]
         seen = np.square(new - fitted[rows]).sum(axis=1) <= furthest[:1].sum() * (1 + 1e-6)
         wanted = with_one([one[rows] for one in codes], place, encoded.argmax(axis=1))
-        for block, real, other in zip(study.blocks, codes, wanted, strict=True):
-            met = np.zeros((concept.width, block.shape[1]), bool)
-            met[codes[place][pool], real[pool]] = True
+        for met, other in zip(occurs, wanted, strict=True):
             seen &= met[wanted[place], other]
         found.append(seen & study.agrees[rows])
     return np.array(found)
