@@ -39,7 +39,9 @@ def encoded(rows: Any, folder: Path) -> np.ndarray:
     if not path.exists():
         tools = Tools()
         folder.mkdir(parents=True, exist_ok=True)
-        np.save(path, tools.encode(tools.plan("rest", data if data.ndim > 1 else None), data))
+        how = tools.plan("rest", data if data.ndim > 1 else None)
+        assert how is not None
+        np.save(path, tools.encode(how, data))
     return np.load(path)
 
 

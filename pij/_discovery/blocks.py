@@ -117,15 +117,15 @@ class Words:
     marks: bool = False  # Whether they stay in their words. Earlier releases cut words at them.
 
     @classmethod
-    def fit(cls, name: str, texts: np.ndarray, alone: bool) -> "Words":
-        """With no encoder they are `alone`, and directions are sought among them."""
+    def fit(cls, name: str, texts: np.ndarray) -> "Words":
+        """Directions are sought among the single words."""
         try:
             counter = _counter(True, min_df=_LEAST_TEXTS, max_features=_MOST_PHRASES).fit(texts)
         except ValueError:  # No word recurs.
             return cls(name, (), 0)
         # Single words go first, so that one is preferred to a pair that always has it.
         phrases = sorted(counter.get_feature_names_out().tolist(), key=lambda p: p.count(" "))
-        return cls(name, tuple(phrases), sum(" " not in p for p in phrases) if alone else 0, True)
+        return cls(name, tuple(phrases), sum(" " not in p for p in phrases), True)
 
     def parse(self, columns: Columns) -> np.ndarray:
         return texts_of(columns, self.name)
@@ -199,9 +199,13 @@ class Regions:
         return np.c_[colours, self.textures.apply(np.array([*map(regions.texture, data)]))]
 
     def terms(self) -> list[Term]:
-        each = [*zip(regions.labels(self.shape), *self.scaling, strict=True)]
+        sizes = regions.labels(self.shape)
+        each = [*zip(sizes, *self.scaling, strict=True)]
         each += zip(regions.TEXTURES, *self.textures, strict=True) if self.textures else []
-        return [Term(i, REGION, self.name, *one) for i, one in enumerate(each)]
+        return [
+            Term(i, REGION, self.name, label, centre, scale, None, sizes.get(label, 1))
+            for i, (label, centre, scale) in enumerate(each)
+        ]
 
 
 @dataclasses.dataclass(frozen=True)

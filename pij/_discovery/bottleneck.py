@@ -16,40 +16,40 @@ import numpy as np
 from pij._engine import devices
 
 CODES, TERMS = 6, 24  # That one start trains, and that a task's head has.
-FLOOR = 0.005  # No class is less likely, so a few misread rows do not pay for a code.
-# Of ridge regression, over the total variance: for broad concepts, and for faint but clean ones.
-PENALTIES = (7.0, 1e-6)
-_CONFIGURATIONS = np.arange(2**CODES)
-_BITS = (_CONFIGURATIONS[:, None] >> np.arange(CODES) & 1).astype(np.float32)
+LABEL_NOISE = 0.005  # No class is less likely, so a few misread rows do not pay for a code.
+_CONFIGURATIONS = np.arange(2**CODES)[:, None]
+_BITS = (_CONFIGURATIONS >> np.arange(CODES) & 1).astype(np.float32)
 
 
 class Folds(NamedTuple):
-    """Centred vectors of total variance 1, in folds that are padded with zeros.
+    """Ridge regression without each of many small folds, for the cost of one fit.
+
+    With the hat matrix H, a fold's residuals in a fit without it are (I - H_ff)⁻¹ times those in
+    the fit to all the rows.
 
     Attributes:
-        x, real: [folds, rows, width], and 1 for each of [folds × rows] that is no padding.
-        spectra, axes: For each fold, the eigenvalues and (as rows) eigenvectors of the others' X'X.
-        turned: Each fold's x along its axes.
+        x: Centred and orthogonal columns [rows, width] of total variance 1, padded with zeros.
+        real: 1 for each row that is no padding.
+        gains: [2, 1, width], the diagonal of (X'X + penalty)⁻¹ for broad concepts, and with next to
+            no penalty for faint but clean ones.
+        inflations: [2, folds, rows of a fold, rows of a fold], each (I - H_ff)⁻¹.
     """
 
     x: Any
     real: Any
-    spectra: Any
-    axes: Any
-    turned: Any
+    gains: Any
+    inflations: Any
 
-    def read(self, aims: Any) -> list[tuple[Any, Any]]:
-        """For each penalty, cross-fitted scores [rows, k] and each fold's weights on its axes."""
-        folded = aims.reshape(*self.x.shape[:2], -1)
-        total = self.x.reshape(len(aims), -1).T @ aims
-        moments = (self.axes.reshape(-1, len(total)) @ total).reshape(*self.spectra.shape, -1)
-        moments -= self.turned.mT @ folded
-        weights = [moments / (self.spectra[..., None] + penalty) for penalty in PENALTIES]
-        return [((self.turned @ w).reshape(aims.shape), w) for w in weights]
+    def read(self, aims: Any) -> tuple[Any, Any]:
+        """From centred [k, rows], cross-fitted scores [2, k, rows] and the weights."""
+        weights = aims @ self.x * self.gains
+        left = (aims - weights @ self.x.T).reshape(*weights.shape[:2], *self.inflations.shape[1:3])
+        left = (left.swapaxes(1, 2) @ self.inflations).swapaxes(1, 2)
+        return aims - left.reshape(-1, *aims.shape), weights
 
 
 class Start(NamedTuple):
-    """Each term of a head is its context, [tasks, rows, terms], times the codes in its mask."""
+    """Each term of a head is its context, [tasks, terms, rows], times the codes in its mask."""
 
     posterior: Any
     contexts: Any
@@ -57,7 +57,7 @@ class Start(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """Each has the codes last. `weights` and `offsets` read new rows; `logits` are cross-fitted."""
+    """The codes come first. `weights` and `offsets` read new rows; `logits` are cross-fitted."""
 
     logits: Any
     posterior: Any
@@ -67,94 +67,97 @@ class Fit(NamedTuple):
 
 
 def discriminant(scores: Any, codes: Any, share: Any) -> tuple[Any, Any, Any, Any]:
-    """Two Gaussians of one variance for each centred score, with the rows weighed by `share`.
+    """Two Gaussians of one variance for centred scores [..., rows], weighed by `share` [rows, 1].
 
     Returns:
         The slope and offset of their log-odds; the share of the score's variance that lies between
         them; and whether they are 5 deviations apart, with the middle 30% of the way all but empty.
     """
-    prior = (share @ codes).clip(1e-4, 1 - 1e-4)
-    apart = share @ (scores * codes) / (prior * (1 - prior))
-    between, total = apart**2 * prior * (1 - prior), share @ scores**2 + 1e-12
+    prior = (codes @ share).clip(1e-4, 1 - 1e-4)
+    apart = (scores * codes) @ share / (prior * (1 - prior))
+    between, total = apart**2 * prior * (1 - prior), scores**2 @ share + 1e-12
     slope, middle = apart / (total - between).clip(1e-3 * total), apart * (0.5 - prior)
-    has_gap = share @ (abs(scores - middle) < 0.15 * apart) < 0.15 * (0.5 - abs(prior - 0.5))
+    has_gap = (abs(scores - middle) < 0.15 * apart) @ share < 0.15 * (0.5 - abs(prior - 0.5))
     odds = prior.__array_namespace__().log(prior / (1 - prior))
     return slope, odds - slope * middle, between / total, has_gap & (slope * apart > 25)
 
 
 def _platt(scores: Any, codes: Any, share: Any, start: Any) -> Any:
-    """The slope and offset [2, k] of a logistic fit (Platt 1999), by Newton's method."""
-    x = jnp.stack([scores, jnp.ones_like(scores)])
+    """The slopes and offsets [2, k, 1] of logistic fits (Platt 1999), by Newton's method."""
 
     def step(_: int, fit: Any) -> Any:
         p = jax.nn.sigmoid(scores * fit[0] + fit[1])
-        (a, b), (_, c) = share @ (x[:, None] * x * (p * (1 - p) + 1e-3))
-        g = share @ (x * (codes - p))
-        return fit + jnp.stack([c * g[0] - b * g[1], a * g[1] - b * g[0]]) / (a * c - b * b + 1e-20)
+        bend, left = p * (1 - p) + 1e-3, codes - p
+        a, b, c = (one @ share for one in (bend * scores**2, bend * scores, bend))
+        g, h = left * scores @ share, left @ share
+        return fit + jnp.stack([c * g - b * h, a * h - b * g]) / (a * c - b * b + 1e-20)
 
     return jax.lax.fori_loop(0, 6, step, start)
 
 
 def _log_likelihoods(targets: Any, start: Start, drawn: Any) -> Any:
-    """[rows, configurations], with each head fitted by least squares to the drawn codes.
+    """[configurations, rows], with each head fitted by least squares to the drawn codes.
 
-    The targets are each task's y and known, as in `heads.Task`, and whether it has classes.
+    The targets are each task's y [columns, rows] and known, and whether it has classes.
     """
 
     def add(total: Any, task: Any) -> tuple[Any, None]:
         (y, known, is_class), context, masks = task
-        known *= context[:, 0]  # The constant term is zero where a start may not see the targets.
-        design, y = context * (drawn[:, None] & masks == masks) * known[:, None], y * known[:, None]
-        beta = jnp.linalg.solve(design.T @ design + 1e-2 * jnp.eye(TERMS), design.T @ y)
-        variance = jnp.sum((y - design @ beta) ** 2) / (known.sum() + 1e-3) + 1e-3
-        own = jnp.where(is_class, y @ beta.T, beta[:, 0])
-        mean = (context * own) @ (_CONFIGURATIONS & masks[:, None] == masks[:, None])
+        known *= context[0]  # The constant term is zero where a start may not see the targets.
+        design, y = context * (drawn & masks[:, None] == masks[:, None]) * known, y * known
+        beta = jnp.linalg.solve(design @ design.T + 1e-2 * jnp.eye(TERMS), design @ y.T)
+        variance = jnp.sum((y - beta.T @ design) ** 2) / (known.sum() + 1e-3) + 1e-3
+        own = jnp.where(is_class, beta @ y, beta[:, :1])
+        mean = (_CONFIGURATIONS & masks == masks) @ (context * own)
         found = jax.lax.cond(
             is_class,
-            lambda: jnp.log(mean.clip(FLOOR, 1 - FLOOR)),
-            lambda: (1 - (y[:, :1] - mean) ** 2 / variance - jnp.log(variance)) / 2,
+            lambda: jnp.log(mean.clip(LABEL_NOISE, 1 - LABEL_NOISE)),
+            lambda: (1 - (y[0] - mean) ** 2 / variance - jnp.log(variance)) / 2,
         )
-        return total + found * known[:, None], None
+        return total + found * known, None
 
-    total = jnp.zeros((len(drawn), 2**CODES))
+    total = jnp.zeros((2**CODES, len(drawn)))
     return jax.lax.scan(add, total, (targets, start.contexts, start.masks))[0]
 
 
 def _train(folds: Folds, targets: Any, noise: Any, start: Start, steps: int) -> tuple[Fit, Any]:
-    """Heads are fitted to a posterior draw, by Gumbel `noise` (Celeux and Diebolt 1985)."""
-    share = folds.real / folds.real.sum()
+    """Heads are fitted to a draw from the posterior (Celeux and Diebolt 1985), by uniform noise."""
+    share = folds.real[:, None] / folds.real.sum()
 
     def step(_: Any, state: Any) -> Any:
         codes, aims, drawn = state[0].posterior, state[1], state[2]
-        read = folds.read((aims - share @ aims) * folds.real[:, None])
-        both = [(s - share @ s, w, *discriminant(s - share @ s, codes, share)) for s, w in read]
-        broad, fine = (one[4] / (1.001 - one[4]) for one in both)
+        scores, weights = folds.read((aims - aims @ share) * folds.real)
+        scores -= scores @ share
+        slope, offset, clarity, has_gap = discriminant(scores, codes, share)
+        broad, fine = clarity / (1.001 - clarity)
         is_fine = fine > 2 * broad
-        scores, weights, slope, offset, _, has_gap = (
-            jnp.where(is_fine, b, a) for a, b in zip(*both, strict=True)
+        scores, weights, slope, offset, has_gap = (
+            jnp.where(is_fine, both[1], both[0])
+            for both in (scores, weights, slope, offset, has_gap)
         )
         # Real concepts have heavy tails, which make a discriminant too sure of itself.
         clean, line = is_fine | has_gap, jnp.stack([slope, offset])
         slope, offset = jnp.where(clean, line, _platt(scores, codes, share, line / 2))
         logits = (scores * slope + offset).clip(-12, 12)
-        joint = logits @ _BITS.T + _log_likelihoods(targets, start, drawn)
-        evidence = jax.nn.logsumexp(joint, axis=1)
-        codes, p = jnp.exp(joint - evidence[:, None]) @ _BITS, jax.nn.sigmoid(logits)
+        joint = _BITS @ logits + _log_likelihoods(targets, start, drawn)
+        peak = joint.max(axis=0)
+        joint = jnp.exp((joint - peak).clip(-30))
+        total, p = joint.sum(axis=0), jax.nn.sigmoid(logits)
+        codes = _BITS.T @ joint / total
         # Halfway from the posterior to the working response of a logistic fit (Fisher scoring).
-        working = scores / 2 + (2 * codes - p) / (1 + jnp.abs(slope) * (share @ (codes - p) ** 2))
+        working = scores / 2 + (2 * codes - p) / (1 + jnp.abs(slope) * ((codes - p) ** 2 @ share))
         # Less what a posterior owes to its own score, which would otherwise come back as evidence.
-        extrinsic = codes - (slope * (share @ (codes * (1 - codes)))).clip(0, 0.6) * scores
+        extrinsic = codes - (slope * (codes * (1 - codes) @ share)).clip(0, 0.6) * scores
         aims = jnp.where(clean, extrinsic, (aims + working) / 2)
-        likelihood = folds.real @ (evidence - jax.nn.softplus(logits).sum(1))
-        fit = Fit(logits, codes, weights * slope, offset, has_gap)
-        return fit, aims, jnp.argmax(joint + noise, axis=1), likelihood
+        likelihood = folds.real @ (peak + jnp.log(total) - jax.nn.softplus(logits).sum(axis=0))
+        drawn = jnp.sum(np.tri(2**CODES, dtype="f") @ joint < noise[0] * total, axis=0)
+        return Fit(logits, codes, weights * slope, offset, has_gap), aims, drawn, likelihood
 
-    odds = jax.scipy.special.logit(start.posterior.clip(1e-5, 1 - 1e-5))
-    each, weights = jnp.zeros(CODES), jnp.zeros((*folds.spectra.shape, CODES))
-    fit = Fit(odds, start.posterior, weights, each, each > 0)
-    first = fit, start.posterior, jnp.argmax(odds @ _BITS.T + noise, axis=1), 0.0
-    fit, *_, likelihood = jax.lax.fori_loop(0, steps, step, first)
-    return fit._replace(weights=jnp.mean(folds.axes.mT @ fit.weights, axis=0)), likelihood
+    each, weights = jnp.zeros((CODES, 1)), jnp.zeros((CODES, folds.x.shape[1]))
+    fit = Fit(start.posterior, start.posterior, weights, each, each > 0)
+    drawn = 2 ** jnp.arange(CODES) @ (start.posterior > noise)
+    fit, *_, likelihood = jax.lax.fori_loop(0, steps, step, (fit, start.posterior, drawn, 0.0))
+    return fit, likelihood
 
 
 train = devices.jit(jax.vmap(_train, (None, None, None, 0, None)), devices.Effort.USUAL)

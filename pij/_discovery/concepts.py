@@ -1,12 +1,13 @@
 """From features to concepts: sets the search up, and turns its codes into readers."""
 
+import dataclasses
 import itertools
 import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 from scipy.stats.contingency import crosstab
 
 from pij._discovery.bottleneck import TERMS
@@ -16,14 +17,12 @@ from pij._discovery.heads import Task
 from pij._discovery.search import Search
 from pij._discovery.training import WIDTHS, Code, Trainer
 from pij._inputs import scaling
+from pij._reliance.verdicts import SMALL_SHARE
 from pij._stats import pca
 from pij._stats.linear import ridge
 
 CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
 _MOST_CLASSES, _MOST_AXES, _MOST_ATOMS = 16, 4, 96
-_SETTLED = 0.07  # Of a code's rarer value, which the other codes fail to predict.
-_NEVER = 0.05  # Of the rows that two independent codes would share.
-_LEAN = 0.6  # Log-odds for a blend's rarer value: F1 is best below a half (Lipton et al. 2014).
 
 
 class Concept(NamedTuple):
@@ -36,6 +35,10 @@ class Concept(NamedTuple):
     @property
     def values(self) -> np.ndarray:
         return self.reader.read(self.scores)
+
+    def flipped(self) -> "Concept":
+        symbols = self.reader.symbols[::-1].copy()
+        return self._replace(reader=dataclasses.replace(self.reader, symbols=symbols))
 
     @property
     def margins(self) -> np.ndarray:
@@ -95,16 +98,6 @@ def _atoms(named: Features, tasks: list[Task]) -> np.ndarray:
     )
 
 
-def _needed(codes: list[Code]) -> list[Code]:
-    """Without any that the others settle, as "a and b" is settled by a and b."""
-    for code in sorted(codes, key=lambda code: code.p.std()):
-        others, own = [other for other in codes if other is not code], code.p > 0.5
-        cells = sum(((other.p > 0.5) << i for i, other in enumerate(others)), 0 * own)
-        wrong = np.minimum(np.bincount(cells, own), np.bincount(cells, ~own)).sum()
-        codes = others if wrong < _SETTLED * min(own.sum(), np.sum(~own)) else codes
-    return codes
-
-
 def _families(codes: list[Code]) -> list[tuple[list[Code], np.ndarray]]:
     """Each concept's codes, and their patterns [values, codes] with the commonest first.
 
@@ -116,7 +109,7 @@ def _families(codes: list[Code]) -> list[tuple[list[Code], np.ndarray]]:
     def exclude(pair: tuple[list[int], list[int]]) -> bool:
         table = crosstab(*(2 ** np.arange(len(one)) @ bits[one] for one in pair)).count
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-        return bool(np.any((table < _NEVER * expected) & (expected > 0.02 * table.sum())))
+        return bool(np.any((table < SMALL_SHARE * expected) & (expected > 0.02 * table.sum())))
 
     families = [[i] for i in range(len(codes))]
     while pair := next(filter(exclude, itertools.combinations(families, 2)), None):
@@ -128,39 +121,64 @@ def _families(codes: list[Code]) -> list[tuple[list[Code], np.ndarray]]:
             found.append(([codes[i] for i in own], patterns[order]))
             continue
         for i in own:
-            is_flag = (one := codes[i].condition) and one.term.kind in (WORD, CATEGORY)
+            is_flag = (cut := codes[i].condition) and cut.term.kind == CATEGORY
             usual = not is_flag and bits[i].mean() > 0.5
             found.append(([codes[i]], np.array([[usual], [not usual]])))
     return found
 
 
-def find(study: Study, features: Features, named: Features) -> tuple[list[Concept], Trainer]:
-    searched, tasks = features.take(study.search), _tasks(study)
-    x = (
-        searched.values[:, features.dense]
-        if len(features.dense)
-        else np.zeros((len(study.search), 1), "f")
-    )
-    mean, basis = _axes(x, min(WIDTHS[-1], len(x) // 3))
-    x = (x - mean) @ basis
-    trainer = Trainer(x, _atoms(named.take(study.search), tasks), tasks, study.groups[study.search])
-    codes, found = _needed(Search(x, searched, tasks, trainer).run()), []
-    for family, patterns in _families(codes):
+def _components(features: Features, search: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The searched rows' mean of the dense features, and a map from those to principal components.
+
+    The words together weigh as much as all the other features.
+    """
+    x = features.values[:, features.dense]
+    if not x.size:
+        return np.zeros(0, "f"), np.zeros((0, 1), "f")
+    is_word = np.isin(features.dense, [t.place for t in features.terms if t.kind == WORD])
+    others, words = np.bincount(is_word, x.var(axis=0), 2)
+    scales = np.where(is_word, (others / words) ** 0.5 if others * words else 1, 1).astype("f")
+    basis = _axes(x * scales, min(WIDTHS[-1], len(search) // 3))[1]
+    return x[search].mean(axis=0), scales[:, None] * basis
+
+
+def _border(p: np.ndarray) -> float:
+    """In log-odds. The best cut of some chances is half of its F1 (Lipton et al. 2014)."""
+    f1 = 2 * np.cumsum(np.sort(p)[::-1]) / (np.arange(1, len(p) + 1) + p.sum())
+    return float(logit(f1.max() / 2))
+
+
+def find(
+    study: Study, features: Features, named: Features
+) -> tuple[list[Concept], np.ndarray, Trainer]:
+    """The concepts, the principal components of all the studied rows, and what read those."""
+    search = study.search
+    mean, basis = _components(features, search)
+    x = (features.values[:, features.dense] - mean) @ basis
+    tasks = _tasks(study)
+    trainer = Trainer(x[search], _atoms(named.take(search), tasks), tasks, study.groups[search])
+    every = x[np.r_[search, study.held]]
+    found = []
+    for family, patterns in _families(
+        Search(x[search], every, features.take(search), trainer).run()
+    ):
         weights, offsets = np.zeros((features.values.shape[1], len(family))), np.zeros(len(family))
         for i, code in enumerate(family):
             if code.condition:
                 weights[code.condition.term.place, i], offsets[i] = 1, -code.condition.border
-            elif code.fit:
-                weights[features.dense, i] = own = basis @ code.fit.weights[: x.shape[1]]
-                offsets[i] = code.fit.offsets - mean @ own
-        fitted = [i for i, code in enumerate(family) if code.fit]
-        kind = BLEND if not all(c.has_gap for c in family) else CLUSTER if fitted else FEATURE
-        lean = _LEAN * (kind == BLEND) * (np.arange(len(patterns)) > 0)
+            elif code.line is not None:
+                weights[features.dense, i] = own = basis @ code.line[1 : 1 + x.shape[1]]
+                offsets[i] = code.line[0] - mean @ own
         places = np.flatnonzero(weights.any(axis=1))
         logits = features.values[:, places] @ weights[places] + offsets
+        fitted = [i for i, code in enumerate(family) if code.is_trained]
         for i in fitted:
-            logits[study.search, i] = logit(family[i].p.astype(float).clip(1e-6, 1 - 1e-6))
+            logits[search, i] = logit(family[i].p.astype(float).clip(1e-6, 1 - 1e-6))
+        kind = BLEND if not all(c.has_gap for c in family) else CLUSTER if fitted else FEATURE
+        scores, lean = logits @ patterns.T, np.zeros(len(patterns))
+        if kind == BLEND and len(patterns) == 2:
+            lean[0] = _border(expit(scores[search, 1] - scores[search, 0]))
         weights, offsets = weights[places] @ patterns.T, offsets @ patterns.T + lean
         reader = Reader(places, weights, offsets, None, np.arange(len(patterns)))
-        found.append(Concept(kind, reader, logits @ patterns.T + lean))
-    return found, trainer
+        found.append(Concept(kind, reader, scores + lean))
+    return found, x, trainer

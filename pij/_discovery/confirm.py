@@ -12,7 +12,7 @@ from pij._counting.cells import Cells
 from pij._counting.columns import Column
 from pij._counting.outcome import Outcome
 from pij._discovery.arguments import Given
-from pij._inputs import arrays
+from pij._inputs import arrays, column
 from pij._inputs.holdout import identify
 from pij._reliance.assess import conditional_information
 from pij._reliance.verdicts import LEVEL
@@ -36,6 +36,15 @@ def _among(x: Any, rows: np.ndarray) -> Any:
     if isinstance(x, tuple):
         return tuple(_among(one, rows) for one in x)
     return x[rows] if x.ndim > 1 else Column(x[rows], int(x.max()) + 1)
+
+
+def _named(concept: column.Column, rows: np.ndarray) -> Any:
+    """A named concept as reliance takes it."""
+    if concept.labels is not None:
+        return Column(arrays.filled(concept)[rows].astype(np.intp), len(concept.labels) + 1)
+    if concept.data.ndim > 1:
+        return concept.data[rows].reshape(len(rows), -1).astype(np.float32)
+    return Column.of_numbers(np.where(concept.missing, -np.inf, concept.data)[rows])
 
 
 def sample(given: Given, width: int, seed: int) -> np.ndarray:
@@ -85,33 +94,26 @@ class Study:
         nats, chances = [dict[str, Estimate]() for _ in tested], np.ones(len(tested))
         for task in self.given.targets:
             held = self.held[~task.missing[self.rows[self.held]]]
-            rows, groups, classes = (
-                self.rows[held],
-                Cells.of(self.groups[held]),
-                len(task.labels or ()),
-            )
-            y = (
-                task.data[rows].astype(np.intp)
-                if classes
-                else task.data[rows].reshape(len(rows), -1).astype(float)
-            )
-            columns = [_among(one, held) for one in concepts]
-            for one in self.given.concepts:
-                if one.labels is not None:
-                    columns.append(
-                        Column(arrays.filled(one)[rows].astype(np.intp), len(one.labels) + 1)
-                    )
-                elif one.data.ndim > 1:
-                    columns.append(one.data[rows].reshape(len(rows), -1).astype(np.float32))
-                elif not one.missing[rows].all():
-                    columns.append(
-                        Column.of_numbers(np.where(one.missing, -np.inf, one.data)[rows])
-                    )
+            rows, groups = self.rows[held], Cells.of(self.groups[held])
+            y, classes = task.data[rows], len(task.labels or ())
+            y = y.astype(np.intp) if classes else y.reshape(len(y), -1).astype(float)
             outcome = Outcome(y, classes, groups if groups.size < len(rows) else None)
+            columns = [_among(one, held) for one in concepts]
+            columns += [_named(c, rows) for c in self.given.concepts if not c.missing[rows].all()]
             for i, found in enumerate(conditional_information(outcome, columns, tested)):
                 nats[i][task.name] = Estimate(*map(float, found.unique))
                 chances[i] = min(chances[i], found.p_value * len(self.given.targets))
         return [*zip(nats, chances.tolist(), strict=True)]
+
+    def missing(
+        self, concepts: Sequence[np.ndarray], vectors: np.ndarray
+    ) -> tuple[dict[str, Estimate], dict[str, Estimate], float]:
+        """What the concepts add together with the vectors, and the vectors' `Proof` beyond them."""
+        ((left, chance),) = self.adds([*concepts, vectors], [len(concepts)])
+        if not concepts:
+            return left, left, chance
+        ((added, _),) = self.adds([tuple(concepts)], [0])
+        return {t: Estimate(*np.add(added[t], left[t]).tolist()) for t in left}, left, chance
 
     def confirmed(self, concepts: Sequence[np.ndarray]) -> dict[int, Proof]:
         """By place, those that pass (Bonferroni). The weakest goes first: it may hide another."""

@@ -3,6 +3,7 @@
 Rules are learned by sequential covering, as in FOIL (Quinlan 1990).
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -16,6 +17,7 @@ from pij._discovery.features import (
     COORDINATE,
     REGION,
     WORD,
+    WORTH,
     Condition,
     Features,
     Term,
@@ -27,28 +29,10 @@ from pij._stats.uncertainty import estimate
 
 Clause = tuple[int, tuple[Condition, ...]]  # A value, and all that must hold for it.
 
-FAITHFUL, _EXACT = 0.5, 0.9  # The agreement that a rule needs, and one by coordinates.
-_PRECISE = 0.6  # Of the searched rows that a clause covers, so many must have its value.
-_WORTH = 0.02  # Of a value's rows, which a clause or a condition must gain.
-_MOST_CLAUSES, _MOST_CONDITIONS, _TRIED, _MOST_MATCHES = 6, 3, 30, 3
+FAITHFUL, _EXACT = 0.5, 0.9  # The agreement that a rule needs, and from which two things are one.
+_MOST_CLAUSES, _MOST_CONDITIONS, _MOST_MATCHES = 6, 3, 3
 _LEAST_LABELLED = 20  # Rows on each side, for a candidate to be tried.
 _PREFERRED = 0.05  # The user's own label is chosen over a rule that agrees by so much more.
-_TWIN = 0.9  # Two features with a higher correlation cannot be told apart.
-
-
-def _condition(x: np.ndarray, terms: Sequence[Term], wanted: np.ndarray) -> Condition:
-    """The one that correlates most. Of regions that do about as well, the plainest."""
-    alike, found = correlations(x, wanted)[[term.place for term in terms]], []
-    for term in (terms[i] for i in np.argsort(-alike, kind="stable")[:_TRIED]):
-        found.append(Condition.best(term, x, wanted[:, None] - wanted.mean()))
-    gain, best = max(found, key=lambda one: round(one[0], 6))
-    if best.term.kind == REGION:
-        best = next(c for g, c in found if c.term.kind == REGION and g >= gain * (1 - _WORTH))
-    best = best._replace(above=bool((wanted - wanted.mean()) @ best.holds(x) > 0))
-    sides = [term for term in terms if term.kind == CATEGORY and term.column == best.term.column]
-    if len(sides) == 2 and not best.above:  # "Is this" reads better than "is not that".
-        return Condition(sides[sides[0] == best.term], 0.5)
-    return best
 
 
 def _covered(conditions: Sequence[Condition], x: np.ndarray) -> np.ndarray:
@@ -63,13 +47,14 @@ def learn(x: np.ndarray, terms: Sequence[Term], labels: np.ndarray) -> list[Clau
         for _ in range(_MOST_CLAUSES):
             clause, inside, best = list[Condition](), rows, 0.0
             while len(clause) < _MOST_CONDITIONS and 0 < own[inside].sum() < inside.sum():
-                condition = _condition(x[inside], terms, own[inside])
+                condition = Condition.likest(x[inside], terms, own[inside])
                 covered = own[inside & condition.holds(x)]
                 gain = covered.sum() ** 2 / max(len(covered), 1)  # Hits × precision.
-                if gain < best + max(_WORTH * own.sum(), 3):
+                if gain < best + max(WORTH * own.sum(), 3):
                     break
                 clause, inside, best = [*clause, condition], inside & condition.holds(x), gain
-            if not clause or own[inside].mean() < _PRECISE:
+            # So much more than half that the held-out rows are likely to agree.
+            if not clause or 2 * own[inside].sum() <= inside.sum() + inside.sum() ** 0.5:
                 break
             rule.append((value, tuple(clause)))
             rows = rows & ~(inside & own)
@@ -128,7 +113,8 @@ class Attempt:
             if all(term.kind != COORDINATE for term in terms) or (not terms[1:] and score > _EXACT):
                 self.rule, self.score = rule, score
 
-    def tested(self) -> Description:
+    @functools.cached_property
+    def description(self) -> Description:
         """Withheld if it agrees too little, or any clause is mostly false, "else" included."""
         if not self.rule:
             return Description(WITHHELD, UNKNOWN, {})
@@ -142,12 +128,37 @@ class Attempt:
         ((removes, _),) = self.study.adds([np.where(self.known, said + 1, 0)], [0])
         return Description(sentence(self.rule), agreement, removes)
 
+    def conditions(self) -> dict[str, np.ndarray]:
+        """Each of the rule's and its opposite, as words and as the rows of which they are true."""
+        own = [one for _, conditions in self.rule for one in conditions if self.known.all()]
+        sides = (side for one in own for side in (one, one.opposite(self.features.terms)))
+        return {str(side): side.holds(self.features.values) for side in sides}
+
+    @property
+    def has_words(self) -> bool:
+        """Whether its description says more than a coordinate does."""
+        return bool(self.description.removes) and self.rule[0][1][0].term.kind != COORDINATE
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one condition can stand for the concept."""
+        return len(self.conditions()) == 2 and self.score > _EXACT
+
+    @property
+    def is_absence(self) -> bool:
+        """Whether it says just that a word is lacking or a region is dark."""
+        return (
+            self.is_plain
+            and not (one := self.rule[0][1][0]).above
+            and one.term.kind in (WORD, REGION)
+        )
+
     def twins(self) -> list[str]:
         """Other columns or words that nearly always go with one of the rule's."""
         x, found = self.features.values[self.study.search], []
         terms = {one.term for _, conditions in self.rule for one in conditions}
         for term in sorted(term for term in terms if term.kind not in (REGION, COORDINATE)):
-            alike = correlations(x, x[:, term.place]) > _TWIN
+            alike = correlations(x, x[:, term.place]) > _EXACT
             for other in (other for other in self.features.terms if alike[other.place]):
                 if other.kind == WORD and " " not in other.label and other.label not in term.label:
                     found.append(f"“{other.label}”")
@@ -158,8 +169,8 @@ class Attempt:
 
 def describe(
     study: Study, features: Features, candidates: Sequence[Features], values: np.ndarray
-) -> tuple[Description, dict[str, Description], list[str]]:
-    """The best description, those by the best candidates, and what would have done as well."""
+) -> tuple[Attempt, dict[str, Description]]:
+    """The best attempt, and the descriptions by the best candidates."""
     tried = {}
     for labels in candidates:
         for name, family in itertools.groupby(labels.terms, lambda term: term.column):
@@ -172,10 +183,7 @@ def describe(
             if (one := Attempt(study, labels._replace(terms=terms), values, known)).rule:
                 tried[name] = one
     names = sorted(tried, key=lambda name: -tried[name].score)[:_MOST_MATCHES]
-    matches, own = (
-        {n: tried[n].tested() for n in names},
-        Attempt(study, features, values, values >= 0),
-    )
-    if names and tried[names[0]].score >= own.score - _PREFERRED:
-        return matches[names[0]], matches, []
-    return own.tested(), matches, own.twins()
+    best = Attempt(study, features, values, values >= 0)
+    if names and tried[names[0]].score >= best.score - _PREFERRED:
+        best = tried[names[0]]
+    return best, {name: tried[name].description for name in names}

@@ -19,6 +19,7 @@ from pij._models.passes import Passes
 # Both are small, openly licensed (Apache 2.0), and among the best of their size for linear readers.
 FOR_TEXTS, FOR_IMAGES = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 NONE = "none"
+_PATCH = 14  # Pixels a side, of the default encoder. The regions of a smaller image say it all.
 _ROWS = 512  # Go to an encoder at once.
 
 
@@ -62,8 +63,11 @@ class Tools:
         if self.model is not None and self.encoder is not None:
             raise ValueError("Give model= with its layer=, or encoder=, and not both.")
 
-    def plan(self, name: str, images: np.ndarray | None) -> Embedded:
-        """For a column of those images, or else of texts."""
+    def plan(self, name: str, images: np.ndarray | None) -> Embedded | None:
+        """For a column of those images, or else of texts. None if it gets no encoder."""
+        is_tiny = images is not None and max(images.shape[1:3]) < _PATCH
+        if self.encoder == NONE or (self.encoder is None and is_tiny):
+            return None
         default = FOR_TEXTS if images is None else FOR_IMAGES
         encoder = None if callable(self.encoder) else str(self.encoder or default)
         if images is None:

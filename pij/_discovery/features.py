@@ -8,8 +8,10 @@ import numpy as np
 
 from pij._inputs.column import MISSING
 
-KINDS = WORD, CATEGORY, NUMBER, REGION, COORDINATE = "word", "category", "number", "region", "axis"
+WORD, CATEGORY, NUMBER, REGION, COORDINATE = "word", "category", "number", "region", "axis"
 ABSENT = -100.0  # A missing number. No standardised one is below half of it.
+WORTH = 0.02  # The share by which a condition must do better, to be worth its words.
+_TRIED = 30
 
 
 class Term(NamedTuple):
@@ -18,6 +20,7 @@ class Term(NamedTuple):
     Attributes:
         centre, scale: Take any other back to the user's units.
         gap: The value that it has where a number is missing.
+        pixels: Of a region.
     """
 
     place: int
@@ -27,6 +30,7 @@ class Term(NamedTuple):
     centre: float = 0.0
     scale: float = 1.0
     gap: float | None = None
+    pixels: int = 1
 
 
 def correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -71,6 +75,31 @@ class Condition(NamedTuple):
         gains = np.max(sums**2, axis=1) / below / below[::-1] * (np.diff(x) > 0)
         at = np.argmax(gains)
         return gains[at], cls.between(term, x[at], x[at + 1])
+
+    @classmethod
+    def likest(cls, x: np.ndarray, terms: Sequence[Term], wanted: np.ndarray) -> "Condition":
+        """The one that is most like some flags.
+
+        Regions overlap. Of those that do about as well it is, as by a matched filter, the one that
+        best fits the shape of what is present.
+        """
+        alike, aim = correlations(x, wanted)[[t.place for t in terms]], wanted - wanted.mean()
+        found = []
+        for term in (terms[i] for i in np.argsort(-alike, kind="stable")[:_TRIED]):
+            gain, one = cls.best(term, x, aim[:, None])
+            found.append((round(gain, 6), one if aim @ one.holds(x) > 0 else one.opposite(terms)))
+        most, best = max(found, key=lambda one: one[0])
+        if best.term.kind != REGION:
+            return best
+        close = (c for gain, c in found if c.term.kind == REGION and gain >= most * (1 - WORTH))
+        return max(close, key=lambda one: aim @ x[:, one.term.place] * one.term.pixels**0.5)
+
+    def opposite(self, terms: Sequence[Term]) -> "Condition":
+        """Of two categories it is the other one, as "is this" reads better than "is not that"."""
+        sides = [one for one in terms if one.kind == CATEGORY and one.column == self.term.column]
+        if len(sides) == 2:
+            return Condition(sides[sides[0] == self.term], 0.5)
+        return self._replace(above=not self.above)
 
     @property
     def border(self) -> float:

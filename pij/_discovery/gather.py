@@ -1,23 +1,23 @@
 """The stages of a discovery in order (search, confirm, describe), and what it keeps."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pij._base.doubt import Doubt
-from pij._base.estimate import Estimate
 from pij._base.sampling import spread_over
 from pij._base.types import Stored
 from pij._discovery import concepts, confirm, describing, slices, source, warnings
 from pij._discovery.arguments import Given
 from pij._discovery.blocks import Categories, Numbers, Regions, Vectors, Words
-from pij._discovery.concepts import BLEND, Concept
+from pij._discovery.concepts import Concept
 from pij._discovery.confirm import Study
 from pij._discovery.embedding import NONE, Embedded, Tools
 from pij._discovery.features import NUMBER, Features, Reader, Term
-from pij._discovery.result import WITHHELD, Description, Discovery, Found, Slice, Typical
+from pij._discovery.result import Description, Discovery, Found, Slice, Typical
 from pij._discovery.source import REST, Reading, Seen, Source
 from pij._inputs.examples import check_rows
 from pij._inputs.scaling import Scaling
@@ -38,46 +38,46 @@ def gather(
     plan, features = plan.fitted([read(rows) for read in readings])
     study = Study.of(given, rows, features.values[:, features.dense], seed)
     named, labels = (_plain(given.seen.get(part), rows) for part in ("concepts", "candidates"))
-    offered, trainer = concepts.find(study, features, named)
+    offered, components, trainer = concepts.find(study, features, named)
     proofs = study.confirmed([one.values for one in offered])
     places = sorted(proofs, key=lambda i: -round(sum(n.value for n in proofs[i][0].values()), 9))
     # None has a named concept's name, so that one discovery's concepts can be given to the next.
-    names = (f"found {i}" for i in range(1, 1000) if f"found {i}" not in given.accounts)
-    kept = {name: offered[place] for name, place in zip(names, places, strict=False)}
+    names = (f"found {i}" for i in itertools.count(1) if f"found {i}" not in given.accounts)
 
     shown = given.seen.get("describe", seen)
     words = features if shown is seen else _plain(shown, rows)
     phrases = [Term(i, NUMBER, name, name) for i, name in enumerate(matches)]
     scores = np.reshape([*matches.values()], (-1, count)).T[rows]
     candidates = [labels, Features(scores, np.arange(0), phrases)]
-    details, sentences, doubts = {}, {}, list[Doubt]()
-    for (name, concept), place in zip(kept.items(), places, strict=True):
-        description, tried, twins = describing.describe(study, words, candidates, concept.values)
-        is_vague = concept.kind == BLEND and description.sentence == WITHHELD
-        restates = warnings.restated(study, trainer, concept.values, proofs[place][0], is_vague)
-        shares = (np.bincount(concept.values) / len(rows)).tolist()
-        examples = _examples(study, concept, shown, description.sentence)
-        details[name] = Found(
-            concept.kind, shares, *proofs[place], restates, description, tried, examples
-        )
-        sentences[name] = (f"It restates '{restates}'. " if restates else "") + description.sentence
-        doubts += warnings.of_concept(name, details[name], twins)
+    kept, details, sentences, doubts = {}, {}, {}, list[Doubt]()
+    for name, place in zip(names, places, strict=False):
+        concept = offered[place]
+        attempt, tried = describing.describe(study, words, candidates, concept.values)
+        if attempt.is_absence:
+            concept = concept.flipped()
+            attempt, tried = describing.describe(study, words, candidates, concept.values)
+        said, shares = attempt.description, (np.bincount(concept.values) / len(rows)).tolist()
+        examples = _examples(study, concept, shown, said.sentence)
+        restates = warnings.restated(study, trainer, concept, proofs[place][0], attempt.has_words)
+        kept[name] = concept, attempt
+        details[name] = Found(concept.kind, shares, *proofs[place], restates, said, tried, examples)
+        sentences[name] = (f"It restates '{restates}'. " if restates else "") + said.sentence
+        if attempt.has_words and (twins := attempt.twins()):
+            doubts.append(warnings.of_twins(name, twins))
 
-    values = [concept.values for concept in kept.values()]
-    probed = features.values[:, features.dense] if len(features.dense) else np.zeros((len(rows), 1))
-    ((left, chance),) = study.adds([*values, probed], [len(values)])
-    added = study.adds([tuple(values)], [0])[0][0] if values else dict.fromkeys(left, (0.0,) * 3)
-    missing = {task: Estimate(*np.add(added[task], left[task]).tolist()) for task in left}
-    assigner = Assigner(plan, tuple(concept.reader for concept in kept.values()), tools)
+    values = {name: concept.values for name, (concept, _) in kept.items()}
+    missing, left, chance = study.missing([*values.values()], components)
+    doubts += warnings.of_concepts(study, details, values)
+    doubts += warnings.of_search(missing, left, chance, (len(offered), len(kept)))
+    doubts += warnings.of_encoders(sum(encoder.cut for encoder in tools.loaded.values()))
+    assigner = Assigner(plan, tuple(concept.reader for concept, _ in kept.values()), tools)
     every, others = np.zeros((len(kept), count), np.int64), np.setdiff1d(np.arange(count), rows)
-    every[:, rows] = np.reshape(values, (-1, len(rows)))
+    every[:, rows] = np.reshape([*values.values()], (-1, len(rows)))
     every[:, others] = assigner.read(readings, others)
-    doubts += warnings.of_search(dict(zip(kept, values, strict=True)), len(offered), tools)
-    doubts += [*warnings.of_tasks(missing, left, chance), *given.doubts]
     searched, held = (np.isin(np.arange(count), rows[side]) for side in (study.search, study.held))
-    failing = slices.find(study, _conditions(kept, details, named))
-    figures = dict(zip(kept, every, strict=True)), sentences, details, missing, left
-    return Discovery(*figures, searched, held, given.accounts, doubts, assigner, failing)
+    failing = slices.find(study, slices.conditions(kept, named))
+    figures = dict(zip(kept, every, strict=True)), sentences, details, missing, left, searched, held
+    return Discovery(*figures, given.accounts, [*doubts, *given.doubts], assigner, failing)
 
 
 def _plain(seen: Seen | None, rows: np.ndarray) -> Features:
@@ -99,27 +99,6 @@ def _examples(study: Study, concept: Concept, seen: Seen | None, said: str) -> l
         found += [
             seen.example(r, value, said) if seen else Typical(r, value, None, None) for r in shown
         ]
-    return found
-
-
-def _conditions(
-    kept: Mapping[str, Concept], details: Mapping[str, Found], named: Features
-) -> dict[str, np.ndarray]:
-    """What a slice may be made of, by its words. A concept's clearer rows may be the worse ones."""
-    found = {}
-    for name, concept in kept.items():
-        *clauses, _ = details[name].description.sentence.split("; else ")
-        words = dict(clause.split(" where ", 1) for clause in clauses if " where " in clause)
-        words |= {"0": f"not where {', or '.join(words.values())}"} if words else {}
-        for value in np.unique(concept.values).tolist():
-            note = f" ({words[str(value)]})" if str(value) in words else ""
-            found[f"“{name}” is {value}{note}"] = own = concept.values == value
-            if concept.kind != concepts.FEATURE:
-                clear = concept.margins > np.median(concept.margins[own])
-                found[f"“{name}” is clearly {value}{note}"] = own & clear
-    for one in concepts.conditions(named, 5):
-        sides = [one, one._replace(above=False)] if one.term.kind == NUMBER else [one]
-        found |= {str(side): side.holds(named.values) for side in sides}
     return found
 
 

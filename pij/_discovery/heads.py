@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pij._discovery.bottleneck import FLOOR, TERMS
+from pij._discovery.bottleneck import LABEL_NOISE, TERMS
 
-Product = tuple[
-    int, ...
-]  # Places among the atoms, which are the named concepts and then the codes.
-_PRICE, _JOINT = 1.5, 6.0  # Nats for a term, and for a product, which is one choice of many.
+Product = tuple[int, ...]  # Places among the atoms: the named concepts, and then the codes.
 _DEGREE, _TRIED = 3, 2
 
 
@@ -19,6 +16,11 @@ class Task(NamedTuple):
 
     y: np.ndarray
     known: np.ndarray
+
+    @property
+    def price(self) -> float:
+        """Nats for each factor of a term: the BIC's (Schwarz 1978), and more for many classes."""
+        return float(np.log(self.known.sum()) / 2 * max(self.y.shape[1] - 1, 1) ** 0.5)
 
 
 class Head(NamedTuple):
@@ -40,6 +42,8 @@ def strengths(residuals: np.ndarray, parents: np.ndarray, x: np.ndarray) -> np.n
 
     It is half the score statistic, with a variance that allows for unequal noise (White 1980).
     """
+    if residuals.shape[1] == 2:  # The second class mirrors the first.
+        residuals = residuals[:, :1]
     sums = sum(((parents * r[:, None]).T @ x) ** 2 for r in residuals.T)
     squares = np.mean(residuals**2, axis=1, keepdims=True)
     variance = (parents**2 * (squares + squares.mean() + 1e-6)).T @ x**2
@@ -50,34 +54,34 @@ def _fit(task: Task, atoms: np.ndarray, terms: list[Product]) -> Head:
     (y, known), x = task, products(atoms, terms) * task.known[:, None]
     residuals = y - x @ np.linalg.solve(x.T @ x + 1e-2 * np.eye(len(terms), dtype="f"), x.T @ y)
     if y.shape[1] > 1:
-        likelihood = known @ np.log(np.sum(y * (y - residuals), axis=1).clip(FLOOR, 1 - FLOOR))
+        chances = np.einsum("ij,ij->i", y, y - residuals)
+        likelihood = known @ np.log(chances.clip(LABEL_NOISE, 1 - LABEL_NOISE))
     else:
         likelihood = -known.sum() / 2 * np.log(np.sum(residuals**2) / known.sum() + 1e-3)
-    cost = sum(_JOINT if term[1:] else _PRICE for term in terms) * max(y.shape[1] - 1, 1) ** 0.5
+    cost = task.price * sum(map(len, terms))
     return Head(terms, residuals, float(likelihood) - cost, cost)
 
 
 def select(task: Task, atoms: np.ndarray, terms: list[Product]) -> Head:
     """Adds a product with all its parts, for as long as that pays."""
     head, centred = _fit(task, atoms, terms), atoms - atoms.mean(axis=1, keepdims=True)
+
+    def extended(parents: list[Product]) -> Head:
+        found = strengths(head.residuals, products(centred, parents), centred.T)
+        order = np.argsort(-found, axis=None)[: np.sum(found > task.price)].tolist()
+        offers = (tuple(sorted({*parents[i // len(atoms)], i % len(atoms)})) for i in order)
+        new = itertools.islice((term for term in offers if term not in head.terms), _TRIED)
+        trials = (trial for term in new if len(trial := _with(head.terms, term)) <= TERMS)
+        return max([head, *(_fit(task, atoms, one) for one in trials)], key=lambda h: h.score)
+
     while True:
-        parents = [*dict.fromkeys([*head.terms, *((i,) for i in range(len(atoms)))])]
-        parents = [one for one in parents if len(one) < _DEGREE]
-        for last in (False, True):  # Only then three that tell nothing in pairs, as in a parity.
-            if last:
-                parents = [*itertools.combinations(range(len(atoms))[-6:], 2)] or [()]
-            found = strengths(head.residuals, products(centred, parents), centred.T)
-            order = (divmod(int(i), len(atoms)) for i in np.argsort(-found, axis=None))
-            offers = ({*parents[i], j} for i, j in order if found[i, j] > 2 * _PRICE)
-            new = (term for term in map(tuple, map(sorted, offers)) if term not in head.terms)
-            trials = (_with(head.terms, term) for term in itertools.islice(new, _TRIED))
-            fits = [_fit(task, atoms, trial) for trial in trials if len(trial) <= TERMS]
-            best = max(fits, key=lambda one: one.score, default=head)
-            if best.score > head.score + 2 * _PRICE:
-                head = best
-                break
-        else:
+        parents = dict.fromkeys([*head.terms, *((i,) for i in range(len(atoms)))])
+        best = extended([one for one in parents if len(one) < _DEGREE])
+        if best is head:  # Only then three that tell nothing in pairs, as in a parity.
+            best = extended([*itertools.combinations(range(len(atoms))[-6:], 2)] or [()])
+        if best is head:
             return head
+        head = best
 
 
 def _with(terms: list[Product], term: Product) -> list[Product]:

@@ -42,16 +42,23 @@ def _boxes(height: int, width: int) -> list[tuple[int, ...]]:
     ]
 
 
-def labels(shape: tuple[int, ...]) -> list[str]:
-    """For the `colours` of images of that shape."""
-    places = ["the whole image"]
+def _span(unit: str, first: int, end: int) -> str:
+    return f"{unit}s {first} to {end - 1}" if end > first + 1 else f"{unit} {first}"
+
+
+def labels(shape: tuple[int, ...]) -> dict[str, int]:
+    """For the `colours` of images of that shape, each with its region's count of pixels."""
+    places = {"the whole image": shape[0] * shape[1]}
     for top, bottom, left, right in _boxes(*shape[:2])[1:]:
         down = ("top", "", "bottom")[3 * (top + bottom) // (2 * shape[0])]
         across = ("left", "", "right")[3 * (left + right) // (2 * shape[1])]
-        pixels = f"rows {top} to {bottom - 1}, columns {left} to {right - 1}"
-        places.append(f"the {f'{down} {across}'.strip() or 'centre'} ({pixels})")
+        name, spans = (
+            f"{down} {across}".strip(),
+            (_span("row", top, bottom), _span("column", left, right)),
+        )
+        places[f"the {name or 'centre'} ({', '.join(spans)})"] = (bottom - top) * (right - left)
     qualities = ["brightness", *_HUES] if len(shape) == 3 else ["brightness"]
-    return [f"the {one} of {place}" for place in places for one in qualities]
+    return {f"the {one} of {place}": size for place, size in places.items() for one in qualities}
 
 
 def colours(images: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from pij._base.estimate import Estimate
 from pij._base.types import Json
 from pij._plots.result import Figures, Quantity, Result
 
-_LEAST_SHOWN = 0.005  # Nats. A task that gains less from a concept is left out of its table.
 WITHHELD = "No short rule reproduces it."
 
 
@@ -142,22 +141,14 @@ class Discovery(Result):
     def finding(self) -> str:
         targets = formatting.quoted([*self.missing])
         new = [name for name, one in self.details.items() if not one.restates]
-        again = [name for name in self.details if name not in new]
-        sentences = [f"No new concept could be shown to matter to {targets}."]
-        if new:
-            count = f"{len(new)} new concepts matter" if new[1:] else "One new concept matters"
-            first = min(new, key=lambda name: self.descriptions[name] == WITHHELD)
-            sentences = [f"{count} to {targets}. “{first}”: {self.descriptions[first]}"]
-        sentences += [one.sentence for one in self.slices[:1]]
-        if again:
+        count = f"{len(new)} new concepts matter" if new[1:] else "One new concept matters"
+        sentences = [f"{count if new else 'No new concept could be shown to matter'} to {targets}."]
+        described = [name for name in new if self.descriptions[name] != WITHHELD]
+        sentences += [f"“{name}” is {self.descriptions[name]}" for name in described[:1]]
+        if again := [name for name in self.details if name not in new]:
             restating = formatting.quoted(again)
             sentences.append(f"A target or a named concept is only restated by {restating}.")
-        codes = {doubt.code for doubt in self.warnings}
-        if "more_left" in codes:
-            sentences.append("More is surely there, which makes no small concept.")
-        elif "unexplained" in codes:
-            sentences.append("What is still unexplained may be noise, or hidden from this search.")
-        return " ".join(sentences)
+        return " ".join([*sentences, *(one.sentence for one in self.slices[:1])])
 
     def figures(self) -> Figures:
         """Matplotlib figures: "missing", and for images "examples 1" and so on for each concept."""
@@ -177,61 +168,57 @@ class Discovery(Result):
     def _quantities(self) -> Iterator[Quantity]:
         yield "missing", "", self.missing
         yield "left", "", self.left
-        for side in ("inside", "outside"):
-            yield (
-                side,
-                "",
-                {f"slice {i}": getattr(one, side) for i, one in enumerate(self.slices, 1)},
-            )
+        slices = {f"slice {number}": one for number, one in enumerate(self.slices, 1)}
+        yield "inside", "", {name: one.inside for name, one in slices.items()}
+        yield "outside", "", {name: one.outside for name, one in slices.items()}
         for name, found in self.details.items():
             yield from (("nats", task, {name: one}) for task, one in found.nats.items())
             yield "p_value", "", {name: found.p_value}
             yield "agreement", "", {name: found.description.agreement}
             yield from (("removes", t, {name: one}) for t, one in found.description.removes.items())
 
-    def _task_cells(self) -> list[list[str]]:
-        lines = [[task, f"≥ {self.missing[task]}", f"≥ {self.left[task]}"] for task in self.missing]
-        return [["task", "missing", "left"], *lines]
+    def _cells(self) -> list[list[str]]:
+        """The answer: each concept with the tasks that it serves, or else what each task lacks."""
+        if not self.details:
+            lines = [[task, *_figure(nats), ""] for task, nats in self.missing.items()]
+            return [["task", "nats missing", "95% interval", ""], *lines]
+        lines = [["", "nats added", "95% interval", "description"]]
+        for name, found in self.details.items():
+            most, *others = sorted(found.nats, key=lambda task: -found.nats[task].value)
+            for task in (most, *(task for task in others if found.nats[task].low > 0)):
+                label = f"{name}, to {task}" if others else name
+                said = self._said(name) if task == most else ""
+                lines.append([label, *_figure(found.nats[task]), said])
+        return lines
 
-    def _concept_cells(self, name: str) -> list[list[str]]:
-        found, lines = self.details[name], []
-        most = max(found.nats, key=lambda task: found.nats[task].value)
-        for task, nats in found.nats.items():
-            if task == most or nats.low > _LEAST_SHOWN:
-                removes, whole = found.description.removes.get(task), self.missing[task].value
-                share = f"{min(removes.value / whole, 1):.0%}" if removes and whole > 0 else ""
-                lines.append([task, str(nats), str(removes or ""), share])
-        return [["task", "the concept adds", "its description adds", "of missing"], *lines]
-
-    def _summary(self, name: str) -> str:
-        found = self.details[name]
-        shares = ", ".join(f"{value} in {share:.0%}" for value, share in enumerate(found.shares))
-        summary = f"A {found.kind}, which is {shares} of the rows."
+    def _said(self, name: str) -> str:
+        """Its description, or else examples."""
+        said, found = self.descriptions[name], self.details[name]
         if found.description.sentence != WITHHELD:
-            summary += f" The description's agreement with it is {found.description.agreement}."
-        return summary
+            return f"{said.removesuffix('.')} (agreement {found.description.agreement.value:.2f})"
+        shown = (one for one in found.examples if one.value == 1)
+        texts = [f"“{formatting.cell(e.text, 60)}”" if e.text else f"row {e.row}" for e in shown]
+        return f"{said.removesuffix(WITHHELD)}1 in, for example, {formatting.either(texts[:3])}"
+
+    def _note(self) -> str:
+        what = "each adds to the other" if self.details else "the rest adds to the named"
+        rows = f"{self.held_out.sum():,} held-out rows"
+        return f"Nats are the information that {what} concepts, on {rows}."
 
     def _lines(self) -> list[str]:
-        parts = []
-        for name, found in self.details.items():
-            lines = [f"{name}: {self.descriptions[name]}", self._summary(name)]
-            if found.description.sentence == WITHHELD:
-                shown = (one for one in found.examples if one.value)
-                lines += [f"  {e.value} in row {e.row}: {e.text or ''}".rstrip(": ") for e in shown]
-            parts.append("\n".join([*lines, formatting.aligned(self._concept_cells(name))]))
-        parts = parts or ["Nothing was found."]
-        parts += ["\n".join(one.sentence for one in self.slices)] if self.slices else []
-        parts.append(
-            f"{formatting.aligned(self._task_cells())}\nNats beyond the named concepts, and beyond "
-            f"the found ones too, with 95% intervals, on {self.held_out.sum():,} held-out rows."
-        )
-        return [f"{part}\n" for part in parts]
+        cells = self._cells()
+        figures = formatting.aligned([line[:-1] for line in cells]).split("\n")
+        table = [f"{a}  {line[-1]}".rstrip() for a, line in zip(figures, cells, strict=True)]
+        return [*table, self._note()]
+
+    def __repr__(self) -> str:
+        return f"{self.finding}\n\n{Result.__repr__(self)}"
 
     def _page(self) -> dict[str, Any]:
-        return {
-            "template": "discovery.html",
-            "title": "What else does it use?",
-            "tasks": self._task_cells(),
-            "summaries": {name: self._summary(name) for name in self.details},
-            "tables": {name: self._concept_cells(name) for name in self.details},
-        }
+        page = {"template": "discovery.html", "title": "What else does it use?"}
+        return page | {"answer": self._cells(), "note": self._note()}
+
+
+def _figure(nats: Estimate) -> list[str]:
+    high = f"to {nats.high:z.3f}" if np.isfinite(nats.high) else "or more"
+    return [f"{nats.value:z.3f}", f"{nats.low:z.3f} {high}"]

@@ -12,7 +12,7 @@ from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._discovery import blocks, regions
 from pij._discovery.blocks import Block, Categories, Numbers, Regions, Vectors, Words
-from pij._discovery.embedding import NONE, Embedded, Tools
+from pij._discovery.embedding import Embedded, Tools
 from pij._discovery.features import COORDINATE, NUMBER, Features, Term
 from pij._discovery.result import Typical
 from pij._inputs import containers, scaling
@@ -184,9 +184,10 @@ def _read(step: Reading, data: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def plan(seen: Seen, rows: np.ndarray, tools: Tools) -> Source:
     """With blocks that are fitted to those of the rows."""
-    alone, hints = tools.encoder == NONE, seen.columns.hints
-    made: list[Block] = [Words.fit(n, texts[rows], alone) for n, texts in seen.texts.items()]
-    made += [Regions.fit(n, images[rows[:2000]], alone) for n, images in seen.images.items()]
+    columns = dict.fromkeys(seen.texts) | seen.images
+    plans = {name: how for name in columns if (how := tools.plan(name, columns[name]))}
+    made: list[Block] = [Words.fit(name, texts[rows]) for name, texts in seen.texts.items()]
+    made += [Regions.fit(n, x[rows[:2000]], alone=n not in plans) for n, x in seen.images.items()]
     for column in seen.others:
         if column.labels is not None:
             made.append(Categories.fit(column))
@@ -194,6 +195,6 @@ def plan(seen: Seen, rows: np.ndarray, tools: Tools) -> Source:
             made.append(Numbers.fit(column))
         else:
             made.append(Vectors.fit(column.name, column.data[rows]))
-    plans = [tools.plan(n, seen.images.get(n)) for n in (*seen.texts, *seen.images) if not alone]
+    hints = seen.columns.hints
     missing = None if hints.missing is None else tuple(hints.missing)
-    return Source(tuple(made), tuple(plans), missing, hints.decimal)
+    return Source(tuple(made), tuple(plans.values()), missing, hints.decimal)

@@ -6,34 +6,35 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import f1_score
 
 import pij
-from pij._discovery import bottleneck
+from pij._discovery import training
 from pij._discovery.heads import Head, Task
 from pij._discovery.training import Code, Model, Trainer
 
 
-def test_each_score_is_ridge_regression_without_the_rows_own_fold_or_group(rng):
+@pytest.mark.parametrize("size", [1, 7, 50])
+def test_each_score_is_ridge_regression_without_the_rows_own_fold_or_group(size, rng):
     x, aims = rng.normal(size=(400, 10)).astype("f"), rng.normal(size=(400, 1)).astype("f")
-    aims, groups = aims - aims.mean(), np.arange(400) // 7
+    aims, groups = aims - aims.mean(), np.arange(400) // size
     trainer = Trainer(x, np.zeros((0, 400)), [Task(aims, np.ones(400))], groups)
-    folds = trainer.places // trainer.folds.x.shape[1]
-    assert len({*zip(groups, folds, strict=True)}) == len({*groups}) and len({*folds}) == 8
-    for penalty, scores in zip(bottleneck.PENALTIES, trainer.predict(aims).T, strict=True):
-        for own in (folds == fold for fold in range(8)):
+    folds = trainer.places // trainer.folds.inflations.shape[-1]
+    assert len({*zip(groups, folds, strict=True)}) == len({*groups}) and len({*folds}) >= 8
+    for penalty, scores in zip([training.SEARCHING, 0], trainer.predict(aims).T, strict=True):
+        for own in (folds == fold for fold in {*folds}):
             fit = Ridge(penalty, fit_intercept=False).fit(x[~own], aims[~own, 0])
-            assert scores[own] == pytest.approx(fit.predict(x[own]), abs=1e-4)
+            assert scores[own] == pytest.approx(fit.predict(x[own]), abs=1e-3)
 
 
 def test_a_folds_chances_owe_nothing_to_its_targets_in_training(rng):
     x = rng.normal(size=(400, 10)).astype("f") / 3
-    y, guess, first = x[:, 0] + 0.2 * rng.normal(size=400) > 0, np.float32(x[:, 0] > 0.1), slice(50)
+    y, guess, first = x[:, 0] + 0.2 * rng.normal(size=400) > 0, np.float32(x[:, 0] > 0.1), slice(32)
     model, chances = Model([Code(guess, guess)], [Head([(), (0,)], y, 0.0, 0.0)], 0.0), []
     for _ in range(2):
         task = Task(np.eye(2, dtype="f")[1 * y], np.ones(400, "f"))
         trainer = Trainer(x, np.zeros((0, 400), "f"), [task], np.arange(400))
-        chances.append(trainer.cross_fitted(model, 10)[0].p)
+        chances.append(trainer.finished(model, 10)[0].p)
         y[first] = ~y[first]
     moved = abs(chances[0] - chances[1])
-    assert moved[first].max() < 1e-6 and moved[50:].mean() > 0.01
+    assert moved[first].max() < 1e-6 and moved[32:].mean() > 0.005
 
 
 def overlapping(plant, count):

@@ -101,6 +101,41 @@ def test_two_factors_with_no_gap_in_one_task_cannot_be_told_apart(plant, rng):
     assert {"inseparable", "restates_target", "undescribed"} <= codes(found)
 
 
+@pytest.mark.parametrize("where", ["images", "vectors"])
+def test_a_mark_is_not_blended_with_what_else_a_decision_needs(where, plant):
+    """One line through the pixels would predict the decisions better than the mark does."""
+    mark, images = plant.flag(0.6), plant.rng.random((plant.rows, 8, 8))
+    images[mark == 1, :2, :2] += 2
+    score = 2 * mark - 1 + 4 * (images[:, 4:] - 0.5).mean(axis=(1, 2)) * 3
+    given = {"rest": images}
+    if where == "vectors":
+        given = {
+            "rest": images.reshape(-1, 64) @ plant.rng.normal(size=(64, 64)),
+            "describe": images,
+        }
+    found = pij.discover({}, score > 0, **given)
+    np.testing.assert_equal(found.concepts, {"found 1": mark})
+    assert "the top left (rows 0 to 1, columns 0 to 1) is over" in found.finding
+    assert found.left["target"].low > 0 and not found.warnings
+
+
+def test_two_rare_factors_are_not_given_as_one_and_their_union(planter, rng):
+    plant = planter(rng, 4000)
+    a, b = plant.flag(0.05), plant.flag(0.05)
+    tasks = {"one": plant.noisy(a, 0.1), "either": plant.noisy(a | b, 0.1)}
+    assert_found(pij.discover({}, tasks, rest=plant.embedded(a, b, noise=0.07)), a, b)
+
+
+def test_it_prints_its_finding_and_one_table(plant):
+    a, c = plant.flag(0.3), plant.flag()
+    found = pij.discover({"c": c}, a ^ c, rest=plant.embedded(a), candidates={"metal": a == 1})
+    finding, gap, header, line, note = repr(found).splitlines()
+    assert (finding, gap) == (found.finding, "") and "metal is “True”" in finding
+    assert "nats added" in header and f"{found.details['found 1'].nats['target'].low:.3f}" in line
+    page = found._repr_html_()
+    assert page.index(finding) < page.index(note) < page.index("<h2>")
+
+
 def test_a_target_or_a_mislabelled_concept_is_reported_as_restated(plant):
     a, b = plant.flag(), plant.flag()
     rest = plant.embedded(a, b)
@@ -128,7 +163,7 @@ def test_nothing_is_invented(planter):
         y = [plant.noisy(c, 0.2), np.sin(3 * age) > 0, age**2 * c + plant.flag()][seed % 3]
         runs.append(pij.discover({"c": c, "age": age}, y, rest=rest))
     assert not any(found.concepts for found in runs)
-    assert runs[0].assign(rest) == {} and "Nothing was found" in repr(runs[0])
+    assert runs[0].assign(rest) == {} and repr(runs[0]).startswith("No new concept")
     assert runs[0].left["target"].high > 0.4 and "unexplained" in codes(runs[0])
 
 
