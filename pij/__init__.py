@@ -30,6 +30,7 @@ from pij._readings.example import Example
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast, Reliance
 from pij._readings.solution import Curve
+from pij._removal.fix import Fix
 from pij._steps.audit import Audit, audit
 from pij._steps.contrast import contrast
 from pij._steps.discover import discover
@@ -38,6 +39,7 @@ from pij._steps.interpret import interpret, interpret_each
 from pij._steps.intervene import intervene
 from pij._steps.learn import give, learn
 from pij._steps.measure import measure
+from pij._steps.remove import remove
 from pij._steps.retest import retest
 from pij._steps.save_load import load, save
 from pij._steps.split import promote, split
@@ -53,6 +55,7 @@ __all__ = [
     "Effects",
     "Estimate",
     "Example",
+    "Fix",
     "Knowledge",
     "MultipleChoice",
     "Reading",
@@ -78,6 +81,7 @@ __all__ = [
     "measure",
     "networks",
     "promote",
+    "remove",
     "resumable",
     "retest",
     "save",

@@ -52,6 +52,7 @@ class Request:
     mask: Any = None
     rows: int | None = None
     seed: int = 0
+    rank: int | None = None
 
     def __post_init__(self) -> None:
         as_seeds([self.seed])
@@ -92,6 +93,15 @@ def read(
     return labels, paired, subgroups.named(request.by, tables, x.count)
 
 
+def editors_of(
+    model: Model, x: Rows, labels: Labels, request: Request, places: Iterable[int]
+) -> dict[int, edits.Editor]:
+    """Of those concepts that can be edited."""
+    given = model, x, request.mask, request.edit, labels
+    each = {p: edits.editor(*given, p, request.random("editor", p)) for p in sorted(places)}
+    return {place: editor for place, editor in each.items() if editor}
+
+
 def _is_column(pairs: Any, rows: int) -> bool:
     return containers.to_numpy("pairs", pairs).shape == (rows,)
 
@@ -99,17 +109,16 @@ def _is_column(pairs: Any, rows: int) -> bool:
 def gather(model: Model, given: Any, concepts: Any, request: Request) -> Effects:
     x = model.rows(given, request.mask)
     labels, paired, named = read(model, x, concepts, request)
-    places, plan, editors = range(len(labels.concepts)), request.plan(x), {}
-    for place in (place for place in places if place not in paired):
-        rng = request.random("editor", place)
-        if editor := edits.editor(model, x, request.mask, request.edit, labels, place, rng):
-            editors[place] = editor
+    places, plan = range(len(labels.concepts)), request.plan(x)
+    editors = editors_of(model, x, labels, request, {*places} - {*paired})
     left = [place for place in places if place not in paired and place not in editors]
     # Where pairs link nearly every row, as those of templates do, only the user's groups part them.
     joined = edits.join_groups(labels.groups, np.vstack([np.zeros((0, 2), int), *paired.values()]))
     fitted = dataclasses.replace(labels, groups=joined)
     fitted = fitted if joined.max() + 1 >= studying.MIN_GROUPS else labels
     sample = studying.sample(fitted, bool(left), request.random("rows"))
+    if labels.test is not None and not (left or paired or request.layers):  # Nothing is fitted.
+        sample, fitted = sample[labels.test[sample]], dataclasses.replace(fitted, test=None)
     checking.check_model(model, x, sample)
     bar = tqdm(desc="Running the model", unit="row", leave=False, disable=None)
     with bar, model.sharing_cores():

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from pij._inputs.containers import type_of
+from pij._models.editing import Editable
 from pij._models.functions import Decider, Estimator, Function, Scorer
 from pij._models.model import Model
 from pij._models.options import DECISIONS, Options
@@ -51,6 +52,21 @@ def adapt(model: Any, options: Options, tokenizer: Any = None) -> Model:
             f"estimator with predict, or a function from a batch to scores, not {type_of(model)}."
         )
     return Function(model, options)
+
+
+def editable(model: Model) -> Editable | None:
+    """None for a model that has no layers to reach, such as a function or an estimator."""
+    if _is(model, "pij._models.pytorch", "PyTorch"):
+        from pij._models.pytorch_editing import EditablePyTorch
+
+        return EditablePyTorch(model)
+    if _is(model, "pij._models.flax_modules", "Linen") or _is(
+        model, "pij._models.flax_modules", "NNX"
+    ):
+        from pij._models.flax_editing import EditableLinen, EditableNNX
+
+        return (EditableNNX if hasattr(model, "given") else EditableLinen)(model)
+    return None
 
 
 def _is_transformer(module: Any) -> bool:

@@ -27,7 +27,7 @@ class SentenceEncoder(PyTorch):
         self.declared = Declared(kind=NUMBERS)
 
     def rows(self, x: Any, mask: Any = None) -> Rows:
-        rows, module = Rows(x, mask), self._module
+        rows, module = Rows(x, mask), self.module
         if not (isinstance(rows.x, list) and all(isinstance(text, str) for text in rows.x)):
             raise ValueError("For a sentence encoder, x must be texts.")
         prompt = module.prompts.get(module.default_prompt_name) or None
@@ -38,12 +38,12 @@ class SentenceEncoder(PyTorch):
         return Tokenised(rows, tokens, module.tokenizer.pad_token_id or 0, module.tokenizer)
 
     def _forward(self, batch: Any) -> Any:
-        features = {name: self._tensor(part) for name, part in batch.items()}
-        vectors = self._module(features | self._settings)["sentence_embedding"]
-        return vectors[:, : self._module.truncate_dim]
+        features = {name: self.tensor(part) for name, part in batch.items()}
+        vectors = self.module(features | self._settings)["sentence_embedding"]
+        return vectors[:, : self.module.truncate_dim]
 
     def own(self, x: Rows, row: int) -> np.ndarray:
-        return self._module.encode(x.text(row))
+        return self.module.encode(x.text(row))
 
 
 class Encoder:

@@ -14,6 +14,8 @@ from pij._inputs import containers
 from pij._models.model import Hook, Hooks, Model
 from pij._models.options import Options
 
+After = Callable[[str, Any], Any]  # From a layer's name and output to what goes on in its place.
+
 
 class Linen(Model):
     """A bound module, through `intercept_methods`."""
@@ -22,26 +24,28 @@ class Linen(Model):
         super().__init__(options)
         if bound.scope is None:
             raise ValueError("A Linen module needs its weights. Pass model.bind(variables).")
-        self._module, self._variables = bound.unbind()
+        self.module, self.variables = bound.unbind()
+        self.parts: dict[str, nn.Module] = {}  # Those that have been called.
 
     def layers(self, batch: Any) -> list[str]:
         called: dict[str, None] = {}
-        self._apply(batch, lambda name, output: called.setdefault(name) or output)
+        self.apply(self.variables, batch, lambda name, output: called.setdefault(name) or output)
         return list(called)
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
-        return self._apply(
-            batch, lambda name, output: _on_output(hooks[name], output) if name in hooks else output
-        )
+        return self.apply(self.variables, batch, functools.partial(_hooked, hooks))
 
-    def _apply(self, batch: Any, after: Callable[[str, Any], Any]) -> Any:
+    def apply(self, variables: Any, batch: Any, after: After) -> Any:
         def intercept(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
             output, name = call(*args, **kwargs), ".".join(context.module.path)
-            return after(name, output) if name and context.method_name == "__call__" else output
+            if not name or context.method_name != "__call__":
+                return output
+            self.parts[name] = context.module
+            return after(name, output)
 
         try:
             with nn.intercept_methods(intercept):
-                return _run(functools.partial(self._module.apply, self._variables), batch)
+                return _run(functools.partial(self.module.apply, variables), batch)
         except (errors.InvalidRngError, errors.ModifyScopeVariableError) as error:
             raise ValueError(
                 "The model is in training mode: it draws random numbers or updates its statistics. "
@@ -57,11 +61,11 @@ class NNX(Model):
 
     def __init__(self, module: nnx.Module, options: Options) -> None:
         super().__init__(options)
-        self._module = nnx.clone(module)
-        self._parts = {".".join(map(str, path)): m for path, m in nnx.iter_modules(self._module)}
-        self._containers = {n for n, m in self._parts.items() if isinstance(m, nnx.Sequential)}
-        self._hooks: Hooks = {}
-        for name, part in self._parts.items():
+        self.given, self.module = module, nnx.clone(module)
+        self.parts = {".".join(map(str, path)): m for path, m in nnx.iter_modules(self.module)}
+        self._containers = {n for n, m in self.parts.items() if isinstance(m, nnx.Sequential)}
+        self._after: After = lambda name, output: output
+        for name, part in self.parts.items():
             drops = isinstance(part, nnx.Dropout) and part.rate and not part.deterministic
             if drops or (isinstance(part, nnx.BatchNorm) and not part.use_running_average):
                 raise ValueError(
@@ -71,27 +75,34 @@ class NNX(Model):
             self._hook_into(name)
 
     def _hook_into(self, name: str) -> None:
-        kind = type(self._parts[name])
+        kind = type(self.parts[name])
 
         def call(part: Any, *args: Any, **kwargs: Any) -> Any:
-            output = kind.__call__(part, *args, **kwargs)
-            return _on_output(self._hooks[name], output) if name in self._hooks else output
+            return self._after(name, kind.__call__(part, *args, **kwargs))
 
         # `nnx.Sequential` reads the signature.
         hooked = type(kind.__name__, (kind,), {"__call__": functools.wraps(kind.__call__)(call)})
-        object.__setattr__(self._parts[name], "__class__", hooked)
+        object.__setattr__(self.parts[name], "__class__", hooked)
 
     def layers(self, batch: Any) -> list[str]:
-        return [name for name, part in self._parts.items() if name and callable(part)]
+        return [name for name, part in self.parts.items() if name and callable(part)]
 
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
-        self._hooks = hooks
-        return _run(self._module, batch)
+        return self.apply(self.module, batch, functools.partial(_hooked, hooks))
+
+    def apply(self, module: nnx.Module, batch: Any, after: After) -> Any:
+        self._after = after
+        return _run(module, batch)
+
+
+def _hooked(hooks: Hooks, name: str, output: Any) -> Any:
+    return _on_output(hooks[name], output) if name in hooks else output
 
 
 def _run(function: Callable[..., Any], batch: Any) -> Any:
     def array(values: Any) -> Any:
-        return values if isinstance(values, list) else jnp.asarray(containers.to_numpy("x", values))
+        is_ready = isinstance(values, list | jax.Array)
+        return values if is_ready else jnp.asarray(containers.to_numpy("x", values))
 
     with jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
         if isinstance(batch, dict):

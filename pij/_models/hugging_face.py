@@ -25,20 +25,20 @@ class Transformer(PyTorch):
     """A model with a head for classes, labels or numbers; or a pipeline with such a model."""
 
     def __init__(self, given: Any, options: Options, tokenizer: Any) -> None:
-        self._pipeline: Any = given if isinstance(given, transformers.Pipeline) else None
-        super().__init__(given if self._pipeline is None else given.model, options)
-        adapted = hasattr(self._module, "get_base_model")  # By PEFT.
-        self._base = self._module.get_base_model() if adapted else self._module
-        if self._pipeline is not None and tokenizer not in (None, given.tokenizer):
+        self.pipeline: Any = given if isinstance(given, transformers.Pipeline) else None
+        super().__init__(given if self.pipeline is None else given.model, options)
+        adapted = hasattr(self.module, "get_base_model")  # By PEFT.
+        self.base = self.module.get_base_model() if adapted else self.module
+        if self.pipeline is not None and tokenizer not in (None, given.tokenizer):
             raise ValueError("A pipeline has its own tokenizer. Leave out tokenizer=.")
-        self._tokenizer = tokenizer if self._pipeline is None else given.tokenizer
-        self.own_call = "the model" if self._pipeline is None else "the pipeline"
+        self._tokenizer = tokenizer if self.pipeline is None else given.tokenizer
+        self.own_call = "the model" if self.pipeline is None else "the pipeline"
         if options.outputs != UNREAD:
             self._declare()
 
     def _declare(self) -> None:
-        config, pipeline = self._base.config, self._pipeline
-        if self._base.can_generate() or self._base.get_output_embeddings() is not None:
+        config, pipeline = self.base.config, self.pipeline
+        if self.base.can_generate() or self.base.get_output_embeddings() is not None:
             raise ValueError(
                 'A language model needs the answers to compare, as in next_tokens=[" is", " are"].'
             )
@@ -55,49 +55,49 @@ class Transformer(PyTorch):
 
     def _refuse_unless(self, *kinds: str) -> None:
         known = tuple(getattr(transformers, kind) for kind in kinds)
-        if self._pipeline is not None and not isinstance(self._pipeline, known):
+        if self.pipeline is not None and not isinstance(self.pipeline, known):
             raise ValueError(
-                f"A {type(self._pipeline).__name__} does not give one answer for each row that pij "
+                f"A {type(self.pipeline).__name__} does not give one answer for each row that pij "
                 "can read. Pass a function that calls it, and gives scores."
             )
 
     @property
     def tokenizer(self) -> Any:
         if self._tokenizer is None:
-            if not self._base.name_or_path:
+            if not self.base.name_or_path:
                 raise ValueError("The model was not loaded by name, so texts need tokenizer=.")
-            self._tokenizer = hub.tokenizer_of(self._base.name_or_path)
+            self._tokenizer = hub.tokenizer_of(self.base.name_or_path)
         return self._tokenizer
 
     def _prepared(self, item: Any) -> Mapping[str, Any]:
         """What the pipeline, with the options that it was made with, makes of one input."""
-        return self._pipeline.preprocess(item, **self._pipeline._preprocess_params)
+        return self.pipeline.preprocess(item, **self.pipeline._preprocess_params)
 
     def _preparation(self) -> streams.Prepare | Any:
-        if self._base.main_input_name == "input_ids":
+        if self.base.main_input_name == "input_ids":
             return None
         if self.options.transform is not None:
             return super()._preparation()
-        if self._pipeline is None and not self._base.name_or_path:
+        if self.pipeline is None and not self.base.name_or_path:
             raise ValueError("For pictures, give a pipeline, transform=, or the pixel values.")
-        one = self._processed if self._pipeline is None else self._prepared
+        one = self._processed if self.pipeline is None else self._prepared
 
         def prepare(images: list[Any]) -> Any:
             each = [*map(one, images)]
             batch = {name: torch.cat([own[name] for own in each]) for name in each[0]}
-            return batch if len(batch) > 1 else batch[self._base.main_input_name]
+            return batch if len(batch) > 1 else batch[self.base.main_input_name]
 
         return prepare
 
     @functools.cached_property
     def _processed(self) -> Any:
-        return functools.partial(hub.processor_of(self._base.name_or_path), return_tensors="pt")
+        return functools.partial(hub.processor_of(self.base.name_or_path), return_tensors="pt")
 
     def rows(self, x: Any, mask: Any = None) -> Rows:
         rows = super().rows(x, mask)
         if rows.x is None:
             return rows
-        if self._base.main_input_name != "input_ids":
+        if self.base.main_input_name != "input_ids":
             if rows.are_texts:
                 raise ValueError("The model takes no texts, and x holds no paths of image files.")
             return rows
@@ -108,11 +108,11 @@ class Transformer(PyTorch):
         else:
             return rows
         pads = (
-            getattr(self._base.config, "pad_token_id", None),
+            getattr(self.base.config, "pad_token_id", None),
             getattr(tokenizer, "pad_token_id", 0),
         )
         found = Tokenised(rows, tokens, next((p for p in pads if p is not None), 0), tokenizer)
-        most = np.inf if items is None else hub.longest(self._base, tokenizer)
+        most = np.inf if items is None else hub.longest(self.base, tokenizer)
         if (unfit := (found.lengths > most) | (found.lengths == 0)).any():
             raise ValueError(
                 f"Row {unfit.argmax():,} of x has {found.lengths[unfit][0]:,} tokens, and the "
@@ -122,7 +122,7 @@ class Transformer(PyTorch):
         return found
 
     def _tokenised(self, items: list[Any]) -> dict[str, list[Any]]:
-        if self._pipeline is None and all(isinstance(item, str) for item in items):
+        if self.pipeline is None and all(isinstance(item, str) for item in items):
             encoded = self.tokenizer(items, verbose=False)
             return {name: encoded[name] for name in _PER_TOKEN if name in encoded}
         each = [*map(self._encoded, items)]
@@ -146,7 +146,7 @@ class Transformer(PyTorch):
                 return_dict=True,
                 return_tensors="pt",
             )
-        elif self._pipeline is not None:
+        elif self.pipeline is not None:
             encoded = self._prepared(item)
         else:
             texts = item if isinstance(item, dict) else {"text": item}
@@ -158,14 +158,14 @@ class Transformer(PyTorch):
         items = _texts(x, single) if x.x is not None else x.take(single)
         if not isinstance(items, list) or self.options.transform is not None:
             return super().own(x, row)
-        if self._pipeline is None or isinstance(items[0], list):
+        if self.pipeline is None or isinstance(items[0], list):
             inputs = (
                 self._encoded(items[0])
                 if x.x is not None
                 else self._processed(pictures.load(items[0]))
             )
             return as_array(self._call(dict(inputs), None, {}))[0]
-        answer = self._pipeline(items[0], top_k=len(names), function_to_apply="none")
+        answer = self.pipeline(items[0], top_k=len(names), function_to_apply="none")
         try:
             scores = {one["label"]: float(one["score"]) for one in answer}
         except (TypeError, KeyError):
@@ -180,15 +180,19 @@ class Transformer(PyTorch):
         if not lists:
             return super().blocks(batch)
         names = sorted(lists, key=lambda name: -sum(p.numel() for p in lists[name].parameters()))
-        both = self._base.config.is_encoder_decoder and len(names) > 1
+        both = self.base.config.is_encoder_decoder and len(names) > 1
         chosen = outermost(names)[:2] if both else names[:1]
         return [f"{name}.{i}" for name in chosen for i in range(len(lists[name]))]
 
+    def stages(self, batch: Any) -> list[str]:
+        embedding = self.base.get_input_embeddings()
+        return [n for n, part in self._named.items() if part is embedding] + self.blocks(batch)
+
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
-        batch = batch if isinstance(batch, dict) else {self._base.main_input_name: batch}
+        batch = batch if isinstance(batch, dict) else {self.base.main_input_name: batch}
         if mask is not None:
             batch = batch | {"attention_mask": mask.astype(np.int64)}
-        config = self._base.config
+        config = self.base.config
         if (
             getattr(config, "pad_token_id", 0) is not None
             or mask is None

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from pij._models.hugging_face import Transformer
-from pij._models.model import Hooks, check_numbers
+from pij._models.model import Hooks, as_array, check_numbers
 from pij._models.options import LOGITS, Answer
 from pij._models.outputs import CLASSES, Declared
 from pij._models.rows import Rows, Tokenised
@@ -23,11 +23,12 @@ Tokens = tuple[int, ...]
 
 class LanguageModel(Transformer):
     def _declare(self) -> None:
-        base = self._base
+        base = self.base
         if base.get_output_embeddings() is None or base.main_input_name != "input_ids":
             raise ValueError(f"next_tokens is for a language model, not {type(base).__name__}.")
         self._refuse_unless("TextGenerationPipeline", "FillMaskPipeline")
         self._masked, self._decodes = not base.can_generate(), base.config.is_encoder_decoder
+        self.is_causal = not (self._masked or self._decodes)
         self._after = functools.cache(self._tokens_after)
         self.declared = Declared(self.options.classes, CLASSES, LOGITS)
 
@@ -46,7 +47,7 @@ class LanguageModel(Transformer):
                 )
         return rows
 
-    def _answers(self, x: Any, row: int) -> list[list[Tokens]]:
+    def answer_tokens(self, x: Any, row: int) -> list[list[Tokens]]:
         """The tokens of each answer of each class."""
         ids, spaced = [*map(int, x.tokens["input_ids"][row])], False
         if self._masked:  # RoBERTa's mask swallows the space before it, which the answer needs.
@@ -62,7 +63,7 @@ class LanguageModel(Transformer):
     def _tokens_after(self, context: Tokens, spaced: bool, answer: Answer) -> Tokens:
         """Those that the text gains with the answer; or if that changes the text's, its own."""
         if isinstance(answer, int):
-            check_numbers([answer], self._base.config.get_text_config().vocab_size)
+            check_numbers([answer], self.base.config.get_text_config().vocab_size)
             return (answer,)
         tokenizer = self.tokenizer
         text = tokenizer.decode(context, clean_up_tokenization_spaces=False)
@@ -81,24 +82,30 @@ class LanguageModel(Transformer):
     @functools.cached_property
     def _opening(self) -> list[int]:
         """The tokens with which an encoder-decoder's every output starts."""
-        settings = self._base.generation_config
+        settings = self.base.generation_config
         start = settings.decoder_start_token_id
         forced = settings.forced_bos_token_id
         if forced is None and self._tokenizer is not None:
             first = self._tokenizer(text_target="a")["input_ids"][0]
             forced = first if first == self._tokenizer.bos_token_id else None
-        start = self._base.config.decoder_start_token_id if start is None else start
+        start = self.base.config.decoder_start_token_id if start is None else start
         return [start] if forced is None else [start, forced]
 
     def own(self, x: Rows, row: int) -> np.ndarray:
         single = np.array([row])
-        return self._run(x, single, *x.batch(single), {}, shortened=False)[0]
+        return as_array(self._scores(x, single, *x.batch(single), {}, shortened=False))[0]
 
-    def _run(
+    def scores(self, x: Rows, rows: np.ndarray) -> torch.Tensor:
+        return self._scores(x, rows, *x.batch(rows), {})
+
+    def _run(self, x: Rows, rows: np.ndarray, batch: Any, mask: Any, hooks: Hooks) -> np.ndarray:
+        return as_array(self._scores(x, rows, batch, mask, hooks))
+
+    def _scores(
         self, x: Rows, rows: np.ndarray, batch: Any, mask: Any, hooks: Hooks, shortened: bool = True
-    ) -> np.ndarray:
+    ) -> torch.Tensor:
         """The hooks see the text alone. What they change is laid over it in the further runs."""
-        answers = [self._answers(x, row) for row in rows]
+        answers = [self.answer_tokens(x, row) for row in rows]
         changed: dict[str, Any] = {}
 
         def record(name: str, arrays: list[np.ndarray]) -> Any:
@@ -108,22 +115,21 @@ class LanguageModel(Transformer):
         recording = {name: functools.partial(record, name) for name in hooks}
         first = self._next(batch, mask, [()] * len(rows), recording, shortened)
         again = {n: functools.partial(_overlaid, new, mask) for n, new in changed.items() if new}
-        scores = np.full((len(rows), len(answers[0])), -np.inf)
-        for place in range(scores.shape[1]):
+        classes = []
+        for place in range(len(answers[0])):
+            totals = []
             for turn in range(max(len(own[place]) for own in answers)):
                 each = [own[place][turn] if turn < len(own[place]) else () for own in answers]
                 logs = first
                 if max(map(len, each)) > 1:
                     logs = self._next(batch, mask, [one[:-1] for one in each], again, shortened)
-                for row, tokens in enumerate(each):
-                    if tokens:
-                        total = logs[row, np.arange(len(tokens)), [*tokens]].sum()
-                        scores[row, place] = np.logaddexp(scores[row, place], total)
-        return scores
+                totals.append(_total(logs, each))
+            classes.append(torch.stack(totals).logsumexp(dim=0))
+        return torch.stack(classes, dim=1)
 
     def _next(
         self, batch: Any, mask: np.ndarray, begun: list[Tokens], hooks: Hooks, shortened: bool
-    ) -> np.ndarray:
+    ) -> torch.Tensor:
         """Log-probabilities [rows, 1 + longest, vocabulary], before and after each begun token."""
         more, rows = max(map(len, begun)), np.arange(len(mask))[:, None]
         tails = np.array([[*one, *[0] * (more - len(one))] for one in begun], int)
@@ -149,10 +155,18 @@ class LanguageModel(Transformer):
             picked.append(shortened and inputs[0].ndim == 3)
             return inputs[0][where] if picked[-1] else None
 
-        with self._base.get_output_embeddings().register_forward_pre_hook(pick):
+        with self.base.get_output_embeddings().register_forward_pre_hook(pick):
             logits = self._call(batch, mask, hooks)["logits"]
         logits = logits if any(picked) else logits[where]
-        return torch.log_softmax(logits.float(), dim=-1).cpu().numpy()
+        return torch.log_softmax(logits.float(), dim=-1)
+
+
+def _total(logs: torch.Tensor, answers: list[Tokens]) -> torch.Tensor:
+    """The log-probability of each row's answer, or -inf if it has none."""
+    ids = [[*one, *[-1] * (logs.shape[1] - len(one))] for one in answers]
+    tokens = torch.tensor(ids, device=logs.device)
+    each = logs.gather(2, tokens.clamp(min=0)[..., None])[..., 0].masked_fill(tokens < 0, 0)
+    return each.sum(dim=1).masked_fill(tokens[:, 0] < 0, -torch.inf)
 
 
 def _overlaid(recorded: Any, mask: np.ndarray, arrays: list[np.ndarray]) -> list[Any]:

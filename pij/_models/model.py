@@ -53,6 +53,7 @@ class Model(abc.ABC):
         declared: What it says of its output.
         rounding: The relative error that its arithmetic may make.
         own_call: What `own` runs, in words.
+        traced: What `trace` has found.
     """
 
     rounding = 1e-4
@@ -62,7 +63,7 @@ class Model(abc.ABC):
         self.options = options
         self.declared = Declared(options.classes, CLASSES if options.next_tokens else None)
         self._containers: set[str] = set()  # Layers that only hold others, as a Sequential does.
-        self._traced: dict[str, Traced] = {}
+        self.traced: dict[str, Traced] = {}
 
     @abc.abstractmethod
     def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
@@ -102,6 +103,10 @@ class Model(abc.ABC):
     def blocks(self, batch: Any) -> list[str]:
         """The layers that "all" stands for."""
         return outermost([name for name in self.layers(batch) if name not in self._containers])
+
+    def stages(self, batch: Any) -> list[str]:
+        """The blocks, with any embedding before them."""
+        return self.blocks(batch)
 
     def channel_axis(self, axes: int) -> int:
         """The axis of the channels, 1 or -1, in a layer's output that has so many axes."""
@@ -152,7 +157,7 @@ class Model(abc.ABC):
             self._run(x, rows, *x.batch(rows), hooks)
         found = {name: _traced(calls, runs[1][name]) for name, calls in (runs or [{}])[0].items()}
         found |= {name: Traced() for name in layers if name not in found}
-        self._traced |= found
+        self.traced |= found
         return found
 
     def raw(
@@ -167,7 +172,7 @@ class Model(abc.ABC):
         if INPUT in visitors and (values := numbers(batch)) is not None:
             moved = visitors.pop(INPUT)(values, mask)
             batch = batch if moved is None else with_numbers(batch, moved)
-        if untraced := visitors.keys() - self._traced.keys():
+        if untraced := visitors.keys() - self.traced.keys():
             self.trace(x, rows[0], untraced)
         every: dict[str, Hook] = {
             name: functools.partial(self._visit, name, visitor, mask, len(rows))
@@ -191,7 +196,7 @@ class Model(abc.ABC):
     def _visit(
         self, name: str, visitor: Visitor, mask: Any, count: int, arrays: list[np.ndarray]
     ) -> list[np.ndarray | None] | None:
-        place, axis = self._traced[name].main or (len(arrays), 0)
+        place, axis = self.traced[name].main or (len(arrays), 0)
         if place >= len(arrays) or arrays[place].shape[axis : axis + 1] != (count,):
             raise ValueError(
                 f"For some rows the layer '{name}' gives no array with a row for each."
@@ -249,7 +254,7 @@ def check_numbers(tokens: Iterable[Any], vocabulary: int) -> None:
         )
 
 
-def as_array(output: Any) -> np.ndarray:
+def logits_in(output: Any) -> Any:
     """A model's scores, from a mapping or a tuple too."""
     if containers.is_mapping(output):
         if "logits" not in output:
@@ -259,8 +264,11 @@ def as_array(output: Any) -> np.ndarray:
             )
         output = output["logits"]
     output = output[0] if isinstance(output, tuple) else output
-    output = output.reshape(1) if getattr(output, "ndim", 1) == 0 else output
-    array = containers.to_numpy("the model's output", output)
+    return output.reshape(1) if getattr(output, "ndim", 1) == 0 else output
+
+
+def as_array(output: Any) -> np.ndarray:
+    array = containers.to_numpy("the model's output", logits_in(output))
     return array.astype(np.float32) if array.dtype.kind == "V" else array  # bfloat16 and its kin.
 
 

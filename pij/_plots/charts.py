@@ -66,6 +66,27 @@ def intervals(
     return figure
 
 
+def before_and_after(rows: Mapping[str, Mapping[str, Estimate]], label: str) -> Figure:
+    """Shares from 0 to 1, with a grey and a blue interval in each row."""
+    figure = Figure(figsize=(WIDTH, 1.1 + 0.42 * len(rows)), layout="constrained")
+    axes, styles = (
+        figure.subplots(),
+        {"before": ("#888888", "s", -0.15), "after": ("#0072b2", "o", 0.15)},
+    )
+    for position, estimates in enumerate(rows.values()):
+        for when, (colour, marker, shift) in styles.items():
+            (value, low, high), height = estimates[when], position + shift
+            axes.plot([low, high], [height] * 2, color=colour, lw=2)
+            axes.plot(value, height, marker, color=colour, ms=5, clip_on=False)
+            if math.isnan(value):
+                axes.text(0, height, " unknown", color=colour, va="center", fontsize=9)
+    axes.set(xlim=(0, 1), xlabel=f"{label} (line: 95% interval)")
+    label_rows(axes, rows)
+    keys = [Line2D([], [], color=c, marker=m, ms=5, label=w) for w, (c, m, _) in styles.items()]
+    figure.legend(handles=keys, loc="outside upper right", ncols=2, frameon=False, fontsize=9)
+    return figure
+
+
 def signs(panels: Mapping[str, tuple[str, Mapping[str, Estimate]]]) -> Figure:
     """A panel for each change, with its outcome and its effect in each part of the rows."""
     shown = list(panels.items())[:_MOST_PANELS]

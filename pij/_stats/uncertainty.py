@@ -33,14 +33,14 @@ class Mean(NamedTuple):
         t = student(self.groups - 1)
         return np.clip(self.mean[..., None] + [-t, t] * self.error[..., None], low, high)
 
-    def proportion_interval(self) -> np.ndarray:
+    def proportion_interval(self, tail: float = 0.025) -> np.ndarray:
         """Wilson's (1927) interval for a mean in [0, 1], shape [..., 2]. It has a width at 0 and 1.
 
         It is (p + e/2 ± √(t² error² + e²/4)) / (1 + e), with e = t² / n and the effective sample
         size n = p (1 - p) / error² (Kish 1965). A rare kind of group may not have been drawn at
         all, so it is widened to hold the same with n cut to the count of groups.
         """
-        t, p = student(self.groups - 1), self.mean
+        t, p = student(self.groups - 1, tail), self.mean
         error = np.minimum(self.error, 1e6)  # That of a single group is infinite.
         inverse = error**2 / np.maximum(p * (1 - p), 1e-12)
         extra = t**2 * np.stack([inverse, np.maximum(inverse, 1 / self.groups)])

@@ -15,6 +15,7 @@ from pij._partitions.knowledge import Knowledge
 from pij._plots.result import Result
 from pij._readings.reading import Reading
 from pij._readings.reliance import Contrast
+from pij._removal import fix
 from pij._solvers.counting import predictor as counting
 from pij._solvers.network import solve as network
 from pij._steps import audit
@@ -30,9 +31,9 @@ def save(known: Knowledge | Result, path: str | os.PathLike[str]) -> None:
     `jax.distributed`, every process calls it with a folder that they all share.
 
     Args:
-        known: A `Knowledge`, `Reading`, `Contrast`, `Effects`, `Discovery`, `Ranking` or `Audit`.
+        known: A `Knowledge`, or any result.
             A reading is stored with its partitions, its codes and its target, and without x.
-            Effects and discoveries are stored with their examples, and without any model.
+            Effects, fixes and discoveries are stored with their examples, and without any model.
         path: A folder on this machine. An address such as gs://bucket is refused.
 
     Raises:
@@ -77,7 +78,7 @@ def load(
 
 
 def _kind(value: object) -> str:
-    for kind in (Knowledge, Reading, Contrast, Effects, Discovery, audit.Audit):
+    for kind in (Knowledge, Reading, Contrast, Effects, Discovery, audit.Audit, fix.Fix):
         if isinstance(value, kind):
             return kind.__name__.lower()
     from pij.infoexplain import Ranking  # Late, as scikit-learn is slow to import.
@@ -85,18 +86,18 @@ def _kind(value: object) -> str:
     if isinstance(value, Ranking):
         return "ranking"
     raise ValueError(
-        "pij.save takes a Knowledge, a Contrast, Effects, a Discovery, an Audit, a Reading or a "
-        f"Ranking, not {type(value).__name__}."
+        "pij.save takes a Knowledge, a Contrast, Effects, a Fix, a Discovery, an Audit, a Reading "
+        f"or a Ranking, not {type(value).__name__}."
     )
 
 
 def _tags(kind: str) -> Tags:
     if kind == "ranking":
         return tags.ranking()
-    if kind == "effects":
+    if kind in ("effects", "fix"):
         from pij._interventions import stored  # Late, as it brings pandas.
 
-        return tags.ESTIMATES | stored.TAGS
+        return tags.ESTIMATES | stored.TAGS | fix.TAGS
     if kind == "discovery":
         from pij._discovery import gather as discovery
 

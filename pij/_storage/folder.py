@@ -25,7 +25,7 @@ from pij._storage.schema import Tags
 MANIFEST = "pij.json"
 # The newest of each kind.
 FORMATS = dict.fromkeys(
-    ("knowledge", "reading", "ranking", "contrast", "effects", "discovery", "audit"), 1
+    ("knowledge", "reading", "ranking", "contrast", "effects", "discovery", "audit", "fix"), 1
 ) | {"effects": 2}
 _OURS = re.compile(r"arrays-[0-9a-f]{32}(\.[\w.-]+)?")  # With a suffix, it is an unfinished write.
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import pij
-from pij.cli import cache, demo, discover, explain, interpret, intervene, output
+from pij.cli import cache, demo, discover, explain, interpret, intervene, output, remove
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"pij {pij.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for module in (interpret, intervene, discover, explain, demo):
+    for module in (interpret, intervene, remove, discover, explain, demo):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2],
             help=module.__doc__,

@@ -3,11 +3,10 @@
 import argparse
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pij
-from pij._base.extras import require
-from pij.cli import output, table_options
+from pij.cli import output, table_options, texts
 
 if TYPE_CHECKING:
     from pij._inputs.sheet import Sheet
@@ -16,9 +15,9 @@ EXAMPLES = """examples:
   Which aspects of a review does a sentiment model use, and in which layers?
     pij intervene distilbert/distilbert-base-uncased-finetuned-sst-2-english reviews.csv \\
       --input text --concepts food,service --layers all --out out/reviews
-  Measured on edits, where the rows of one sentence share a value of 'item':
+  Which heads carry the number, at the words in the column 'subject'? Edits share an 'item':
     pij intervene distilbert/distilgpt2 verbs.csv --input text --concepts number --pairs item \\
-      --next-token ' is' --next-token ' are' --layers all --out out/verbs
+      --next-token ' is' --next-token ' are' --layers heads --position subject --out out/verbs
   In CI, which fails unless under 1% of the decisions are shown to flip with the group named:
     pij intervene ./model cases.csv --input text --concepts group --pairs template \\
       --by kind --fail-above group=0.01 --out out/audit
@@ -26,86 +25,45 @@ EXAMPLES = """examples:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    texts.add_study(parser)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="the name of a Transformers model, or its folder")
-    table_options.add_file(parser)
+    add("--layers", action="append", metavar="A,B", help="names, all, heads, branches or blocks")
     add(
-        "--input",
-        action="append",
-        required=True,
-        metavar="COLUMN",
-        help="the texts; twice for pairs",
+        "--position", action="append", metavar="A,B", help="columns with words of the text to patch"
     )
-    add("--concepts", action="append", required=True, metavar="A,B", help="their labels")
-    add("--layers", action="append", metavar="A,B", help="to look into, or all")
-    add("--pairs", metavar="COLUMN", help="rows that share a value are edits of one another")
+    add("--all-tokens", action="store_true", help="patch all of a text's tokens at once")
+    add(
+        "--rank", type=int, metavar="N", help="learn a subspace of so many directions in each layer"
+    )
     add("--by", action="append", metavar="A,B", help="columns of subgroups to give figures within")
-    add("--threshold", type=float, metavar="P", help="the probability that decides (default: 0.5)")
     add("--fail-above", action="append", metavar="A=SHARE", help="status 1 unless A flips under it")
-    add("--next-token", action="append", metavar="TEXT", help="to compare, for a language model")
-    add("--rows", type=int, metavar="N", help="for each swap or patch (default: 300)")
-    add("--batch", type=int, metavar="N", help="texts at once (default: about 1,000 tokens)")
-    add("--seed", type=int, default=0, metavar="N", help="of the rows that are drawn (default: 0)")
-    output.add_folder(parser)
-    table_options.add_reading(parser)
+    texts.add_running(parser)
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> int:
-    # Late, as pandas and Matplotlib would slow `pij --help`.
-    from pij._inputs import division
-    from pij._interventions import edits, gather, labels, subgroups
-    from pij._models import options as model_options
+    from pij._interventions import gather, subgroups  # Late, as pandas would slow `pij --help`.
 
-    # What the verb would refuse only once the model is loaded.
-    model_options.checked("auto", options.next_token, options.batch, options.threshold)
-    gather.Request(rows=options.rows, seed=options.seed)
-    if len(options.input) > 2:
-        raise ValueError("--input takes one column of texts, or two for pairs of them.")
-    sheet = table_options.read_file(options, options.input[0])
-    inputs = [_texts(sheet, name) for name in options.input]
-    texts = inputs[0] if len(inputs) == 1 else [*zip(*inputs, strict=True)]
-    names = table_options.names(sheet, options.concepts)
-    if both := [name for name in options.input if sheet.find(name) in names]:
-        raise ValueError(f"'{both[0]}' is given two parts: input and concept.")
-    held = division.read(options.group or options.pairs, options.test, [sheet])
-    concepts, pairs = sheet.select(names), None
-    limits = _limits(concepts, options.fail_above or ())
-    by = sheet.select(table_options.names(sheet, options.by)) if options.by else None
-    subgroups.named(by, [], len(texts))
-    found = labels.read(concepts, None, held._replace(named=()), edited=bool(options.pairs))
-    if options.pairs is not None:
-        name = sheet.find(options.pairs)
-        pairs = edits.pairs_within(division.group_numbers(sheet, name), found.values, name)
-    paired = "" if pairs is None else f", in {len(pairs):,} pairs"
-    notes = [*sheet.notes, f"{len(texts):,} rows were read{paired}."]
-    table_options.announce(options, found.accounts, notes, found.doubts)
-    if options.dry_run:
+    study = texts.read(options)
+    limits = _limits(study.concepts, options.fail_above or ())
+    by = study.sheet.select(table_options.names(study.sheet, options.by)) if options.by else None
+    subgroups.named(by, [], len(study.x))
+    if options.all_tokens and options.position:
+        raise ValueError("Pass --position or --all-tokens, and not both.")
+    names = table_options.names(study.sheet, options.position or ())
+    positions: Any = {name: _spans(study, name) for name in names} or None
+    listed = texts.listed(options.layers)
+    where = {
+        "layers": "all" if listed == ["all"] else listed or None,
+        "positions": [] if options.all_tokens else positions,
+        "rank": options.rank,
+    }
+    gather.Request(**where)
+    if (model := texts.load(options, study)) is None:
         return 0
-    listed = [name.strip() for some in options.layers or () for name in some.split(",")]
-    for library in ("torch", "transformers"):
-        require(library, "models")
-    from pij._models import hub
-
-    output.say(f"Loading {options.model}...")
-    model = hub.load(options.model, bool(options.next_token))
     output.say("Changing each concept in turn...")
-    effects = pij.intervene(
-        model,
-        texts,
-        concepts,
-        layers="all" if listed == ["all"] else listed or None,
-        pairs=pairs,
-        by=by,
-        groups=held.groups,
-        test=held.test,
-        next_tokens=options.next_token,
-        threshold=options.threshold,
-        rows=options.rows,
-        batch=options.batch,
-        seed=options.seed,
-    )
-    output.publish(options, effects, libraries=("torch", "transformers"), notes=notes)
+    effects = pij.intervene(model, study.x, study.concepts, by=by, **where, **study.keywords)
+    output.publish(options, effects, libraries=texts.LIBRARIES, notes=study.notes)
     try:
         if limits:
             effects.require(limits)
@@ -124,10 +82,20 @@ def _limits(concepts: "Sheet", given: Iterable[str]) -> dict[str, float]:
     return limits
 
 
-def _texts(sheet: "Sheet", wanted: str) -> list[str]:
-    name = sheet.find(wanted)
-    texts = list(sheet.cells[name])
-    for row, text in enumerate(texts):
-        if not (isinstance(text, str) and text.strip()):
-            raise ValueError(f"'{name}' has no text in {sheet.place(row)}. Fill it in or drop it.")
-    return texts
+def _spans(study: texts.Study, name: str) -> list[tuple[int, int] | None]:
+    """Where each row's text has the words in that column. "John#2" is the second "John"."""
+    spans: list[tuple[int, int] | None] = []
+    for row, words in enumerate(texts.cells(study.sheet, name)):
+        if words is None or not isinstance(study.x[row], str):
+            spans.append(None)
+            continue
+        words, number = re.fullmatch(r"(.+?)(?:#([1-9]\d*))?", words, re.S).groups()  # type: ignore[union-attr]
+        whole = re.finditer(rf"(?<!\w){re.escape(words)}(?!\w)", study.x[row])
+        found = [*whole] or [*re.finditer(re.escape(words), study.x[row])]
+        if len(found) < int(number or 1) or (len(found) > 1 and not number):
+            raise ValueError(
+                f"In {study.sheet.place(row)} the text has '{words}' {len(found)} times, so "
+                f"'{name}' does not say where. Write {words}#2 for the second of several."
+            )
+        spans.append(found[int(number or 1) - 1].span())
+    return spans

@@ -19,12 +19,13 @@ from pij._plots.result import Result, render
 from pij._storage import folder, replacing
 
 RESULT, REPORT, VALUES = "result.json", "report.html", "concepts.csv"
-FOUND, CHECKPOINT = "found", "checkpoint"
+_SAVED = FOUND, CHECKPOINT, FIX = "found", "checkpoint", "fix"  # Folders that `pij.save` writes.
 # What a command writes beside the result and the report, and a pattern for its figures' names.
-_FILES = {"discover": (VALUES, FOUND), "demo": (CHECKPOINT,)}
+_FILES = {"discover": (VALUES, FOUND), "demo": (CHECKPOINT,), "remove": (FIX,)}
 _FIGURES = {
     "interpret": "reliance|bars|curve",
-    "intervene": r"signs|effects|layers|(curve|positions) \d+",
+    "intervene": r"signs|effects|layers|(curve|positions|heads|sites) \d+",
+    "remove": "change|groups",
     "discover": r"missing|examples \d+",
     "explain": "faithfulness|tree|c45|rulefit|skope_rules|boosted_rules|greedy_rule_list",
 }
@@ -81,7 +82,8 @@ def publish(
     """
     from pij._plots import html  # Late, as Matplotlib would slow `pij --help`.
 
-    show(f"{result.finding}\n\n{result if printed is None else printed}")
+    shown = str(result if printed is None else printed)
+    show(shown if result.finding in shown else f"{result.finding}\n\n{shown}")
     say("Drawing the report...")
     versions = {"pij": pij.__version__} | {n: version(n) for n in (*_LIBRARIES, *libraries)}
     versions["Python"] = platform.python_version()
@@ -156,7 +158,7 @@ def _to_replace(options: argparse.Namespace, out: Path, names: Sequence[str]) ->
 
 def _entries(out: Path, names: Sequence[str]) -> list[Path]:
     """Those that exist, as relative paths. A checkpoint stands for what `pij.save` wrote in it."""
-    each = [folder.entries(out / n) if n in (FOUND, CHECKPOINT) else [out / n] for n in names]
+    each = [folder.entries(out / n) if n in _SAVED else [out / n] for n in names]
     return [path.relative_to(out) for paths in each for path in paths if os.path.lexists(path)]
 
 
@@ -168,7 +170,7 @@ def _earlier(out: Path) -> list[str]:
         content = None
     match content:
         case {"format": int(), "files": list(listed)}:
-            own = [name for name in (VALUES, FOUND, CHECKPOINT, *_figures(out)) if name in listed]
+            own = [name for name in (VALUES, *_SAVED, *_figures(out)) if name in listed]
         case {"format": int(), "finding": _} | {"format": int(), "parity": _}:
             # The first release kept no list, so its files are known by their names and contents.
             named = _figures(out, "|".join(_FIGURES.values()))

@@ -1,0 +1,1 @@
+"""Removing a shortcut, beside LEACE, DFR and a plain refit."""

@@ -1,0 +1,234 @@
+"""From a model and its labels to a fix: divide the rows, train and choose an edit, and test it."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from pij._base.formatting import first_few
+from pij._inputs.sheet import Sheet
+from pij._interventions import edits, study
+from pij._interventions import gather as intervening
+from pij._interventions import labels as labelling
+from pij._interventions.concepts import Concept, encode
+from pij._interventions.labels import Labels
+from pij._interventions.probes import Imputer
+from pij._models import adapt, checking, layers
+from pij._models.editing import Editable, Place
+from pij._models.model import Model
+from pij._models.options import NUMBERS
+from pij._models.outputs import SMALL, Head
+from pij._models.passes import Form, Passes
+from pij._removal import lessons, objective, tints, training, trial, truth
+from pij._removal.fix import Choice, Fix
+from pij._removal.lessons import Known
+from pij._removal.validation import Runner, Validation
+
+_MOST_LAYERS = 4
+_LARGE_ROW, _MANY_WEIGHTS = 2**13, 2_000_000  # A text counts as a large row.
+_NO_LAYERS = (
+    "This model has no hidden layer that pij can edit. Retrain it without the concept's column, or "
+    "with the rows weighted so that each class has the concept's values equally often, and check "
+    "that with pij.intervene. If it is a network, pass the PyTorch or Flax module itself."
+)
+
+
+class Effort(NamedTuple):
+    """The steps of training, the rows in each, and the most rows to train and to choose on."""
+
+    steps: int
+    batch: int
+    training: int
+    validation: int
+
+
+_SMALL, _LARGE = Effort(300, 128, 16_384, 4096), Effort(160, 32, 768, 256)
+
+
+class Settings(NamedTuple):
+    """The arguments of `pij.remove` that `pij.intervene` lacks."""
+
+    names: str | Iterable[str]
+    y: Any
+    layer: str | Iterable[str] | None
+    fold: bool
+    steps: int | None
+
+
+def gather(
+    read: Callable[[Any], Model],
+    given: Any,
+    inputs: Any,
+    concepts: Any,
+    settings: Settings,
+    request: intervening.Request,
+) -> Fix:
+    """`read` adapts a model with the user's options."""
+    model = read(given)
+    if (editable := adapt.editable(model)) is None:
+        raise ValueError(_NO_LAYERS)
+    x, sheet = model.rows(inputs, request.mask), labelling.sheet_of(concepts)
+    labels, paired, _ = intervening.read(model, x, concepts, request)
+    removed = _places(settings.names, labels)
+    cells = sheet.cells[sheet.find(settings.y)] if isinstance(settings.y, str) else settings.y
+    cells = None if cells is None else truth.cells_of(cells, x.count)
+    editors = intervening.editors_of(model, x, labels, request, {*removed} - {*paired})
+    paired = {place: pairs for place, pairs in paired.items() if place in removed}
+    labels = dataclasses.replace(labels, groups=_groups(labels, paired))
+    strata = [truth.codes_of(labels.concepts[p], labels.values[:, p])[0] for p in removed]
+    if cells is not None and cells.nunique() * truth.LEAST_GROUPS < len(cells):
+        strata.append(pd.factorize(cells)[0])
+    parts = truth.divide(np.stack(strata, 1), labels.groups, labels.test, request.random("parts"))
+    rows = request.random("fitted").permutation(np.flatnonzero(parts != truth.TEST))
+    rows = rows if cells is None else rows[cells.notna().to_numpy()[rows]]
+    if len(rows := rows[: study.MOST_ROWS]) < truth.LEAST_ROWS // 2:
+        raise ValueError(f"Only {len(rows)} rows outside the test have a y. Give more, or no y.")
+    checking.check_model(model, x, rows)
+    bar = tqdm(desc="Running the model", unit="row", leave=False, disable=None)
+    with bar, model.sharing_cores():
+        passes = Passes(model, x, bar)
+        places, form = _candidates(editable, passes, rows, settings)
+        raw, summaries = passes.summaries(rows, form)
+        head = Head.of(raw, model.declared, model.options)
+        y = None if cells is None else truth.answers_of(cells, head)
+        groups = None if y is None else truth.Cells.of(y, head, labels, removed)
+        for column, place in enumerate(removed, 1):
+            if groups is not None and place not in editors and place not in paired:
+                groups.check_varies(column)
+        found = _filled(labels, head, y, parts, rows, raw, *summaries.values())
+        known = Known(labels, removed, editors, paired, *found)
+        if known.labelled:
+            held = labelling.read(
+                *trial.with_target(known, cells, head), edited=bool(editors or paired)
+            )
+            held = dataclasses.replace(held, groups=labels.groups, test=parts != truth.TRAINING)
+            editors = editors | tints.editors(passes, held, known.labelled, rows, request)
+        taught = dataclasses.replace(known, editors=editors)
+        tried = _search(editable, passes, head, taught, places, settings.steps, request)
+    best = min(tried, key=lambda one: one.loss)
+    folded = best.edit is None or editable.folds(best.edit.place.layer)
+    fixed, test = editable.edited(best.edit, folded), parts == truth.TEST
+    tested = trial.tester(known, cells, head, test, request)
+    before = tested(model, x)
+    after = before if best.edit is None else tested(read(fixed), x)
+    usual = rows, head.answers(raw)
+    marks, verdicts, doubts = trial.judge(known, before, after, groups, test, *usual)
+    return Fix(
+        verdicts=verdicts,
+        before=before,
+        after=after,
+        accuracy=marks and marks.accuracy(),
+        worst_group=marks and marks.worst_group(),
+        groups=marks.by_group() if marks else {},
+        changed=trial.changed(before, after, test, labels.groups),
+        folded=folded,
+        choices=[Choice.of(*one) for one in tried],
+        rows=int(test.sum()),
+        columns=labels.accounts,
+        warnings=doubts,
+        edit=best.edit,
+        _test=test,
+        _digest=editable.digest(),
+        _model=fixed,
+    )
+
+
+def _places(names: str | Iterable[str], labels: Labels) -> list[int]:
+    every = [concept.name for concept in labels.concepts]
+    listed = [*names] if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not listed:
+        raise ValueError(f"Name what to remove, among {first_few([*map(repr, every)], 8)}.")
+    sheet = Sheet(dict.fromkeys(every), np.zeros(0))
+    return [*dict.fromkeys(every.index(sheet.find(name)) for name in listed)]
+
+
+def _groups(labels: Labels, paired: dict[int, np.ndarray]) -> np.ndarray:
+    """Joined by the pairs, unless those link nearly every row, as the pairs of templates do."""
+    joined = edits.join_groups(labels.groups, np.vstack([np.zeros((0, 2), int), *paired.values()]))
+    return joined if joined.max() + 1 >= truth.LEAST_GROUPS else labels.groups
+
+
+def _candidates(
+    editable: Editable, passes: Passes, rows: np.ndarray, settings: Settings
+) -> tuple[list[Place], dict[str, Form]]:
+    """The layers to try, by default spread from first to last, and the middle one's form."""
+    model, (batch, _) = passes.model, passes.x.batch(rows[:2])
+    if not (every := model.layers(batch)):
+        raise ValueError(_NO_LAYERS)
+    if settings.layer is not None:
+        names = [*layers.find(passes, rows, settings.layer).asked]
+        if settings.fold and (name := next((n for n in names if not editable.folds(n)), None)):
+            raise ValueError(f"'{name}' is no plain linear layer, so fold=True cannot edit it.")
+    else:
+        names = [*filter(editable.folds, every)] if settings.fold else model.stages(batch)
+        traced, output = model.trace(passes.x, rows[0], names), passes.raw(rows[:2]).shape
+        names = [n for n, one in traced.items() if one.calls == 1 and len(one.shape) > 1]
+        names = [*filter(editable.has_weights, names)]
+        names = names[:-1] if names and traced[names[-1]].shape == output else names
+        if not names:
+            raise ValueError(_NO_LAYERS)
+        spread = np.linspace(0, len(names) - 1, _MOST_LAYERS).round().astype(int)
+        names = [*dict.fromkeys(names[i] for i in spread)]
+    middle = names[len(names) // 2]
+    if any(len(model.traced[name].shape) < 2 for name in names):
+        raise ValueError("A layer to edit must give several values for each row. Choose another.")
+    return [*map(editable.place, names)], layers.find(passes, rows, [middle]).forms
+
+
+def _filled(
+    labels: Labels,
+    head: Head,
+    y: np.ndarray | None,
+    parts: np.ndarray,
+    rows: np.ndarray,
+    raw: np.ndarray,
+    features: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray | None]:
+    """The last fields of `Known`, from the model's run on `rows`."""
+
+    def spread(values: np.ndarray, others: float = 0) -> np.ndarray:
+        whole = np.full((len(parts), *values.shape[1:]), others, values.dtype)
+        whole[rows] = values
+        return whole
+
+    concepts, values, wanted = [*labels.concepts], labels.values[rows], None
+    if y is not None:
+        knots = np.unique(np.nanquantile(y, np.linspace(0, 1, 5))) if head.kind == NUMBERS else None
+        concepts.append(Concept("y", head.names if knots is None else None, knots, {}))
+        values = np.c_[values, y[rows]]
+        wanted = concepts[-1].encode(y) if knots is None else y[:, None] * SMALL / head.negligible
+    known, fitting = encode(concepts, values), parts[rows] == truth.TRAINING
+    imputer = Imputer.of(None, concepts, known, features, labels.groups[rows], fitting)
+    blocks = [*map(spread, imputer(concepts, known, features))]
+    return spread(parts[rows], -1), spread(objective.logits(head, raw)), blocks, wanted
+
+
+def _search(
+    editable: Editable,
+    passes: Passes,
+    head: Head,
+    known: Known,
+    places: Sequence[Place],
+    steps: int | None,
+    request: intervening.Request,
+) -> list[training.Tried]:
+    """Doing nothing, and then each candidate."""
+    rng, x = request.random("training"), passes.x
+    effort = _LARGE if x.size >= _LARGE_ROW or editable.size() > _MANY_WEIGHTS else _SMALL
+    steps = steps or effort.steps
+    taught = lessons.batches(known, head, x, truth.TRAINING, effort.training, effort.batch, rng)
+    chosen = lessons.batches(known, head, x, truth.VALIDATION, effort.validation, effort.batch, rng)
+    if not (taught and chosen):
+        raise ValueError(
+            "Too few pairs lie within a group to train on and to choose on. Give more."
+        )
+    seen = lessons.record(editable, passes, taught, chosen, places, rng)
+    lessons.set_targets(known, head, [*taught, *chosen])
+    validation = Validation(Runner(editable, passes.bar), head, known, chosen)
+    tried = [training.Tried(None, 0, validation.loss(validation.logits(None)))]
+    if lessons.is_negligible(known, head, [*taught, *chosen]):
+        return tried
+    return tried + training.search(validation, taught, seen, steps, rng)
