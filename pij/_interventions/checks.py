@@ -243,7 +243,7 @@ class Checker:
         donors, tokens = study.rows[self._changes.donors], study.layers.forms[layer].tokens
 
         def from_donors(places: np.ndarray) -> Visitor:
-            theirs, mask = study.passes.capture(donors[places], [layer])
+            theirs, mask, _ = study.passes.capture(donors[places], [layer])
             if tokens:
                 return functools.partial(_stretched, theirs[layer], mask)
             return lambda *_: theirs[layer]

@@ -13,9 +13,10 @@ from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Json
-from pij._interventions import sentences
+from pij._interventions import sentences, where
 from pij._interventions.counterfactuals import Counterfactuals
 from pij._interventions.signed import Direction, Fitted, Gap, Signed, Subgroup, Worst
+from pij._interventions.sites import Circuit, Site, Subspace
 from pij._models.options import NUMBERS
 from pij._models.outputs import CLASSES, DECIDED
 from pij._plots.result import Figures, Quantity, Result
@@ -65,11 +66,11 @@ class Patch:
     """The effect of taking one token of a layer from the edited input.
 
     Attributes:
-        position: Among the real tokens, from 0. The last is -1.
+        position: Its name; or its number among the real tokens, from 0, where the last is -1.
         token: The commonest there, if x was text, with "…" after it if there are others.
     """
 
-    position: int
+    position: int | str
     token: str | None
     flips: Estimate
     nats: Estimate
@@ -84,6 +85,7 @@ class LayerEffects:
         held: The nats of the concept that a linear reader finds here, so a lower bound.
         checks: For each concept that was swapped from labels alone.
         positions: For each that was patched in a layer of tokens.
+        subspaces: For each that has edits or pairs, if `rank` was given.
     """
 
     flips: dict[str, Estimate]
@@ -91,6 +93,7 @@ class LayerEffects:
     held: dict[str, Estimate]
     checks: dict[str, Check]
     positions: dict[str, list[Patch]]
+    subspaces: dict[str, Subspace] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -142,6 +145,8 @@ class Effects(Signed, Result):
         assumptions: What the estimated figures take for granted. Empty if all were measured.
         checks: Concept -> the `Check` of the swap that was tried for its `flips`.
         layers: Name -> its `LayerEffects`, in the order in which they run.
+        sites: Each concept with edits or pairs -> every `Site`, from the largest share.
+        circuits: Concept -> a `Circuit` of its sites, if they were screened.
         examples: Concept -> the rows with the largest effect.
         outputs: "classes", "labels" or "numbers".
         classes: The names of those.
@@ -168,6 +173,8 @@ class Effects(Signed, Result):
     directions: dict[str, Direction] = dataclasses.field(default_factory=dict)
     worst: dict[str, Worst | None] = dataclasses.field(default_factory=dict)
     proxies: dict[str, Gap] = dataclasses.field(default_factory=dict)
+    sites: dict[str, list[Site]] = dataclasses.field(default_factory=dict)
+    circuits: dict[str, Circuit] = dataclasses.field(default_factory=dict)
     _tables: Mapping[str, Counterfactuals] = dataclasses.field(default_factory=dict)
     _subgroups: Mapping[str, tuple[Any, np.ndarray]] = dataclasses.field(default_factory=dict)
     _unsure: tuple[str, ...] = ()
@@ -240,7 +247,10 @@ class Effects(Signed, Result):
 
     @property
     def finding(self) -> str:
-        return sentences.finding(self)
+        subspaces = {layer: one.subspaces for layer, one in self.layers.items()}
+        return " ".join(
+            [sentences.finding(self), *where.said(self.sites, self.circuits, subspaces)]
+        )
 
     def _parts(self) -> Iterator[tuple[str, Subgroup]]:
         for name, each in self.by.items():
@@ -272,9 +282,9 @@ class Effects(Signed, Result):
         return super().to_dict(quotes=quotes) | formatting.plain({"by": by, "curves": curves})
 
     def figures(self) -> Figures:
-        """Matplotlib figures: "signs", "effects", "layers", and "curve 1", "positions 1" and so on.
+        """Matplotlib figures: "signs", "effects", "layers", and some for each concept.
 
-        The numbers are those of the concepts.
+        Those are "curve 1", "positions 1", "heads 1", "sites 1" and so on.
         """
         from pij._plots import charts
 
@@ -307,6 +317,8 @@ class Effects(Signed, Result):
             if patches:
                 by_token = {n: {_where(p): p.flips for p in each} for n, each in patches.items()}
                 drawn[f"positions {number}"] = charts.by_token(name, by_token)
+            if not self.layers:
+                drawn |= {f"{n} {number}": f for n, f in where.figures(name, self.sites).items()}
         return drawn
 
     def _quantities(self) -> Iterator[Quantity]:
@@ -331,6 +343,13 @@ class Effects(Signed, Result):
                 for patch in patches:
                     yield "flips", f"{layer}, position {patch.position}", {name: patch.flips}
                     yield "nats", f"{layer}, position {patch.position}", {name: patch.nats}
+            for field in ("share", "control", "agreement"):
+                each = {name: getattr(own, field) for name, own in one.subspaces.items()}
+                yield field, f"{layer}, subspace", each
+        for name, sites in self.sites.items():
+            for site in sites:
+                yield "share" if site.exact else "screened share", site.name, {name: site.share}
+        yield "share", "circuit", {name: one.share for name, one in self.circuits.items()}
 
     def _pictures(self, name: str) -> "Figure | None":
         from pij._plots import charts
@@ -368,10 +387,10 @@ class Effects(Signed, Result):
 
     def _layer_cells(self, name: str) -> list[list[str]]:
         lines = [
-            [layer, f"≥ {one.held[name]}", _told(one.flips[name]), _told(one.nats[name])]
+            [layer, str(one.held[name]), _told(one.flips[name]), _told(one.nats[name])]
             for layer, one in self.layers.items()
         ]
-        return [[f"{name}, in layer", "held", "flips", "nats"], *lines]
+        return [[f"{name}, in layer", "held, at least", "flips", "nats"], *lines]
 
     def _check_cells(self, name: str) -> list[list[str]]:
         checks = {layer: one.checks.get(name) for layer, one in self.layers.items()}
@@ -389,21 +408,45 @@ class Effects(Signed, Result):
         ]
         return [["", "swap", "changed", "kept", "gap", "random", "whole", "dependence", ""], *lines]
 
+    def _answer_cells(self) -> list[list[str]]:
+        lines = [["", "verdict", "flips", "from → to", "difference"]]
+        for name, flips in self.flips.items():
+            one = self.directions.get(name)
+            signed = ["", ""] if one is None else [sentences.change(one), str(one.difference)]
+            if one is not None and len(self.classes) > 1 + (self.outputs == CLASSES):
+                signed[1] += f" for “{formatting.cell(one.label, 20)}”"
+            lines.append([name, self.verdicts[name], str(flips), *signed])
+        return lines
+
     def _lines(self) -> list[str]:
-        parts = [f"{formatting.aligned(self._cells())}\n{sentences.note(self.outputs)}"]
-        tables = [self._sign_cells(), *map(self._subgroup_cells, self.flips)]
-        parts += [formatting.aligned(cells) for cells in tables if len(cells) > 1]
-        if said := sentences.for_whom(self):
-            parts.append("\n".join(said))
-        parts += [formatting.aligned(self._layer_cells(n)) for n in self.flips if self.layers]
-        return [f"{part}\n" for part in parts] + [f"assumes: {one}" for one in self.assumptions]
+        return [
+            formatting.aligned(self._answer_cells()),
+            sentences.note(self.outputs, self.classes),
+        ]
+
+    def details(self) -> str:
+        """Every table as text: how each figure was found, subgroups, layers, sites and subspaces."""
+        tables = [self._cells(), self._sign_cells(), *map(self._subgroup_cells, self.flips)]
+        tables += [self._layer_cells(name) for name in self.flips if self.layers]
+        tables += [where.cells(name, sites) for name, sites in self.sites.items()]
+        tables += [self._subspace_cells(name) for name in self.flips]
+        parts = [formatting.aligned(cells) for cells in tables if len(cells) > 1]
+        said = [*sentences.for_whom(self), *(f"assumes: {one}" for one in self.assumptions)]
+        return "\n\n".join([*parts, "\n".join(said)]).rstrip()
+
+    def _subspace_cells(self, name: str) -> list[list[str]]:
+        each = {n: one.subspaces[name] for n, one in self.layers.items() if name in one.subspaces}
+        return where.subspace_cells(name, each)
 
     def _page(self) -> dict[str, Any]:
         return {
             "template": "effects.html",
             "title": "What does the model do when a concept changes?",
+            "answer": self._answer_cells(),
             "table": self._cells(),
-            "note": sentences.note(self.outputs),
+            "note": sentences.note(self.outputs, self.classes),
+            "sites": {name: where.cells(name, sites) for name, sites in self.sites.items()},
+            "subspaces": {name: self._subspace_cells(name) for name in self.flips},
             "signs": self._sign_cells(),
             "gaps": {name: gap._cells() for name, gap in self.proxies.items()},
             "subgroups": {name: self._subgroup_cells(name) for name in self.examples},

@@ -9,6 +9,7 @@ import numpy as np
 from pij._base.doubt import Doubt
 from pij._interventions.counterfactuals import Counterfactuals, Effect
 from pij._interventions.effects import Changed, Check, Patch
+from pij._interventions.sites import Circuit, Site, Subspace
 from pij._interventions.study import Study
 from pij._interventions.swaps import Swap
 from pij._models.options import NUMBERS
@@ -37,6 +38,9 @@ class Finding:
     examples: list[Changed] = dataclasses.field(default_factory=list)
     layers: dict[str, Effect] = dataclasses.field(default_factory=dict)
     positions: dict[str, list[Patch]] = dataclasses.field(default_factory=dict)
+    sites: list[Site] | None = None
+    circuit: Circuit | None = None
+    subspaces: dict[str, Subspace] = dataclasses.field(default_factory=dict)
     checks: dict[str | None, Check] = dataclasses.field(default_factory=dict)
     swaps: dict[str | None, Swap] = dataclasses.field(default_factory=dict)
     doubts: list[Doubt] = dataclasses.field(default_factory=list)

@@ -3,18 +3,28 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from pij._base.checks import check_whole
 from pij._base.doubt import Doubt
 from pij._base.formatting import first_few
 from pij._base.seeds import as_seeds, stream_for
 from pij._inputs import containers, division
 from pij._inputs.examples import check_rows
-from pij._interventions import coding, edits, estimating, judging, matching, measuring, subgroups
+from pij._interventions import (
+    coding,
+    edits,
+    estimating,
+    judging,
+    matching,
+    measuring,
+    positions,
+    subgroups,
+)
 from pij._interventions import labels as labelling
 from pij._interventions import study as studying
 from pij._interventions.effects import COLUMN, EDIT, LABELS, Edit, Effects, LayerEffects
@@ -30,11 +40,13 @@ from pij._models import checking, layers
 from pij._models.model import Model
 from pij._models.options import AUTO
 from pij._models.outputs import CLASSES, DECIDED
+from pij._models.parts import KINDS, Part
 from pij._models.passes import Passes
 from pij._models.rows import Rows
 
 # The rows of one swap. A share is then known to about 0.02, or to 0.05 for costlier sequences.
 _ROWS, _TEXTS = 2000, 300
+_MOST_RANK = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +56,7 @@ class Request:
     layers: str | Iterable[str] | None = None
     edit: Edit | None = None
     pairs: Any = None
-    positions: Sequence[int] | None = None
+    positions: Any = None
     by: Any = None
     groups: Any = None
     test: Any = None
@@ -61,17 +73,19 @@ class Request:
             raise ValueError(f"rows must be a whole number from {least} up, not {self.rows!r}.")
         if self.edit is not None and not callable(self.edit):
             raise ValueError("edit must be a function of x, a concept's name and its new values.")
-        listed = np.asarray([] if self.positions is None else self.positions)
-        if listed.ndim != 1 or (listed.size and listed.dtype.kind not in "iu"):
-            raise ValueError(f"positions must be a list of whole numbers, not {self.positions!r}.")
+        positions.checked(self.positions)
+        if self.rank is not None:
+            check_whole("rank", self.rank, 1, _MOST_RANK)
+            if self.layers is None:
+                raise ValueError("rank= needs layers=, with the names of the layers to search.")
 
     def random(self, *purpose: object) -> np.random.Generator:
         return np.random.default_rng([self.seed, int(stream_for(*purpose))])
 
     def plan(self, x: Rows) -> Plan:
         costly = x.are_texts or x.streams or isinstance(x.x, dict)
-        positions = None if self.positions is None else [*map(int, self.positions)]
-        return Plan(self.rows or (_TEXTS if costly else _ROWS), self.rows, positions)
+        tokens = positions.in_tokens(positions.checked(self.positions), x)
+        return Plan(self.rows or (_TEXTS if costly else _ROWS), self.rows, tokens, (), self.rank)
 
 
 def read(
@@ -123,7 +137,9 @@ def gather(model: Model, given: Any, concepts: Any, request: Request) -> Effects
     bar = tqdm(desc="Running the model", unit="row", leave=False, disable=None)
     with bar, model.sharing_cores():
         passes = Passes(model, x, bar)
-        chosen = layers.find(passes, sample, request.layers, swaps=bool(left))
+        wanted, parts = _layers_or_parts(passes, sample, request, bool(editors or paired))
+        chosen, plan = layers.find(passes, sample, wanted, bool(left)), plan._replace(parts=parts)
+        _check_patchable(model, chosen, plan)
         study = studying.run(passes, chosen, fitted, sample, swaps=bool(left))
         found = {}
         for place, editor in editors.items():
@@ -140,6 +156,42 @@ def gather(model: Model, given: Any, concepts: Any, request: Request) -> Effects
     ran = study.rows, study.answers, request.seed
     live = Live(model, x, study.head, labels, evidence, editors, *ran)
     return _effects(study, each, named, _predictor(study, each, quantiles, request.edit, live))
+
+
+def _layers_or_parts(
+    passes: Passes, rows: np.ndarray, request: Request, edited: bool
+) -> tuple[Any, list[Part]]:
+    """The names of layers, or else the parts that "heads", "branches" and "blocks" stand for."""
+    model, wanted = passes.model, request.layers
+    wanted = [*wanted] if isinstance(wanted, Iterable) and not isinstance(wanted, str) else wanted
+    listed = wanted if isinstance(wanted, list) else [wanted]
+    kinds = [one for one in KINDS if one in listed]
+    if kinds and {*kinds} <= {*model.layers(passes.x.batch(rows[:2])[0])}:
+        kinds = []  # The model has modules of those names.
+    if (kinds or request.rank or isinstance(request.positions, Mapping)) and not edited:
+        raise ValueError(
+            "Heads, branches, subspaces and named positions are patched from real edits. Give "
+            'pairs= or edit=; or from labels alone, use layers="all".'
+        )
+    if not kinds:
+        return wanted, []
+    if len({*listed}) > len(kinds) or request.rank:
+        raise ValueError(f"layers={kinds[0]!r} goes with neither rank= nor the names of layers.")
+    return None, model.find_parts(passes.x, rows[0], kinds)
+
+
+def _check_patchable(model: Model, chosen: layers.Layers, plan: Plan) -> None:
+    if isinstance(plan.positions, Mapping) and not (chosen.asked or plan.parts):
+        raise ValueError('Positions need layers=, such as "heads" or "blocks".')
+    if plan.rank and not hasattr(model, "differentiating"):
+        raise ValueError("rank= is for a PyTorch or Transformers model.")
+    for layer in chosen.asked if plan.rank else ():
+        traced = model.traced[layer]
+        if traced.main != (0, 0) or len(traced.shape) not in (2, 3) or layer in chosen.stateful:
+            raise ValueError(
+                f"For rank=, a layer must give [rows, width] or [rows, tokens, width], and nothing "
+                f"else that the model uses. Choose another than '{layer}'."
+            )
 
 
 def _predictor(
@@ -189,6 +241,8 @@ def _effects(
         assumptions=list(estimating.ASSUMPTIONS) if estimated else [],
         checks={name: one.checks[None] for name, one in found.items() if None in one.checks},
         layers={layer: _of_layer(study, layer, found) for layer in study.layers.asked},
+        sites={name: one.sites for name, one in found.items() if one.sites is not None},
+        circuits={name: one.circuit for name, one in found.items() if one.circuit},
         examples={name: one.examples for name, one in found.items()},
         classes=list(study.head.names),
         rows=len(study.rows),
@@ -231,4 +285,5 @@ def _of_layer(study: Study, layer: str, found: dict[str, Finding]) -> LayerEffec
         {c.name: decodable_information(c, probe(summary), v, groups) for c, probe, v in each},
         {name: one.checks[layer] for name, one in found.items() if layer in one.checks},
         {name: one.positions[layer] for name, one in found.items() if layer in one.positions},
+        {name: one.subspaces[layer] for name, one in found.items() if layer in one.subspaces},
     )

@@ -12,7 +12,8 @@ from pij._interventions.edits import Editor
 from pij._interventions.effects import EDIT, PAIRS
 from pij._interventions.findings import Finding
 from pij._interventions.labels import Labels
-from pij._interventions.patching import Patched, Plan
+from pij._interventions.pairing import Pairs
+from pij._interventions.patching import Plan
 from pij._interventions.study import Study
 from pij._models.outputs import Head
 from pij._models.passes import Passes
@@ -80,7 +81,7 @@ def by_editing(
     grid = np.empty((len(rows), len(values), *own.shape[1:]), own.dtype)
     for column, value in enumerate(values):
         grid[:, column] = run(np.full(count, value))[0]
-    if is_number or study.layers.asked:
+    if is_number or plan.looks_inside(study):
         target = rng.choice(every[usable], count) if is_number else concept.other_values(every, rng)
     if is_number:
         examples.clear()
@@ -112,9 +113,10 @@ def by_editing(
             '"unused". Extend the edit, or leave those rows out.'
         )
         finding.doubts.append(Doubt("unedited", message))
-    if study.layers.asked:
-        edited = edited if is_number else editor.apply(target)
-        patching.add(finding, concept.name, Patched(study, edited, rows, rows, own, groups), plan)
+    if plan.looks_inside(study):
+        edited, ends = edited if is_number else editor.apply(target), np.c_[source, target[rows]]
+        pairs = Pairs(study, edited, rows, rows, own, groups, ends, plan.positions)
+        patching.add(finding, concept.name, pairs, plan, rng)
     return finding
 
 
@@ -167,8 +169,9 @@ def by_pairs(
     finding.examples = findings.largest(
         study, place, before[::2], tuple(values[ends[::2].T]), (own[::2], new[::2]), x, after[::2]
     )
-    if study.layers.asked:
-        patching.add(finding, name, Patched(study, x, before, after, own, groups[before]), plan)
+    if plan.looks_inside(study):
+        both = Pairs(study, x, before, after, own, groups[before], values[ends], plan.positions)
+        patching.add(finding, name, both.take(np.arange(0, len(before), 2)), plan, rng)
     return finding
 
 

@@ -46,10 +46,16 @@ def outcome(kind: str, label: str, names: Sequence[str]) -> str:
     return f"share of decisions for “{label}”"
 
 
-def note(kind: str) -> str:
+def note(kind: str, names: Sequence[str]) -> str:
     if kind == NUMBERS:
-        return "With 95% intervals. Flips is the share of outputs that move by over 0.1 deviations."
-    return "With 95% intervals. Flips is the share of decisions that change with the concept."
+        flips, of = "outputs that move by over 0.1 deviations", "mean output"
+    else:
+        flips, of = "decisions that change with the concept", "share of those decisions"
+        of = outcome(kind, names[1], names) if kind == CLASSES and len(names) == 2 else of
+    return (
+        f"Flips is the share of {flips}, and brackets are 95% intervals.\n"
+        f"The difference is the largest change in the {of}."
+    )
 
 
 def finding(effects: _Told) -> str:

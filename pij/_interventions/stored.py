@@ -1,7 +1,7 @@
 """The tags of saved effects. The fields that format 1 lacks have defaults."""
 
 from pij._base.types import Stored
-from pij._interventions import effects, signed
+from pij._interventions import effects, signed, sites
 from pij._interventions.coding import Coding
 from pij._interventions.concepts import Concept, Design
 from pij._interventions.counterfactuals import Counterfactuals
@@ -18,9 +18,12 @@ TAGS = {
         effects.Effects,
         "flips nats verdicts evidence methods assumptions checks layers examples classes rows "
         "columns warnings predictor=_predictor outputs directions worst proxies tables=_tables "
-        "subgroups=_subgroups unsure=_unsure digests=_digests",
+        "subgroups=_subgroups unsure=_unsure digests=_digests sites circuits",
     ),
-    "LayerEffects": Stored(effects.LayerEffects, "flips nats held checks positions"),
+    "LayerEffects": Stored(effects.LayerEffects, "flips nats held checks positions subspaces"),
+    "Site": Stored(sites.Site, "layer kind block head position share exact"),
+    "Circuit": Stored(sites.Circuit, "sites share"),
+    "Subspace": Stored(sites.Subspace, "basis share control agreement found other_words"),
     "Check": Stored(effects.Check, "swap witness changed kept gap random whole failure dependence"),
     "Patch": Stored(effects.Patch, "position token flips nats"),
     "Changed": Stored(

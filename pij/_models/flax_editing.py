@@ -69,7 +69,8 @@ class _EditableFlax(Editable):
         return not self.folds(layer) or self.model.parts[layer].use_bias
 
     def _weights(self) -> Iterable[np.ndarray]:
-        return filter(_is_floats, jax.tree.leaves(self._state))
+        attached = getattr(self.model.module, "pij_edits", ())
+        return filter(_is_floats, jax.tree.leaves((self._state, attached)))
 
 
 class EditableNNX(_EditableFlax):
@@ -146,8 +147,9 @@ def _intercepting(module: nn.Module, edit: LayerEdit) -> nn.Module:
         with nn.intercept_methods(intercept):
             return kind.__call__(own, *args, **kwargs)
 
-    other = copy.copy(module)
-    object.__setattr__(other, "__class__", type(kind.__name__, (kind,), {"__call__": call}))
+    other, edits = copy.copy(module), (*getattr(kind, "pij_edits", ()), edit.arrays)
+    members = {"__call__": call, "pij_edits": edits}
+    object.__setattr__(other, "__class__", type(kind.__name__, (kind,), members))
     return other
 
 

@@ -1,7 +1,7 @@
 """Transformers' models and pipelines. Inputs are prepared by their own code, and then batched."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import torch
 import transformers
 
 from pij._inputs import containers
-from pij._models import frames, hub, pictures, streams
+from pij._models import anatomy, frames, hub, pictures, streams
 from pij._models.functions import Function
 from pij._models.model import Hooks, as_array, outermost
 from pij._models.options import LABELS, LOGITS, NUMBERS, PROBABILITIES, UNREAD, Options
 from pij._models.outputs import CLASSES, Declared
+from pij._models.parts import Part
 from pij._models.pytorch import PyTorch
 from pij._models.rows import Rows, Tokenised
 
@@ -183,6 +184,18 @@ class Transformer(PyTorch):
         both = self.base.config.is_encoder_decoder and len(names) > 1
         chosen = outermost(names)[:2] if both else names[:1]
         return [f"{name}.{i}" for name in chosen for i in range(len(lists[name]))]
+
+    def find_parts(self, x: Rows, row: int, kinds: Sequence[str]) -> list[Part]:
+        blocks = self.trace(x, row, self.blocks(None)).values()
+        shapes = {one.shape if one.main == (0, 0) and one.calls == 1 else () for one in blocks}
+        if self.base.config.is_encoder_decoder:
+            return super().find_parts(x, row, kinds)
+        if [len(shape) for shape in shapes] != [3]:
+            raise ValueError(
+                f"For layers={kinds[0]!r}, each of the model's blocks must run once, and give the "
+                'same [rows, tokens, width]. Use layers="all", or name the layers.'
+            )
+        return anatomy.parts(self, x, row, kinds)
 
     def stages(self, batch: Any) -> list[str]:
         embedding = self.base.get_input_embeddings()

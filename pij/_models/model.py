@@ -17,6 +17,7 @@ from pij._inputs import containers
 from pij._models import streams
 from pij._models.options import LABELS, NUMBERS, PROBABILITIES, UNREAD, Options
 from pij._models.outputs import CLASSES, Declared
+from pij._models.parts import Part
 from pij._models.rows import Rows, numbers, with_numbers
 
 INPUT = ""  # The input, where it counts as a layer. No module has this name.
@@ -107,6 +108,13 @@ class Model(abc.ABC):
     def stages(self, batch: Any) -> list[str]:
         """The blocks, with any embedding before them."""
         return self.blocks(batch)
+
+    def find_parts(self, x: Rows, row: int, kinds: Sequence[str]) -> list[Part]:
+        """Its heads, branches or blocks."""
+        raise ValueError(
+            f"layers={kinds[0]!r} is for a Transformers model that is an encoder or a decoder. Use "
+            'layers="all", or name the layers.'
+        )
 
     def channel_axis(self, axes: int) -> int:
         """The axis of the channels, 1 or -1, in a layer's output that has so many axes."""

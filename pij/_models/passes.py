@@ -143,17 +143,17 @@ class Passes:
 
     def capture(
         self, rows: np.ndarray, layers: Sequence[str]
-    ) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
-        """Those layers' main outputs for one batch, and its mask."""
+    ) -> tuple[dict[str, np.ndarray], np.ndarray | None, np.ndarray]:
+        """Those layers' main outputs for one batch, its mask, and its answers."""
         outputs: dict[str, np.ndarray] = {}
-        masks = []
+        masks: list[np.ndarray | None] = [None]
 
         def keep(name: str, values: np.ndarray, mask: np.ndarray | None) -> None:
             outputs[name] = values.copy()
             masks.append(mask)
 
-        self.raw(rows, {name: partial(keep, name) for name in layers})
-        return outputs, masks[0]
+        answers = self.once(rows, {name: partial(keep, name) for name in layers})
+        return outputs, masks[-1], answers
 
     def taken(self, rows: np.ndarray, layer: str) -> Hooks:
         """A hook that gives a layer, in another batch, all that it returns for these rows."""

@@ -105,7 +105,9 @@ class PyTorch(Model):
             )
         return logits_in(self._call(*x.batch(rows), {})).reshape(len(rows), -1).float()
 
-    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
+    @contextlib.contextmanager
+    def running(self) -> Iterator[contextlib.ExitStack]:
+        """A block in which the module can be called with its hooks."""
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.set_grad_enabled(self._differentiates))
             if "torch._dynamo" in sys.modules:  # Compiled code would skip the hooks.
@@ -114,6 +116,10 @@ class PyTorch(Model):
             fused = torch.backends.mha
             stack.callback(fused.set_fastpath_enabled, fused.get_fastpath_enabled())
             fused.set_fastpath_enabled(False)
+            yield stack
+
+    def _call(self, batch: Any, mask: np.ndarray | None, hooks: Hooks) -> Any:
+        with self.running() as stack:
             for name, hook in hooks.items():
                 forward = functools.partial(_on_output, hook)
                 stack.enter_context(self.parts[name].register_forward_hook(forward))

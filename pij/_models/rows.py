@@ -125,6 +125,20 @@ class Tokenised(Rows):
             yield order[:count]
             order = order[count:]
 
+    def offsets(self) -> list[np.ndarray]:
+        """The span of characters of each row's tokens, [tokens, 2]."""
+        texts = self.x if isinstance(self.x, list) else [None]
+        if not (all(isinstance(text, str) for text in texts) and self._tokenizer.is_fast):
+            raise ValueError("Positions by name need x as plain texts, and a fast tokenizer.")
+        for special in (True, False):  # A pipeline may leave those out.
+            encoded = self._tokenizer(
+                texts, add_special_tokens=special, return_offsets_mapping=True, verbose=False
+            )
+            each = zip(encoded["input_ids"], self.tokens["input_ids"], strict=True)
+            if all(np.array_equal(*both) for both in each):
+                return [np.array(own).reshape(-1, 2) for own in encoded["offset_mapping"]]
+        raise ValueError("The pipeline changes the texts, so spans of them cannot be found.")
+
     def words(self, row: int) -> list[str] | None:
         if self._tokenizer is None:
             return None

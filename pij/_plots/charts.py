@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -279,6 +279,29 @@ def by_token(concept: str, flips: Grid) -> Figure:
     image = _draw_grid(figure.subplots(), flips, "Blues", 1, title)
     if len(next(iter(flips.values()))) > _MOST_WITH_FIGURES:
         figure.colorbar(image)
+    return figure
+
+
+def shares(
+    title: str, columns: str, grid: Mapping[str, Mapping[str, float]], exact: Collection[Any]
+) -> Figure:
+    """Signed shares by row and column. `exact` has the (row, column) of those to mark."""
+    names = list(next(iter(grid.values())))
+    values = np.array([[row.get(name, np.nan) for name in names] for row in grid.values()])
+    figure = Figure(figsize=(WIDTH, 1.7 + min(0.24 * len(grid), 7)), layout="constrained")
+    axes, most = figure.subplots(), max(np.nanmax(np.abs(values)), 0.01)
+    image = axes.imshow(values, cmap="RdBu", vmin=-most, vmax=most, aspect="auto")
+    for (down, row), (across, name) in itertools.product(enumerate(grid), enumerate(names)):
+        if (row, name) in exact and values[down, across]:
+            colour = "w" if abs(values[down, across]) > 0.6 * most else "k"
+            axes.plot(across, down, ".", color=colour, ms=3)
+    turned = {"rotation": 45, "rotation_mode": "xtick"} if max(map(len, names)) > 3 else {}
+    size = 9 if len(names) <= 16 else 6
+    axes.set_xticks(range(len(names)), map(shortened, names), parse_math=False, size=size, **turned)
+    axes.set_yticks(range(len(grid)), grid, size=9 if len(grid) <= 30 else 6)
+    axes.set_xlabel(f"{columns} (dot: patched exactly)" if exact else columns)
+    axes.set_title(title, fontsize=10, parse_math=False)
+    figure.colorbar(image, label="share of the effect")
     return figure
 
 

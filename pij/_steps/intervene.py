@@ -14,7 +14,8 @@ def intervene(
     layers: str | Iterable[str] | None = None,
     edit: Edit | None = None,
     pairs: Any = None,
-    positions: Sequence[int] | None = None,
+    positions: Sequence[int] | Mapping[str, Any] | None = None,
+    rank: int | None = None,
     by: Any = None,
     groups: Any = None,
     test: Any = None,
@@ -48,13 +49,17 @@ def intervene(
         concepts: A table or a mapping, with a category or a number for each row. Some may be
             missing. Name everything that you know to go with a concept, or it changes too.
         layers: Names, as `named_modules()` gives them, or "all" for the model's main blocks.
+            For a Transformers model with edits or pairs, also "heads", "branches" or "blocks", or
+            a list of those. They are screened by gradients, and the leaders patched exactly.
         edit: `edit(x, name, values)` gives x with that concept set to `values`, or None if it
             cannot edit that one. It gets a copy of all the rows, once for each value. For paths
             and datasets it gets a batch. If it has an argument `rows`, that gets their numbers.
         pairs: Row numbers [m, 2]: an example, and its edit in one concept. Or a label for each
             row, or a column's name, where rows with one label are edits of one another.
         positions: The tokens to patch one by one, for edits and pairs. The default is the first
-            32 and the last, and `[]` is none.
+            32 and the last, and `[]` is all the tokens at once. Or a mapping of names to each row's
+            span of characters, as (start, end) or None.
+        rank: In each of `layers`, learn a subspace of so many directions that carries the concept.
         by: Subgroups to give the figures within: a table or a mapping, or the names of columns of
             `concepts` or `x`. A number with many values is cut at its quartiles.
         groups: For each row, what it shares with others, such as a person or a template; or the
@@ -100,7 +105,7 @@ def intervene(
     from pij._models import adapt, options
 
     request = gather.Request(
-        layers, edit, pairs, positions, by, groups, test, kinds, mask, rows, seed
+        layers, edit, pairs, positions, by, groups, test, kinds, mask, rows, seed, rank
     )
     chosen = options.checked(outputs, next_tokens, batch, threshold, image, transform)
     check_aligned(x=x, concepts=concepts, by=by, pairs=pairs, groups=groups, test=test, mask=mask)

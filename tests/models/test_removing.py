@@ -132,7 +132,7 @@ def test_the_figures_are_those_of_the_held_out_rows(fix):
     assert fix.verdict == "removed" and fix.rows == test.sum() == 450
     for when, model in {"before": in_torch(), "after": fix.model}.items():
         right = (margins(model, X) > 0) == Y
-        groups = [right[test & (Y == y) & (CUE == cue)].mean() for y in (0, 1) for cue in (0, 1)]
+        groups = [right[test & (y == Y) & (cue == CUE)].mean() for y in (0, 1) for cue in (0, 1)]
         assert fix.accuracy[when].value == pytest.approx(right[test].mean())
         assert fix.worst_group[when].value == pytest.approx(min(groups))
         first, second = (margins(model, edited("cue", value)) > 0 for value in (0, 1))

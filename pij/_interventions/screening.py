@@ -1,0 +1,170 @@
+"""Every site's share: screened by gradients, and patched exactly where it may matter.
+
+The screen is attribution patching (Nanda 2023; Syed et al. 2023): a site's change times the
+gradient there. It needs one backward pass for all the sites, and fails where the model saturates.
+So sites are patched in its order until they stop entering the ten largest, and a few that it passed
+over are patched too. If those enter, or it was far off, every site is patched.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pij._base.doubt import Doubt
+from pij._interventions import positions, sites
+from pij._interventions.findings import Finding
+from pij._interventions.pairing import Batch, Pairs
+from pij._interventions.sites import Circuit, Site
+from pij._models.parts import Part
+from pij._stats.splits import halves
+
+CHIEF = 10
+_WAVE, _AUDITED = 4, 3
+_MOST_EXACT = 2000
+_MOST_ERROR = 0.5  # Of the screen in the patched sites, over the size of their shares.
+_RESTORED, _LARGEST_CIRCUIT = 0.8, 32
+_ROUNDING = 1e-4  # Of a negligible change in score.
+
+
+class _Search:
+    """Holds one batch at a time, so that memory does not grow with the pairs.
+
+    Attributes:
+        changes: In score, from each site's patch, [sites, pairs].
+        exact: Marks the sites whose changes are not the screen's.
+    """
+
+    def __init__(self, pairs: Pairs, parts: Sequence[Part]) -> None:
+        self._pairs, self._parts, self._last = pairs, parts, None
+        study, head = pairs.study, pairs.study.head
+        if (lengths := study.passes.x.lengths) is None:  # Such as the patches of a picture.
+            model = study.passes.model
+            lengths = np.full(study.passes.x.count, model.traced[model.blocks(None)[0]].shape[1])
+        self._tokens, lengths = int(lengths.max()), lengths[pairs.before]
+        given = positions.usual(lengths) if pairs.given is None else [*pairs.given]
+        self.positions: list[positions.Position] = [*given] or [None]
+        units = [(part, h) for part in parts for h in (range(part.heads) if part.heads else [None])]
+        self.sites = [*itertools.product(units, range(len(self.positions)))]
+        self.changes = np.zeros((len(self.sites), len(lengths)), np.float32)
+        self._weights, self.whole = (
+            np.zeros((len(lengths), len(head.names))),
+            np.zeros(len(lengths)),
+        )
+        self._idle = np.ones(len(self.sites), bool)
+        for places in pairs.places():
+            self._last = None
+            self._last = batch = pairs.batch(places, parts, self.positions, self._tokens, True)
+            weights = self._weights[places] = sites.directions(head, change := pairs.change(batch))
+            self.whole[places] = np.sum(weights * change, axis=1)
+            outer = sites.for_outputs(weights, batch.reruns.outputs[0])
+            there, back = batch.reruns.screen(outer, batch.sources)
+            self.changes[:, places] = (there - back).reshape(len(places), -1).T / 2
+            self._idle &= ~batch.reruns.differs(batch.sources).ravel()
+        self.screened, self.exact = self.changes.mean(axis=1), self._idle.copy()
+
+    def _batches(self) -> Iterator[Batch]:
+        first = self._last
+        assert first is not None
+        start = first.places[0]
+        yield first
+        del first
+        for places in (one for one in self._pairs.places() if one[0] != start):
+            self._last = None
+            self._last = self._pairs.batch(places, self._parts, self.positions, self._tokens)
+            yield self._last
+
+    def joint(self, sets: Sequence[Sequence[int]]) -> np.ndarray:
+        """The changes from patching each set of sites, [sets, pairs]."""
+        found = np.zeros((len(sets), len(self.whole)))
+        for batch in self._batches():
+            for number, own in enumerate(sets):
+                each = (self.sites[site] for site in own)
+                outputs = batch.reruns.patched([(*unit, batch.sources[p]) for unit, p in each])
+                moved = self._pairs.moved(batch, outputs, self._weights[batch.places])
+                found[number, batch.places] = moved
+        return found
+
+    def patch(self, chosen: np.ndarray) -> None:
+        if len(chosen):
+            self.changes[chosen], self.exact[chosen] = self.joint(chosen[:, None].tolist()), True
+
+    def waiting(self) -> np.ndarray:
+        """The sites that only the screen has judged, from the largest."""
+        order = np.argsort(-np.abs(self.screened), kind="stable")
+        return order[~self.exact[order]]
+
+    def is_chief(self, chosen: np.ndarray) -> np.ndarray:
+        """Whether each is among the largest, by the best figures so far."""
+        sizes = np.abs(self.changes.mean(axis=1))
+        return sizes[chosen] > np.sort(sizes)[::-1][: CHIEF + 1][-1] + 1e-4 * self.whole.mean()
+
+    def is_far_off(self) -> bool:
+        real = self.changes[self.exact].mean(axis=1)
+        error = np.abs(real - self.screened[self.exact]).sum()
+        return bool(error > _MOST_ERROR * np.abs(real).sum() or not self.screened.any())
+
+
+def add(
+    finding: Finding, name: str, pairs: Pairs, parts: Sequence[Part], rng: np.random.Generator
+) -> None:
+    pairs.study.passes.say(f"Screening the sites of '{name}'")
+    search = _Search(pairs, parts)
+    if not search.whole.mean() > _ROUNDING * pairs.study.head.negligible.max():
+        finding.sites = []  # There is no effect to share out.
+        return
+    pairs.study.passes.say(f"Patching the leading sites of '{name}'")
+    leaders, others = np.split(search.waiting(), [CHIEF + _WAVE])
+    # A site that moves single pairs much is the likeliest to have been misjudged.
+    odds = np.abs(search.changes[others]).mean(axis=1, dtype=float) + 1e-12
+    audited = others[np.argsort(rng.exponential(size=len(others)) / odds)[:_AUDITED]]
+    search.patch(np.r_[leaders, audited])
+    wave, failed = leaders[CHIEF:], search.is_far_off() or search.is_chief(audited).any()
+    while not failed and len(waiting := search.waiting()):
+        if not search.is_chief(np.r_[wave, waiting[0]]).any():
+            break
+        search.patch(wave := waiting[:_WAVE])
+    if failed:
+        pairs.study.passes.say(f"The screen failed, so patching every site of '{name}'")
+        search.patch(search.waiting()[:_MOST_EXACT])
+    if failed and len(search.waiting()):
+        message = (
+            f"Gradients misjudged the sites of '{name}', and there are too many to patch each. Trust "
+            "only the exact ones, or give fewer positions."
+        )
+        finding.doubts.append(Doubt("screen_failed", message))
+    each = zip(search.sites, sites.shares(search.changes, search.whole, pairs.groups), strict=True)
+    found = [
+        Site(part.layer, part.kind, part.block, head, search.positions[place], share, bool(exact))
+        for (((part, head), place), share), exact in zip(each, search.exact, strict=True)
+    ]
+    finding.sites = sites.ranked(found)
+    pairs.study.passes.say(f"Patching sets of the sites of '{name}'")
+    finding.circuit = _circuit(search, found, pairs.groups)
+
+
+def _circuit(search: _Search, found: list[Site], groups: np.ndarray) -> Circuit | None:
+    """Doubles the count of leading sites until they are enough, and then bisects it."""
+    choosing = halves(groups)
+    means = search.changes[:, choosing].mean(axis=1)
+    order = np.argsort(-means, kind="stable")[: min(np.sum(means > 0), _LARGEST_CIRCUIT)].tolist()
+    if not order or len(np.unique(groups[~choosing])) < 2:
+        return None
+    tried = {1: search.changes[order[0]]} if search.exact[order[0]] else {}
+
+    def restored(count: int) -> float:
+        if count not in tried:
+            tried[count] = search.joint([order[:count]])[0]
+        return tried[count][choosing].sum() / search.whole[choosing].sum()
+
+    low, high = 0, 1
+    while restored(high) < _RESTORED and high < len(order):
+        low, high = high, min(2 * high, len(order))
+    while restored(high) >= _RESTORED and high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if restored(middle) >= _RESTORED else (middle, high)
+    high = high if restored(high) >= _RESTORED else max(tried, key=restored)
+    (share,) = sites.shares(
+        tried[high][None, ~choosing], search.whole[~choosing], groups[~choosing]
+    )
+    return Circuit([found[site] for site in order[:high]], share)
