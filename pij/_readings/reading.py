@@ -12,19 +12,18 @@ from pij._base.seeds import place_of
 from pij._base.types import ELSE
 from pij._partitions.knowledge import Knowledge
 from pij._plots.result import Figures, Quantity, Result
+from pij._readings import wording
 from pij._readings.example import Example, explain
-from pij._readings.reliance import UNUSED, USED, Pairing, Reliance, by_verdict, cells
+from pij._readings.reliance import Pairing, Reliance
 from pij._readings.solution import Curve, Predictor, TaskRecord
-
-_NEARLY_ALL = 0.99
-_LEGEND = """\
-Nats about the target, with 95% intervals; unique is what would be lost without that one.
-The nats below are how much of each must be known, and not how much it matters."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Reading(Result):
     """What a task relies on, and how much of each partition it must know.
+
+    It prints the first of those if it is from `measure`, and the second if it is from `interpret`,
+    with the warnings that bear on that answer. `details` gives all.
 
     Arrays are [seeds] unless noted.
 
@@ -116,28 +115,40 @@ class Reading(Result):
 
     @property
     def finding(self) -> str:
-        sentences = [*_on_reliance(self)] if self.reliance else []
-        if ELSE in self.reliance and self.named_score is not None:
-            sentences.append(_on_sufficiency(self, self.named_score.mean()))
-        elif np.isfinite(self.gamma).any() or not sentences:
-            sentences.append(
-                f"The {formatting.METRICS[self.metric]} is {self.score.mean():.2f}, where chance "
-                f"is {self.chance:.2f}."
-            )
-        return " ".join(sentences)
+        return " ".join(self._sentences())
+
+    def details(self) -> str:
+        """Text to print: how the columns were read, every figure by seed, and all the warnings."""
+        parts = [formatting.accounts(self.columns, self.notes)] if self.columns else []
+        if self.reliance:
+            table = formatting.aligned(wording.reliance_cells(self.reliance))
+            parts.append(f"{table}\n{wording.reliance_note(self.reliance)}")
+            parts.append(formatting.aligned(wording.other_cells(self.reliance)))
+        lines = [
+            formatting.table(self.seeds, self._by_seed(), self._spans()),
+            f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}",
+            wording.NATS_NOTE,
+        ]
+        return "\n\n".join([*parts, "\n".join([*lines, *map(str, self.warnings)])])
 
     def figures(self) -> Figures:
-        """The Matplotlib figures "reliance" (if there is any), "bars" and "curve"."""
+        """The Matplotlib figures "reliance" (if there is any), "bars" and "curve".
+
+        The first shows what the reading prints.
+        """
         from pij._plots import charts
 
-        drawn = {}
-        if self.reliance:
-            panels = {f"{kind}, nats": self._each(kind) for kind in ("unique", "alone", "share")}
-            drawn["reliance"] = charts.intervals(panels, self.verdicts)
         curve, chosen = self.curve, self.curve.gamma == self.gamma[:, None]
-        drawn["bars"] = charts.bars(self.nats, "nats drawn")
-        drawn["curve"] = charts.curve(curve.nats, curve.order(), curve.score, chosen, self.metric)
-        return drawn
+        drawn = {
+            "bars": charts.bars(self.nats, "nats drawn"),
+            "curve": charts.curve(curve.nats, curve.order(), curve.score, chosen, self.metric),
+        }
+        if not self.reliance:
+            return drawn
+        unique = {name: one.unique for name, one in wording.ranked(self.reliance).items()}
+        label = "nats lost without it (line: 95% interval)"
+        relied = {"reliance": charts.intervals({label: unique}, self.verdicts)}
+        return relied | drawn if self._measured else drawn | relied
 
     def mistakes(self, seed: int | None = None) -> np.ndarray:
         """The test rows whose class a seed gets wrong, the surest first. The default is the first.
@@ -163,81 +174,78 @@ class Reading(Result):
         for field in (*scores, "target_entropy", "missing", "leak", "overlap", "retention"):
             yield field, "", getattr(self, field)
 
-    def _by_seed(self) -> list[tuple[str, np.ndarray]]:
-        lines = [(f"nats from {name}", nats) for name, nats in self.nats.items()]
-        lines += [(self.metric, self.score), ("ceiling", self.ceiling)]
+    @property
+    def _measured(self) -> bool:
+        """Whether it answers `measure`'s question. Only that verb reads a table of concepts."""
+        return bool(self.reliance) and (self._has_schema or bool(self.columns))
+
+    def _sentences(self) -> list[str]:
+        metric, score = formatting.METRICS[self.metric], f"{self.score.mean():.2f}"
+        chance = f"where chance is {self.chance:z.2f}"
+        if not self._measured:
+            ceiling = f"the ceiling, with no bottleneck, is {self.ceiling.mean():.2f}"
+            scored = f"The {metric} is {score}, {chance} and {ceiling}."
+            return [wording.on_nats(self.nats, self.target), scored]
+        sentences = [*wording.on_reliance(self.reliance, self.target)]
+        if ELSE in self.reliance and self.named_score is not None:
+            alone = self.named_score.mean()
+            sentences.append(wording.on_sufficiency(self.reliance[ELSE], self.metric, alone))
+        elif np.isfinite(self.gamma).any():
+            sentences.append(f"The concepts predict it with {metric} {score}, {chance}.")
+        return sentences
+
+    def _scores(self) -> dict[str, np.ndarray]:
+        lines = {self.metric: self.score, "ceiling": self.ceiling}
         if self.named_score is not None and self.missing is not None:
-            lines += [("ceiling without else", self.named_score), ("missing, nats", self.missing)]
+            lines |= {"ceiling without else": self.named_score, "missing, nats": self.missing}
         return lines
 
+    def _by_seed(self) -> list[tuple[str, np.ndarray]]:
+        lines = [(f"nats from {name}", nats) for name, nats in self.nats.items()]
+        return [*lines, *self._scores().items()]
+
     def _spans(self) -> dict[str, str]:
-        """The interval that takes in every seed's, by the label of its line in `_by_seed`."""
+        """Intervals, by the label of their line in `_by_seed`."""
         each = {f"nats from {name}": ends for name, ends in self.nats_interval.items()}
         each[self.metric] = self.score_interval
-        return {label: f"[{ends.min():.3f}, {ends.max():.3f}]" for label, ends in each.items()}
+        return {label: wording.span(ends) for label, ends in each.items()}
+
+    def _doubts(self) -> tuple[list[Doubt], list[Doubt]]:
+        """The warnings that bear on what it prints, and those about its other question."""
+        aside = wording.ABOUT_NATS if self._measured else wording.ABOUT_RELIANCE
+        others = [doubt for doubt in self.warnings if doubt.code in aside]
+        return [doubt for doubt in self.warnings if doubt not in others], others
 
     def _lines(self) -> list[str]:
-        lines = [formatting.accounts(self.columns, self.notes), ""] if self.columns else []
-        if self.reliance:
-            lines += [formatting.aligned(cells(self.reliance)), _LEGEND, ""]
-        lines.append(formatting.table(self.seeds, self._by_seed(), self._spans()))
-        return [*lines, f"chance {self.chance:.3f}; {self.test_size:,} test rows of {self.rows:,}"]
+        if self._measured:
+            cells, note = (
+                wording.reliance_cells(self.reliance),
+                wording.reliance_note(self.reliance),
+            )
+        else:
+            cells, note = wording.nats_cells(self.nats, self.nats_interval), wording.NATS_NOTE
+        return [formatting.aligned(cells), note, *self.notes, *map(str, self._doubts()[0])]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._sentences(), "", *self._lines()])
 
     def _page(self) -> dict[str, Any]:
-        tables = {
-            "reliance": cells(self.reliance),
+        verb = "relies on" if self._measured else "draws from each partition"
+        return {
+            "template": "reading.html",
+            "title": f"What {wording.named(self.target)} {verb}",
+            "measured": self._measured,
+            "doubts": self._doubts(),
+            "reliance": wording.reliance_cells(self.reliance),
+            "others": wording.other_cells(self.reliance),
+            "drawn": wording.nats_cells(self.nats, self.nats_interval),
             "lines": self._by_seed(),
+            "scores": self._scores(),
             "spans": self._spans(),
         }
-        return {"template": "reading.html", "title": f"What {_named(self)} relies on"} | tables
 
 
 def predictor_of(reading: Reading) -> Predictor:
     if reading._predictor is None:
         raise ValueError("This reading kept no fitted model, so it cannot answer for any row.")
     return reading._predictor
-
-
-def _named(reading: Reading, the: str = "the") -> str:
-    return f"{the} target" if reading.target is None else f"“{reading.target}”"
-
-
-def _on_reliance(reading: Reading) -> Iterator[str]:
-    unique = {name: one.unique for name, one in reading.reliance.items() if name != ELSE}
-    used, unused, unsure = by_verdict(reading.verdicts, unique)
-    if used:
-        beyond = " beyond the other concepts measured" if len(unique) > 1 else ""
-        first = f"“{used[0]}” ({unique[used[0]].value:.2g} nats{beyond})"
-        others = [f"“{name}” ({unique[name].value:.2g})" for name in used[1:]]
-        yield f"{_named(reading, 'The')} relies on {formatting.joined([first, *others])}."
-    else:
-        yield f"Nothing named can be shown to matter to {_named(reading)} beyond the others."
-    if unused:
-        yield f"It has little or no use for {formatting.quoted(unused)}."
-    if unsure:
-        yield f"The rows cannot tell whether it uses {formatting.quoted(unsure)}."
-
-
-def _on_sufficiency(reading: Reading, alone: float) -> str:
-    """Whether the concepts, which score `alone`, are enough.
-
-    To be so they must leave next to nothing, as no search can exhaust a vector.
-    """
-    rest = reading.reliance[ELSE]
-    reach = f"alone they reach {formatting.METRICS[reading.metric]} {alone:.2f}"
-    value, low, high = rest.unique
-    # Between two near-perfect fits of a number lie many nats that matter to no one.
-    if reading.metric == "r2" and alone > _NEARLY_ALL:
-        return f"The concepts are enough: they leave under {1 - _NEARLY_ALL:.0%} of its variance."
-    if rest.verdict == USED:
-        return (
-            f"The concepts are not enough: {reach}, and they miss about {value:.2g} nats that the "
-            f"other columns hold, and at least {low:.2g}."
-        )
-    if rest.verdict == UNUSED:
-        return f"The concepts are enough: {reach}, and at most {high:.2g} nats can be missing."
-    left = f"{1 - alone:.0%} of its variance" if np.isinf(high) else f"up to {high:.2g} nats"
-    return (
-        f"The concepts may or may not be enough: {reach}. No more was surely found in the other "
-        f"columns, but what is unexplained, {left}, could be hidden there or be noise."
-    )

@@ -1,6 +1,7 @@
 """How much the target relies on each concept, and the difference between two readings."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -71,14 +72,18 @@ def by_verdict(verdicts: Mapping[str, str], sizes: Mapping[str, Estimate]) -> li
     return [[n for n in ranked if verdicts[n] == each] for each in (USED, UNUSED, CANNOT_TELL)]
 
 
-def cells(reliance: Mapping[str, Reliance]) -> list[list[str]]:
-    """A header, and a line for each concept."""
-    lines = [["", "verdict", "unique", "alone", "share", "rows apart"]]
-    for name, one in reliance.items():
-        mark = "≥ " if one.lower_bound else ""
-        figures = [f"{mark}{e}" for e in (one.unique, one.alone, one.share)]
-        lines.append([name, one.verdict, *figures, f"{one.rows:,}"])
-    return lines
+def figure_cells(estimate: Estimate) -> list[str]:
+    """A cell for the value, and one for the interval, which says in words if it has no end."""
+    value, low, high = estimate
+    if math.isnan(value):
+        return ["unknown", ""]
+    ends = {
+        (True, True): f"{low:z.3f} to {high:z.3f}",
+        (True, False): f"{low:z.3f} or more",
+        (False, True): f"{high:z.3f} or less",
+        (False, False): "any",
+    }
+    return [f"{value:z.3f}", ends[math.isfinite(low), math.isfinite(high)]]
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -130,8 +135,8 @@ class Contrast(Result, Mapping[str, Estimate]):
         def larger(e: Estimate) -> str:
             return "the first" if e.low > 0 else "the second" if e.high < 0 else CANNOT_TELL
 
-        lines = [[name, str(e), larger(e)] for name, e in self.items()]
-        return [["", "unique, first less second", "relies more"], *lines]
+        lines = [[name, *figure_cells(e), larger(e)] for name, e in self.items()]
+        return [["", "unique, first less second", "95% interval", "relies more"], *lines]
 
     def _lines(self) -> list[str]:
         return [formatting.aligned(self._cells())]

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from pij._counting.cells import Cells, crossed
-from pij._counting.columns import Column
 from pij._counting.grid import MOST_INTERVALS
 from pij._counting.outcome import Outcome
 from pij._inputs.examples import TARGET
@@ -21,6 +20,7 @@ from pij._readings.reliance_estimation import estimate_reliance
 from pij._readings.solution import Code, Solution, TaskRecord
 from pij._readings.task import Task
 from pij._reliance import significance
+from pij._reliance.verdicts import SMALL_SHARE
 from pij._stats.uncertainty import Mean, estimate
 from pij.information import entropy
 
@@ -191,13 +191,14 @@ def _rate_intervals(
         for name, code in codes.items():
             low, high = _entropy_interval(task, sent[name]) if name in sent else code.bounds[seed]
             used = name in reliance and reliance[name].verdict == USED
-            lost = used and code.nats[seed] < _NEGLIGIBLE_NATS
+            lost = used and code.nats[seed] < _NEGLIGIBLE_NATS and _is_missed(task, reliance[name])
             if name in sent and name in categories:
                 values = Cells.of(categories[name][seed % len(categories[name])])
                 if values.size > sent[name].size and not (exact and _all_seen(values, sent, name)):
                     high = max(high, _entropy_interval(task, values)[1])
                     lost = lost or (
                         used
+                        and task.target.categorical  # A number is always read to some precision.
                         and whole is not None
                         and _differ_significantly(task.outcome, values, whole, len(codes))
                     )
@@ -206,6 +207,12 @@ def _rate_intervals(
             intervals[name][seed] = low * (used or not reliance), high
             lost_in[name][seed] = lost
     return intervals, lost_in
+
+
+def _is_missed(task: Task, one: Reliance) -> bool:
+    """Whether an empty code misleads. A vector's is never whole, so it may leave out a little."""
+    most = min(_target_entropy(task), 1.0) if task.target.categorical else 1.0
+    return not one.lower_bound or one.unique.low > SMALL_SHARE * most
 
 
 def _entropy_interval(task: Task, symbols: Cells) -> np.ndarray:
@@ -246,9 +253,5 @@ def _all_seen(values: Cells, sent: dict[str, Cells], name: str) -> bool:
 
 def _differ_significantly(outcome: Outcome, values: Cells, sent: Cells, concepts: int) -> bool:
     """Whether values that share a symbol differ in the target, with a Bonferroni correction."""
-    if not outcome.classes:
-        outcome = Outcome(
-            *Column.of_numbers(sent.centred(outcome.vectors)[0]).binned(4), outcome.groups
-        )
     tests = (significance.in_each_stratum, significance.across_strata)
     return any(test(values, outcome, sent).p_value * concepts < _ALPHA for test in tests)

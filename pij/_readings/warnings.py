@@ -83,7 +83,7 @@ def _at_chance(task: Task, answers: Answers) -> Iterator[Doubt]:
             "at_chance",
             f"In {_seeds(task, flat)} the codes carry nats, but their {task.target.metric} of "
             f"{credits[flat].mean():.3f} is not clearly above chance, {chance:.3f}. They may only "
-            "shift the odds a little, or they may be noise. The verdicts in `reliance` tell which.",
+            "shift the odds a little, or be noise. Trust them only where `verdicts` says 'used'.",
         )
 
 
@@ -161,9 +161,9 @@ def _dependent(dependence: Dependence) -> Iterator[Doubt]:
         yield Doubt(
             "overlap",
             "The named partitions are not independent: the others hold "
-            f"{formatting.first_few(amounts, _MOST_NAMED)}. A task can draw what is shared from "
-            "either, so the division of `nats` is not unique. `reliance` allows for this, as long "
-            "as all of them stay in: one that is left out has its credit go to the others.",
+            f"{formatting.first_few(amounts, _MOST_NAMED)}. The target can draw what they share "
+            "from either, so the nats could be divided in another way. Go by `reliance`, and let "
+            "all of them stay in, since one that is left out gives its credit to the others.",
         )
     for name, found in dependence.leak.items():
         if found.exceeds(_NOTABLE_NATS).any():
@@ -288,7 +288,8 @@ def _cannot_tell(estimates: RelianceEstimates) -> Iterator[Doubt]:
         yield Doubt(
             "cannot_tell",
             "Only rows in which a concept varies apart from the others can show whether it is "
-            f"used, and there are too few: {formatting.first_few(counts, _MOST_NAMED)}. Add some.",
+            f"used, and there are too few: {formatting.first_few(counts, _MOST_NAMED)}. Add such "
+            "rows. Do not drop a concept, since the others would get its credit.",
         )
 
 
@@ -298,8 +299,8 @@ def _lost_distinction(task: Task, lost: dict[str, np.ndarray]) -> Iterator[Doubt
         yield Doubt(
             "lost_distinction",
             f"In {_seeds(task, np.any(list(lost.values()), axis=0))} the code of "
-            f"{formatting.first_few(names, _MOST_NAMED)} leaves out a difference that the rows "
-            "show plainly, so `nats` is too low there. Go by `reliance` and `nats_interval`.",
+            f"{formatting.first_few(names, _MOST_NAMED)} leaves out something that the target "
+            "uses, so the nats drawn are too low there. Report their interval, or `reliance`.",
         )
 
 
@@ -329,5 +330,6 @@ def _many_concepts(estimates: RelianceEstimates) -> Iterator[Doubt]:
             "many_concepts",
             "With so many concepts, the rows cannot rule out every way in which they might act "
             f"together. They leave {min(estimates.unchecked, 1):.0%} of the target's variance "
-            "unexplained, so none is called unused, and the intervals take most of that for noise.",
+            "unexplained, so none is called unused, and the intervals take most of that for noise. "
+            "Add the concepts that are missing, or measure a model's output and not noisy labels.",
         )

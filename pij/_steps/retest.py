@@ -88,7 +88,12 @@ def retest(
     # These are about the training, which new rows cannot undo.
     found = {doubt.code for doubt in again.warnings}
     lasting = [d for d in reading.warnings if d.code in {"split_lost", "unsettled"} - found]
-    return dataclasses.replace(again, warnings=again.warnings + lasting)
+    return dataclasses.replace(
+        again,
+        warnings=again.warnings + lasting,
+        target=reading.target,
+        _has_schema=reading._has_schema,
+    )
 
 
 def _check_unseen(reading: Reading, examples: Examples) -> None:

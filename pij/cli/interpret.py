@@ -84,5 +84,6 @@ def run(options: argparse.Namespace) -> None:
     warnings = [*dict.fromkeys([*wording.with_flags(reading).warnings, *table.doubts])]
     reading = dataclasses.replace(reading, columns=table.accounts, warnings=warnings)
     ends = extremes.find(table, reading)
-    printed = dataclasses.replace(reading, columns={})  # They were printed before the work.
+    # The notes were printed before the work.
+    printed = "\n".join(dataclasses.replace(reading, notes=[])._lines())
     output.publish(options, reading, {"ends": ends and ends.to_dict()}, printed=printed, ends=ends)

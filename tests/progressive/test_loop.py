@@ -121,8 +121,11 @@ def test_a_reading_is_plain_json_and_prints_as_a_table(reading):
     assert result["curve"]["gamma"][0][-1] is None
     assert result["test_size"] == 450
     assert result["target_entropy"] == pytest.approx(BIT, abs=0.01)
-    (line,) = (line for line in str(reading).splitlines() if line.startswith("nats from else"))
-    cells, nats = line.split("[")[0].split(), reading.nats["else"]
+    nats = reading.nats["else"]
+    assert f"draws {nats.mean():.2f} nats from “else”" in str(reading).splitlines()[0]
+    assert "unique" not in str(reading) and next(iter(reading.figures())) == "bars"
+    (line,) = (line for line in reading.details().splitlines() if line.startswith("nats from else"))
+    cells = line.split()[:-3]
     assert [cells[3], *cells[-2:]] == [f"{value:.3f}" for value in (nats.mean(), *nats)]
 
 

@@ -10,12 +10,13 @@ def test_a_users_text_stays_text(reading):
     hostile = dataclasses.replace(
         reading,
         nats={name: reading.nats["else"]},
+        nats_interval={name: reading.nats_interval["else"]},
         warnings=[pij.Doubt("overlap", name)],
         target=name,
     )
     html = hostile._repr_html_()
     assert "<script>" not in html
-    assert html.count("&lt;script&gt;") == 3
+    assert html.count("&lt;script&gt;") == 4
 
 
 def test_the_bars_show_the_means_and_every_seed(reading):

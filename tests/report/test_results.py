@@ -141,7 +141,7 @@ def test_findings_and_verdicts_say_what_is_so(results):
 
 def test_a_reading_without_reliance_does_not_say_that_nothing_matters(results):
     reading = dataclasses.replace(results["Reading"], reliance={})
-    assert reading.verdicts == {} and reading.finding.startswith("The accuracy is 1.00, where")
+    assert reading.verdicts == {} and "The accuracy is 1.00, where" in reading.finding
     assert "Unique" not in reading._repr_html_()
 
 
