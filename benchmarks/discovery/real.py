@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegressionCV
 
 import pij
@@ -87,6 +88,15 @@ def cohort(data: Path, seed: int) -> Problem:
 _DRAWS = {intents: 10, yes_or_no: 10, aspects: 5, stars: 4, cohort: 3}
 
 
+def _ceiling(x: np.ndarray, labels: np.ndarray, search: np.ndarray, held: np.ndarray) -> float:
+    """The mean F1 of logistic regression on each true label."""
+    fit = LogisticRegressionCV(
+        Cs=[0.01, 0.1, 1], cv=3, l1_ratios=[0], scoring="f1", use_legacy_attributes=False
+    )
+    each = ((one[held], fit.fit(x[search], one[search]).predict(x[held])) for one in labels.T)
+    return float(np.mean([peers.best_f1(truth, [guess]) for truth, guess in each]))
+
+
 def _run(problem: Problem, vectors: np.ndarray, others: peers.Peers, seed: int) -> dict[str, Any]:
     def f1(offered: list[np.ndarray]) -> float:
         offered = [one[held] for one in offered]
@@ -105,15 +115,15 @@ def _run(problem: Problem, vectors: np.ndarray, others: peers.Peers, seed: int) 
     named = peers.design(problem.named, len(vectors))
     for name, size in ((name, size) for name in peers.NAMES for size in peers.SIZES):
         scores[f"{name}/{size}"] = f1(others.offers(name, size, named, problem.y, search))
-    x, each = (vectors - vectors.mean(axis=0)) / (vectors.std(axis=0) + 1e-9), []
-    for label in problem.labels.T:
-        fit = LogisticRegressionCV(
-            Cs=[0.01, 0.1, 1], cv=3, l1_ratios=[0], scoring="f1", use_legacy_attributes=False
-        ).fit(x[search], label[search])
-        each.append(peers.best_f1(label[held], [fit.predict(x[held])]))
+    x = (vectors - vectors.mean(axis=0)) / (vectors.std(axis=0) + 1e-9)
+    scores[_CEILING] = _ceiling(x, problem.labels, search, held)
+    if isinstance(problem.rest, list):  # The words weigh as much as the vectors, as in pij.
+        words = CountVectorizer(min_df=5, binary=True).fit_transform(problem.rest).toarray()
+        x = np.c_[x, words * (x.shape[1] / words.var(axis=0).sum()) ** 0.5]
+        scores[f"{_CEILING}, with words"] = _ceiling(x, problem.labels, search, held)
     counts = [len(found.concepts), len(raw.concepts)]
     about = {"concepts": counts, "seconds": seconds, "said": [*raw.descriptions.values()]}
-    return {"f1": scores | {_CEILING: float(np.mean(each))}} | about
+    return {"f1": scores} | about
 
 
 def _table(result: dict[str, list[dict[str, Any]]]) -> str:

@@ -1,4 +1,4 @@
-"""CPU time and memory for embeddings of three sizes, each run in a new process."""
+"""CPU time and memory for the same problems at three sizes, each run in a new process."""
 
 import argparse
 import concurrent.futures
@@ -21,20 +21,22 @@ _SIZES = ((5000, 384), (50_000, 384), (5000, 3840))
 
 def _run(seed: int, rows: int, width: int) -> dict[str, Any]:
     """The problem's making counts in memory, and late imports and compiling in time."""
-    problem = problems.draw(seed, rows=rows, width=384)
-    rest, rng = problem.rest, np.random.default_rng(seed)
+    whole, rng = problems.draw(seed, rows=50_000, width=384), np.random.default_rng(seed)
+    concepts, tasks = ({n: one[:rows] for n, one in part.items()} for part in whole[:2])
+    rest, factors = whole.rest[:rows].copy(), [factor[:rows] for factor in whole.factors]
+    del whole
     if width > rest.shape[1]:  # The same problem, mixed into more numbers with a little noise.
         rest = rest @ rng.standard_normal((384, width), np.float32)
         rest += 0.01 * rng.standard_normal(rest.shape, np.float32)
     began = time.process_time()
-    found = pij.discover(problem.concepts, problem.tasks, rest=rest)
+    found = pij.discover(concepts, tasks, rest=rest)
     seconds, usage = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF)
-    matches = [peers.best_match(factor, [*found.concepts.values()]) for factor in problem.factors]
+    matches = [peers.best_match(factor, [*found.concepts.values()]) for factor in factors]
     about = {
         "seed": seed,
         "rows": rows,
         "width": width,
-        "tasks": len(problem.tasks),
+        "tasks": len(tasks),
         "matches": matches,
     }
     return about | {"seconds": seconds, "gigabytes": measuring.gigabytes(usage)}

@@ -117,15 +117,15 @@ class Words:
     marks: bool = False  # Whether they stay in their words. Earlier releases cut words at them.
 
     @classmethod
-    def fit(cls, name: str, texts: np.ndarray) -> "Words":
-        """Directions are sought among the single words."""
+    def fit(cls, name: str, texts: np.ndarray, alone: bool) -> "Words":
+        """With no encoder they are `alone`, and directions are sought among them."""
         try:
             counter = _counter(True, min_df=_LEAST_TEXTS, max_features=_MOST_PHRASES).fit(texts)
         except ValueError:  # No word recurs.
             return cls(name, (), 0)
         # Single words go first, so that one is preferred to a pair that always has it.
         phrases = sorted(counter.get_feature_names_out().tolist(), key=lambda p: p.count(" "))
-        return cls(name, tuple(phrases), sum(" " not in p for p in phrases), True)
+        return cls(name, tuple(phrases), sum(" " not in p for p in phrases) if alone else 0, True)
 
     def parse(self, columns: Columns) -> np.ndarray:
         return texts_of(columns, self.name)

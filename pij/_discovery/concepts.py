@@ -7,22 +7,35 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.special import expit, logit
 from scipy.stats.contingency import crosstab
 
 from pij._discovery.bottleneck import TERMS
 from pij._discovery.confirm import Study
-from pij._discovery.features import CATEGORY, NUMBER, WORD, Condition, Features, Reader
+from pij._discovery.features import (
+    CATEGORY,
+    COORDINATE,
+    NUMBER,
+    WORD,
+    Condition,
+    Features,
+    Reader,
+    correlations,
+)
 from pij._discovery.heads import Task
-from pij._discovery.search import Search
-from pij._discovery.training import WIDTHS, Code, Trainer
+from pij._discovery.search import SAME, Search
+from pij._discovery.training import Code, Trainer
 from pij._inputs import scaling
 from pij._reliance.verdicts import SMALL_SHARE
 from pij._stats import pca
 from pij._stats.linear import ridge
 
 CLUSTER, FEATURE, BLEND = "cluster", "feature", "blend"
-_MOST_CLASSES, _MOST_AXES, _MOST_ATOMS = 16, 4, 96
+_MOST_CLASSES, _MOST_AXES, _MOST_ATOMS, _MOST_COMPONENTS = 16, 4, 96, 384
+# Of ridge regression: the prior odds of a code's variance being noise. The search keeps to the main
+# themes of the rest, and only the codes that it chose are then read in more detail.
+SEARCHING, FINISHING = 7.0, 1.0
 
 
 class Concept(NamedTuple):
@@ -62,6 +75,27 @@ def _axes(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     basis, variances = pca.principal(x[pca.rows_to_fit(np.arange(len(x)), x.shape[1])] - mean, most)
     real = max(np.sum(variances > 1e-9 * variances[0]), 1)
     return mean, basis[:, :real] / np.float32(variances.sum() ** 0.5 + 1e-30)
+
+
+class _Space(NamedTuple):
+    """Principal components of the features at `places`, centred on the searched rows."""
+
+    places: np.ndarray
+    mean: np.ndarray
+    basis: np.ndarray
+
+    @classmethod
+    def of(cls, features: Features, places: np.ndarray, search: np.ndarray) -> "_Space":
+        x, most = features.values[:, places], min(_MOST_COMPONENTS, len(search) // 3)
+        basis = _axes(x, most)[1] if len(places) else np.zeros((0, 1), "f")
+        return cls(places, x[search].mean(axis=0), basis)
+
+    def beside(self, other: "_Space") -> "_Space":
+        basis = linalg.block_diag(self.basis, other.basis)
+        return _Space(np.r_[self.places, other.places], np.r_[self.mean, other.mean], basis)
+
+    def scores(self, features: Features) -> np.ndarray:
+        return (features.values[:, self.places] - self.mean) @ self.basis
 
 
 def _tasks(study: Study) -> list[Task]:
@@ -127,19 +161,13 @@ def _families(codes: list[Code]) -> list[tuple[list[Code], np.ndarray]]:
     return found
 
 
-def _components(features: Features, search: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The searched rows' mean of the dense features, and a map from those to principal components.
-
-    The words together weigh as much as all the other features.
-    """
-    x = features.values[:, features.dense]
-    if not x.size:
-        return np.zeros(0, "f"), np.zeros((0, 1), "f")
-    is_word = np.isin(features.dense, [t.place for t in features.terms if t.kind == WORD])
-    others, words = np.bincount(is_word, x.var(axis=0), 2)
-    scales = np.where(is_word, (others / words) ** 0.5 if others * words else 1, 1).astype("f")
-    basis = _axes(x * scales, min(WIDTHS[-1], len(search) // 3))[1]
-    return x[search].mean(axis=0), scales[:, None] * basis
+def _plainest(code: Code, features: Features) -> Code:
+    """A code that is all but one word, column or region is read from that alone."""
+    x, terms = features.values, [term for term in features.terms if term.kind != COORDINATE]
+    if code.condition or not terms:
+        return code
+    cut = Code.of(Condition.likest(x, terms, code.p > 0.5)._replace(above=True), x)
+    return cut if correlations(cut.p[:, None], code.p > 0.5) > SAME else code
 
 
 def _border(p: np.ndarray) -> float:
@@ -148,37 +176,48 @@ def _border(p: np.ndarray) -> float:
     return float(logit(f1.max() / 2))
 
 
+def _concept(
+    codes: list[Code], patterns: np.ndarray, features: Features, space: _Space, search: np.ndarray
+) -> Concept:
+    """Of a family of codes, whose lines are in that space."""
+    weights, offsets = np.zeros((features.values.shape[1], len(codes))), np.zeros(len(codes))
+    for i, code in enumerate(codes):
+        if code.condition:
+            weights[code.condition.term.place, i], offsets[i] = 1, -code.condition.border
+        elif code.line is not None:
+            line = code.line[1 : 1 + space.basis.shape[1]]
+            weights[space.places, i] = own = space.basis[:, : len(line)] @ line
+            offsets[i] = code.line[0] - space.mean @ own
+    places = np.flatnonzero(weights.any(axis=1))
+    logits = features.values[:, places] @ weights[places] + offsets
+    trained = [i for i, code in enumerate(codes) if code.is_trained]
+    for i in trained:
+        logits[search, i] = logit(codes[i].p.astype(float).clip(1e-6, 1 - 1e-6))
+    kind = BLEND if not all(code.has_gap for code in codes) else CLUSTER if trained else FEATURE
+    scores, lean = logits @ patterns.T, np.zeros(len(patterns))
+    if kind == BLEND and len(patterns) == 2:
+        lean[0] = _border(expit(scores[search, 1] - scores[search, 0]))
+    weights, offsets = weights[places] @ patterns.T, offsets @ patterns.T + lean
+    reader = Reader(places, weights, offsets, None, np.arange(len(patterns)))
+    return Concept(kind, reader, scores + lean)
+
+
 def find(
     study: Study, features: Features, named: Features
 ) -> tuple[list[Concept], np.ndarray, Trainer]:
     """The concepts, the principal components of all the studied rows, and what read those."""
-    search = study.search
-    mean, basis = _components(features, search)
-    x = (features.values[:, features.dense] - mean) @ basis
-    tasks = _tasks(study)
-    trainer = Trainer(x[search], _atoms(named.take(search), tasks), tasks, study.groups[search])
-    every = x[np.r_[search, study.held]]
-    found = []
-    for family, patterns in _families(
-        Search(x[search], every, features.take(search), trainer).run()
-    ):
-        weights, offsets = np.zeros((features.values.shape[1], len(family))), np.zeros(len(family))
-        for i, code in enumerate(family):
-            if code.condition:
-                weights[code.condition.term.place, i], offsets[i] = 1, -code.condition.border
-            elif code.line is not None:
-                weights[features.dense, i] = own = basis @ code.line[1 : 1 + x.shape[1]]
-                offsets[i] = code.line[0] - mean @ own
-        places = np.flatnonzero(weights.any(axis=1))
-        logits = features.values[:, places] @ weights[places] + offsets
-        fitted = [i for i, code in enumerate(family) if code.is_trained]
-        for i in fitted:
-            logits[search, i] = logit(family[i].p.astype(float).clip(1e-6, 1 - 1e-6))
-        kind = BLEND if not all(c.has_gap for c in family) else CLUSTER if fitted else FEATURE
-        scores, lean = logits @ patterns.T, np.zeros(len(patterns))
-        if kind == BLEND and len(patterns) == 2:
-            lean[0] = _border(expit(scores[search, 1] - scores[search, 0]))
-        weights, offsets = weights[places] @ patterns.T, offsets @ patterns.T + lean
-        reader = Reader(places, weights, offsets, None, np.arange(len(patterns)))
-        found.append(Concept(kind, reader, scores + lean))
-    return found, x, trainer
+    search, searched, tasks = study.search, features.take(study.search), _tasks(study)
+    known = _atoms(named.take(search), tasks), tasks, study.groups[search]
+    space = _Space.of(features, features.dense, search)
+    x = space.scores(features)
+    trainer = Trainer(x[search], *known, SEARCHING)
+    best = Search(x[search], x[np.r_[search, study.held]], searched, trainer).run()
+    codes = best.codes
+    if not all(code.is_settled for code in codes):
+        # Only now do words join an encoder's vectors. Each has a gap, which would trap a search.
+        single = [t.place for t in features.terms if t.kind == WORD and " " not in t.label]
+        if len(words := np.setdiff1d(single, features.dense)):
+            space = space.beside(_Space.of(features, words, search))
+        codes = Trainer(space.scores(searched), *known, FINISHING).finished(best)
+    families = _families([_plainest(code, searched) for code in codes])
+    return [_concept(*family, features, space, search) for family in families], x, trainer

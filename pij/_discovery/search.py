@@ -15,7 +15,6 @@ from pij._discovery import heads, starts
 from pij._discovery.bottleneck import CODES, TERMS
 from pij._discovery.features import (
     CATEGORY,
-    COORDINATE,
     NUMBER,
     REGION,
     WORD,
@@ -32,7 +31,7 @@ from pij.information import entropy
 GAMMA, BETA = 0.01, 0.05
 _MOST_CODES, _ROUNDS, _FINALISTS, _SCREENED = 12, 10, 4, 12
 _BRIEF, _FULL = 8, 24  # Steps of EM, for every start and then for the finalists.
-_SAME = 0.98  # A correlation.
+SAME = 0.98  # A correlation.
 _COLUMNS = (CATEGORY, NUMBER)
 _NAMED, _CUT = (WORD, *_COLUMNS), (WORD, REGION, *_COLUMNS)
 
@@ -49,10 +48,9 @@ class Search:
         self.margin = 3 * (self.choice + GAMMA * len(x))  # What training may yet gain.
         self.base = self._model([], [[()]] * len(self.tasks))  # Its codes are in every model.
 
-    def run(self) -> list[Code]:
+    def run(self) -> Model:
         is_decision = len(self.tasks) == 1 and self.tasks[0].y.shape[1] > 1
-        best = self._plain_first() if is_decision else self._searched()
-        return [self._plainest(code) for code in self.trainer.finished(best, 2 * _BRIEF)]
+        return self._plain_first() if is_decision else self._searched()
 
     def _plain_first(self) -> Model:
         """For a lone class. One blend can stand for all of its causes, and would hide them.
@@ -99,7 +97,7 @@ class Search:
         cost += self.choice * len(codes)
         # A copy of a target explains nothing, unless it is a cluster that other tasks can share.
         lines = (c.p for c in codes if not (c.condition or (c.has_gap and len(self.tasks) > 1)))
-        return cost + self.margin * sum(correlations(self.targets, p).max() > _SAME for p in lines)
+        return cost + self.margin * sum(correlations(self.targets, p).max() > SAME for p in lines)
 
     def _trained(self, models: list[Model], steps: int) -> list[Model]:
         """The best first."""
@@ -115,14 +113,6 @@ class Search:
         if len(used) < len(codes):
             return self._model([codes[i] for i in used])
         return Model(codes, found, sum(head.score for head in found) - self._cost(codes))
-
-    def _plainest(self, code: Code) -> Code:
-        """A code that is all but one word, column or region is read from that alone."""
-        x, terms = self.features.values, [t for t in self.features.terms if t.kind != COORDINATE]
-        if code.condition or not terms:
-            return code
-        cut = Code.of(Condition.likest(x, terms, code.p > 0.5)._replace(above=True), x)
-        return cut if correlations(cut.p[:, None], code.p > 0.5) > _SAME else code
 
     def _parents(self, model: Model) -> np.ndarray:
         """[rows, some]: what a new code may be multiplied by. The first is a constant."""

@@ -21,7 +21,7 @@ def conditions(
     found: Mapping[str, tuple[Concept, Attempt]], named: Features
 ) -> dict[str, np.ndarray]:
     """What a slice may be made of: words, and the rows of which they are exactly true."""
-    flags = {}
+    flags: dict[str, np.ndarray] = {}
     for name, (concept, described) in found.items():
         flags |= described.conditions()
         for value in () if described.is_plain else np.unique(concept.values).tolist():

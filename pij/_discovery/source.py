@@ -186,7 +186,7 @@ def plan(seen: Seen, rows: np.ndarray, tools: Tools) -> Source:
     """With blocks that are fitted to those of the rows."""
     columns = dict.fromkeys(seen.texts) | seen.images
     plans = {name: how for name in columns if (how := tools.plan(name, columns[name]))}
-    made: list[Block] = [Words.fit(name, texts[rows]) for name, texts in seen.texts.items()]
+    made: list[Block] = [Words.fit(n, x[rows], alone=n not in plans) for n, x in seen.texts.items()]
     made += [Regions.fit(n, x[rows[:2000]], alone=n not in plans) for n, x in seen.images.items()]
     for column in seen.others:
         if column.labels is not None:

@@ -14,13 +14,11 @@ from pij._discovery.features import Condition
 from pij._discovery.heads import Head, Task
 from pij._engine import devices
 
-WIDTHS = (32, 128, 384)
+WIDTHS = (32, 128, 384, 768)
 _LEAST_ROWS, _GROWTH = 1280, 1.25  # Of the sizes that are compiled.
 _LEAST_FOLD, _LARGEST_FOLD = 32, 1024
-# Of ridge regression: the odds of a code's variance being noise. The search keeps to the main
-# themes of x, and only the codes that it chose are then read in more detail.
-SEARCHING, FINISHING, _FAINT = 7.0, 1.0, 1e-6
-_PARTS = 7  # Of the folds, each of which is hidden from one last training.
+_FAINT = 1e-6  # A penalty.
+_PARTS, _LAST_STEPS = 7, 16  # Each part of the folds is hidden from one last training.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,7 +82,14 @@ def _packed(groups: np.ndarray) -> tuple[np.ndarray, int]:
 class Trainer:
     """Of components x [rows, width] and named atoms [atoms, rows]. A group's rows are adjacent."""
 
-    def __init__(self, x: np.ndarray, named: np.ndarray, tasks: Sequence[Task], groups: np.ndarray):
+    def __init__(
+        self,
+        x: np.ndarray,
+        named: np.ndarray,
+        tasks: Sequence[Task],
+        groups: np.ndarray,
+        penalty: float,
+    ) -> None:
         self.named, self.tasks = named, tasks
         self.places, size = _packed(groups)
         growth = max(np.ceil(np.log((self.places[-1] + 1) / _LEAST_ROWS) / np.log(_GROWTH)), 0)
@@ -94,13 +99,10 @@ class Trainer:
         spectrum, self.axes = np.linalg.eigh(x.T @ x)
         x, real = x @ self.axes, self._padded(np.ones((1, len(groups))), 1)[0]
         # The small share of the spectrum bounds the inflation of a fold that alone has a direction.
-        gains = 1 / (
-            1.001 * spectrum.clip(0) + np.reshape([SEARCHING, FINISHING, _FAINT], (-1, 1, 1))
-        )
+        gains = 1 / (1.001 * spectrum.clip(0) + np.reshape([penalty, _FAINT], (2, 1, 1)))
         folded = x.reshape(-1, size, x.shape[1])
         inflations = np.linalg.inv(np.eye(size) - folded * gains[:, None] @ folded.mT)
-        x, gains, inflations = (one.astype("f") for one in (x, gains, inflations))
-        self.folds, finishing = (Folds(x, real, gains[[i, 2]], inflations[[i, 2]]) for i in (0, 1))
+        self.folds = Folds(*(one.astype("f") for one in (x, real, gains, inflations)))
         most = max(2, *(task.y.shape[1] for task in tasks))
         each = [
             (self._padded(y.T, most), self._padded(known[None], 1)[0], y.shape[1] > 1)
@@ -108,7 +110,7 @@ class Trainer:
         ]
         targets = [*map(np.array, zip(*each, strict=True))]
         noise = np.random.default_rng(0).random((CODES, self.rows), np.float32)
-        self._shared = jax.device_put(((self.folds, finishing), targets, noise))
+        self._shared = jax.device_put((self.folds, targets, noise))
 
     def _padded(self, values: np.ndarray, count: int) -> np.ndarray:
         padded = np.zeros((count, self.rows), np.float32)
@@ -123,20 +125,20 @@ class Trainer:
     def atoms(self, codes: Sequence[Code]) -> np.ndarray:
         return np.vstack([self.named, *(code.p for code in codes)])
 
-    def finished(self, model: Model, steps: int) -> list[Code]:
+    def finished(self, model: Model) -> list[Code]:
         """Each part's chances come from further training in which its targets are hidden.
 
         Otherwise a row's target would come back to it through the other rows' posteriors.
         """
-        every, *blind = self.train([model] * (1 + _PARTS), steps, finishing=True)
+        every, *blind = self.train([model] * (1 + _PARTS), _LAST_STEPS, hides=True)
         parts = self.parts[self.places]
         return [
             dataclasses.replace(code, p=np.choose(parts - 1, [one.codes[i].p for one in blind]))
             for i, code in enumerate(every.codes)
         ]
 
-    def train(self, models: Sequence[Model], steps: int, finishing: bool = False) -> list[Model]:
-        """Scored with the cost of their heads alone. In `finishing`, the nth lacks the nth part."""
+    def train(self, models: Sequence[Model], steps: int, hides: bool = False) -> list[Model]:
+        """Scored with the cost of their heads alone. With `hides`, the nth lacks the nth part."""
         waiting = [m for m in models if not all(code.is_settled for code in m.codes)]
         found = [
             m._replace(score=sum(head.score for head in m.heads))
@@ -144,17 +146,14 @@ class Trainer:
             if all(code.is_settled for code in m.codes)
         ]
         size = 2 if devices.on_cpu() else 16  # A CPU pays in full for a start that is padding.
-        folds, *shared = self._shared
         for first in range(0, len(waiting), size):
             some = waiting[first : first + size]
             free, starts = zip(*map(self._start, some), strict=True)
             batch = Start(*map(np.stack, zip(*(starts * size)[:size], strict=True)))
-            for i in range(len(some)) if finishing else ():
+            for i in range(len(some)) if hides else ():
                 batch.contexts[i] *= self.parts != first + i
             with jax.numpy_rank_promotion("allow"):
-                fits, scores = jax.device_get(
-                    bottleneck.train(folds[finishing], *shared, batch, steps)
-                )
+                fits, scores = jax.device_get(bottleneck.train(*self._shared, batch, steps))
             for i, (model, places) in enumerate(zip(some, free, strict=True)):
                 codes = [*model.codes]
                 for k, place in enumerate(places):
