@@ -1,6 +1,7 @@
 """The result of `pij.discover`."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -139,16 +140,16 @@ class Discovery(Result):
 
     @property
     def finding(self) -> str:
-        targets = formatting.quoted([*self.missing])
         new = [name for name, one in self.details.items() if not one.restates]
         count = f"{len(new)} new concepts matter" if new[1:] else "One new concept matters"
-        sentences = [f"{count if new else 'No new concept could be shown to matter'} to {targets}."]
-        described = [name for name in new if self.descriptions[name] != WITHHELD]
-        sentences += [f"“{name}” is {self.descriptions[name]}" for name in described[:1]]
+        said = count if new else "No new concept could be shown to matter"
+        said += f" to {formatting.quoted([*self.missing])}"
+        rules = (re.fullmatch("1 where ([^;]*); else 0.", self.descriptions[name]) for name in new)
+        if rule := next(filter(None, rules), None):
+            said += f"{', such as' if new[1:] else ':'} whether {rule[1]}"
         if again := [name for name in self.details if name not in new]:
-            restating = formatting.quoted(again)
-            sentences.append(f"A target or a named concept is only restated by {restating}.")
-        return " ".join([*sentences, *(one.sentence for one in self.slices[:1])])
+            said += f". A target or a named concept is only restated by {formatting.quoted(again)}"
+        return f"{said}."
 
     def figures(self) -> Figures:
         """Matplotlib figures: "missing", and for images "examples 1" and so on for each concept."""
@@ -209,7 +210,7 @@ class Discovery(Result):
         cells = self._cells()
         figures = formatting.aligned([line[:-1] for line in cells]).split("\n")
         table = [f"{a}  {line[-1]}".rstrip() for a, line in zip(figures, cells, strict=True)]
-        return [*table, self._note()]
+        return [*table, self._note(), *(one.sentence for one in self.slices[:1])]
 
     def __repr__(self) -> str:
         return f"{self.finding}\n\n{Result.__repr__(self)}"

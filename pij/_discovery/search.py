@@ -196,7 +196,8 @@ class Search:
             for other in (one for one in (without, anything, columns) if one.score > near):
                 if not any(np.mean(abs(one.p - code.p)) < 1e-3 for one in other.codes[-1:]):
                     yield other
-        pairs = [*itertools.combinations(own, 2)]
+        # That two plain codes have the same effect on one task is no reason to call them one.
+        pairs = itertools.combinations(own if len(self.tasks) > 1 else blends, 2)
         apart = [(a, b) for a, b in pairs if {a, b} <= {*blends} or not a.meets(b)]
         merged = [swapped([a, b], a.either(b)) for a, b in apart]
         yield from sorted((one for one in merged if one.score > near), key=lambda m: -m.score)[:2]

@@ -297,9 +297,7 @@ def test_the_headline_quotes_a_concept_that_has_a_rule(plant):
         describe=plant.texts(cat=b),
     )
     assert found.descriptions["found 1"] == "No short rule reproduces it."
-    assert (
-        f"“found 2” is {found.descriptions['found 2']}" in found.finding and "cat" in found.finding
-    )
+    assert found.finding.endswith("“a”, such as whether the text has “cat”.")
 
 
 @pytest.mark.long

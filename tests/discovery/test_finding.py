@@ -129,8 +129,9 @@ def test_two_rare_factors_are_not_given_as_one_and_their_union(planter, rng):
 def test_it_prints_its_finding_and_one_table(plant):
     a, c = plant.flag(0.3), plant.flag()
     found = pij.discover({"c": c}, a ^ c, rest=plant.embedded(a), candidates={"metal": a == 1})
-    finding, gap, header, line, note = repr(found).splitlines()
-    assert (finding, gap) == (found.finding, "") and "metal is “True”" in finding
+    finding, gap, header, line, note, worst = repr(found).splitlines()
+    assert (finding, gap) == (found.finding, "") and worst == found.slices[0].sentence
+    assert finding == "One new concept matters to “target”: whether metal is “True”."
     assert "nats added" in header and f"{found.details['found 1'].nats['target'].low:.3f}" in line
     page = found._repr_html_()
     assert page.index(finding) < page.index(note) < page.index("<h2>")

@@ -19,7 +19,7 @@ def test_slices_are_where_a_cue_and_the_label_disagree(plant, tmp_path):
     assert worst.outside.value == pytest.approx(wrong[found.held_out][~inside].mean())
     assert worst.inside.low < 0.9 < worst.inside.high and other.inside.low < 0.5 < other.inside.high
     assert all(words in worst.sentence for words in ("“zebra”", "label is “0”"))
-    assert worst.sentence in found.finding and other.sentence in found._repr_html_()
+    assert worst.sentence in repr(found) and other.sentence in found._repr_html_()
     assert other.sentence.startswith("Where the text lacks “zebra” and label is “1”, ")
     assert found.to_frame().query("quantity == 'inside'").value.tolist()[0] == worst.inside.value
     pij.save(found, tmp_path)
