@@ -8,6 +8,7 @@ savings is used only where it gives the model's own outputs.
 import contextlib
 import copy
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -31,6 +32,9 @@ class _Suffixes:
         self._model, self._starts, self._cache = model, starts, None
         self._mask = np.arange(starts.max()) >= (starts.max() - starts)[:, None]
         self._head = model.base.get_output_embeddings()
+        # Transformers renamed it within version 5.
+        is_new = "cache" in inspect.signature(model.base.forward).parameters
+        self._name = "cache" if is_new else "past_key_values"
         if starts.any():
             ids = np.zeros(self._mask.shape, int)
             ids[self._mask] = np.concatenate(
@@ -41,7 +45,7 @@ class _Suffixes:
             )
             with replay.replaced(self._head, lambda hidden: hidden[:, -1:, :1]):
                 places = (self._mask.cumsum(axis=1) - 1).clip(0)
-                self._cache = self._call(ids, self._mask, places)["past_key_values"]
+                self._cache = self._call(ids, self._mask, places)[self._name]
 
     def _call(self, ids: np.ndarray, mask: np.ndarray, places: np.ndarray) -> Any:
         batch = {"input_ids": ids, "attention_mask": 1 * mask, "position_ids": places}
@@ -49,7 +53,7 @@ class _Suffixes:
         if (cache := copy.copy(self._cache)) is not None:  # A run adds to its layers.
             cache.layers = [*map(copy.copy, cache.layers)]
         with self._model.running():
-            return self._model.module(**batch, past_key_values=cache, use_cache=True)
+            return self._model.module(**batch, **{self._name: cache}, use_cache=True)
 
     def of(self, x: Any, rows: np.ndarray) -> Callable[[], torch.Tensor]:
         """For rows that start so. Their logits are right but for a constant in each row."""

@@ -1,0 +1,1 @@
+"""Finding heads and subspaces, beside patching each, nnsight and pyvene."""
