@@ -90,7 +90,9 @@ def _platt(scores: Any, codes: Any, share: Any, start: Any) -> Any:
         bend, left = p * (1 - p) + 1e-3, codes - p
         a, b, c = (one @ share for one in (bend * scores**2, bend * scores, bend))
         g, h = left * scores @ share, left @ share
-        return fit + jnp.stack([c * g - b * h, a * h - b * g]) / (a * c - b * b + 1e-20)
+        move = jnp.stack([c * g - b * h, a * h - b * g]) / (a * c - b * b + 1e-20)
+        # A full step overshoots for a rare code, so the log-odds move by at most about 1.
+        return fit + move / jnp.sqrt(move[0] ** 2 * (scores**2 @ share) + move[1] ** 2).clip(1)
 
     return jax.lax.fori_loop(0, 6, step, start)
 

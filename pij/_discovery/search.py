@@ -28,7 +28,7 @@ from pij.information import entropy
 
 # The price of a nat of the codes' rate, and of each nat that they hold twice. The second, their
 # total correlation (Watanabe 1960), makes "large" and "cube" cheaper than "large" and "large cube".
-GAMMA, BETA = 0.01, 0.05
+GAMMA, BETA = 0.005, 0.05
 _MOST_CODES, _ROUNDS, _FINALISTS, _SCREENED = 12, 10, 4, 12
 _BRIEF, _FULL = 8, 24  # Steps of EM, for every start and then for the finalists.
 SAME = 0.98  # A correlation.
@@ -45,7 +45,7 @@ class Search:
         self.clusters = [code for code in self.components if code.has_gap] + starts.gaps(features)
         self.targets = np.column_stack([task.y[:, -1] for task in self.tasks])
         self.choice = np.log(features.values.shape[1] + 1)
-        self.margin = 3 * (self.choice + GAMMA * len(x))  # What training may yet gain.
+        self.margin = 3 * (self.choice + 2 * GAMMA * len(x))  # What training may yet gain.
         self.base = self._model([], [[()]] * len(self.tasks))  # Its codes are in every model.
 
     def run(self) -> Model:
@@ -88,13 +88,14 @@ class Search:
     def _cost(self, codes: list[Code]) -> float:
         """In nats: their rate, and what their choice may gain by chance.
 
-        Each is chosen among all the features (Foster and George 1994).
+        A cluster shows without the targets. Any other code is chosen among all the features
+        (Foster and George 1994).
         """
         bits = np.array([code.p > 0.5 for code in codes], int).reshape(-1, len(self.x))
         rate = sum(entropy(np.bincount(one)) for one in bits)
         repeated = rate - entropy(np.bincount(2 ** np.arange(len(bits)) @ bits))
         cost = len(self.x) * float(GAMMA * rate + BETA * repeated)
-        cost += self.choice * len(codes)
+        cost += self.choice * sum(bool(code.condition or not code.has_gap) for code in codes)
         # A copy of a target explains nothing, unless it is a cluster that other tasks can share.
         lines = (c.p for c in codes if not (c.condition or (c.has_gap and len(self.tasks) > 1)))
         return cost + self.margin * sum(correlations(self.targets, p).max() > SAME for p in lines)

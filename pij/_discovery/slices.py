@@ -14,7 +14,8 @@ from pij._discovery.features import NUMBER, Features
 from pij._discovery.result import Slice
 from pij._stats.uncertainty import estimate
 
-_MOST_SLICES, _MOST_CONDITIONS, _LEAST_ROWS = 5, 3, 10
+_MOST_SLICES, _MOST_CONDITIONS = 5, 3
+_LEAST_ROWS = 10  # Searched ones, for each condition of a slice.
 
 
 def conditions(
@@ -43,7 +44,9 @@ def _best(flags: np.ndarray, y: np.ndarray, usual: float) -> list[int]:
         inside = flags[chosen].all(axis=0)
         own, counts = y[inside] - y[inside].mean(), flags[:, inside].sum(axis=1)
         error = max(own.std(), y.std()) * np.sqrt(counts * (1 - counts / len(own))) + 1e-9
-        return np.where(counts >= _LEAST_ROWS, flags[:, inside] @ own / error, 0)
+        return np.where(
+            counts >= _LEAST_ROWS * (len(chosen) + 1), flags[:, inside] @ own / error, 0
+        )
 
     def bound(chosen: list[int]) -> float:
         own = y[flags[chosen].all(axis=0)]
