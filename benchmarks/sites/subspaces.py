@@ -1,6 +1,7 @@
 """A subspace of rank 1 for a subject's number, beside pyvene's search and in a random network.
 
-Both methods take as many steps on batches of the same size, and one loop of our own scores both
+Both methods take 40 steps on batches of 16, of which pij spends half on its control, and
+ one loop of our own scores both
 bases on nouns that neither saw. pij's time includes its control, its scoring and its other figures.
 """
 
@@ -61,7 +62,7 @@ def _pyvene(model: Any, ids: Any, verbs: Any, block: int, rate: float, seed: int
     wrapped.disable_model_gradients()
     (rotation,) = wrapped.interventions.values()
     optimiser = torch.optim.Adam(rotation.parameters(), rate)
-    for _ in range(subspaces.STEPS):
+    for _ in range(2 * subspaces.STEPS):
         rows = torch.randperm(len(ids))[: subspaces.BATCH]
         base, source = {"input_ids": ids[rows]}, {"input_ids": ids[rows ^ 1]}
         hidden = wrapped(base, [source], {"sources->base": _SUBJECT})[1][0][:, -1]
@@ -105,7 +106,8 @@ def main() -> None:
         torch.manual_seed(seed)
         untrained = transformers.AutoModelForCausalLM.from_config(model.config).eval()
         chance = pij.intervene(untrained, **study).layers[layer].subspaces["number"]
-        case["random"] = {"found": chance.found, "share": chance.share, "control": chance.control}
+        case["random"] = {"found": chance.found, "share": str(chance.share)}
+        case["random"]["control"] = str(chance.control)
         cases.append(case)
         print(case, flush=True)
     write_json(options.out / "result.json", {"machine": measuring.machine(), "cases": cases})

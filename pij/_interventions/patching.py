@@ -23,6 +23,7 @@ from pij._interventions.study import Study
 from pij._models import layers
 from pij._models.parts import Part
 from pij._models.passes import real_tokens
+from pij._models.rows import Tokenised
 
 _FEWER_BY_TOKEN = 8  # A token's patch costs one run for each layer and position.
 _LEAST_BY_TOKEN = 32
@@ -146,7 +147,7 @@ def _effects(pairs: Pairs, places: Sequence[Place], most: int) -> dict[Place, tu
     distances, moved = np.full((len(places), 2, 2, count), np.nan), np.zeros((len(places), count))
     whole = np.zeros(count)
     for some in pairs.places() if places and count else ():
-        batch = _Batch(pairs.take(some), places)
+        batch = (_Rerun if _reruns(pairs, places) else _Batch)(pairs.take(some), places)
         old = [sites.logits(head, answers) for answers in batch.answers]
         weights = sites.directions(head, old[1] - old[0])
         whole[some] = np.sum(weights * (old[1] - old[0]), axis=1)
@@ -163,6 +164,43 @@ def _effects(pairs: Pairs, places: Sequence[Place], most: int) -> dict[Place, tu
         has = ~np.isnan(each[0])
         found[place] = mean_effect(each[:, has], groups[has]), share
     return found
+
+
+def _reruns(pairs: Pairs, places: Sequence[Place]) -> bool:
+    """Whether these are plain layers of tokens in a Transformer, where a patch can skip work."""
+    found, model = pairs.study.layers, pairs.study.passes.model
+    return (
+        isinstance(pairs.study.passes.x, Tokenised)
+        and not model.base.config.is_encoder_decoder  # type: ignore[attr-defined]
+        and all(
+            found.forms[layer].tokens and model.traced[layer].main == (0, 0) for layer, _ in places
+        )
+        and found.stateful.isdisjoint(layer for layer, _ in places)
+    )
+
+
+class _Rerun:
+    """As `_Batch`."""
+
+    def __init__(self, pairs: Pairs, places: Sequence[Place]) -> None:
+        self._passes, blocks = pairs.study.passes, pairs.study.passes.model.blocks(None)
+        parts = {layer: Part.named(layer, blocks) for layer, _ in places}
+        tokens = [*dict.fromkeys(position for _, position in places)]
+        _, self._runs, sources = pairs.batch(
+            np.arange(len(pairs.before)), [*parts.values()], tokens, 0
+        )
+        self._head, differs = pairs.study.head, self._runs.differs(sources)
+        self.answers = [*map(self._head.answers, self._runs.outputs)]
+        each = (([*parts].index(layer), tokens.index(position)) for layer, position in places)
+        self._patches = [([*parts.values()][i], sources[j], differs[i, j]) for i, j in each]
+
+    def patched(self, side: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for part, sources, differs in self._patches:
+            answers = self.answers[side]
+            if differs:
+                answers = self._head.answers(self._runs.patched(side, [(part, None, sources)]))
+                self._passes.bar.update(len(answers))
+            yield (sources[side] >= 0).any(axis=1), answers
 
 
 class _Batch:

@@ -79,8 +79,8 @@ class _Search:
         found = np.zeros((len(sets), len(self.whole)))
         for batch in self._batches():
             for number, own in enumerate(sets):
-                each = (self.sites[site] for site in own)
-                outputs = batch.reruns.patched([(*unit, batch.sources[p]) for unit, p in each])
+                patches = [(*self.sites[i][0], batch.sources[self.sites[i][1]]) for i in own]
+                outputs = batch.reruns.patched(0, patches), batch.reruns.patched(1, patches)
                 moved = self._pairs.moved(batch, outputs, self._weights[batch.places])
                 found[number, batch.places] = moved
         return found

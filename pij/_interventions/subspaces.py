@@ -24,11 +24,11 @@ from pij._models.parts import Part
 from pij._stats import pca, uncertainty
 from pij._stats.splits import halves
 
-STEPS, BATCH = 40, 16
+STEPS, BATCH = 20, 16  # The control takes as many steps again.
 _ANGLE = 0.15  # About how far a step turns a direction at first, in radians.
 _OVERSHOOT = 0.25  # The weight of going too far, where falling short has 1.
 _LEAST_GROUPS = 6
-_MOST_BATCHES = 8  # That are kept for training.
+_MOST_BATCHES = 10  # That are kept for training.
 
 
 def find(pairs: Pairs, part: Part, tokens: int, rank: int, rng: np.random.Generator) -> Subspace:

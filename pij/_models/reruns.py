@@ -131,7 +131,7 @@ class Reruns:
                 alters = {part: functools.partial(keep, side, part) for part in self._parts}
                 with self._recordings[side].of(self._blocks, self._blocks), self._altered(alters):
                     self._graphs[side] = self._scores[side]()
-        self.outputs = tuple(self._graphs[side].detach().cpu().numpy() for side in (0, 1))
+        self.outputs = tuple(self._graphs[side].detach().double().cpu().numpy() for side in (0, 1))
         with self._recordings[0].replaying(self._blocks[:-1]):
             again = self._scores[0]().cpu().numpy()
         return is_right(self.outputs[0]) and is_right(again)
@@ -185,20 +185,17 @@ class Reruns:
             found.append(torch.stack(sizes).view(len(sizes), max(part.heads, 1), -1).any(dim=2).T)
         return torch.cat(found).cpu().numpy()
 
-    def patched(self, patches: Sequence[Patch]) -> Pair:
-        """The outputs of both sides with all those patches at once."""
-        outputs = []
-        for side in (0, 1):
-            each: dict[Part, list[Any]] = {}
-            for part, head, sources in patches:
-                chosen, theirs = self._sources(side, part, sources)
-                if head is not None:
-                    heads = torch.arange(theirs.shape[2], device=theirs.device) * part.heads
-                    chosen = chosen & (heads // theirs.shape[2] == head)
-                each.setdefault(part, []).append((chosen, theirs))
-            alters = {part: functools.partial(_overlaid, own) for part, own in each.items()}
-            outputs.append(self._rerun(side, alters).cpu().numpy())
-        return outputs[0], outputs[1]
+    def patched(self, side: int, patches: Sequence[Patch]) -> np.ndarray:
+        """The outputs of one side with all those patches at once."""
+        each: dict[Part, list[Any]] = {}
+        for part, head, sources in patches:
+            chosen, theirs = self._sources(side, part, sources)
+            if head is not None:
+                heads = torch.arange(theirs.shape[2], device=theirs.device) * part.heads
+                chosen = chosen & (heads // theirs.shape[2] == head)
+            each.setdefault(part, []).append((chosen, theirs))
+        alters = {part: functools.partial(_overlaid, own) for part, own in each.items()}
+        return self._rerun(side, alters).double().cpu().numpy()
 
     def screen(self, weights: np.ndarray, positions: Sequence[Pair]) -> np.ndarray:
         """First-order effects of each patch on weights × outputs, [2, rows, sites, positions].

@@ -6,6 +6,7 @@ Matplotlib, Jinja and pandas are imported late, here and in each result, to keep
 import abc
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -93,7 +94,8 @@ class Result(abc.ABC):
         file.write_text(content, encoding="utf-8", errors="replace")
 
     def __repr__(self) -> str:
-        return "\n".join([*self._lines(), *map(str, self.warnings)]).rstrip("\n")
+        sentences = re.sub(r"(?<=[\w)”%]\.) (?=[A-Z“])", "\n", self.finding)
+        return "\n".join([sentences, "", *self._lines(), *map(str, self.warnings)]).strip("\n")
 
     def _repr_html_(self) -> str:
         return render("notebook.html", self)

@@ -190,7 +190,7 @@ class Fix(Result):
         return f"{note} The edit has rank {len(self.edit.writer)}, in layer '{self.layer}'."
 
     def _lines(self) -> list[str]:
-        return [self.finding, "", formatting.aligned(self._cells()), self._note()]
+        return [formatting.aligned(self._cells()), self._note()]
 
     def _page(self) -> dict[str, Any]:
         groups = [[n, f"{g.rows:,}", str(g.before), str(g.after)] for n, g in self.groups.items()]

@@ -53,7 +53,7 @@ def remove(
         edit, pairs: Edits of the concept, which must leave the right answer as it is unless `y`
             gives both of a pair their own. They make the best fix, and can prove it.
         fold: Choose only among linear layers and convolutions, whose weights can include the edit.
-        steps: Of training. The default is 400, or 160 for texts and large rows.
+        steps: Of training. The default is 300, or 160 for texts, large rows and large models.
         test: The rows to test on. The others train and choose the edit.
 
     Returns:

@@ -82,8 +82,7 @@ def publish(
     """
     from pij._plots import html  # Late, as Matplotlib would slow `pij --help`.
 
-    shown = str(result if printed is None else printed)
-    show(shown if result.finding in shown else f"{result.finding}\n\n{shown}")
+    show(str(result) if printed is None else f"{result.finding}\n\n{printed}")
     say("Drawing the report...")
     versions = {"pij": pij.__version__} | {n: version(n) for n in (*_LIBRARIES, *libraries)}
     versions["Python"] = platform.python_version()

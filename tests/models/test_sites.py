@@ -80,9 +80,9 @@ def test_all_of_a_blocks_heads_are_its_attention_branch(language, name, attentio
     alignment = positions.Alignment.of([(x, rows) for rows in sides], None, 0)
     (sources,) = alignment.sources([None])
     runs = reruns.Reruns(model, [(x, r) for r in sides], parts, alignment.starts([sources]), np.any)
-    together = runs.patched([(heads, head, sources) for head in range(4)])
-    np.testing.assert_allclose(together, runs.patched([(branch, None, sources)]), atol=1e-4)
-    assert np.abs(np.subtract(together, runs.patched([(heads, 0, sources)]))).max() > 0.01
+    together = runs.patched(0, [(heads, head, sources) for head in range(4)])
+    np.testing.assert_allclose(together, runs.patched(0, [(branch, None, sources)]), atol=1e-4)
+    assert np.abs(np.subtract(together, runs.patched(0, [(heads, 0, sources)]))).max() > 0.01
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
