@@ -75,8 +75,10 @@ class Subspace:
         control: The same for directions trained to move arbitrary answers as far.
         agreement: How often the patch gives the edit's decision, where that is another. This is the
             interchange intervention accuracy.
-        found: Whether the share, up to 1, is significantly more than a tenth above the control.
+        found: Whether the share, up to 1, is significantly more than a tenth above the control,
+            and in texts on other words.
         other_words: False if the pairs share so many changed words that none could be held out.
+            None if the rows are no texts.
     """
 
     basis: np.ndarray = dataclasses.field(repr=False)
@@ -84,7 +86,7 @@ class Subspace:
     control: Estimate
     agreement: Estimate
     found: bool
-    other_words: bool
+    other_words: bool | None
 
 
 def logits(head: Head, answers: np.ndarray) -> np.ndarray:

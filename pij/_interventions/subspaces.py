@@ -21,11 +21,12 @@ from pij._interventions.positions import Pair
 from pij._interventions.sites import Subspace
 from pij._models.outputs import SMALL
 from pij._models.parts import Part
+from pij._models.rows import Tokenised
 from pij._stats import pca, uncertainty
 from pij._stats.splits import halves
 
 STEPS, BATCH = 20, 16  # The control takes as many steps again.
-_ANGLE = 0.15  # About how far a step turns a direction at first, in radians.
+_ANGLE = 0.25  # About how far a step turns a direction at first, in radians.
 _OVERSHOOT = 0.25  # The weight of going too far, where falling short has 1.
 _LEAST_GROUPS = 6
 _MOST_BATCHES = 10  # That are kept for training.
@@ -82,16 +83,19 @@ def _chunks(places: np.ndarray, size: int) -> list[np.ndarray]:
     return np.array_split(places, -(-len(places) // size))
 
 
-def _groups(pairs: Pairs, tokens: int) -> tuple[np.ndarray, bool]:
-    """Joined wherever two pairs change the same word, if that leaves enough of them."""
+def _groups(pairs: Pairs, tokens: int) -> tuple[np.ndarray, bool | None]:
+    """Joined where pairs change one same word, or else all the same, if that leaves enough."""
     groups = pd.factorize(pairs.groups)[0]
-    if pairs.study.passes.x.lengths is None:
-        return groups, False
-    alignment, first, links = pairs.alignment(slice(None), tokens), dict[Any, int](), []
-    for row in range(len(groups)):
-        links.append((row, first.setdefault(tuple(sorted(alignment.changed(row))), row)))
-    joined = edits.join_groups(groups, np.array(links))
-    return (joined, True) if joined.max() + 1 >= _LEAST_GROUPS else (groups, False)
+    if not isinstance(pairs.study.passes.x, Tokenised):
+        return groups, None
+    changed = [*map(pairs.alignment(slice(None), tokens).changed, range(len(groups)))]
+    for each in changed, [[frozenset(words)] for words in changed]:
+        first: dict[Any, int] = {}
+        links = [(row, first.setdefault(key, row)) for row, own in enumerate(each) for key in own]
+        joined = edits.join_groups(groups, np.array(links, int).reshape(-1, 2))
+        if joined.max() + 1 >= _LEAST_GROUPS:
+            return joined, True
+    return groups, False
 
 
 def _aims(pairs: Pairs, taught: Sequence[Batch]) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +135,7 @@ def _patched(batch: Batch, part: Part, basis: np.ndarray) -> Pair:
     return there, back
 
 
-_adam = jax.jit(optax.scale_by_adam().update)
+_adam = jax.jit(optax.scale_by_adam(b1=0.0, eps=1e-30).update)
 
 
 def _trained(
@@ -142,7 +146,7 @@ def _trained(
     weights: np.ndarray,
     wanted: Sequence[np.ndarray],
 ) -> np.ndarray:
-    """Adam on the orthonormal bases. Each step patches one batch in one direction."""
+    """RMSProp on the orthonormal bases. Each step patches one batch in one direction."""
     moments = optax.ScaleByAdamState(np.int32(0), np.zeros_like(basis), np.zeros_like(basis))
     plain: dict[tuple[int, int], np.ndarray] = {}
     for step in range(STEPS):
@@ -155,25 +159,38 @@ def _trained(
         excess = (
             np.sum((pairs.logits(outputs) - plain[number, side]) * way, axis=1) - wanted[number]
         )
-        excess *= np.where(excess * wanted[number] > 0, _OVERSHOOT, 1)
-        gradient = pull(sites.for_outputs(excess[:, None] * way, outputs))
-        update, moments = _adam(gradient - basis @ (basis.T @ gradient), moments)
-        rate = _ANGLE / np.sqrt(len(basis)) * (1 - step / STEPS)
-        left, _, right = np.linalg.svd(basis - rate * np.asarray(update), full_matrices=False)
+        slopes = excess * np.where(excess * wanted[number] > 0, _OVERSHOOT, 1)
+        gradient = pull(sites.for_outputs(slopes[:, None] * way, outputs))
+        gradient -= basis @ (basis.T @ gradient)
+        update, moments = _adam(gradient, moments)
+        update = np.asarray(update) - basis @ (basis.T @ update)
+        # No further than would take the loss to zero (Polyak 1969), or the last steps are noise.
+        enough = slopes @ excess / max(np.sum(gradient * update), 1e-30)
+        rate = min(_ANGLE / np.sqrt(len(basis)) * (1 - step / STEPS), enough)
+        left, _, right = np.linalg.svd(basis - rate * update, full_matrices=False)
         basis = (left @ right).astype(np.float32)
         pairs.study.passes.bar.update(len(way))
     return basis
 
 
 def _judged(
-    basis: np.ndarray, moved: np.ndarray, agrees: np.ndarray, groups: np.ndarray, other_words: bool
+    basis: np.ndarray,
+    moved: np.ndarray,
+    agrees: np.ndarray,
+    groups: np.ndarray,
+    other_words: bool | None,
 ) -> Subspace:
     """`moved` is by the edit, the patch and the control. `agrees` has hits, and where they count."""
     whole, real, control = moved
     each = np.stack([real, control, real - control, whole - control])
     share, arbitrary, *leads = sites.shares(each, whole, groups)
     moves = uncertainty.estimate(whole, groups).interval()[0] > 0
-    found = moves and share.low > SMALL and all(lead.low > SMALL for lead in leads)
+    found = (
+        other_words is not False
+        and moves
+        and share.low > SMALL
+        and all(lead.low > SMALL for lead in leads)
+    )
     agreement, counted = UNKNOWN, agrees[1] > 0
     if counted.any():
         mean = uncertainty.estimate(agrees[0, counted], groups[counted])

@@ -23,6 +23,9 @@ def said(
             yield f"Together, {len(circuit.sites)} sites restore {circuit.share.value:.0%} of it."
     for name in dict.fromkeys(name for own in subspaces.values() for name in own):
         found = {layer: own[name] for layer, own in subspaces.items() if own[name].found}
+        if any(own[name].other_words is False for own in subspaces.values()):
+            yield f"The pairs change too few different words to find a subspace of “{name}”."
+            continue
         if not found:
             yield f"No subspace of “{name}” does better than one for arbitrary answers."
             continue

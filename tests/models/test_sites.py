@@ -193,10 +193,16 @@ def test_a_subspace_is_the_direction_that_was_planted():
 
 
 @pytest.mark.parametrize("name", ["GPT2LMHeadModel", "BertForSequenceClassification"])
-def test_no_subspace_is_found_in_a_random_network(language, name):
-    model = build(language, name, hidden_size=64, initializer_range=0.02)
-    effects = study(language, model, layers="all", rank=1, positions=[])
-    assert not any(layer.subspaces["pet"].found for layer in effects.layers.values())
+@pytest.mark.parametrize("words", [1, 20])
+def test_no_subspace_is_found_in_a_random_network(language, name, words):
+    model = build(language, name, hidden_size=32, vocab_size=100, initializer_range=0.3)
+    ids = np.random.default_rng(0).integers(60, 100, (20, 5)).repeat(2, axis=0)
+    ids[:, 2] = 10 + np.arange(40) % (2 * words)
+    given = {"next_tokens": [1, 2]} if model.can_generate() else {}
+    given |= {"pairs": language.pairs, "layers": "all", "rank": 1, "positions": []}
+    for layer in pij.intervene(model, ids, language.concepts, **given).layers.values():
+        assert not layer.subspaces["pet"].found
+        assert layer.subspaces["pet"].other_words == (words > 1)
 
 
 @pytest.mark.parametrize(
