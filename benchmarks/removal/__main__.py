@@ -44,8 +44,8 @@ def _truth(problem: Problem, model: Any) -> dict[str, Any]:
 
 
 def _slowdown(problem: Problem, model: Any) -> float:
-    """The least of seven times of the fixed model over the original's, in turns."""
-    seconds = np.zeros((7, 2))
+    """The least of fifteen times of the fixed model over the original's, in turns."""
+    seconds = np.zeros((15, 2))
     for turn, which in np.ndindex(seconds.shape):
         began = time.process_time()
         peers.margins(problem, (problem.model, model)[which], problem.judging.x[:255])
@@ -98,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="has mnist, fashion-mnist, cebab")
     parser.add_argument("--out", type=Path, required=True, help="a run resumes from this folder")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(100, 105))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(200, 205))
     parser.add_argument("--kinds", nargs="+", default=[*shortcuts.KINDS], choices=shortcuts.KINDS)
     options, cases = parser.parse_args(), []
     for seed, kind in itertools.product(options.seeds, options.kinds):

@@ -93,6 +93,9 @@ def main() -> None:
         study = {"x": given, "concepts": {"number": np.arange(count) % 2}, "tokenizer": tokenizer}
         study |= {"pairs": np.arange(count).reshape(-1, 2), "next_tokens": _VERBS, "seed": seed}
         study |= {"layers": [layer], "positions": [_SUBJECT], "rank": 1}
+        torch.manual_seed(seed)
+        untrained = transformers.AutoModelForCausalLM.from_config(model.config).eval()
+        chance = pij.intervene(untrained, **study).layers[layer].subspaces["number"]
         began = time.process_time()
         ours = pij.intervene(model, **study).layers[layer].subspaces["number"]
         case: dict[str, Any] = {"block": block, "pij": {"seconds": time.process_time() - began}}
@@ -103,9 +106,6 @@ def main() -> None:
         seconds = (time.process_time() - began) / len(_RATES)
         each = [_scored(model, aside, verbs, block, basis) for basis in bases]
         case["pyvene"] = {"seconds": seconds} | max(each, key=lambda one: one["agreement"])
-        torch.manual_seed(seed)
-        untrained = transformers.AutoModelForCausalLM.from_config(model.config).eval()
-        chance = pij.intervene(untrained, **study).layers[layer].subspaces["number"]
         case["random"] = {"found": chance.found, "share": str(chance.share)}
         case["random"]["control"] = str(chance.control)
         cases.append(case)

@@ -50,6 +50,13 @@ class LayerEdit:
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.reader, self.writer, self.offset
 
+    def reduced(self) -> "LayerEdit":
+        """The same edit, with no more rank than the layer has channels."""
+        if len(self.writer) <= (width := len(self.reader)):
+            return self
+        whole = self.reader @ self.writer
+        return LayerEdit(self.place, whole, np.eye(width, dtype=whole.dtype), self.offset)
+
     def fold(self, weights: np.ndarray, axis: int, shifted: bool = False) -> np.ndarray:
         """The weights, with their outputs along `axis`, of a linear layer that includes the edit.
 

@@ -237,6 +237,21 @@ def images(rows: dict[str, np.ndarray]) -> Figure:
     return figure
 
 
+def decided(
+    rows: Mapping[str, tuple[Any, np.ndarray]], right: np.ndarray, names: Sequence[str]
+) -> Figure:
+    """A row of images for each label, with the name of each one's decision below it."""
+    figure = images({label: pictures for label, (pictures, _) in rows.items()})
+    figure.set_figheight(0.85 * len(rows))
+    for axes, (pictures, decisions) in zip(figure.axes, rows.values(), strict=True):
+        middles = (np.arange(len(right)) + 0.5) * pictures.shape[2]
+        axes.set_xticks(middles, [names[one] for one in decisions])
+        axes.tick_params(length=0)
+        for text, is_wrong in zip(axes.get_xticklabels(), decisions != right, strict=True):
+            text.set(color="#d55e00" if is_wrong else "k", weight="bold" if is_wrong else "normal")
+    return figure
+
+
 def _bars(values: Mapping[str, np.ndarray], colours: list[str]) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(WIDTH, 0.9 + 0.3 * len(values)), layout="constrained")
     axes = figure.subplots()

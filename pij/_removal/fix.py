@@ -25,8 +25,8 @@ class Choice(NamedTuple):
     Attributes:
         layer: None for doing nothing.
         steps: Of training. With 0 it is conditional erasure alone.
-        loss: The Brier score on the validation rows with the groups balanced, plus how far an edit
-            of the concept moves the probabilities.
+        loss: The Brier score on the validation rows with the groups balanced, plus twice how far an
+            edit of the concept moves the probabilities.
     """
 
     layer: str | None

@@ -1,7 +1,7 @@
 """From a model and its labels to a fix: divide the rows, train and choose an edit, and test it."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,30 +22,16 @@ from pij._models.model import Model
 from pij._models.options import NUMBERS
 from pij._models.outputs import SMALL, Head
 from pij._models.passes import Form, Passes
-from pij._removal import lessons, objective, tints, training, trial, truth
+from pij._removal import objective, search, tints, trial, truth
 from pij._removal.fix import Choice, Fix
 from pij._removal.lessons import Known
-from pij._removal.validation import Runner, Validation
 
 _MOST_LAYERS = 4
-_LARGE_ROW, _MANY_WEIGHTS = 2**13, 2_000_000  # A text counts as a large row.
 _NO_LAYERS = (
     "This model has no hidden layer that pij can edit. Retrain it without the concept's column, or "
     "with the rows weighted so that each class has the concept's values equally often, and check "
     "that with pij.intervene. If it is a network, pass the PyTorch or Flax module itself."
 )
-
-
-class Effort(NamedTuple):
-    """The steps of training, the rows in each, and the most rows to train and to choose on."""
-
-    steps: int
-    batch: int
-    training: int
-    validation: int
-
-
-_SMALL, _LARGE = Effort(300, 128, 16_384, 4096), Effort(160, 32, 768, 256)
 
 
 class Settings(NamedTuple):
@@ -107,13 +93,13 @@ def gather(
             held = dataclasses.replace(held, groups=labels.groups, test=parts != truth.TRAINING)
             editors = editors | tints.editors(passes, held, known.labelled, rows, request)
         taught = dataclasses.replace(known, editors=editors)
-        tried = _search(editable, passes, head, taught, places, settings.steps, request)
-    best = min(tried, key=lambda one: one.loss)
-    folded = best.edit is None or editable.folds(best.edit.place.layer)
-    fixed, test = editable.edited(best.edit, folded), parts == truth.TEST
+        rng = request.random("training")
+        edit, tried = search.search(editable, passes, head, taught, places, settings.steps, rng)
+    folded = edit is None or editable.folds(edit.place.layer)
+    fixed, test = editable.edited(edit, folded), parts == truth.TEST
     tested = trial.tester(known, cells, head, test, request)
     before = tested(model, x)
-    after = before if best.edit is None else tested(read(fixed), x)
+    after = before if edit is None else tested(read(fixed), x)
     usual = rows, head.answers(raw)
     marks, verdicts, doubts = trial.judge(known, before, after, groups, test, *usual)
     return Fix(
@@ -129,7 +115,7 @@ def gather(
         rows=int(test.sum()),
         columns=labels.accounts,
         warnings=doubts,
-        edit=best.edit,
+        edit=edit,
         _test=test,
         _digest=editable.digest(),
         _model=fixed,
@@ -204,31 +190,3 @@ def _filled(
     imputer = Imputer.of(None, concepts, known, features, labels.groups[rows], fitting)
     blocks = [*map(spread, imputer(concepts, known, features))]
     return spread(parts[rows], -1), spread(objective.logits(head, raw)), blocks, wanted
-
-
-def _search(
-    editable: Editable,
-    passes: Passes,
-    head: Head,
-    known: Known,
-    places: Sequence[Place],
-    steps: int | None,
-    request: intervening.Request,
-) -> list[training.Tried]:
-    """Doing nothing, and then each candidate."""
-    rng, x = request.random("training"), passes.x
-    effort = _LARGE if x.size >= _LARGE_ROW or editable.size() > _MANY_WEIGHTS else _SMALL
-    steps = steps or effort.steps
-    taught = lessons.batches(known, head, x, truth.TRAINING, effort.training, effort.batch, rng)
-    chosen = lessons.batches(known, head, x, truth.VALIDATION, effort.validation, effort.batch, rng)
-    if not (taught and chosen):
-        raise ValueError(
-            "Too few pairs lie within a group to train on and to choose on. Give more."
-        )
-    seen = lessons.record(editable, passes, taught, chosen, places, rng)
-    lessons.set_targets(known, head, [*taught, *chosen])
-    validation = Validation(Runner(editable, passes.bar), head, known, chosen)
-    tried = [training.Tried(None, 0, validation.loss(validation.logits(None)))]
-    if lessons.is_negligible(known, head, [*taught, *chosen]):
-        return tried
-    return tried + training.search(validation, taught, seen, steps, rng)

@@ -92,13 +92,15 @@ def batches(
 ) -> list[Batch]:
     """About `most` rows of one part, for each concept that has edits. Rare groups are kept."""
     labels, rows, found = known.labels, np.flatnonzero(known.parts == part), []
-    weights = np.zeros(x.count)
-    weights[rows], offsets = 1, np.zeros_like(known.logits, np.float32)
+    weights, offsets = np.ones(x.count), np.zeros_like(known.logits, np.float32)
     if known.labelled:
         classes, values = _cells(known, head, rows)
         weights[rows] = truth.balancing(classes, values)
-        if part == truth.TRAINING and head.kind == CLASSES:
-            offsets[rows], weights[rows] = truth.log_priors(classes, values, len(head.names)), 1
+    drawn, their = _drawn(weights[rows], most, size, rng)
+    if known.labelled and part == truth.TRAINING and head.kind == CLASSES:
+        # Offsets teach more than weights, which a few rows learned by heart would satisfy.
+        offsets[rows] = truth.log_priors(classes, values, drawn, len(head.names))
+        their, weights = np.ones(len(drawn)), np.ones(x.count)
 
     def add(edited: int | None, sides: Sequence[tuple[Rows, np.ndarray, Any]], own: Any) -> None:
         order = np.arange(len(own))
@@ -113,7 +115,6 @@ def batches(
                 made.append(Side(source, numbers[some], blocks, offsets[numbers[some]]))
             found.append(Batch(edited, tuple(made), (own[some] / own.mean()).astype(np.float32)))
 
-    drawn, their = _drawn(weights[rows], most, size, rng)
     for place, editor in known.editors.items():
         concept, every = labels.concepts[place], labels.values[:, place]
         first = concept.other_values(every, rng)

@@ -62,7 +62,12 @@ def expected(head: Head, logits: np.ndarray) -> np.ndarray:
 @functools.partial(jax.jit, static_argnums=0)
 @functools.partial(jax.grad, argnums=1)
 def gradient(
-    head: Link, raw: jax.Array, targets: jax.Array, offsets: jax.Array, weights: jax.Array
+    head: Link,
+    raw: jax.Array,
+    targets: jax.Array,
+    offsets: jax.Array,
+    weights: jax.Array,
+    firmness: float,
 ) -> jax.Array:
     """For `raw`, of the weighted log loss with counterfactual logit pairing (Garg et al. 2019)."""
     z = _logits(head, raw, jnp)
@@ -73,7 +78,9 @@ def gradient(
             jnp.square(z - targets) if head.kind == NUMBERS else jnp.logaddexp(0, z) - targets * z
         )
     apart = jnp.square(z[0] - z[-1]).mean(axis=-1)
-    return jnp.mean(weights * (losses.sum(axis=-1).mean(axis=0) + _PAIRING[head.kind] * apart))
+    return jnp.mean(
+        weights * (losses.sum(axis=-1).mean(axis=0) + firmness * _PAIRING[head.kind] * apart)
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -82,11 +89,19 @@ def pulled(head: Link, raw: jax.Array, outer: jax.Array) -> jax.Array:
     return jax.vjp(lambda own: _logits(head, own, jnp), raw)[1](outer)[0]
 
 
+def flips(head: Head, logits: np.ndarray) -> np.ndarray:
+    """Whether each row's two sides are decided differently, at the usual threshold."""
+    if head.kind == CLASSES:
+        return logits[0].argmax(axis=1) != logits[1].argmax(axis=1)
+    moved = np.abs(logits[0] - logits[1]) > SMALL if head.kind == NUMBERS else logits.prod(0) < 0
+    return moved.any(axis=1)
+
+
 def faults(head: Head, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each row's Brier score, plus the distance between its sides, which is about a flip.
+    """Each row's Brier score, plus twice the distance between its sides, which is about a flip.
 
     Unlike the log loss it is bounded, so that a few confident mistakes do not choose the edit.
     """
     shown = expected(head, logits)
-    errors = np.square(shown - targets).mean(axis=0) + np.abs(shown[0] - shown[-1])
+    errors = np.square(shown - targets).mean(axis=0) + 2 * np.abs(shown[0] - shown[-1])
     return np.nan_to_num(errors.sum(axis=-1) / 2, nan=np.inf)

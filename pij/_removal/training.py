@@ -1,20 +1,21 @@
-"""Training a low-rank edit of one layer, as in ReFT (Wu et al. 2024), and choosing among edits.
+"""Training a low-rank edit of one layer, as in ReFT (Wu et al. 2024).
 
-The model's weights stay fixed. Each candidate starts from conditional erasure where that helps, and
-is trained for a short trial. The best on the validation rows is trained to the end.
+The model's weights stay fixed. The edit starts from conditional erasure where that helps. With real
+edits, the weight of logit pairing doubles while too many validation rows flip to show it removed.
 
 Training soon learns the few rows that go against a shortcut by heart, and then leaves part of it.
 So for a concept that has only labels, the validation rows set one last number: how much to subtract
 for the concept so that it shifts no logit, with the class and the other concepts held fixed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import optax
 
+from pij._interventions.counterfactuals import FEW_FLIPS
 from pij._models.editing import LayerEdit, Place
 from pij._removal import erasure, lessons, objective
 from pij._removal.erasure import Basis
@@ -23,7 +24,9 @@ from pij._removal.validation import Validation, total
 
 _RANK = 16  # Beside that of the erasure. From 4 to 64 it made little difference.
 _RATE, _AVERAGING = 0.02, 0.9
-_TRIAL, _CHECKS = 4, 8  # A trial is a quarter of the steps, and an edit is scored every eighth.
+_CHECKS = 8  # Times that an edit is scored in a whole run.
+_MOST_FIRMNESS = 8
+_AVERAGED = 3  # Levelled edits in one fix. Each has other rows, so their mean has less noise.
 _LEVELLINGS = 3
 
 
@@ -76,6 +79,7 @@ class Candidate:
         points, blocks = np.concatenate(seen.means), lessons.blocks_of(batches)
         points = (points - basis.centre) @ basis.into
         reader, directions = erasure.conditional(points, blocks, validation.known.removed)
+        self._firmness = 1.0
         self._reader, width = reader, len(reader)
         self._best = Factors(reader, -directions, np.zeros(width)), 0
         erased = validation.logits(self._edit(self._best[0]))
@@ -103,7 +107,7 @@ class Candidate:
             wanted = (
                 np.stack([getattr(s, n) for s in batch.sides]) for n in ("targets", "offsets")
             )
-            outer = objective.gradient(link, np.stack(raw), *wanted, batch.weights)
+            outer = objective.gradient(link, np.stack(raw), *wanted, batch.weights, self._firmness)
             inner = total([pull(own) for pull, own in zip(pulls, np.asarray(outer), strict=True)])
             self._steps += 1
             rate = _RATE * min(self._steps / 5, 1, 2 * (1 - self._steps / (steps + 1)))
@@ -111,6 +115,8 @@ class Candidate:
             edit = LayerEdit(self._place, *map(np.asarray, arrays))
             if self._steps == until or self._steps % max(steps // _CHECKS, 1) == 0:
                 logits = self._validation.logits(self._edit(self._state[2]))
+                if self._validation.flips(logits) > FEW_FLIPS / 2:
+                    self._firmness = min(2 * self._firmness, _MOST_FIRMNESS)
                 if (promise := self._validation.promise(logits)) < self.promise:
                     self.promise, self._best = promise, (self._state[2], self._steps)
 
@@ -119,7 +125,7 @@ class Candidate:
         validation, (factors, steps) = self._validation, self._best
         edit = self._edit(factors)
         logits = validation.logits(edit)
-        shifts, chance = validation.shifts(logits), validation.chance(logits)
+        shifts, chance = validation.shifts(logits), validation.chance(logits) / _AVERAGED
         if not np.square(shifts).sum() > chance:
             return Tried(edit, steps, validation.loss(logits))
 
@@ -144,18 +150,3 @@ class Candidate:
                 break
             size /= np.clip(np.nan_to_num(1 - np.sum(left * excess) / whole, nan=4), 0.25, 4)
         return Tried(edit, steps, validation.loss(logits))
-
-
-def search(
-    validation: Validation,
-    batches: Sequence[Batch],
-    seen: Mapping[Place, Seen],
-    steps: int,
-    rng: np.random.Generator,
-) -> list[Tried]:
-    """The best of each candidate."""
-    candidates = [Candidate(validation, batches, *one, rng) for one in seen.items()]
-    for one in candidates:
-        one.train(steps // _TRIAL, steps)
-    min(candidates, key=lambda one: one.promise).train(steps, steps)
-    return [one.finished() for one in candidates]

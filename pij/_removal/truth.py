@@ -149,14 +149,16 @@ def balancing(classes: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.bincount(own)[own] / kinds[own] / sizes[cell]
 
 
-def log_priors(classes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """What a row's `values` say of each of `count` classes, [rows, count].
+def log_priors(
+    classes: np.ndarray, values: np.ndarray, drawn: np.ndarray, count: int
+) -> np.ndarray:
+    """What a row's `values` say of each of `count` classes among those `drawn`, [rows, count].
 
     Added to the logits in training, it leaves the model nothing to gain from them. That is logit
     adjustment (Menon et al. 2021).
     """
     cell = np.unique(values, axis=0, return_inverse=True)[1]
     table = np.full((cell.max() + 1, count), 0.5)
-    np.add.at(table, (cell, classes), 1)
+    np.add.at(table, (cell[drawn], classes[drawn]), 1)
     rates = (np.bincount(classes, minlength=count) + 0.5) / len(classes)
     return np.log(table / table.sum(axis=1, keepdims=True) / rates)[cell]

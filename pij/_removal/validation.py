@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from pij._interventions.effects import LABELS
 from pij._models.editing import Editable, LayerEdit, low_rank
 from pij._models.outputs import Head
 from pij._removal import lessons, objective
@@ -76,14 +77,26 @@ class Validation:
             (matrix[:, own].T @ matrix[:, own]) * (slopes[own] @ slopes[own].T)
         )
 
-    def loss(self, logits: np.ndarray, power: float = 1.0) -> float:
-        losses, weights, start = [], [], 0
+    def _by_batch(self, logits: np.ndarray) -> Iterator[tuple[Batch, np.ndarray]]:
+        """With its logits [sides, rows, outputs]."""
         for batch in self.batches:
+            count = len(batch.sides) * len(batch.weights)
+            yield batch, logits[:count].reshape(len(batch.sides), -1, logits.shape[1])
+            logits = logits[count:]
+
+    def loss(self, logits: np.ndarray, power: float = 1.0) -> float:
+        losses, weights = [], []
+        for batch, own in self._by_batch(logits):
             targets = np.stack([side.targets for side in batch.sides])
-            own, start = logits[start:][: targets[..., 0].size], start + targets[..., 0].size
-            losses.append(objective.faults(self.head, own.reshape(targets.shape), targets))
+            losses.append(objective.faults(self.head, own, targets))
             weights.append(batch.weights**power)
         return float(np.average(np.concatenate(losses), weights=np.concatenate(weights)))
+
+    def flips(self, logits: np.ndarray) -> float:
+        """The share of the rows with a real edit whose decision changes with it."""
+        estimated = {None, *(p for p, one in self.known.editors.items() if one.evidence == LABELS)}
+        each = [own for batch, own in self._by_batch(logits) if batch.edited not in estimated]
+        return float(np.mean([objective.flips(self.head, own).mean() for own in each] or 0))
 
     def promise(self, logits: np.ndarray) -> float:
         """The loss once the shifts are gone. Common groups then tell much, so they weigh more."""

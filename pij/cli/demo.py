@@ -1,86 +1,35 @@
-"""Run the whole progressive loop on 5,000 real handwritten digits."""
+"""Find, name and remove a small model's shortcut, on 5,000 real handwritten digits."""
 
 import argparse
-import tempfile
-from typing import Any
 
-from numpy.typing import ArrayLike
-
-import pij
 from pij._base.checks import check_steps
-from pij._engine.parallel import side_by_side
-from pij._plots.result import FORMAT, page
-from pij._steps.vary import scan_figure
+from pij._base.seeds import as_seeds
 from pij.cli import output
-from pij.data import digits
-from pij.networks import MLP
 
-EXAMPLES = """example:
+EXAMPLES = """examples:
   pij demo --out out/demo
+  He and Toyoizumi's loop instead: what do parity and ink draw from the digit and from "else"?
+    pij demo --paper --out out/paper
 """
-# Smaller networks and fewer, longer steps than the defaults, which are made for more data.
-_LEARN_STEPS, _SPLIT_STEPS = 1000, 1500
-_LEARN: dict[str, Any] = {"network": MLP((128, 128), dropout=0.2), "learning_rate": 6e-3}
-_SPLIT: dict[str, Any] = {"hidden": 128, "learning_rate": 0.02, "gamma": 0.012}
-_HIDDEN = (32, 32)  # These tasks are simple, and the default networks read them no better.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    output.add_options(parser, seeds=3)
+    add = parser.add_argument
+    add("--paper", action="store_true", help="run the first paper's parity and ink")
+    output.add_folder(parser)
+    add("--seeds", type=int, metavar="N", help="of the split (default: 1, or 3 with --paper)")
+    add("--steps", type=int, metavar="N", help="most steps in a stage of training")
+    add("--seed", type=int, default=0, metavar="N", help="of the model and its data (default: 0)")
     parser.set_defaults(run=run)
 
 
 def run(options: argparse.Namespace) -> None:
-    from matplotlib.figure import Figure  # It would slow `pij --help`.
+    from pij.cli import demo_paper, demo_shortcut  # They would slow `pij --help`.
 
-    from pij._plots import html
-
-    steps = options.steps
-    check_steps(steps)
-    known = pij.start(options.seeds)
-
-    x, digit = digits()
-    ink = x.sum(axis=(1, 2))
-
-    def interpret(
-        title: str, known: pij.Knowledge, y: ArrayLike, outputs: int = 1, **more: Any
-    ) -> pij.Reading:
-        output.say(f"Interpreting {title}...")
-        network, head = MLP(_HIDDEN[:1]), MLP(_HIDDEN, outputs)
-        return pij.interpret(known, x, y, steps=steps, network=network, head=head, **more)
-
-    output.say("Learning the digit...")
-    known = pij.learn(known, "digit", x, digit, steps=steps or _LEARN_STEPS, **_LEARN)
-    output.say("Splitting off else...")
-    before = pij.split(known, x, steps=steps or _SPLIT_STEPS, **_SPLIT)
-
-    def loop() -> tuple[pij.Reading, pij.Knowledge, pij.Reading, Figure]:
-        # The split blurs the ink. A concept drawn through that blur would leave some in else.
-        recovered = interpret("ink", before, ink, auxiliary=True)
-        output.say("Promoting ink, saving and loading...")
-        with tempfile.TemporaryDirectory() as checkpoint:
-            pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
-            after = pij.load(checkpoint)
-        again, scan = side_by_side(
-            lambda: interpret("ink again", after, ink), lambda: scan_figure(after, x)
-        )
-        return recovered, after, again, scan
-
-    (recovered, after, again, second), (parity, first) = side_by_side(
-        loop,
-        lambda: (interpret("parity", before, digit % 2, outputs=2), scan_figure(before, x)),
-    )
-    readings = {"parity": parity, "ink": recovered, "ink again": again}
-    for title, reading in readings.items():
-        output.show(f"{title}\n{reading}\n")
-
-    output.say("Drawing the report...")
-    report = html.render(
-        "demo.html",
-        readings=readings,
-        pages={title: page(reading) for title, reading in readings.items()},
-        scans={"before": first, "after": second},
-        version=pij.__version__,
-    )
-    content = {"format": FORMAT, "rows": len(x)} | {k: r.to_dict() for k, r in readings.items()}
-    output.write(options, content, {output.REPORT: report, output.CHECKPOINT: after})
+    check_steps(options.steps)
+    if options.seeds is None:
+        options.seeds = 3 if options.paper else 1
+    as_seeds(options.seeds), as_seeds([options.seed])
+    if options.paper and options.seed:
+        raise ValueError("--paper has no model of its own to seed. Use --seeds.")
+    (demo_paper if options.paper else demo_shortcut).run(options)
