@@ -81,12 +81,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     reading, result["round_trips"] = round_trips.of_the_readme()
     readme = {"colour": float(entropy(np.array([1, 3]))), "metal": np.log(2)}
-    errors = {"the README": _worst(reading, readme)} | _from_tables()
+    errors = {"green and metal": _worst(reading, readme)} | _from_tables()
     errors |= {"the loop": _from_the_loop(), "questions": _from_questions()}
     wrong = [name for name, error in errors.items() if not abs(error) <= known_answers.TOLERANCE]
     print("\n| known answer | worst error, nats |\n|---|---|")
     print(*(f"| {name} | {error:+.4f} |" for name, error in errors.items()), sep="\n")
-    print(f"\nThe README's example made {result['round_trips']} round trips.", flush=True)
+    print(f"\nThat first problem made {result['round_trips']} round trips.", flush=True)
     result |= {"errors": errors, "wrong": wrong}
     write_json(options.out / "result.json", result)
 

@@ -66,7 +66,7 @@ def counted() -> Iterator[Count]:
 
 
 def of_the_readme() -> tuple[pij.Reading, int]:
-    """The README's example with the network solver, and its round trips."""
+    """“Green and metal” with the network solver, and its round trips."""
     rng = np.random.default_rng(0)
     colour = rng.choice(["red", "green", "blue", "grey"], 5000)
     metal, size = rng.random(5000) < 0.5, rng.integers(3, size=5000)

@@ -43,7 +43,7 @@ def test_an_example_prints_what_its_page_shows(page, capsys):
 def test_no_output_on_a_page_escapes_that_comparison():
     for page in (
         "README",
-        *(f"docs/guides/{g}" for g in ("reliance", "interventions", "discovery")),
+        *(f"docs/guides/{g}" for g in ("reliance", "interventions", "discovery", "removal")),
     ):
         text = (ROOT / f"{page}.md").read_text("utf-8")
         assert len(EXAMPLE.findall(text)) == text.count("```text") > 0, page
@@ -70,26 +70,29 @@ def test_a_page_that_is_wrong_in_one_place_is_caught(right, wrong):
 
 
 @pytest.mark.parametrize(
-    ("section", "patterns"),
+    ("sections", "patterns"),
     [
-        (1, ["_readings/*warnings.py", "_inputs/*.py", "_files/*.py"]),
-        (2, ["_interventions/*.py"]),
-        (3, ["_discovery/*.py"]),
+        ([1, 2], ["_readings/*warnings.py", "_inputs/*.py", "_files/*.py"]),
+        ([3], ["_interventions/*.py"]),
+        ([4], ["_removal/*.py"]),
+        ([5], ["_discovery/*.py"]),
+        ([6], ["infoexplain/_ranking/*.py", "infoexplain/_attribution/*.py"]),
     ],
 )
-def test_every_warning_is_documented(section, patterns):
+def test_every_warning_is_documented(sections, patterns):
     files = [file for pattern in patterns for file in (ROOT / "pij").glob(pattern)]
     source = "".join(file.read_text(encoding="utf-8") for file in files)
-    page = (ROOT / "docs/reference/warnings.md").read_text(encoding="utf-8").split("\n## ")[section]
+    page = (ROOT / "docs/reference/warnings.md").read_text(encoding="utf-8").split("\n## ")
+    listed = "".join(re.findall(r"^- (.*?):", "".join(page[i] for i in sections), re.M))
     raised = set(re.findall(r'(?:Doubt|with_remedies)\(\s*"(\w+)"', source))
-    assert raised and raised == set(re.findall(r"^\| `(\w+)` \|", page, re.M))
+    assert raised and raised == set(re.findall(r"`(\w+)`", listed))
 
 
 def test_the_api_page_lists_exactly_the_public_names():
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     listed = {
         f"{module}.{name}"
-        for module, names in re.findall(r"^\| `([\w.]+)` \|(.*?)\|", page, re.M)
+        for module, names in re.findall(r"^- `([\w.]+)`.*?: (.*)", page, re.M)
         for name in re.findall(r"`(\w+)`", names)
     }
 

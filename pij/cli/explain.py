@@ -62,8 +62,9 @@ def run(options: argparse.Namespace) -> None:
     if ranked is None:
         return
     ranking, model, more = ranked
-    title, printed = f"Which explanation of “{target}” should I trust?", f"{model}\n\n{ranking}"
-    output.publish(options, ranking, more, printed=printed, title=title, model=model, **more)
+    title = f"Which explanation of “{target}” should I trust?"
+    output.show(f"{model}\n")
+    output.publish(options, ranking, more, title=title, model=model, **more)
 
 
 def _trained(sheet: "Sheet", options: argparse.Namespace, shared: dict[str, Any]) -> _Ranked | None:

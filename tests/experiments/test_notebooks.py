@@ -7,7 +7,8 @@ import pytest
 FOLDER = Path(__file__).parents[2] / "experiments" / "notebooks"
 SMALL = 'SEEDS, STEPS, SCENES, ALL_DIGITS, DECODERS = 1, 100, 150, False, ["tree"]'
 CHECKS = {
-    "quick-start": "abs(reading.nats['metal'] - 0.693) < 0.01",
+    "quick-start": "fix.verdict == 'removed' and 'ness of the' in found.descriptions['found 1']",
+    "heads": "effects.sites['number'][0].share.low > 0.1",
     "mnist": "known.names == ('digit', 'ink', 'else') and reading.score > 0.3",
     "clevr": "reading.nats['colour'] > 0.1 and reading.score > reading.chance",
     "infoexplain": "ranking.to_dict()['consistency']['deeplift']['tree'] > 0.85",

@@ -49,3 +49,19 @@ def test_the_audit_on_hatecheck(real_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names, lines = run("interventions.md", "hatecheck", real_data)
     assert lines < 15 and len(names["effects"].curve("target_ident")) == 7
+
+
+@pytest.mark.long
+def test_the_heads_of_gpt2():
+    effects = run("sites.md", "openai-community/gpt2")[0]["effects"]
+    shares = {(site.block, site.head): site.share.value for site in effects.sites["giver"]}
+    assert len(shares) == 144 and shares[10, 7] < -0.1 < 0.1 < shares[8, 6]
+
+
+def test_the_questions_to_ask_of_effects():
+    names, _ = run("interventions.md", "def model(rows)")
+    blocks = re.findall(
+        r"```python\n(.*?)```", (GUIDES / "interventions.md").read_text("utf-8"), re.S
+    )
+    exec(blocks[1], names)
+    assert names["effects"].worst["sex"].rule == "age is over 65"

@@ -453,7 +453,7 @@ def test_a_kind_of_model_agrees_with_its_own_call(make, refused, language, tmp_p
 def test_the_manual_lists_these_kinds_and_no_others():
     page = (Path(__file__).parents[2] / "docs/guides/models.md").read_text(encoding="utf-8")
     table = page.split("## Kinds of model")[1].split("\n## ")[0]
-    listed = dict(re.findall(r"^\| (.*?) \| (.*) \|$", table, re.M)[1:])
+    listed = dict(re.findall(r"^- (.*?)(?:\. (.*))?$", table, re.M))
     assert [*listed] == [*KINDS]
     refused = {name for name, case in KINDS.items() if case.values[1]}
     assert {name for name, note in listed.items() if note.startswith("Refused")} == refused

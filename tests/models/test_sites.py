@@ -1,13 +1,18 @@
 """Heads, branches, spans and subspaces, against patching by hand with the model's own call."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+import transformers
 from torch import nn
 
 import pij
 from pij._interventions import positions, screening
 from pij._models import adapt, options, reruns
+from pij.cli import main
 
 # The output projection and the attention module of block 0, and the settings of the model.
 ARCHITECTURES = {
@@ -227,3 +232,33 @@ def test_a_model_that_the_rule_does_not_fit_is_refused(language):
         study(language, language.model("T5ForConditionalGeneration"))
     with pytest.raises(ValueError, match="finds 0 attention layers"):
         study(language, language.model("MambaForCausalLM", use_mambapy=False))
+
+
+@pytest.fixture
+def command(language, tmp_path):
+    """Runs a verb on a saved model and a file of pairs, and gives its status."""
+    build(language, "BertForSequenceClassification").save_pretrained(tmp_path / "model")
+    language.tokenizer.save_pretrained(tmp_path / "model")
+    table = {"text": [f"very {text} very" for text in language.texts], **language.concepts}
+    table = pd.DataFrame(table | {"item": np.arange(40) // 2, "end": "very#2", "vague": "very"})
+    pd.concat([table.assign(item=table.item + 20 * i) for i in range(5)]).to_csv(
+        tmp_path / "texts.csv", index=False
+    )
+    given = [str(tmp_path / "model"), str(tmp_path / "texts.csv"), "--out", str(tmp_path / "out")]
+    given += ["--input", "text", "--concepts", "pet", "--pairs", "item"]
+    return lambda verb, *more: main([verb, *given, *more])
+
+
+def test_the_command_patches_the_words_in_a_column(command, tmp_path, capsys):
+    assert command("intervene", "--layers", "heads", "--position", "vague") == 2
+    assert "very#2" in capsys.readouterr().err
+    assert command("intervene", "--layers", "heads,branches", "--position", "end") == 0
+    sites = json.loads((tmp_path / "out/result.json").read_text())["sites"]["pet"]
+    assert len(sites) == 12 and {site["position"] for site in sites} == {"end"}
+
+
+def test_the_command_saves_a_fix_for_its_model(command, tmp_path):
+    assert command("remove", "--remove", "pet", "--steps", "8", "--fold") == 0
+    fix, kind = pij.load(tmp_path / "out/fix"), transformers.BertForSequenceClassification
+    assert fix.folded and fix.choices[0].loss > min(one.loss for one in fix.choices)
+    assert type(fix.apply(kind.from_pretrained(tmp_path / "model"))) is kind

@@ -150,12 +150,25 @@ class Ranking(Result):
         }
 
     def _lines(self) -> list[str]:
+        if self.faithfulness:
+            cells = [line[:2] for line in self._faithfulness_cells()]
+            return [formatting.aligned(cells), "With 95% intervals. Controls are in brackets."]
+        decoder = next(iter(self.order))
+        cells = [["", "consistency", "95% interval"]]
+        for name in self.order[decoder]:
+            score = self.scores[name][decoder]
+            cells.append([name, f"{score.mean:.3f}", "{:.3f} to {:.3f}".format(*score.interval)])
+        note = f"Consistency is the share of decisions that the decoder “{decoder}” recovers."
+        return [formatting.aligned(cells), note]
+
+    def details(self) -> str:
+        """Every table as text: each way of replacing features, each decoder, and the controls."""
         parts = [self._table(decoder) for decoder in self.order]
         if self.faithfulness:
             table = formatting.aligned(self._faithfulness_cells())
             parts.insert(0, f"{self._recommendation()}\n{table}")
         last = f"chance {self.chance:.3f}; entropy {self.entropy:.3f} nats; {self.rows:,} rows"
-        return [*(f"{part}\n" for part in parts), last]
+        return "\n\n".join([*parts, last])
 
     def _table(self, decoder: str) -> str:
         order = self.order[decoder]
@@ -175,10 +188,10 @@ class Ranking(Result):
 
 def _on_faithfulness(ranking: Ranking) -> str:
     if ranking.recommended is None:
-        return "No explanation can be recommended: none is surely more faithful than the controls."
+        return "No explanation can be recommended: none is significantly more faithful than the controls."
     best = ranking.faithfulness[ranking.recommended]
     sentence = (
-        f"“{ranking.recommended}” foresees best what the model does. Its faithfulness is "
+        f"“{ranking.recommended}” best predicts what the model does. Its faithfulness is "
         f"{best.value:.2f} ({best.low:.2f} to {best.high:.2f}), where 0 is chance and 1 is exact."
     )
     if ranking.recommended_ties:
