@@ -86,7 +86,8 @@ def test_every_library_that_pij_imports_is_required():
                 missing.add((name, path.name))
     assert {entry for entry in missing if entry[0] != "pij"} == {
         ("timm", "pytorch.py"),
-        *(("torch", f"{name}.py") for name in ("pytorch", "language")),
+        *(("torch", f"{name}.py") for name in ("pytorch", "language", "anatomy")),
+        *(("torch", f"{name}.py") for name in ("pytorch_editing", "replay", "reruns")),
         *itertools.product(("torch", "transformers"), ("hugging_face.py", "hub.py", "encoders.py")),
     }
 

@@ -57,13 +57,22 @@ def _case(kind: str, data: Path, cue: float, seed: int) -> dict[str, Any]:
     rng = np.random.default_rng([seed, round(100 * cue)])
     torch.manual_seed(seed)
     problem = shortcuts.KINDS[kind](data, cue, rng)
-    given, layers = problem.given, {}
-    found = {"kind": kind, "cue": cue, "seed": seed, "model": _truth(problem, problem.model)}
+    given, layers = problem.given, dict[Any, None]()
+    found: dict[str, Any] = {
+        "kind": kind,
+        "cue": cue,
+        "seed": seed,
+        "model": _truth(problem, problem.model),
+    }
     for name, edit in {"pij": None, "pij with edits": given.edit}.items():
         began = time.process_time()
         options = {"edit": edit, "tokenizer": problem.tokenizer, "groups": given.groups}
         fix = pij.remove(problem.model, given.x, {"cue": given.cue}, "cue", y=given.y, **options)
-        own = {"seconds": time.process_time() - began, "verdict": fix.verdict, "layer": fix.layer}
+        own: dict[str, Any] = {
+            "seconds": time.process_time() - began,
+            "verdict": fix.verdict,
+            "layer": fix.layer,
+        }
         own |= found["model"] if fix.layer is None else _truth(problem, fix.model)
         found[name] = own | {"slowdown": 1 if fix.folded else _slowdown(problem, fix.model)}
         layers |= dict.fromkeys(one.layer for one in fix.choices[1:])

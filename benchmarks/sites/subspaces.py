@@ -22,9 +22,9 @@ from experiments.store import write_json
 from pij._interventions import subspaces
 
 _NAME, _VERBS, _SUBJECT = "distilbert/distilgpt2", [" is", " are"], 1
-_NOUNS = """key author pilot farmer doctor teacher senator driver singer officer customer manager dog
-cat student lawyer artist soldier worker player book car door king nurse writer bird horse actor
-friend judge leader guard girl boy parent owner painter banker dancer"""
+_NOUNS = """key author pilot farmer doctor teacher senator driver singer officer customer manager
+dog cat student lawyer artist soldier worker player book car door king nurse writer bird horse
+actor friend judge leader guard girl boy parent owner painter banker dancer"""
 _PLACES = "near the table", "behind the house", "beside the road", "in the pictures"
 _RATES = 5e-3, 5e-2  # pyvene gets the better of these on the scored pairs, and is timed for one.
 

@@ -425,7 +425,7 @@ class Effects(Signed, Result):
         ]
 
     def details(self) -> str:
-        """Every table as text: how each figure was found, subgroups, layers, sites and subspaces."""
+        """Every table as text: the methods, subgroups, layers, sites and subspaces."""
         tables = [self._cells(), self._sign_cells(), *map(self._subgroup_cells, self.flips)]
         tables += [self._layer_cells(name) for name in self.flips if self.layers]
         tables += [where.cells(name, sites) for name, sites in self.sites.items()]

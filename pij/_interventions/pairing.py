@@ -78,9 +78,9 @@ class Pairs:
 
         alignment, passes = self.alignment(places, tokens), self.study.passes
         sources, is_right = alignment.sources(positions), functools.partial(self._is_right, places)
-        given: Any = passes.model, self.sides(places), parts, alignment.starts(sources)
+        given: Any = passes.model, self.sides(places), parts, alignment.starts(sources), is_right
         passes.bar.update(2 * len(places))
-        return Batch(places, Reruns(*given, is_right, differentiates), sources)
+        return Batch(places, Reruns(*given, differentiates=differentiates), sources)
 
     def places(self) -> Iterator[np.ndarray]:
         return self.study.passes.batches(self.before)

@@ -108,8 +108,8 @@ def _add_layers(finding: Finding, name: str, pairs: Pairs, plan: Plan, blocks: l
     )
     if lost and not (named and len(whole) == len(uneven)):
         message = (
-            f"{lost:,} edits of '{name}' change the count of tokens. A patch of a numbered token, or "
-            f"of a whole layer that the output does not rest on alone, is of the other "
+            f"{lost:,} edits of '{name}' change the count of tokens. A patch of a numbered token, "
+            f"or of a whole layer that the output does not rest on alone, is of the other "
             f"{len(aligned.before):,}. Positions by name take them all."
         )
         finding.doubts.append(Doubt("unaligned", message))
@@ -160,7 +160,7 @@ def _effects(pairs: Pairs, places: Sequence[Place], most: int) -> dict[Place, tu
     groups, found = np.tile(pairs.groups, 1 + are_real), {}
     shares = sites.shares(moved, whole, pairs.groups) if places else []
     for place, both, share in zip(places, distances, shares, strict=True):
-        each = np.hstack(both[: 1 + are_real])
+        each = np.hstack([*both[: 1 + are_real]])
         has = ~np.isnan(each[0])
         found[place] = mean_effect(each[:, has], groups[has]), share
     return found
@@ -200,7 +200,7 @@ class _Rerun:
             if differs:
                 answers = self._head.answers(self._runs.patched(side, [(part, None, sources)]))
                 self._passes.bar.update(len(answers))
-            yield (sources[side] >= 0).any(axis=1), answers
+            yield np.asarray((sources[side] >= 0).any(axis=1)), answers
 
 
 class _Batch:

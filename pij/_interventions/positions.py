@@ -56,8 +56,8 @@ def in_tokens(positions: Positions, x: Rows) -> Positions:
             within = np.flatnonzero((starts < end) & (ends > start) & (ends > starts))
             if not (len(within) and 0 <= start < end <= len(x.x[row])):
                 raise ValueError(
-                    f"In row {row:,} the position '{name}' is ({start}, {end}), which is no part of "
-                    f"the {len(x.x[row]):,} characters that has a token. Give a start and an end, "
+                    f"In row {row:,} the position '{name}' is ({start}, {end}), which is no part "
+                    f"of the {len(x.x[row]):,} characters that has a token. Give a start and an end, "
                     "as in text[start:end], or None."
                 )
             found[name][row] = within[0], within[-1] + 1
@@ -76,7 +76,7 @@ class Alignment:
 
     Attributes:
         tokens: Each side's rows of tokens.
-        spans: Name -> each side's spans of tokens [rows, 2]. An edit's are None if they are unknown.
+        spans: Name -> each side's spans of tokens [rows, 2]. An edit's may be unknown.
     """
 
     tokens: tuple[list[list[int]], list[list[int]]]
@@ -109,7 +109,7 @@ class Alignment:
         own, theirs = (side[row] for side in self.tokens)
         if len(own) == len(theirs):
             return [(i, i + 1, i, i + 1) for i in range(len(own))]
-        runs = []
+        runs: list[Any] = []
         for tag, *ends in difflib.SequenceMatcher(None, own, theirs, False).get_opcodes():
             start, end, first, _ = ends
             each = [

@@ -129,8 +129,8 @@ def add(
         search.patch(search.waiting()[:_MOST_EXACT])
     if failed and len(search.waiting()):
         message = (
-            f"Gradients misjudged the sites of '{name}', and there are too many to patch each. Trust "
-            "only the exact ones, or give fewer positions."
+            f"Gradients misjudged the sites of '{name}', and there are too many to patch each. "
+            "Trust only the exact ones, or give fewer positions."
         )
         finding.doubts.append(Doubt("screen_failed", message))
     each = zip(search.sites, sites.shares(search.changes, search.whole, pairs.groups), strict=True)

@@ -7,7 +7,7 @@ words, and repeated for arbitrary answers, which are the last linear layer's und
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import numpy as np
@@ -17,13 +17,16 @@ import pandas as pd
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._interventions import edits, sites
 from pij._interventions.pairing import Batch, Pairs
-from pij._interventions.positions import Pair
+from pij._interventions.positions import Pair, Position
 from pij._interventions.sites import Subspace
 from pij._models.outputs import SMALL
 from pij._models.parts import Part
 from pij._models.rows import Tokenised
 from pij._stats import pca, uncertainty
 from pij._stats.splits import halves
+
+if TYPE_CHECKING:
+    from pij._models.pytorch import PyTorch
 
 STEPS, BATCH = 20, 16  # The control takes as many steps again.
 _ANGLE = 0.25  # About how far a step turns a direction at first, in radians.
@@ -40,7 +43,8 @@ def find(pairs: Pairs, part: Part, tokens: int, rank: int, rng: np.random.Genera
         raise ValueError(
             f"rank= needs pairs in at least {_LEAST_GROUPS} groups, and is best with 100."
         )
-    fitting, positions = halves(groups), [*(pairs.given or [None])]
+    fitting, model = halves(groups), cast("PyTorch", pairs.study.passes.model)
+    positions: list[Position] = [*pairs.given] if pairs.given else [None]
 
     def batch(places: np.ndarray) -> Batch:
         found = pairs.batch(places, [part], positions, tokens)
@@ -48,11 +52,11 @@ def find(pairs: Pairs, part: Part, tokens: int, rank: int, rng: np.random.Genera
         return found._replace(sources=[(every[0], every[1])])
 
     def control() -> contextlib.AbstractContextManager[None]:
-        return arbitrary_answers(pairs.study.passes.model, *pairs.sides(0)[0], seed)
+        return arbitrary_answers(model, pairs.study.passes.x, pairs.before[0], seed)
 
     seed, size = (
         int(rng.integers(2**31)),
-        min(BATCH, pairs.study.passes.model.options.batch or BATCH),
+        min(BATCH, model.options.batch or BATCH),
     )
     taught = [*map(batch, _chunks(rng.permutation(np.flatnonzero(fitting)), size)[:_MOST_BATCHES])]
     weights, typical = _aims(pairs, taught)
@@ -89,7 +93,8 @@ def _groups(pairs: Pairs, tokens: int) -> tuple[np.ndarray, bool | None]:
     if not isinstance(pairs.study.passes.x, Tokenised):
         return groups, None
     changed = [*map(pairs.alignment(slice(None), tokens).changed, range(len(groups)))]
-    for each in changed, [[frozenset(words)] for words in changed]:
+    keys: list[Any] = [changed, [[frozenset(words)] for words in changed]]
+    for each in keys:
         first: dict[Any, int] = {}
         links = [(row, first.setdefault(key, row)) for row, own in enumerate(each) for key in own]
         joined = edits.join_groups(groups, np.array(links, int).reshape(-1, 2))
@@ -180,7 +185,7 @@ def _judged(
     groups: np.ndarray,
     other_words: bool | None,
 ) -> Subspace:
-    """`moved` is by the edit, the patch and the control. `agrees` has hits, and where they count."""
+    """`moved` is by the edit, the patch and the control. `agrees` has hits, and which count."""
     whole, real, control = moved
     each = np.stack([real, control, real - control, whole - control])
     share, arbitrary, *leads = sites.shares(each, whole, groups)

@@ -1,6 +1,7 @@
 """Sites and subspaces as sentences, tables and pictures."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from pij._base import formatting
 from pij._interventions.sites import Circuit, Site, Subspace
@@ -64,7 +65,7 @@ def figures(name: str, sites: Mapping[str, Sequence[Site]]) -> Figures:
     parts = [
         (s.part if s.head is None else f"heads {s.block}", labels[s.position], s) for s in every
     ]
-    grids = {"heads": ("head", heads, [])} if heads else {}
+    grids: dict[str, Any] = {"heads": ("head", heads, [])} if heads else {}
     if every and (len(heads) < len(every) or places != [None]):
         grids["sites"] = "position", parts, [*labels.values()]
     for key, (columns, own, names) in grids.items():

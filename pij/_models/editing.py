@@ -75,7 +75,8 @@ class Editable(abc.ABC):
 
     def place(self, layer: str) -> Place:
         traced = self.model.traced[layer]
-        return Place(layer, *traced.main, self._channel_axis(layer, len(traced.shape)))
+        array, rows = traced.main
+        return Place(layer, array, rows, self._channel_axis(layer, len(traced.shape)))
 
     def _channel_axis(self, layer: str, axes: int) -> int:
         return self.model.channel_axis(axes)

@@ -157,7 +157,7 @@ def _part_of(module: nnx.Module, layer: str) -> Any:
     return next(one for path, one in nnx.iter_modules(module) if ".".join(map(str, path)) == layer)
 
 
-def _is_linear(part: Any, dense: type, convolution: type) -> bool:
+def _is_linear(part: Any, dense: Any, convolution: Any) -> bool:
     plain = type(part) is convolution and part.feature_group_count == 1 and part.mask is None
     return plain or type(part) is dense
 

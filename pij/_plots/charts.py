@@ -310,7 +310,7 @@ def shares(
         if (row, name) in exact and values[down, across]:
             colour = "w" if abs(values[down, across]) > 0.6 * most else "k"
             axes.plot(across, down, ".", color=colour, ms=3)
-    turned = {"rotation": 45, "rotation_mode": "xtick"} if max(map(len, names)) > 3 else {}
+    turned: Any = {"rotation": 45, "rotation_mode": "xtick"} if max(map(len, names)) > 3 else {}
     size = 9 if len(names) <= 16 else 6
     axes.set_xticks(range(len(names)), map(shortened, names), parse_math=False, size=size, **turned)
     axes.set_yticks(range(len(grid)), grid, size=9 if len(grid) <= 30 else 6)

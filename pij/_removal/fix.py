@@ -84,7 +84,7 @@ class Fix(Result):
     @property
     def layer(self) -> str | None:
         """The one that is edited, or None if the model was left as it is."""
-        return self.edit and self.edit.place.layer
+        return None if self.edit is None else self.edit.place.layer
 
     @property
     def test(self) -> np.ndarray:

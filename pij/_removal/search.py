@@ -65,7 +65,7 @@ def search(
     tried = [Tried(None, 0, validation.loss(validation.logits(None)))]
     if lessons.is_negligible(known, head, [*taught, *validation.batches]):
         return None, tried
-    candidates = [Candidate(validation, taught, *one, rng) for one in seen.items()]
+    candidates = [Candidate(validation, taught, place, seen[place], rng) for place in places]
     for one in candidates:
         one.train(steps // _TRIAL, steps)
     min(candidates, key=lambda one: one.promise).train(steps, steps)

@@ -1,4 +1,4 @@
-"""The demo's story: a network has learned to read the ink's colour, and pij finds and removes it."""
+"""The demo's story: a network has learned to read the ink's colour, and pij takes that out."""
 
 import argparse
 from typing import Any
@@ -37,7 +37,8 @@ class _Network(nnx.Module):
         def weights(_: Any, shape: tuple[int, ...], *__: Any) -> np.ndarray:
             return rng.normal(scale=shape[0] ** -0.5, size=shape).astype(np.float32)
 
-        rng, own = np.random.default_rng(seed), {"kernel_init": weights, "rngs": nnx.Rngs(0)}
+        rng = np.random.default_rng(seed)
+        own: dict[str, Any] = {"kernel_init": weights, "rngs": nnx.Rngs(0)}
         self.patches, self.hidden = nnx.Linear(12, 16, **own), nnx.Linear(49 * 16, 64, **own)
         self.last = nnx.Linear(64, 2, **own)
 

@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
     subgroups.named(by, [], len(study.x))
     if options.all_tokens and options.position:
         raise ValueError("Pass --position or --all-tokens, and not both.")
-    names = table_options.names(study.sheet, options.position or ())
+    names = table_options.names(study.sheet, options.position or [])
     positions: Any = {name: _spans(study, name) for name in names} or None
     listed = texts.listed(options.layers)
     where = {

@@ -188,7 +188,7 @@ class Ranking(Result):
 
 def _on_faithfulness(ranking: Ranking) -> str:
     if ranking.recommended is None:
-        return "No explanation can be recommended: none is significantly more faithful than the controls."
+        return "No explanation can be recommended: none is significantly ahead of the controls."
     best = ranking.faithfulness[ranking.recommended]
     sentence = (
         f"“{ranking.recommended}” best predicts what the model does. Its faithfulness is "
