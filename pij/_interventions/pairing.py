@@ -78,9 +78,14 @@ class Pairs:
 
         alignment, passes = self.alignment(places, tokens), self.study.passes
         sources, is_right = alignment.sources(positions), functools.partial(self._is_right, places)
-        given: Any = passes.model, self.sides(places), parts, alignment.starts(sources), is_right
+        model: Any = passes.model
+        starts = alignment.starts(sources)
         passes.bar.update(2 * len(places))
-        return Batch(places, Reruns(*given, differentiates=differentiates), sources)
+        return Batch(
+            places,
+            Reruns(model, self.sides(places), parts, starts, is_right, differentiates),
+            sources,
+        )
 
     def places(self) -> Iterator[np.ndarray]:
         return self.study.passes.batches(self.before)

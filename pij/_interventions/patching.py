@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pij._base.doubt import Doubt
+from pij._base.estimate import UNKNOWN
 from pij._interventions import positions, screening, sites, subspaces
 from pij._interventions.counterfactuals import Effect, mean_effect
 from pij._interventions.effects import Patch
@@ -162,7 +163,7 @@ def _effects(pairs: Pairs, places: Sequence[Place], most: int) -> dict[Place, tu
     for place, both, share in zip(places, distances, shares, strict=True):
         each = np.hstack([*both[: 1 + are_real]])
         has = ~np.isnan(each[0])
-        found[place] = mean_effect(each[:, has], groups[has]), share
+        found[place] = mean_effect(each[:, has], groups[has]), share if has.any() else UNKNOWN
     return found
 
 

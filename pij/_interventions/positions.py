@@ -50,6 +50,8 @@ def in_tokens(positions: Positions, x: Rows) -> Positions:
     offsets, found = x.offsets(), {}
     for name, spans in positions.items():
         check_rows(f"the position '{name}'", len(spans), "x", x.count)
+        if not spans.any():
+            raise ValueError(f"No row has the position '{name}'. Give its spans, or leave it out.")
         found[name] = np.zeros_like(spans)
         for row in np.flatnonzero(spans.any(axis=1)):
             (start, end), (starts, ends) = spans[row], offsets[row].T
@@ -57,8 +59,8 @@ def in_tokens(positions: Positions, x: Rows) -> Positions:
             if not (len(within) and 0 <= start < end <= len(x.x[row])):
                 raise ValueError(
                     f"In row {row:,} the position '{name}' is ({start}, {end}), which is no part "
-                    f"of the {len(x.x[row]):,} characters that has a token. Give a start and an end, "
-                    "as in text[start:end], or None."
+                    f"of the {len(x.x[row]):,} characters that has a token. Give a start and an "
+                    "end, as in text[start:end], or None."
                 )
             found[name][row] = within[0], within[-1] + 1
     return found

@@ -43,6 +43,10 @@ class _Search:
             lengths = np.full(study.passes.x.count, model.traced[model.blocks(None)[0]].shape[1])
         self._tokens, lengths = int(lengths.max()), lengths[pairs.before]
         given = positions.usual(lengths) if pairs.given is None else [*pairs.given]
+        if far := [
+            p for p in given if isinstance(p, int) and not -lengths.max() <= p < lengths.max()
+        ]:
+            raise ValueError(f"No row has a token {far[0]}: the longest has {lengths.max()}.")
         self.positions: list[positions.Position] = [*given] or [None]
         units = [(part, h) for part in parts for h in (range(part.heads) if part.heads else [None])]
         self.sites = [*itertools.product(units, range(len(self.positions)))]

@@ -8,6 +8,7 @@ layer after it.
 
 import contextlib
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,12 +45,13 @@ class _Watcher(torch.overrides.TorchFunctionMode):
 
 
 def parts(model: PyTorch, x: Rows, row: int, kinds: Sequence[str]) -> list[Part]:
-    """Those of these kinds, block by block."""
+    """Those of these kinds, block by block. The blocks must have been traced on that row."""
     rows = np.array([row])
     blocks = model.blocks(x.batch(rows)[0])
     projections: dict[int, dict[str, int]] = {block: {} for block in range(len(blocks))}
     last: dict[int, str | None] = {}
-    watcher = _Watcher()
+    watcher, experts = _Watcher(), dict[int, str]()
+    sizes = [math.prod(model.traced[name].shape[1:]) for name in blocks]
 
     def before(block: int, name: str, module: Any, inputs: Any) -> None:
         alone = len(inputs) == 1 and isinstance(inputs[0], torch.Tensor)
@@ -57,8 +59,11 @@ def parts(model: PyTorch, x: Rows, row: int, kinds: Sequence[str]) -> list[Part]
             projections[block][name], watcher.product = heads, None
 
     def after(block: int, name: str, module: Any, inputs: Any, output: Any) -> None:
-        is_plain = isinstance(output, torch.Tensor) and output.ndim == 3
-        last[block] = name if is_plain else None  # Experts take their tokens out of the rows.
+        if any(one.ndim > 2 for one in module.parameters(recurse=False)):
+            experts.setdefault(block, name)
+        # Some models run it on a flat list of tokens. Nothing may be added to a mixture of experts.
+        is_whole = isinstance(output, torch.Tensor) and output.numel() == sizes[block]
+        last[block] = name if is_whole and experts.get(block, name) == name else None
 
     with contextlib.ExitStack() as stack:
         for block, prefix in enumerate(blocks):
@@ -86,7 +91,7 @@ def parts(model: PyTorch, x: Rows, row: int, kinds: Sequence[str]) -> list[Part]
         if BRANCHES in kinds:
             if (mlp := last.get(block)) in (None, projection):
                 raise ValueError(
-                    f"The block '{name}' does not end in a plain MLP. Name its branches in layers=."
+                    f"The block '{name}' does not end in a plain MLP. Use 'heads' or 'blocks'."
                 )
             found += [Part(projection, block, "attention"), Part(str(mlp), block, "MLP")]
         if BLOCKS in kinds:

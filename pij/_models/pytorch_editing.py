@@ -63,7 +63,7 @@ class EditablePyTorch(Editable):
         if differentiates and not scores.requires_grad:
             raise ValueError(
                 f"No gradient goes from the model's output back to '{place.layer}'. The model may "
-                "be quantised, or run under no_grad. Use a plain copy of it, or a later layer."
+                "read only that layer's state, be quantised, or run under no_grad. Choose another."
             )
 
         def pull(gradient: np.ndarray) -> list[np.ndarray]:
@@ -78,6 +78,8 @@ class EditablePyTorch(Editable):
     def folds(self, layer: str) -> bool:
         part = self.model.parts[layer]
         if _output_axis(part) is None or part._forward_hooks or part._forward_pre_hooks:
+            return False
+        if hasattr(self.model.module, "get_base_model"):  # PEFT saves only its adapters.
             return False
         every = self.model.module.named_parameters(remove_duplicate=False)
         return sum(one is part.weight for _, one in every) == 1  # A tied weight serves elsewhere.
@@ -127,6 +129,8 @@ def _changed(output: Any, place: Place, change: Change, arrays: Sequence[torch.T
     def one(tensor: torch.Tensor) -> torch.Tensor | None:
         if next(count) != place.array:
             return None
+        if tensor.is_nested:  # PyTorch's Transformer drops its padding when it needs no gradients.
+            return torch.nested.as_nested_tensor([t + change(t, *arrays) for t in tensor.unbind()])
         values = tensor.movedim(place.rows, 0).movedim(place.channels, -1)
         added = change(values, *(array.to(values) for array in arrays))
         if added.shape != values.shape:  # A change of the text alone, which an answer now follows.

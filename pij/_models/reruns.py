@@ -144,7 +144,9 @@ class Reruns:
             def one(values: torch.Tensor) -> torch.Tensor | None:
                 if not left:
                     return None
-                return left.pop()(values if values.ndim > 2 else values[:, None]).view_as(values)
+                return left.pop()(values.reshape(len(self._starts), -1, values.shape[-1])).reshape(
+                    values.shape
+                )
 
             return mapped(arrays, one)
 

@@ -11,6 +11,7 @@ from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Json, Stored
+from pij._interventions.counterfactuals import FEW_FLIPS
 from pij._interventions.effects import LABELS, Effects
 from pij._models.editing import LayerEdit, Place
 from pij._models.options import NUMBERS
@@ -116,6 +117,8 @@ class Fix(Result):
         if self.worst_group and self.edit and not math.isnan(self.worst_group["after"].value):
             old, new = (self.worst_group[when].value for when in WHEN)
             said.append(f"The worst group's accuracy goes from {old:.0%} to {new:.0%}.")
+        elif self.edit:
+            said.append(f"The edit changes {self.changed.value:.0%} of the model's answers.")
         return " ".join(said)
 
     def _sentence(self, name: str) -> str:
@@ -126,8 +129,8 @@ class Fix(Result):
         if self.edit is None:
             return {
                 REMOVED: f"The model does not use “{name}”, so it was left as it is.",
-                FAILED: f"The model uses “{name}”, and no edit helped, so it was left as it is.",
-                CANNOT_TELL: f"The rows show no gain from removing “{name}”, so nothing was done.",
+                FAILED: f"The model uses “{name}”, and no edit helped. Give more rows, or edits.",
+                CANNOT_TELL: f"The rows cannot tell whether “{name}” is used. Nothing was done.",
             }[verdict]
         opening = {
             REMOVED: f"“{name}” is removed",
@@ -139,7 +142,12 @@ class Fix(Result):
             return f"{opening}. To show that it is gone takes edits or pairs."
         what = "outputs move" if self.after.outputs == NUMBERS else "decisions flip"
         was = "" if math.isnan(old.value) else f", where {old.value:.1%} did"
-        return f"{opening}: {new.value:.1%} of the {what} with it{was}."
+        said = f"{opening}: {new.value:.1%} of the {what} with it{was}."
+        if verdict == REMOVED or new.value >= FEW_FLIPS:
+            return said
+        if new.high >= FEW_FLIPS:
+            return f"{said} It takes more held-out rows to show that that is under 5%."
+        return f"{said} But it may still shift the scores, a class's rate or a subgroup."
 
     def _compared(self) -> dict[str, dict[str, Estimate]]:
         found = {

@@ -20,11 +20,13 @@ from pij._models import adapt, checking, layers
 from pij._models.editing import Editable, Place
 from pij._models.model import Model
 from pij._models.options import NUMBERS
-from pij._models.outputs import SMALL, Head
+from pij._models.outputs import CLASSES, DECIDED, SMALL, Head
 from pij._models.passes import Form, Passes
+from pij._readings.reliance import CANNOT_TELL
 from pij._removal import objective, search, tints, trial, truth
 from pij._removal.fix import Choice, Fix
 from pij._removal.lessons import Known
+from pij._removal.proof import REMOVED
 
 _MOST_LAYERS = 4
 _NO_LAYERS = (
@@ -84,9 +86,11 @@ def gather(
         for column, place in enumerate(removed, 1):
             if groups is not None and place not in editors and place not in paired:
                 groups.check_varies(column)
-        found = _filled(labels, head, y, parts, rows, raw, *summaries.values())
+        # With nothing else to hold fixed, the class would be erased too. The decisions stand in.
+        blind = y is None and len(removed) == len(labels.concepts) > len(editors) + len(paired)
+        found = _filled(labels, head, y, blind, parts, rows, raw, *summaries.values())
         known = Known(labels, removed, editors, paired, *found)
-        if known.labelled:
+        if known.labelled and not blind:
             held = labelling.read(
                 *trial.with_target(known, cells, head), edited=bool(editors or paired)
             )
@@ -102,6 +106,9 @@ def gather(
     after = before if edit is None else tested(read(fixed), x)
     usual = rows, head.answers(raw)
     marks, verdicts, doubts = trial.judge(known, before, after, groups, test, *usual)
+    if blind:
+        unsure = [labels.concepts[place].name for place in known.labelled]
+        verdicts |= {name: CANNOT_TELL for name in unsure if edit or verdicts[name] != REMOVED}
     return Fix(
         verdicts=verdicts,
         before=before,
@@ -153,6 +160,8 @@ def _candidates(
         traced, output = model.trace(passes.x, rows[0], names), passes.raw(rows[:2]).shape
         names = [n for n, one in traced.items() if one.calls == 1 and len(one.shape) > 1]
         names = [*filter(editable.has_weights, names)]
+        stateful = layers.find(passes, rows, names[: layers.MAX_LAYERS]).stateful if names else ()
+        names = [name for name in names if name not in stateful]
         names = names[:-1] if names and traced[names[-1]].shape == output else names
         if not names:
             raise ValueError(_NO_LAYERS)
@@ -168,6 +177,7 @@ def _filled(
     labels: Labels,
     head: Head,
     y: np.ndarray | None,
+    blind: bool,
     parts: np.ndarray,
     rows: np.ndarray,
     raw: np.ndarray,
@@ -186,6 +196,9 @@ def _filled(
         concepts.append(Concept("y", head.names if knots is None else None, knots, {}))
         values = np.c_[values, y[rows]]
         wanted = concepts[-1].encode(y) if knots is None else y[:, None] * SMALL / head.negligible
+    elif blind and head.kind == CLASSES:
+        concepts.append(Concept("decision", head.names, None, {}))
+        values = np.c_[values, head.answers(raw)[:, DECIDED].argmax(axis=1)]
     known, fitting = encode(concepts, values), parts[rows] == truth.TRAINING
     imputer = Imputer.of(None, concepts, known, features, labels.groups[rows], fitting)
     blocks = [*map(spread, imputer(concepts, known, features))]

@@ -87,7 +87,7 @@ def judge(
         verdicts[name] = proof.verdict(name, before, after, narrows, bounded, edited)
     named = [d for d in after.warnings if any(f"'{name}'" in d.message for name in verdicts)]
     named = [doubt for doubt in named if doubt.code != "outputs_only"]  # Its interval says so.
-    return marks, verdicts, [*dict.fromkeys(labels.doubts + named), *_doubts(known, marks, edited)]
+    return marks, verdicts, [*dict.fromkeys(labels.doubts + named), *_doubts(known, marks)]
 
 
 def _tested(before: Effects, after: Effects, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -124,12 +124,12 @@ def changed(before: Effects, after: Effects, test: np.ndarray, groups: np.ndarra
     return mean_effect(head.distances(*answers), groups[rows]).flips
 
 
-def _doubts(known: Known, marks: proof.Marks | None, edited: bool) -> list[Doubt]:
+def _doubts(known: Known, marks: proof.Marks | None) -> list[Doubt]:
     found = []
-    if edited and known.y is None and known.labelled:
+    if known.y is None and known.labelled:
         message = (
-            "With labels alone and no y, all that goes with the concept and is not named goes with "
-            "it, and that may be the class itself. Pass y=, edit= or pairs=, or check the accuracy."
+            "With labels alone and no y, whatever unnamed thing goes with the concept counts as "
+            "the concept, and that may be the class itself. Pass y=, edit= or pairs=."
         )
         found.append(Doubt("no_target", message))
     if marks is not None and marks.loses():

@@ -28,7 +28,7 @@ def test_a_sound_ranking_is_in_order_and_has_no_warning():
     fair = np.where((NOISE[:, 1:2] > 1) & [True, True, False], np.sign(NOISE[:, :3]), good)
     ranking = pij.infoexplain.compare({"fair": fair, "good": good}, Y, x=X)
     assert ranking.order == {"tree": ["good", "fair"]} and ranking.warnings == []
-    assert "good > fair" in str(ranking)
+    assert "good > fair" in ranking.details()
     plain = json.loads(json.dumps(ranking.to_dict(), allow_nan=False))
     assert plain["format"] == 1 and plain["chance"] == pytest.approx(0.5, abs=0.05)
     assert plain["ability"]["tree"] > 0.9 and plain["consistency"]["good"]["tree"] > 0.95
@@ -90,7 +90,7 @@ def test_equal_explanations_tie_under_any_decoder():
     decoders = {"linear": LogisticRegression(), "tree": "tree"}
     ranking = compare({"a": X, "b": 1e-8 * X}, X[:, 0] > X[:, 1], decoders=decoders)
     assert [set(*pairs) for pairs in ranking.ties.values()] == [{"a", "b"}] * 2
-    assert "tie" in codes(ranking) and "≈" in str(ranking)
+    assert "tie" in codes(ranking) and "≈" in ranking.details()
 
 
 def test_overfit_and_few_rows():

@@ -77,7 +77,8 @@ def test_few_test_rows_are_all_kept_when_rows_are_sampled(mixed, monkeypatch):
     monkeypatch.setattr(study, "MOST_ROWS", 200)
     test = np.arange(2000) < 100
     found = effects(mixed.function, mixed.x, mixed.concepts, test, edit=mixed.edit)
-    assert found.rows == 200 and found.flips["cause"].low > 0.96
+    assert found.rows == 100 and found.flips["cause"].low > 0.96  # Edits need no other row.
+    assert effects(mixed.function, mixed.x, mixed.concepts, test).rows == 200
 
 
 @pytest.mark.parametrize(

@@ -306,3 +306,37 @@ def test_the_interval_of_the_worst_group_covers_it():
 def test_bad_input_is_refused_with_its_cause(model, keywords, cause):
     with pytest.raises(ValueError, match=cause):
         remove(model or in_torch(), **keywords)
+
+
+def test_with_nothing_else_named_the_class_is_spared_and_nothing_is_claimed():
+    fix = remove(in_torch(0.0), y=None)
+    assert fix.verdict == "cannot tell" and np.mean((margins(fix.model, X) > 0) == Y) > 0.99
+
+
+class Sequences(nn.Module):
+    def __init__(self, middle):
+        super().__init__()
+        self.first, self.middle, self.last = nn.Linear(3, 6), middle, nn.Linear(6, 2)
+
+    def forward(self, x):
+        hidden = self.first(x)[:, None].repeat(1, 3, 1)
+        if isinstance(self.middle, nn.GRU):
+            return self.last(self.middle(hidden)[1][0])
+        padding = (torch.arange(3) == 2).repeat(len(x), 1)
+        return self.last(self.middle(hidden, src_key_padding_mask=padding)[:, 0])
+
+
+def test_a_layer_whose_state_is_read_is_no_candidate():
+    torch.manual_seed(0)
+    fix = remove(Sequences(nn.GRU(6, 6, batch_first=True)).eval(), edit=edit, steps=8)
+    assert [one.layer for one in fix.choices] == [None, "first"]
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
+def test_an_attached_edit_takes_the_ragged_tensors_of_inference():
+    torch.manual_seed(0)
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(6, 2, 8, batch_first=True), 2)
+    fix = remove(Sequences(encoder).eval(), edit=edit, layer="middle.layers.0", steps=8)
+    slow = fix.model(torch.tensor(X[:9])).diff().detach()[:, 0]
+    assert not fix.folded
+    np.testing.assert_allclose(margins(fix.model, X[:9]), slow, atol=1e-4)

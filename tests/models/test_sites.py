@@ -102,6 +102,17 @@ def test_exact_shares_equal_patching_by_hand(language, name):
     assert not any(m._forward_hooks or "forward" in vars(m) for m in model.modules())
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("OPTForCausalLM", {"ffn_dim": 16}), ("MixtralForCausalLM", {"num_key_value_heads": 2})],
+)
+def test_an_mlp_on_a_flat_list_of_tokens_is_a_branch(language, name, settings):
+    model = build(language, name, num_hidden_layers=1, **settings)
+    sites = study(language, model, layers="branches", positions=[]).sites["pet"]
+    (mlp,) = (site for site in sites if site.kind == "MLP")
+    assert mlp.layer.endswith(("fc2", "experts")) and mlp.exact and abs(mlp.share.value) > 0.01
+
+
 def test_the_tokens_before_an_edit_are_not_run_again(language):
     model, widths = build(language), []
     texts = [f"{'the very ' * 10}{text}" for text in language.texts]
@@ -214,6 +225,8 @@ def test_no_subspace_is_found_in_a_random_network(language, name, words):
     ("keywords", "cause"),
     [
         ({"pairs": None}, "real edits"),
+        ({"positions": [30]}, "No row has a token 30"),
+        ({"positions": {"pet": [None] * 40}}, "No row has the position"),
         ({"rank": 1}, "neither rank="),
         ({"layers": None, "rank": 1}, "rank= needs layers="),
         ({"layers": "all", "rank": 17}, "16 wide"),

@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from markupsafe import escape
+from torch import nn
 
 import pij
 from pij._plots.result import Result
 
 NAME = "<i>性别"
-KINDS = ["Reading", "Contrast", "Effects", "Discovery", "Ranking", "Audit"]
+KINDS = ["Reading", "Contrast", "Effects", "Discovery", "Ranking", "Fix", "Audit"]
 NO_INTERVAL = math.nan, math.nan
 
 
@@ -35,6 +37,8 @@ def results():
         return np.where(np.arange(3) == [*concepts].index(name), values[:, None], x)
 
     explanations = {NAME: x * weights, "noise": rng.normal(size=x.shape)}
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 2)).eval()
     seeds = np.array([0.25, 0.75])
     return {
         "Reading": reading,
@@ -42,6 +46,7 @@ def results():
         "Effects": pij.intervene(model, x, concepts, edit=edit),
         "Discovery": pij.discover({"a": a}, {NAME: a ^ b}, rest={"b": b}),
         "Ranking": pij.infoexplain.compare(explanations, a, x=x, model=model, seeds=[3, 5]),
+        "Fix": pij.remove(network, x, concepts, NAME, y=b, edit=edit, steps=8),
         "Audit": pij.Audit((3, 5), {NAME: seeds}, {NAME: seeds / 2}, 1 - seeds / 10, None),
     }
 
@@ -63,6 +68,11 @@ def some_figures(r):
             return {("differences", name, "", None): one for name, one in r.items()}
         case "Effects":
             return {(q, n, "", None): getattr(r, q)[n] for q in ("flips", "nats") for n in r.flips}
+        case "Fix":
+            return {
+                ("flips", NAME, "after", None): r.after.flips[NAME],
+                ("worst_group", "", "before", None): r.worst_group["before"],
+            }
         case "Discovery":
             ((name, found),) = r.details.items()
             return {
