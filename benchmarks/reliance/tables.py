@@ -2,15 +2,18 @@
 
 import functools
 import gzip
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from mlxtend.data import autompg_data
 from sklearn import datasets
 
 DEVELOPED = ("bikes", "wine", "titanic", "biopsies", "digits")
 SET_ASIDE = ("clevr", "strokes", "tumours", "diabetes", "penguins")
+FRESH = ("cultivars", "proteins", "fires", "cars", "reviews")
 
 
 def bikes(data: Path) -> pd.DataFrame:
@@ -104,7 +107,41 @@ def penguins(data: Path) -> pd.DataFrame:
     return table.rename(columns={"body_mass_g": "label"})
 
 
-_READERS = (bikes, wine, titanic, biopsies, digits, clevr, strokes, tumours, diabetes, penguins)
+def cultivars(data: Path) -> pd.DataFrame:
+    return datasets.load_wine(as_frame=True).frame.rename(columns={"target": "label"})
+
+
+def proteins(data: Path) -> pd.DataFrame:
+    names = ["mcg", "gvh", "lip", "chg", "aac", "alm1", "alm2", "label"]
+    table = pd.read_csv(data / "tables/ecoli.csv", names=names)
+    return table.assign(label=(table["label"] == "cp").astype(int))
+
+
+def fires(data: Path) -> pd.DataFrame:
+    """Less the second title and header, and the row that lacks a comma."""
+    _, header, *lines = (data / "tables/Algerian_forest_fires.csv").read_text().splitlines()
+    rows = [line for line in lines if line[:1].isdigit() and line.count(",") == header.count(",")]
+    table = pd.read_csv(io.StringIO("\n".join([header, *rows]))).rename(columns=str.strip)
+    label = (table["Classes"].str.strip() == "fire").astype(int)
+    return table.drop(columns=["year", "Classes"]).assign(label=label)
+
+
+def cars(data: Path) -> pd.DataFrame:
+    names = ["cylinders", "displacement", "power", "weight", "acceleration", "year", "origin"]
+    x, economy = autompg_data()
+    return pd.DataFrame(x[:, :7], columns=names).astype({"origin": str}).assign(label=economy)
+
+
+def reviews(data: Path) -> pd.DataFrame:
+    table = pd.read_csv(data / "cebab/observed.csv").dropna(subset="stars")
+    named = table[["food", "service", "ambiance", "noise", "cuisine", "price_tier"]].fillna("none")
+    text = table["text"].str
+    counts = {"length": text.len(), "capitals": text.count("[A-Z]"), "commas": text.count(",")}
+    return named.assign(**counts, label=table["stars"])
+
+
+_READERS = [bikes, wine, titanic, biopsies, digits, clevr, strokes, tumours, diabetes, penguins]
+_READERS += [cultivars, proteins, fires, cars, reviews]
 
 
 @functools.cache

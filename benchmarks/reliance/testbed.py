@@ -1,4 +1,4 @@
-"""Problems whose target is a model's output: 600 to develop on, and 200 that are set aside.
+"""Problems whose target is a model's output: 600 to develop on, and 200 and 75 to test on.
 
 In most, a model is trained on some columns of a real table, so every other column is null. The
 rest are rules on random columns, with a truth from Monte Carlo. No draw is filtered out.
@@ -14,19 +14,22 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 from sklearn import ensemble, pipeline
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import SplineTransformer, StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.reliance import tables
 
 Random = np.random.Generator
 Rule = Callable[[np.ndarray], np.ndarray]  # From columns [..., count] to a score [...].
-SIZES = {"developed": 600, "set aside": 200}
+SIZES = {"developed": 600, "set aside": 200, "fresh": 75}
 _OUTER, _INNER = 4000, 200  # Draws of the other columns, and of one column given them.
 
 
@@ -61,6 +64,11 @@ def _models(seed: int) -> dict[str, Any]:
         "quadratic": QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.1),
         "splines": pipeline.make_pipeline(SplineTransformer(4), linear),
         "one tree": DecisionTreeClassifier(max_depth=6, min_samples_leaf=8, random_state=seed),
+        "support vectors": CalibratedClassifierCV(SVC(), ensemble=False),
+        "AdaBoost": ensemble.AdaBoostClassifier(random_state=seed),
+        "naive Bayes": GaussianNB(var_smoothing=0.01),
+        "discriminant": LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.1),
+        "deep network": MLPClassifier((16, 16, 16), "tanh", max_iter=100, random_state=seed),
     }
 
 
@@ -222,11 +230,11 @@ def draw(part: str, number: int, data: Path) -> Problem:
     aside = list(SIZES).index(part)
     rng, (turn, place) = np.random.default_rng([31, aside, number]), divmod(number, 10)
     rules = (bumps, facets) if aside else (smooth, periods, checkerboards, scores, postcodes)
-    real = 8 if aside else 7
+    real = (7, 8, 10)[aside]
     if place >= real:
         return rules[(turn * (10 - real) + place - real) % len(rules)](rng)
     count = turn * real + place
     kind = list(_models(0))[5 * aside + count % 5]
-    source = (tables.SET_ASIDE if aside else tables.DEVELOPED)[(count + count // 5) % 5]
+    source = (tables.DEVELOPED, tables.SET_ASIDE, tables.FRESH)[aside][(count + count // 5) % 5]
     output = ("decision", "probability", "logit")[count % 3]
     return trained(kind, source, output, tables.load(source, data), rng)

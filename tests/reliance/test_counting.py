@@ -247,7 +247,7 @@ def test_the_command_leads_with_verdicts(tmp_path, capsys):
     assert result["reliance"]["<i>"]["unique"]["value"] == pytest.approx(BIT, abs=0.01)
     printed, page = capsys.readouterr().out, (tmp_path / "report.html").read_text(encoding="utf-8")
     assert printed.count("relies on") == printed.count("verdict") == 1 and "drawn" not in printed
-    assert page.index("cannot tell</td>") < page.index("nats from") and "<i>" not in page
+    assert page.index("cannot tell</td>") < page.index("nats drawn") and "<i>" not in page
 
 
 @pytest.mark.parametrize(
