@@ -52,7 +52,7 @@ class Learner(BaseEstimator):
         targets = learners.responses(outcome)[own]
         self.network_ = network.train(inputs, targets, bool(self.classes), THOROUGH.steps, 0)
         levels = np.column_stack([column.levels for column in self.columns_])
-        categories = [i for i, column in enumerate(self.columns_) if column.ruler is None]
+        categories = learners.unordered(self.columns_)
         data = lightgbm.Dataset(levels[own], y[own], categorical_feature=categories)
         self.trees_ = lightgbm.train(
             learners.tree_options(self.classes, THOROUGH) | {"metric": ""},

@@ -13,6 +13,13 @@ _ROWS = 20_000
 _MOST_NAMED = 6
 
 
+def by_seed(column: Column, codes: np.ndarray) -> list[str]:
+    """Describes each seed's symbols [seeds, n]."""
+    if (codes == codes[0]).all():
+        return [describe(column, codes[0])] * len(codes)
+    return [describe(column, code) for code in codes]
+
+
 def describe(column: Column, code: np.ndarray) -> str:
     """Describes one seed's symbols [n], as in "{green} against the rest"."""
     rows = spread_over(np.arange(len(code)), _ROWS)

@@ -28,7 +28,7 @@ class Reliance:
         verdict: "used" if `p_value` is at most 0.05. "unused" if it is not, the other concepts are
             shown to suffice, and what this one adds is under a twentieth of what it could have
             been. Otherwise "cannot tell".
-        p_value: Of the test that `unique` is zero, times the number of concepts (Bonferroni).
+        p_value: Of the test that `unique` is zero, corrected for the number of concepts (Holm).
             Far below 0.001 it is only an upper bound.
         rows: In how many rows it varies apart from the other concepts. Only those can tell.
         lower_bound: Whether it is a vector. Each `value` and `low` is then of what was found in

@@ -24,12 +24,10 @@ from pij._readings.task import Task
 from pij._reliance import assess
 from pij._reliance.entropy import ranked
 from pij._reliance.gains import Gain
-from pij._reliance.study import MOST_ROWS, as_classes_if_few, can_count
+from pij._reliance.study import FEW_COLUMNS, MOST_ROWS, as_classes_if_few, can_count
 from pij._reliance.vectors import Concept, with_vector
-from pij._reliance.verdicts import Finding, verdict
+from pij._reliance.verdicts import Finding, holm, verdict
 from pij._stats.uncertainty import Mean
-
-_FEW_CONCEPTS = 6  # With more, no two rows are neighbours in all of them.
 
 
 class ConceptGrid(NamedTuple):
@@ -103,8 +101,8 @@ def estimate_reliance(
 ) -> RelianceEstimates:
     """Estimates I(target; partition | other partitions) for each, and pools over the seeds.
 
-    Learned partitions are assessed only on rows that did not train them. The p-values have a
-    Bonferroni correction for the number of partitions.
+    Learned partitions are assessed only on rows that did not train them. The p-values have
+    Holm's correction for the number of partitions.
 
     Args:
         known, task, solution: The task must have one example in each row.
@@ -145,11 +143,10 @@ def estimate_reliance(
         found = _residual_information(known, task, named, codes[ELSE][0], rows, probe_x)
         probed = found.unique
         findings[ELSE], missing = _with_networks(found, task, named, solution.answers)
+    p_values = holm([found.p_value for found in findings.values()])
     reliance = {
-        name: _reliance(
-            found, min(float(found.p_value) * len(findings), 1.0), partial.get(name, True)
-        )
-        for name, found in findings.items()
+        name: _reliance(found, p_value, partial.get(name, True))
+        for (name, found), p_value in zip(findings.items(), p_values, strict=True)
     }
     best, counted = study.best(study.every), study.fit(study.every).counted
     pairing = Pairing(
@@ -160,7 +157,7 @@ def estimate_reliance(
         None if counted else best.score,
         bool(read.classes),
     )
-    many = len(names) > _FEW_CONCEPTS and not counted
+    many = len(names) > FEW_COLUMNS and not counted
     unchecked = assess.unexplained(study, best).value if many else 0.0
     return RelianceEstimates(reliance, pairing, overlap, probed, missing, unchecked)
 

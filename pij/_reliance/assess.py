@@ -17,11 +17,10 @@ from pij._engine.parallel import blas_threads
 from pij._reliance import independence, vectors
 from pij._reliance.entropy import Loss, ranked
 from pij._reliance.gains import Gain, shapley
-from pij._reliance.learners import QUICK
-from pij._reliance.overlap import overlap
+from pij._reliance.independence import Evidence
 from pij._reliance.study import MOST_ROWS, Fit, Study, can_count
 from pij._reliance.vectors import Concept
-from pij._reliance.verdicts import LEVEL, SMALL_SHARE, SUFFICIENT, Finding
+from pij._reliance.verdicts import LEVEL, SMALL_SHARE, SUFFICIENT, Finding, holm
 
 
 def conditional_information(
@@ -68,7 +67,7 @@ def assess(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
 
     def loss(chosen: frozenset[int]) -> Loss:
         places = frozenset(place for i in chosen for place in concepts[i].places)
-        return study.loss(places)
+        return study.loss(places, rough=len(chosen) > 1)
 
     nothing, every = loss(frozenset()), frozenset(range(len(concepts)))
     singles = [loss(frozenset({i})) for i in sorted(every)]
@@ -127,46 +126,59 @@ def most_possible(study: Study, left: Loss) -> float:
 def uniques(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
     """What each concept adds to all the other columns. That also stands for `alone` and `share`."""
     study.leave_out([frozenset(concept.places) for concept in concepts])
-    return [_unique(study, concept, LEVEL / len(concepts)) for concept in concepts]
+    evidence = [independence.tested(study, concept, *_fits(study, concept)) for concept in concepts]
+    used = np.less_equal(holm([one.p_value for one in evidence]), LEVEL)
+    level = LEVEL / min(np.sum(~used) + 1, len(used))  # That of the last step of Holm's method.
+    return [
+        _unique(study, *each, level) for each in zip(concepts, evidence, used.tolist(), strict=True)
+    ]
 
 
-def _unique(study: Study, concept: Concept, level: float) -> Finding:
+def _fits(study: Study, concept: Concept) -> tuple[Fit, Fit]:
+    """The best fit without a concept, and the best with it."""
+    best = study.best(study.every)
+    within = best if best.places & {*concept.places} else study.fit(study.every)
+    return study.best(study.every - {*concept.places}), within
+
+
+def _unique(
+    study: Study, concept: Concept, evidence: Evidence, used: bool, level: float
+) -> Finding:
     """The best loss without a concept less the best with it. `level` is that of its own test."""
     outcome, groups = study.outcome, study.outcome.groups
-    others = study.every - {*concept.places}
-    without, best = study.best(others), study.best(study.every)
-    within = best if best.places & {*concept.places} else study.fit(study.every)
+    (without, within), (p_value, keenest, overlaps) = _fits(study, concept), evidence
     gain = Gain.of([(1.0, without.loss), (-1.0, within.loss)])
-    # Half of the optimism is a fit's expected error (Akaike 1974). The test allows for all of it.
+    # Half of the optimism is a fit's expected error (Akaike 1974).
     gain = gain._replace(below=gain.below - without.optimism / 2)
-    overlaps = [overlap(study, place, others, QUICK) for place in concept.places]
-    p_value, least, most = independence.tested(study, concept, without, within, overlaps, level)
-    gain = _with_hidden(study, gain, within, p_value <= level)
+    gain = _with_hidden(study, gain, within, used)
     limit = min(most_possible(study, left) for left in (without.loss, study.loss(frozenset())))
     if concept.partial:
         gain = gain._replace(above=gain.above + most_possible(study, within.loss))
     value, low, high = gain.estimate(groups, limit)
+    least, most = keenest.nats(level / 3), keenest.nats(0.975)
     high = max(high, min(most, limit))
-    low = min(max(low, least), high) if p_value <= level else 0.0
+    low = min(max(low, least), high) if used else 0.0
     unique = _within(Estimate(max(value, low), low, high), _own_entropy(study, concept), least)
 
     entropy = study.loss(frozenset()).value if outcome.classes else 1.0
     small = SMALL_SHARE * min(max(one.own for one in overlaps), entropy, 1.0)
     if concept.partial or study.fit(study.every).counted:
         negligible = high < small
-    else:
-        found = gain._replace(above=0.0).estimate(groups, limit).high
-        negligible = found < small and unexplained(study, without).high < SUFFICIENT
+    else:  # Each is a one-sided test, as for equivalence.
+        found = gain.value + gain._replace(above=0.0).reach(groups, LEVEL)[1]
+        left = unexplained(study, without)
+        suffice = left.value + left.reach(groups, LEVEL)[1] < SUFFICIENT
+        negligible = suffice and max(found, keenest.nats(1 - LEVEL)) < small
     shared = max((one.shared for one in overlaps), key=lambda one: one.mean)
     rows = max(one.rows for one in overlaps)
     return Finding(unique, unique, unique, gain, p_value, negligible, rows, shared)
 
 
-def unexplained(study: Study, fit: Fit) -> Estimate:
+def unexplained(study: Study, fit: Fit) -> Gain:
     """The share of the target's variance that a fit leaves. For classes it is by Brier's score."""
     squares = np.sum(study.residuals(fit) ** 2, axis=0)
     share = Loss(squares / max(study.outcome.vectors.var(axis=1).sum(), 1e-12), 0.0, 0.0)
-    return Gain.of([(1.0, share)]).estimate(study.outcome.groups, math.inf)
+    return Gain.of([(1.0, share)])
 
 
 def _with_hidden(study: Study, gain: Gain, within: Fit, used: bool) -> Gain:
@@ -188,6 +200,7 @@ def _with_hidden(study: Study, gain: Gain, within: Fit, used: bool) -> Gain:
     if study.outcome.classes:
         left = within.loss.value
         hidden = left if missed else min(optimism * left / max(left - optimism, 1e-12), left)
+        hidden = max(hidden, study.unseen(within) - rest)
     elif used:
         hidden = math.inf if missed else optimism
     else:

@@ -30,7 +30,7 @@ class Effort(NamedTuple):
     Attributes:
         rows: The most that the network trains on. The trees take five times as many.
         rounds, rate: Of boosting, which ends early when the held-out loss stops falling.
-        steps: Of the network.
+        steps: Of the network. With no steps, or no rounds, the other learner works alone.
     """
 
     folds: int
@@ -43,6 +43,7 @@ class Effort(NamedTuple):
 THOROUGH = Effort(folds=4, rows=8000, rounds=150, rate=0.2, steps=30)
 MODERATE = Effort(folds=4, rows=4000, rounds=60, rate=0.25, steps=15)
 QUICK = Effort(folds=2, rows=1500, rounds=20, rate=0.4, steps=8)
+TREES_ALONE, NETWORK_ALONE = QUICK._replace(steps=0), QUICK._replace(rounds=0)
 
 
 class Predicted(NamedTuple):
@@ -117,6 +118,14 @@ def tree_options(classes: int, effort: Effort) -> dict[str, Any]:
     }
 
 
+def unordered(columns: Sequence[Column]) -> list[int]:
+    """The categories that trees divide into any two sets. They cut the others in their order.
+
+    A few values often have an order, as ratings do. If not, a few more cuts set any of them apart.
+    """
+    return [i for i, c in enumerate(columns) if c.ruler is None and c.size > MANY_VALUES]
+
+
 def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Predicted:
     """Gradient boosting (Friedman 2001), by LightGBM (Ke et al. 2017)."""
     if not outcome.classes and outcome.width > 1:
@@ -128,9 +137,8 @@ def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Pre
     folds, y = folds_of(outcome, effort.folds), responses(outcome)
     options = tree_options(outcome.classes, effort)
     x = np.column_stack([column.levels for column in columns]).astype(np.float32)
-    categories = [i for i, column in enumerate(columns) if column.ruler is None]
     data = lightgbm.Dataset(
-        x, outcome.values.ravel(), categorical_feature=categories, params=options
+        x, outcome.values.ravel(), categorical_feature=unordered(columns), params=options
     )
     boosters, parts = [], []
     for fold, rows in enumerate(_training(folds, 5 * effort.rows)):
@@ -202,8 +210,7 @@ def network_inputs(column: Column, outcome: Outcome, training: np.ndarray) -> np
         numbers = column.ruler.marks[column.levels, None]
         return np.column_stack([numbers, column.levels == 0]) if column.ruler.gaps else numbers
     if column.size <= MANY_VALUES:
-        marks = np.eye(column.size)[column.levels, column.size == 2 :]
-        return 2 * (marks - marks.mean(axis=0))
+        return _contrasts(column)[column.levels]
     # A training row's own target is left out of its mean, or the network would trust it too much.
     y, cells = outcome.vectors[:4], Cells(column.levels, column.size)
     y = (y - y[:, training].mean(axis=1, keepdims=True)) * training
@@ -211,15 +218,35 @@ def network_inputs(column: Column, outcome: Outcome, training: np.ndarray) -> np
     return ((cells.sums(y)[:, column.levels] - y) / (counts + 1)).T
 
 
-def both(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> list[Predicted]:
-    """The trees' predictions, and the network's."""
-    trees, every = by_trees(columns, outcome, effort), np.ones(outcome.rows, bool)
-    order = np.argsort(-trees.importance, kind="stable")
+def _contrasts(column: Column) -> np.ndarray:
+    """Polynomial contrasts [values, values - 1]: a trend in the values' order, a bend, and so on.
+
+    They span what indicators do. Each has its own decay, so a mere trend costs only one input.
+    """
+    basis = np.linalg.qr(np.vander(np.linspace(-1, 1, column.size), increasing=True)).Q
+    basis = basis[:, column.size > 1 :] * column.size**0.5
+    basis = basis - column.counts @ basis / len(column.levels)
+    return basis / np.arange(1, basis.shape[1] + 1) ** 0.5
+
+
+def trained(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> list[Predicted]:
+    """The trees' predictions and then the network's, or those of the one that has any effort."""
+    members = [by_trees(columns, outcome, effort)] if effort.rounds else []
+    if not effort.steps:
+        return members
+    order = np.argsort(-members[0].importance, kind="stable") if members else range(len(columns))
+    every = np.ones(outcome.rows, bool)
     widths = np.cumsum([network_inputs(columns[i], outcome, every).shape[1] for i in order])
-    kept = np.sort(order[widths <= _MOST_INPUTS])
+    kept = np.sort(np.array(order)[widths <= _MOST_INPUTS])
     net, importance = by_network([columns[i] for i in kept], outcome, effort), np.zeros(len(order))
     importance[kept] = net.importance
-    return [trees, net._replace(importance=importance)]
+    return [*members, net._replace(importance=importance)]
+
+
+def fits_network(columns: Sequence[Column], outcome: Outcome) -> bool:
+    """Whether the network can take all of these columns."""
+    every = np.ones(outcome.rows, bool)
+    return sum(network_inputs(c, outcome, every).shape[1] for c in columns) <= _MOST_INPUTS
 
 
 def linked(outputs: np.ndarray, outcome: Outcome) -> np.ndarray:

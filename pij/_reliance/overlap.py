@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._counting.cells import Cells
 from pij._counting.columns import Column
 from pij._counting.grid import Grid
 from pij._counting.outcome import Outcome
@@ -35,12 +36,14 @@ class Overlap(NamedTuple):
         rows: For a category, the rows in which it is not what the others suggest. For a number, the
             rows times the share of its variance that they leave.
         residuals: Gives them. Not every test needs them.
+        trend: Takes them to one dimension, that of the order of its values: shape [1, dims].
     """
 
     shared: Mean
     own: float
     rows: int
     residuals: Callable[[], Residuals]
+    trend: np.ndarray
 
 
 def overlap(study: Study, place: int, others: frozenset[int], effort: Effort) -> Overlap:
@@ -55,9 +58,8 @@ def overlap(study: Study, place: int, others: frozenset[int], effort: Effort) ->
         shared = _mean((before / before.mean() - after / (after.mean() + 1e-300)) / 2, outcome)
         nats = -np.log(max(share, 1e-9)) / 2 if whole else 0.0
         rows = int(outcome.rows * share) if whole else 0
-        return Overlap(
-            shared._replace(mean=np.array(nats)), max(whole - nats, 0.0), rows, lambda: found
-        )
+        shared = shared._replace(mean=np.array(nats))
+        return Overlap(shared, max(whole - nats, 0.0), rows, lambda: found, np.ones((1, 1)))
     counted = can_count(given, outcome)
     own = _folded(column, _MOST_COUNTED if counted else _MOST_LEVELS, outcome)
     model = Study(Grid(given, own), progress=study.progress)
@@ -75,9 +77,11 @@ def overlap(study: Study, place: int, others: frozenset[int], effort: Effort) ->
         rows = int(np.sum(p.argmax(axis=1) != own.values))
     shared = _mean(nothing.loss.rows - fit.loss.rows - fit.loss.above, outcome)
     shared = shared._replace(mean=np.maximum(shared.mean, 0.0))
-    return Overlap(
-        shared, max(whole - float(shared.mean), 0.0), rows, lambda: _residuals(model, fit)
-    )
+    codes = Cells(own.values, own.classes)
+    means = codes.sums(normal_scores(column.levels)[None]) / np.maximum(codes.counts(), 1)
+    trend = means @ np.linalg.pinv(np.vstack([own.embedding, np.ones(own.classes)]))[:, :-1]
+    left = max(whole - float(shared.mean), 0.0)
+    return Overlap(shared, left, rows, lambda: _residuals(model, fit), trend)
 
 
 def _linear_share(column: Column, given: Sequence[Column]) -> float:

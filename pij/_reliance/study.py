@@ -15,11 +15,12 @@ from pij._counting.grid import Codes, Grid, price
 from pij._counting.outcome import LEAST_VARIANCE, Outcome
 from pij._reliance import entropy, learners, neighbours
 from pij._reliance.entropy import Loss
-from pij._reliance.learners import QUICK, THOROUGH, Effort
+from pij._reliance.learners import NETWORK_ALONE, QUICK, THOROUGH, TREES_ALONE, Effort
 
 Places = frozenset[int]
 
 MOST_ROWS = 40_000  # That learners are given.
+FEW_COLUMNS = 6  # With more, no two rows are neighbours in all of them.
 _ROWS_A_CELL = 8  # On average, in a table of classes that is counted. Numbers need five times more.
 _FAINT = 0.02  # Of the importance in the full fit. It sets only how many fits are made.
 _MOST_PARTS = 6  # Columns that may change the shape of the residuals.
@@ -39,6 +40,7 @@ class Fit(NamedTuple):
         importance: Of each column, as in `Predicted`.
         counted: Whether it is the whole table of the columns, and so can have missed nothing.
         missed: Whether it is known to have missed something, so that `optimism` is no bound.
+        network_leads: Whether the network's held-out error is less than the trees'.
     """
 
     places: Places
@@ -50,6 +52,7 @@ class Fit(NamedTuple):
     disagreement: np.ndarray | None = None
     counted: bool = False
     missed: bool = False
+    network_leads: bool = False
 
 
 def can_count(columns: Sequence[Column], outcome: Outcome) -> bool:
@@ -97,7 +100,7 @@ class Study:
         self._known_codes = codes
         self._thorough: dict[Places, Fit] = {}
         self._quick = functools.lru_cache(max(20_000_000 // self.outcome.rows, 8))(
-            lambda places: self._fit(places, QUICK).loss
+            lambda places, effort: self._fit(places, effort).loss
         )
 
     @functools.cached_property
@@ -161,9 +164,25 @@ class Study:
         within = [fit for some, fit in self._thorough.items() if some <= places]
         return min(within, key=lambda fit: fit.score)
 
-    def loss(self, places: Places) -> Loss:
-        """By the fit that there is, and otherwise by a quick one."""
-        return self.best(places).loss if places in self._thorough else self._quick(places)
+    def loss(self, places: Places, rough: bool = False) -> Loss:
+        """By the fit that there is, and otherwise by a quick one. A `rough` one has one learner."""
+        if places in self._thorough:
+            return self.best(places).loss
+        if not rough:
+            return self._quick(places, QUICK)
+        best, columns = self.best(self.every), [self.columns[i] for i in places]
+        if best.places <= places and not can_count(columns, self.outcome):
+            return best.loss
+        return self._quick(places, self._leader)
+
+    @functools.cached_property
+    def _leader(self) -> Effort:
+        """The learner that did better in the best fit, unless that fit needed neighbours too."""
+        best = self.best(self.every)
+        if best.disagreement is None or best.missed:
+            return QUICK
+        network = best.network_leads and learners.fits_network(self.columns, self.outcome)
+        return NETWORK_ALONE if network else TREES_ALONE
 
     def _fit(self, places: Places, effort: Effort) -> Fit:
         columns = [self.columns[i] for i in sorted(places)]
@@ -175,6 +194,8 @@ class Study:
             fit = self._checked(self._coded(places))
         else:
             fit = self._learned(places, effort)
+            if self.outcome.classes and effort is THOROUGH:
+                fit = self._bounded(fit)
         self.progress()
         return fit
 
@@ -214,20 +235,37 @@ class Study:
         loss = fit.loss
         if not self.outcome.classes or loss.above < 0.1 / self.outcome.rows**0.5:
             return fit  # The bias is far smaller than any sampling error.
-        # Merging values cannot lower an entropy, so the codes' fuller table bounds the bias.
-        coded = self._coded(places).loss
-        if coded.value + coded.above < loss.value + loss.above:
-            loss = Loss(coded.rows, max(coded.value - loss.value, 0.0) + loss.below, coded.above)
-        return fit._replace(loss=loss)
+        return self._bounded(fit)
+
+    def _bounded(self, fit: Fit) -> Fit:
+        """The fit, with the loss of the codes' table if that is surely less.
+
+        Merging values cannot lower an entropy. So that fuller table bounds both the bias of a
+        sparse one, and the error of learners, which are poor at tables with no pattern.
+        """
+        loss, coded = fit.loss, self._coded(fit.places).loss
+        if coded.value + coded.above >= loss.value + loss.above:
+            return fit
+        if fit.counted:
+            below = max(coded.value - loss.value, 0.0) + loss.below
+            return fit._replace(loss=coded._replace(below=below))
+        below = max(coded.value - loss.value + loss.below, coded.below)
+        return fit._replace(
+            loss=coded._replace(below=below),
+            score=coded.value + coded.above,
+            optimism=min(fit.optimism, below),
+        )
 
     def _learned(self, places: Places, effort: Effort) -> Fit:
         """The stack of cross-fitted learners, joined by neighbours if those show a miss."""
         outcome, order = self.outcome, sorted(places)
         columns, y = [self.columns[i] for i in order], learners.responses(outcome)
-        members = learners.both(columns, outcome, effort)
+        members = learners.trained(columns, outcome, effort)
         held, seen = learners.stacked(members, outcome)
         importance = np.mean([one.importance for one in members], axis=0)
-        missed = neighbours.agreement(columns, self._residuals(held), outcome, importance)
+        missed: tuple[int, ...] = ()
+        if len(members) > 1:
+            missed = neighbours.agreement(columns, self._residuals(held), outcome, importance)
         if missed:
             folds = learners.folds_of(outcome, effort.folds)
             more = neighbours.corrections([columns[i] for i in missed], y - held, folds)
@@ -253,20 +291,33 @@ class Study:
             score, optimism = _gaussian(residuals), _gaussian(residuals[:, trained]) - floor
         optimism = max(optimism, 0.0)
         loss = loss._replace(below=loss.below + optimism)
-        trees, net = (self._residuals(learners.linked(one.held, outcome)) for one in members)
-        return Fit(
-            places, loss, score, optimism, residuals, shares, trees - net, missed=bool(missed)
-        )
+        each = [self._residuals(learners.linked(one.held, outcome)) for one in members]
+        trees, net = each[0], each[-1]
+        fit = Fit(places, loss, score, optimism, residuals, shares, trees - net)
+        return fit._replace(missed=bool(missed), network_leads=np.sum(net**2) < np.sum(trees**2))
+
+    def unseen(self, fit: Fit) -> float:
+        """The most nats that a few categories could hold together, beyond a fit of classes.
+
+        However sparse their table is, a fit that leaves much may have missed a pattern in it.
+        """
+        few = len(self.columns) <= FEW_COLUMNS and not any(c.ruler for c in self.columns)
+        if not few or not self.outcome.classes:
+            return 0.0
+        return min(self._between(self.cells(self.every), self.residuals(fit)), fit.loss.value)
 
     def _left_in_cells(self, places: Places, residuals: np.ndarray) -> float | None:
-        """The most nats that the columns' sparse table could add to a fit, if it can say.
-
-        Pairs of rows that share a cell give the share of the residual variance that lies between
-        cells. Its upper 95% limit is turned into nats as for Gaussians.
-        """
+        """The most nats that the columns' sparse table could add to a fit, if it can say."""
         cells = self.cells(places)
         if np.sum(cells.counts() == 1) > self.outcome.rows / 2:
             return None
+        return self._between(cells, residuals)
+
+    def _between(self, cells: Cells, residuals: np.ndarray) -> float:
+        """Pairs of rows that share a cell give the share of residual variance between the cells.
+
+        Its upper 95% limit is turned into nats as for Gaussians.
+        """
         found = agreement(cells, residuals, None, self.outcome.groups)
         share = np.clip(found.share + special.ndtri(0.95) * found.error, 0.0, 0.99)
         kept = np.mean(residuals**2, axis=1) / np.maximum(self.outcome.vectors.var(axis=1), 1e-12)

@@ -1,6 +1,9 @@
 """What is known of one concept, and the verdict that follows from it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from pij._base.estimate import UNKNOWN, Estimate
 from pij._reliance.gains import Gain
@@ -34,6 +37,13 @@ class Finding(NamedTuple):
     negligible: bool
     rows: int
     shared: Mean
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """P-values corrected for their number by Holm's (1979) step-down method."""
+    order, corrected = np.argsort(p_values, kind="stable"), np.empty(len(p_values))
+    corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1.0).tolist()
 
 
 def verdict(found: Finding, p_value: float) -> tuple[str, Estimate]:

@@ -66,7 +66,7 @@ def contrast(reading: Reading | Effects, other: Reading | Effects) -> Contrast:
     rows = np.union1d(first.rows, second.rows)
     grouped = [Cells.of(one.groups[rows]) for one in (first, second) if one.groups is not None]
     groups = min(grouped, key=lambda cells: cells.size, default=None)
-    harder, differences = _harder(first, second), {}
+    harder, same, differences = _harder(first, second), _same_fits(first, second), {}
     for name in filter(other.reliance.__contains__, reading.reliance):
         a, b = first.gains[name], second.gains[name]
         influence = np.zeros(len(rows))
@@ -75,7 +75,7 @@ def contrast(reading: Reading | Effects, other: Reading | Effects) -> Contrast:
         one, two = reading.reliance[name].unique, other.reliance[name].unique
         value = one.value - two.value
         gain = Gain(value, influence, math.hypot(a.below, b.above), math.hypot(a.above, b.below))
-        down, up = gain.reach(groups)
+        down, up = (gain._replace(below=0.0, above=0.0) if same else gain).reach(groups)
         low, high = max(value - down, one.low - two.high), min(value + up, one.high - two.low)
         if harder > 0:
             high = max(high, value + harder + gain._replace(above=b.below).reach(groups)[1])
@@ -89,6 +89,18 @@ def contrast(reading: Reading | Effects, other: Reading | Effects) -> Contrast:
         if doubt.code in _INHERITED
     ]
     return Contrast(differences, warnings)
+
+
+def _same_fits(first: Pairing, second: Pairing) -> bool:
+    """Whether the targets were fitted alike in every row, so that the fits' errors cancel.
+
+    That is so for a score and any rising function of it.
+    """
+    return first.left == second.left and all(
+        gain.value == other.value and np.array_equal(gain.influence, other.influence)
+        for name, gain in first.gains.items()
+        if (other := second.gains.get(name)) is not None
+    )
 
 
 def _harder(first: Pairing, second: Pairing) -> float:

@@ -167,7 +167,7 @@ def _of_table(table: "Table", known: Knowledge, settings: Settings) -> Reading:
         notes=table.notes,
         used_rows=table.sheet.places,
         distinctions={
-            name: [distinctions.describe(column, code) for code in reading.codes[name]]
+            name: distinctions.by_seed(column, reading.codes[name])
             for name, column in named.items()
             if reading.codes[name].ndim == 2
         },

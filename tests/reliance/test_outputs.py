@@ -117,6 +117,8 @@ def test_an_exact_score_has_no_upper_bound_and_is_still_reported(rng, tmp_path):
     assert first.reliance["a"].unique.high == np.inf
     found = pij.contrast(first, second)
     assert found["a"][1:] == (-np.inf, np.inf)
+    same = pij.contrast(first, pij.measure({"a": a, "b": b}, np.exp(np.sin(100 * a) + b)))
+    assert all(-0.01 < one.low < one.value == 0 < one.high < 0.01 for one in same.values())
     for result in (first, found):
         result.to_html(tmp_path / f"{type(result).__name__}.html")
     assert found.to_dict()["differences"]["a"]["low"] is None
