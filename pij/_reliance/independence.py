@@ -11,7 +11,7 @@ from pij._counting.outcome import LEAST_VARIANCE, Outcome
 from pij._reliance import significance, vectors
 from pij._reliance.entropy import Loss, normal_scores
 from pij._reliance.gains import Gain
-from pij._reliance.learners import MANY_VALUES, MODERATE, QUICK, TREES_ALONE, Effort
+from pij._reliance.learners import MANY_VALUES, MODERATE, NETWORK_ALONE, QUICK, TREES_ALONE, Effort
 from pij._reliance.overlap import Overlap, Residuals, curvature, overlap
 from pij._reliance.significance import Test
 from pij._reliance.study import Fit, Study, can_count
@@ -60,7 +60,7 @@ def tested(study: Study, concept: Concept, without: Fit, within: Fit) -> Evidenc
     if categories and can_count([study.columns[i] for i in others], study.outcome):
         tests, borne_out = _in_strata(study, concept), 0.0
     else:
-        tests, as_it_stands = _of_residuals(study, concept, without, overlaps, QUICK)
+        tests, as_it_stands = _of_residuals(study, concept, without, overlaps, NETWORK_ALONE)
         if as_it_stands <= LEVEL and not concept.partial:
             beyond = _beyond_mending(study, without, within, overlaps, missed)
             by_gain = min(by_gain, beyond.p_value(groups))
@@ -116,6 +116,8 @@ def _of_residuals(
     study: Study, concept: Concept, without: Fit, overlaps: Sequence[Overlap], effort: Effort
 ) -> tuple[list[Test], float]:
     """For a trend in the concept, and for an effect that may also bend or depend on another column.
+
+    `effort` is that of the fit for a bend.
 
     Returns:
         The two tests, and the least of their p-values with no bias taken off.

@@ -5,6 +5,7 @@ Each row is predicted by a fit to the other folds, which never hold a row of its
 errors differ. Stacking weighs them by their held-out loss (Wolpert 1992; Breiman 1996).
 """
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,21 +30,38 @@ class Effort(NamedTuple):
 
     Attributes:
         rows: The most that the network trains on. The trees take five times as many.
-        rounds, rate: Of boosting, which ends early when the held-out loss stops falling.
+        rounds, rate, bins: Of boosting, which ends early when the held-out loss stops falling.
         steps: Of the network. With no steps, or no rounds, the other learner works alone.
+        checked: Whether neighbours look for what the learners missed.
     """
 
     folds: int
     rows: int
     rounds: int
     rate: float
+    bins: int
     steps: int
+    checked: bool = True
 
 
-THOROUGH = Effort(folds=4, rows=8000, rounds=150, rate=0.2, steps=30)
-MODERATE = Effort(folds=4, rows=4000, rounds=60, rate=0.25, steps=15)
-QUICK = Effort(folds=2, rows=1500, rounds=20, rate=0.4, steps=8)
-TREES_ALONE, NETWORK_ALONE = QUICK._replace(steps=0), QUICK._replace(rounds=0)
+THOROUGH = Effort(folds=4, rows=8000, rounds=150, rate=0.2, bins=127, steps=30)
+MODERATE = Effort(folds=4, rows=4000, rounds=60, rate=0.25, bins=127, steps=15)
+QUICK = Effort(folds=2, rows=1500, rounds=20, rate=0.4, bins=63, steps=8)
+TREES_ALONE = QUICK._replace(rounds=10, rate=0.6, steps=0, checked=False)
+NETWORK_ALONE = QUICK._replace(rounds=0, checked=False)
+
+
+class Networks(NamedTuple):
+    """Each fold's network, and the places of each column's inputs in them."""
+
+    folds: list[network.Network]
+    inputs: dict[Column, np.ndarray]
+
+    def without_others(self, columns: Sequence[Column], fold: int) -> network.Network | None:
+        """A start for a fit to some of the columns. It has seen only that fold's training rows."""
+        if not all(column in self.inputs for column in columns):
+            return None
+        return self.folds[fold].of_inputs(np.hstack([*map(self.inputs.__getitem__, columns), -1]))
 
 
 class Predicted(NamedTuple):
@@ -53,19 +71,26 @@ class Predicted(NamedTuple):
         held: By a fit that did not see the row.
         seen: By a fit that trained on it, if it is among `trained_rows`.
         importance: Each column's share in the fit, by a rough measure that only orders work.
+        networks: Those of the folds, if it is the network's.
     """
 
     held: np.ndarray
     seen: np.ndarray
     importance: np.ndarray
+    networks: Networks | None = None
 
 
 def folds_of(outcome: Outcome, count: int) -> np.ndarray:
     """The fold of each row. It depends on neither the target nor the order of the groups' sizes."""
-    groups = outcome.groups or Cells(np.arange(outcome.rows), outcome.rows)
-    if groups.size < 2:
-        return folds_of(Outcome(outcome.values, outcome.classes), count)
-    return (np.argsort(shuffled(np.arange(groups.size))) % count)[groups.of_row]
+    groups = outcome.groups
+    if groups is None or groups.size < 2:
+        return _turns(outcome.rows) % count
+    return (_turns(groups.size) % count)[groups.of_row]
+
+
+@functools.lru_cache(2)
+def _turns(count: int) -> np.ndarray:
+    return np.argsort(shuffled(np.arange(count)))
 
 
 def responses(outcome: Outcome) -> np.ndarray:
@@ -104,7 +129,7 @@ def tree_options(classes: int, effort: Effort) -> dict[str, Any]:
         "num_leaves": 12,
         "min_data_in_leaf": 8,
         "lambda_l2": 1.0,
-        "max_bin": 127,
+        "max_bin": effort.bins,
         "min_data_in_bin": 1,
         "min_data_per_group": 8,
         "cat_smooth": 2,
@@ -126,11 +151,17 @@ def unordered(columns: Sequence[Column]) -> list[int]:
     return [i for i, c in enumerate(columns) if c.ruler is None and c.size > MANY_VALUES]
 
 
-def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Predicted:
-    """Gradient boosting (Friedman 2001), by LightGBM (Ke et al. 2017)."""
+def by_trees(
+    columns: Sequence[Column], outcome: Outcome, effort: Effort, rival: float = np.inf
+) -> Predicted:
+    """Gradient boosting (Friedman 2001), by LightGBM (Ke et al. 2017).
+
+    It gives up once it is set to end with over twice the held-out loss of a `rival`, as the stack
+    would then hardly use it. Its pace is taken to slow, with the square root of the rounds left.
+    """
     if not outcome.classes and outcome.width > 1:
         each = [Outcome(one[:, None], 0, outcome.groups) for one in outcome.values.T]
-        held, seen, sizes = zip(*(by_trees(columns, one, effort) for one in each), strict=True)
+        held, seen, sizes, _ = zip(*(by_trees(columns, one, effort) for one in each), strict=True)
         return Predicted(np.hstack(held), np.hstack(seen), np.mean(sizes, axis=0))
     import lightgbm  # Late, as a table that can be counted never needs it.
 
@@ -147,14 +178,14 @@ def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Pre
         boosters[fold].add_valid(data.subset(others.tolist()), "others")
         parts.append((rows, others))
     best, found = np.inf, None
-    for _ in range(effort.rounds // _ROUNDS_A_CHECK):
+    for checks_left in reversed(range(effort.rounds // _ROUNDS_A_CHECK)):
         outputs = [_advanced(*each, y) for each in zip(boosters, parts, strict=True)]
         held, seen = _gathered(outputs, folds)
-        loss = np.mean((held - y) ** 2) if not outcome.classes else surprise(held, y).mean()
-        gained = best - loss
-        if gained > 0:
+        loss = _mean_loss(held, y, outcome)
+        pace = loss / best
+        if pace < 1:
             best, found = loss, (held, seen)
-        if gained < 0.01 * best or best < 1e-4:
+        if pace > 0.99 or best < 1e-4 or best * pace ** (checks_left**0.5) > 2 * rival:
             break
     assert found is not None
     if outcome.classes:
@@ -162,6 +193,10 @@ def by_trees(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Pre
     return Predicted(
         *found, _shares(np.sum([one.feature_importance("gain") for one in boosters], axis=0))
     )
+
+
+def _mean_loss(predictions: np.ndarray, y: np.ndarray, outcome: Outcome) -> float:
+    return float(np.mean(surprise(predictions, y) if outcome.classes else (predictions - y) ** 2))
 
 
 def _advanced(
@@ -191,17 +226,23 @@ def surprise(p: np.ndarray, y: np.ndarray) -> np.ndarray:
     return -np.log(np.maximum(own, 1e-12))
 
 
-def by_network(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> Predicted:
+def by_network(
+    columns: Sequence[Column], outcome: Outcome, effort: Effort, starts: Networks | None = None
+) -> Predicted:
     folds, y = folds_of(outcome, effort.folds), responses(outcome)
-    outputs, sizes = [], np.zeros(len(columns))
+    nets, outputs, sizes = [], [], np.zeros(len(columns))
     for fold, rows in enumerate(_training(folds, effort.rows)):
         blocks = [network_inputs(column, outcome, folds != fold) for column in columns]
         x = np.hstack([*blocks, np.ones((outcome.rows, 1))], dtype=np.float32)
-        net = network.train(x[rows], y[rows], bool(outcome.classes), effort.steps, fold)
-        outputs.append(net(x))
+        start = starts and starts.without_others(columns, fold)
+        nets.append(
+            network.train(x[rows], y[rows], bool(outcome.classes), effort.steps, fold, start)
+        )
+        outputs.append(nets[-1](x))
         owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-        sizes += np.bincount(owners, (net.slopes(x[rows]) * x.var(axis=0))[:-1], len(blocks))
-    return Predicted(*_gathered(outputs, folds), _shares(sizes))
+        sizes += np.bincount(owners, (nets[-1].slopes(x[rows]) * x.var(axis=0))[:-1], len(blocks))
+    inputs = {column: np.flatnonzero(owners == i) for i, column in enumerate(columns)}
+    return Predicted(*_gathered(outputs, folds), _shares(sizes), Networks(nets, inputs))
 
 
 def network_inputs(column: Column, outcome: Outcome, training: np.ndarray) -> np.ndarray:
@@ -229,18 +270,27 @@ def _contrasts(column: Column) -> np.ndarray:
     return basis / np.arange(1, basis.shape[1] + 1) ** 0.5
 
 
-def trained(columns: Sequence[Column], outcome: Outcome, effort: Effort) -> list[Predicted]:
-    """The trees' predictions and then the network's, or those of the one that has any effort."""
-    members = [by_trees(columns, outcome, effort)] if effort.rounds else []
+def trained(
+    columns: Sequence[Column], outcome: Outcome, effort: Effort, starts: Networks | None = None
+) -> list[Predicted]:
+    """The trees' predictions and then the network's, or those of the one that has any effort.
+
+    If the network cannot take all the columns, trees always come first and choose some for it.
+    """
     if not effort.steps:
-        return members
-    order = np.argsort(-members[0].importance, kind="stable") if members else range(len(columns))
+        return [by_trees(columns, outcome, effort)]
+    if fits_network(columns, outcome):
+        net = by_network(columns, outcome, effort, starts)
+        rival = _mean_loss(linked(net.held, outcome), responses(outcome), outcome)
+        return [by_trees(columns, outcome, effort, rival), net] if effort.rounds else [net]
+    trees = by_trees(columns, outcome, effort if effort.rounds else TREES_ALONE)
     every = np.ones(outcome.rows, bool)
+    order = np.argsort(-trees.importance, kind="stable")
     widths = np.cumsum([network_inputs(columns[i], outcome, every).shape[1] for i in order])
-    kept = np.sort(np.array(order)[widths <= _MOST_INPUTS])
-    net, importance = by_network([columns[i] for i in kept], outcome, effort), np.zeros(len(order))
+    kept, importance = np.sort(order[widths <= _MOST_INPUTS]), np.zeros(len(order))
+    net = by_network([columns[i] for i in kept], outcome, effort, starts)
     importance[kept] = net.importance
-    return [*members, net._replace(importance=importance)]
+    return [trees, net._replace(importance=importance)]
 
 
 def fits_network(columns: Sequence[Column], outcome: Outcome) -> bool:
@@ -301,6 +351,6 @@ def stack(members: Sequence[np.ndarray], outcome: Outcome) -> Stack:
 
 def stacked(members: Sequence[Predicted], outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
     """The stack's predictions, held out and seen."""
-    held, seen, _ = zip(*members, strict=True)
+    held, seen, *_ = zip(*members, strict=True)
     together = stack(held, outcome)
     return together(held), together(seen)

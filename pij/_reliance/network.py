@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 _MOST_WEIGHTS = 160  # A step costs rows × weights².
+_ROWS_A_WEIGHT = 12  # The least that its curvature is judged from.
 _HIDDEN = (3, 16)
 _FREE_STEPS = 5  # Before the decays are first set. Earlier, they would prune what is not yet found.
 _SETTLED = 0.01  # A row whose error and curvature add up to less is left out of a step.
@@ -30,6 +31,11 @@ class Network(NamedTuple):
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return self.features(x) @ self.outer
 
+    def of_inputs(self, kept: np.ndarray) -> "Network":
+        """The same with only the inputs at these places, as if the others were 0."""
+        direct, through = np.split(self.outer, [len(self.inner)])
+        return Network(self.inner[kept], np.vstack([direct[kept], through]))
+
     def slopes(self, x: np.ndarray) -> np.ndarray:
         """The mean squared derivative of the outputs by each input."""
         direct, through = np.split(self.outer, [len(self.inner)])
@@ -46,13 +52,24 @@ def probabilities(logits: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def train(x: np.ndarray, y: np.ndarray, classes: bool, steps: int, seed: int) -> Network:
-    """Fits standardised inputs [n, width] to numbers, or to indicators of classes, [n, outputs]."""
+def train(
+    x: np.ndarray, y: np.ndarray, classes: bool, steps: int, seed: int, start: Network | None = None
+) -> Network:
+    """Fits standardised inputs [n, width] to numbers, or to indicators of classes, [n, outputs].
+
+    From a `start` it takes a third of the steps, with further units if there is room for them.
+    """
     (rows, width), outputs, rng = x.shape, y.shape[1], np.random.default_rng(seed)
     room = min(_MOST_WEIGHTS, rows // 3, 8 * steps) - width * outputs
     hidden = int(np.clip(room // (width + outputs), *_HIDDEN))
     inner = rng.normal(size=(width, hidden)) * 1.5 / np.sqrt(width)
     outer = np.vstack([np.zeros((width, outputs)), 0.1 * rng.normal(size=(hidden, outputs))])
+    first = 0
+    if start is not None:
+        units, first = min(start.inner.shape[1], hidden), _FREE_STEPS - 1
+        steps = first + steps // 3
+        inner[:, :units], outer[width:] = start.inner[:, :units], outer[width:] / 10
+        outer[: width + units] = start.outer[: width + units]
     weights = np.append(inner, outer)
     # Which decay each weight has: an input's into the layer, an input's direct one, or the layer's.
     direct = np.minimum(np.arange(width + hidden), width) + width
@@ -77,7 +94,7 @@ def train(x: np.ndarray, y: np.ndarray, classes: bool, steps: int, seed: int) ->
 
     loss, features, predicted = evaluated(weights)
     precision, damping = 1.0, 1.0
-    for step in range(steps):
+    for step in range(first, steps):
         if not classes:
             precision = y.size / (2 * loss + 1e-6 * y.size)
         root = _curvature_root(predicted, signs) if classes else signs
@@ -124,13 +141,19 @@ def _linearised(
         features, root, errors = features[live], root[live], errors[live]
     features, root = np.ascontiguousarray(features.T), np.ascontiguousarray(root.T)
     across, bends, through = features[:width], 1 - features[width:] ** 2, net.outer[width:]
-    jacobian = np.empty((net.inner.size + net.outer.size, len(errors)), np.float32)
+    slope = np.append(across @ (bends * np.dot(through, errors.T)).T, features @ errors)
+    # Of many rows, a sample gives the matrix well enough (Byrd et al. 2011). The gradient is exact.
+    count = net.inner.size + net.outer.size
+    every = max(len(errors) // (_ROWS_A_WEIGHT * count), 1)
+    if every > 1:
+        features, bends, root = (one[:, ::every].copy() for one in (features, bends, root))
+        across, root = features[:width], root * np.float32(every**0.5)
+    jacobian = np.empty((count, root.shape[1]), np.float32)
     first, second = jacobian[: net.inner.size], jacobian[net.inner.size :]
     np.multiply(
         across[:, None], bends * np.dot(through, root), out=first.reshape(width, len(bends), -1)
     )
     np.multiply(features[:, None], root, out=second.reshape(len(features), len(root), -1))
-    slope = np.append(across @ (bends * np.dot(through, errors.T)).T, features @ errors)
     return jacobian @ jacobian.T, slope
 
 

@@ -99,6 +99,7 @@ class Study:
         self.progress = progress
         self._known_codes = codes
         self._thorough: dict[Places, Fit] = {}
+        self._networks: learners.Networks | None = None
         self._quick = functools.lru_cache(max(20_000_000 // self.outcome.rows, 8))(
             lambda places, effort: self._fit(places, effort).loss
         )
@@ -177,12 +178,12 @@ class Study:
 
     @functools.cached_property
     def _leader(self) -> Effort:
-        """The learner that did better in the best fit, unless that fit needed neighbours too."""
+        """The learner that did better in the best fit, with neighbours if that needed them."""
         best = self.best(self.every)
-        if best.disagreement is None or best.missed:
+        if best.disagreement is None:
             return QUICK
         network = best.network_leads and learners.fits_network(self.columns, self.outcome)
-        return NETWORK_ALONE if network else TREES_ALONE
+        return (NETWORK_ALONE if network else TREES_ALONE)._replace(checked=best.missed)
 
     def _fit(self, places: Places, effort: Effort) -> Fit:
         columns = [self.columns[i] for i in sorted(places)]
@@ -260,11 +261,16 @@ class Study:
         """The stack of cross-fitted learners, joined by neighbours if those show a miss."""
         outcome, order = self.outcome, sorted(places)
         columns, y = [self.columns[i] for i in order], learners.responses(outcome)
-        members = learners.trained(columns, outcome, effort)
+        # Fits with the same folds start from the full fit's networks, which saves most steps.
+        members = learners.trained(
+            columns, outcome, effort, self._networks if effort is THOROUGH else None
+        )
+        if places == self.every:
+            self._networks = members[-1].networks
         held, seen = learners.stacked(members, outcome)
         importance = np.mean([one.importance for one in members], axis=0)
         missed: tuple[int, ...] = ()
-        if len(members) > 1:
+        if effort.checked:
             missed = neighbours.agreement(columns, self._residuals(held), outcome, importance)
         if missed:
             folds = learners.folds_of(outcome, effort.folds)

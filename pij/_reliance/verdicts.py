@@ -42,7 +42,9 @@ class Finding(NamedTuple):
 def holm(p_values: Sequence[float]) -> list[float]:
     """P-values corrected for their number by Holm's (1979) step-down method."""
     order, corrected = np.argsort(p_values, kind="stable"), np.empty(len(p_values))
-    corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    corrected[order] = np.maximum.accumulate(
+        np.take(p_values, order) * np.arange(len(order), 0, -1)
+    )
     return np.minimum(corrected, 1.0).tolist()
 
 
