@@ -1,7 +1,7 @@
 """Sets pij's verdicts beside those of hidimstat's CFI and LOCO, on the test bed and in one run.
 
 It needs `pip install '.[peers]'`. The peers get pij's own trees, network and stack, and its normal
-scores of a number. They use five folds, their default test, and a Bonferroni correction.
+scores of a number, and they stop boosting by the same rule. They use five folds, their default test, and a Bonferroni correction.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ from pij._counting.columns import Column
 from pij._counting.outcome import Outcome
 from pij._reliance import assess, learners, network
 from pij._reliance.entropy import normal_scores
-from pij._reliance.learners import MANY_VALUES, THOROUGH
+from pij._reliance.learners import MANY_VALUES, ROUNDS_A_CHECK, THOROUGH
 
 _CODED = 1e6  # Added to a category's codes, by which a learner knows it in a bare array.
 
@@ -54,13 +54,23 @@ class Learner(BaseEstimator):
         levels = np.column_stack([column.levels for column in self.columns_])
         categories = learners.unordered(self.columns_)
         data = lightgbm.Dataset(levels[own], y[own], categorical_feature=categories)
-        self.trees_ = lightgbm.train(
-            learners.tree_options(self.classes, THOROUGH) | {"metric": ""},
-            data,
-            THOROUGH.rounds,
-            [data.create_valid(levels[~own], y[~own])],
-            callbacks=[lightgbm.early_stopping(10, verbose=False)],
-        )
+        held = learners.responses(outcome)[~own]
+        others = np.hstack([*blocks, np.ones((len(x), 1))], dtype=np.float32)[~own]
+        rival = learners.mean_loss(learners.linked(self.network_(others), outcome), held, outcome)
+        options = learners.tree_options(self.classes, THOROUGH) | {"metric": ""}
+        data.params = options
+        self.trees_ = lightgbm.Booster(options, data)
+        self.trees_.add_valid(data.create_valid(levels[~own], y[~own]), "held")
+        best = np.inf
+        for checks_left in reversed(range(THOROUGH.rounds // ROUNDS_A_CHECK)):
+            for _ in range(ROUNDS_A_CHECK):
+                self.trees_.update()
+            loss = self.trees_.eval_valid()[0][2]
+            if loss < best:
+                self.trees_.best_iteration = self.trees_.current_iteration()
+            pace, best = loss / best, min(loss, best)
+            if learners.is_done(best, pace, checks_left, rival):
+                break
         self.stack_ = learners.stack(self._members(x[~own]), outcome.take(np.flatnonzero(~own)))
         return self
 

@@ -22,13 +22,15 @@ if TYPE_CHECKING:
 
 MANY_VALUES = 12  # The network sees a category of more values through its target means.
 _MOST_INPUTS = 40  # Of the network. Where there are more, it gets those that the trees use most.
-_ROUNDS_A_CHECK = 10
+ROUNDS_A_CHECK = 10
+_FEW_ROWS = 1200  # With more there are three folds, with half as many four, and otherwise five.
 
 
 class Effort(NamedTuple):
     """How long the learners train. Less makes their error larger, and so an interval wider.
 
     Attributes:
+        folds: At most.
         rows: The most that the network trains on. The trees take five times as many.
         rounds, rate, bins: Of boosting, which ends early when the held-out loss stops falling.
         steps: Of the network. With no steps, or no rounds, the other learner works alone.
@@ -43,11 +45,15 @@ class Effort(NamedTuple):
     steps: int
     checked: bool = True
 
+    def for_rows(self, rows: int) -> "Effort":
+        """More folds train on more of the rows, which is worth its time only where they are few."""
+        return self._replace(folds=min(self.folds, 2 + -(-_FEW_ROWS // rows)))
 
-THOROUGH = Effort(folds=4, rows=8000, rounds=150, rate=0.2, bins=127, steps=30)
+
+THOROUGH = Effort(folds=5, rows=8000, rounds=150, rate=0.2, bins=127, steps=30)
 MODERATE = Effort(folds=4, rows=4000, rounds=60, rate=0.25, bins=127, steps=15)
-QUICK = Effort(folds=2, rows=1500, rounds=20, rate=0.4, bins=63, steps=8)
-TREES_ALONE = QUICK._replace(rounds=10, rate=0.6, steps=0, checked=False)
+QUICK = Effort(folds=2, rows=1500, rounds=20, rate=0.4, bins=127, steps=8)
+TREES_ALONE = QUICK._replace(rounds=10, rate=0.6, bins=63, steps=0, checked=False)
 NETWORK_ALONE = QUICK._replace(rounds=0, checked=False)
 
 
@@ -156,8 +162,7 @@ def by_trees(
 ) -> Predicted:
     """Gradient boosting (Friedman 2001), by LightGBM (Ke et al. 2017).
 
-    It gives up once it is set to end with over twice the held-out loss of a `rival`, as the stack
-    would then hardly use it. Its pace is taken to slow, with the square root of the rounds left.
+    `rival` is the held-out loss of the other learner, if that is known.
     """
     if not outcome.classes and outcome.width > 1:
         each = [Outcome(one[:, None], 0, outcome.groups) for one in outcome.values.T]
@@ -178,14 +183,14 @@ def by_trees(
         boosters[fold].add_valid(data.subset(others.tolist()), "others")
         parts.append((rows, others))
     best, found = np.inf, None
-    for checks_left in reversed(range(effort.rounds // _ROUNDS_A_CHECK)):
+    for checks_left in reversed(range(effort.rounds // ROUNDS_A_CHECK)):
         outputs = [_advanced(*each, y) for each in zip(boosters, parts, strict=True)]
         held, seen = _gathered(outputs, folds)
-        loss = _mean_loss(held, y, outcome)
+        loss = mean_loss(held, y, outcome)
         pace = loss / best
         if pace < 1:
             best, found = loss, (held, seen)
-        if pace > 0.99 or best < 1e-4 or best * pace ** (checks_left**0.5) > 2 * rival:
+        if is_done(best, pace, checks_left, rival):
             break
     assert found is not None
     if outcome.classes:
@@ -195,7 +200,16 @@ def by_trees(
     )
 
 
-def _mean_loss(predictions: np.ndarray, y: np.ndarray, outcome: Outcome) -> float:
+def is_done(loss: float, pace: float, checks_left: int, rival: float) -> bool:
+    """Whether to stop boosting, after a check at which the loss was multiplied by `pace`.
+
+    That is when it gains under 1%, or is set to end at over twice the rival's loss, so that the
+    stack would hardly use it. Its gains are taken to shrink, to a square root of the checks left.
+    """
+    return pace > 0.99 or loss < 1e-4 or loss * pace ** (checks_left**0.5) > 2 * rival
+
+
+def mean_loss(predictions: np.ndarray, y: np.ndarray, outcome: Outcome) -> float:
     return float(np.mean(surprise(predictions, y) if outcome.classes else (predictions - y) ** 2))
 
 
@@ -203,7 +217,7 @@ def _advanced(
     booster: "Booster", parts: tuple[np.ndarray, np.ndarray], y: np.ndarray
 ) -> np.ndarray:
     """Adds some rounds, and reads every row's prediction, which the booster keeps up to date."""
-    for _ in range(_ROUNDS_A_CHECK):
+    for _ in range(ROUNDS_A_CHECK):
         booster.update()
     outputs, rows = np.empty(y.shape), iter(parts)
 
@@ -281,7 +295,7 @@ def trained(
         return [by_trees(columns, outcome, effort)]
     if fits_network(columns, outcome):
         net = by_network(columns, outcome, effort, starts)
-        rival = _mean_loss(linked(net.held, outcome), responses(outcome), outcome)
+        rival = mean_loss(linked(net.held, outcome), responses(outcome), outcome)
         return [by_trees(columns, outcome, effort, rival), net] if effort.rounds else [net]
     trees = by_trees(columns, outcome, effort if effort.rounds else TREES_ALONE)
     every = np.ones(outcome.rows, bool)

@@ -262,9 +262,9 @@ class Study:
         outcome, order = self.outcome, sorted(places)
         columns, y = [self.columns[i] for i in order], learners.responses(outcome)
         # Fits with the same folds start from the full fit's networks, which saves most steps.
-        members = learners.trained(
-            columns, outcome, effort, self._networks if effort is THOROUGH else None
-        )
+        starts = self._networks if effort is THOROUGH else None
+        effort = effort.for_rows(outcome.rows)
+        members = learners.trained(columns, outcome, effort, starts)
         if places == self.every:
             self._networks = members[-1].networks
         held, seen = learners.stacked(members, outcome)
