@@ -1,7 +1,8 @@
 """Sets pij's verdicts beside those of hidimstat's CFI and LOCO, on the test bed and in one run.
 
 It needs `pip install '.[peers]'`. The peers get pij's own trees, network and stack, and its normal
-scores of a number, and they stop boosting by the same rule. They use five folds, their default test, and a Bonferroni correction.
+scores of a number, and they stop boosting by the same rule. They use five folds, their default
+test, and a Bonferroni correction.
 """
 
 import contextlib

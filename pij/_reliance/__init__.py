@@ -24,6 +24,8 @@ noise.
 References:
     Chernozhukov et al. (2018). Double/debiased machine learning for treatment and structural
         parameters. The Econometrics Journal 21.
+    Holm (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of
+        Statistics 6.
     Lei, G'Sell, Rinaldo, Tibshirani and Wasserman (2018). Distribution-free predictive inference
         for regression. Journal of the American Statistical Association 113.
     Mak, Morton and Wood (1999). Monte Carlo bounding techniques for determining solution quality

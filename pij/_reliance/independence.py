@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
     """Against the hypothesis that a concept adds nothing.
 
     Attributes:
-        keenest: Of the tests for a slight effect, whose size it bounds. It is empty if none was made.
+        keenest: Of the tests for a slight effect, whose size it bounds; empty if none was made.
         overlaps: Of each of the concept's columns.
     """
 
@@ -61,8 +61,8 @@ def tested(study: Study, concept: Concept, without: Fit, within: Fit) -> Evidenc
         tests, borne_out = _in_strata(study, concept), 0.0
     else:
         tests, as_it_stands = _of_residuals(study, concept, without, overlaps, NETWORK_ALONE)
-        if as_it_stands <= LEVEL and not concept.partial:
-            beyond = _beyond_mending(study, without, within, overlaps, missed)
+        if as_it_stands <= LEVEL and not concept.partial and not missed:
+            beyond = _beyond_mending(study, without, within, overlaps)
             by_gain = min(by_gain, beyond.p_value(groups))
         by_covariance = max(min(test.p_value for test in tests), borne_out)
         undecided = 3 * by_gain > LEVEL / len(study.columns)
@@ -74,14 +74,12 @@ def tested(study: Study, concept: Concept, without: Fit, within: Fit) -> Evidenc
     return Evidence(p_value, keenest, overlaps)
 
 
-def _beyond_mending(
-    study: Study, without: Fit, within: Fit, overlaps: Sequence[Overlap], missed: bool
-) -> Gain:
+def _beyond_mending(study: Study, without: Fit, within: Fit, overlaps: Sequence[Overlap]) -> Gain:
     """The gain in score, whose `below` is the most that a null concept could gain.
 
     The error of the fit without the concept is a function of the others. So a null concept can mend
-    it only in so far as it goes with them. For Gaussians, it mends at most that share of the error's
-    variance which the others explain of its own. If the fit is known to miss, all may be error.
+    it only in so far as it goes with them. For Gaussians, if they explain a share of its variance,
+    it mends at most that share of the error's.
     """
     if study.outcome.classes:
         gain, error = Gain.of([(1.0, without.loss), (-1.0, within.loss)]), without.loss.below
@@ -89,8 +87,7 @@ def _beyond_mending(
         gain = Gain.of([(1.0, _log_variance(study, without)), (-1.0, _log_variance(study, within))])
         error = without.optimism
     explained = -math.expm1(-2 * sum(float(one.shared.mean) for one in overlaps))
-    wrong = 1.0 if missed else -math.expm1(-2 * error)
-    mended = -math.log(max(1 - explained * wrong, 1e-12)) / 2
+    mended = -math.log(max(1 + explained * math.expm1(-2 * error), 1e-12)) / 2
     return gain._replace(below=mended + within.loss.above)
 
 

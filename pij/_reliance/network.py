@@ -12,7 +12,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 _MOST_WEIGHTS = 160  # A step costs rows × weights².
-_ROWS_A_WEIGHT = 12  # The least that its curvature is judged from.
 _HIDDEN = (3, 16)
 _FREE_STEPS = 5  # Before the decays are first set. Earlier, they would prune what is not yet found.
 _SETTLED = 0.01  # A row whose error and curvature add up to less is left out of a step.
@@ -141,19 +140,13 @@ def _linearised(
         features, root, errors = features[live], root[live], errors[live]
     features, root = np.ascontiguousarray(features.T), np.ascontiguousarray(root.T)
     across, bends, through = features[:width], 1 - features[width:] ** 2, net.outer[width:]
-    slope = np.append(across @ (bends * np.dot(through, errors.T)).T, features @ errors)
-    # Of many rows, a sample gives the matrix well enough (Byrd et al. 2011). The gradient is exact.
-    count = net.inner.size + net.outer.size
-    every = max(len(errors) // (_ROWS_A_WEIGHT * count), 1)
-    if every > 1:
-        features, bends, root = (one[:, ::every].copy() for one in (features, bends, root))
-        across, root = features[:width], root * np.float32(every**0.5)
-    jacobian = np.empty((count, root.shape[1]), np.float32)
+    jacobian = np.empty((net.inner.size + net.outer.size, len(errors)), np.float32)
     first, second = jacobian[: net.inner.size], jacobian[net.inner.size :]
     np.multiply(
         across[:, None], bends * np.dot(through, root), out=first.reshape(width, len(bends), -1)
     )
     np.multiply(features[:, None], root, out=second.reshape(len(features), len(root), -1))
+    slope = np.append(across @ (bends * np.dot(through, errors.T)).T, features @ errors)
     return jacobian @ jacobian.T, slope
 
 

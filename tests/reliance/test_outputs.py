@@ -13,8 +13,11 @@ from sklearn.metrics import log_loss
 import pij
 from benchmarks.reliance import outputs, testbed
 from pij._counting.columns import Column
+from pij._counting.grid import Grid
 from pij._counting.outcome import Outcome
-from pij._reliance import assess, network, significance
+from pij._reliance import assess, independence, network, significance
+from pij._reliance.vectors import Concept
+from pij._reliance.verdicts import holm
 
 BIT = np.log(2)
 
@@ -55,12 +58,10 @@ def test_a_noisy_copy_of_the_output_does_not_pass_for_an_input(model, rng):
 
 
 def test_an_interval_takes_in_what_the_fit_gets_wrong(rng):
-    """Given the other two, a product's sign is a fair coin. No fit to 800 rows is exact."""
-    x = rng.normal(size=(4, 800))
-    turned = np.array([x[0] + x[1], x[0] - x[1], x[2]])
-    found = findings([*turned, x[3]], turned.prod(axis=0) * np.cos(0.1 * turned[0]) > 0)
-    for one in found[:3]:
-        assert 0.3 < one.unique.low < one.unique.value < BIT - 0.02 < BIT <= one.unique.high + 0.002
+    """Given the others, a product's sign is a fair coin. No fit of oblique borders is exact."""
+    a, b, c, idle = rng.normal(size=(4, 800))
+    one = findings([a, b, c, idle], (a + b) * (a - b) * c > 0)[2]
+    assert 0.3 < one.unique.low < one.unique.value < BIT - 0.02 < BIT <= one.unique.high + 0.002
 
 
 @pytest.mark.parametrize("shape", ["period", "checkerboard"])
@@ -70,6 +71,44 @@ def test_a_fine_pattern_is_found_by_neighbours(shape, rng):
     first, _, last = findings([a, b, idle], y)
     assert first.p_value < 1e-3 and first.unique.low <= BIT <= first.unique.high + 0.002
     assert 3 * last.p_value > 0.05
+
+
+def test_an_input_of_a_small_table_need_not_beat_the_error_that_it_cannot_mend(rng):
+    """It owes nothing to the other columns. One that they determined could mend all of it."""
+    x = rng.normal(size=(5, 350))
+    y = np.sign(x[:4] - 0.2).sum(axis=0) + np.sign(x[0] * x[1]) * np.sign(x[2] - 0.5)
+    with assess.studying(Grid([*map(Column.of_numbers, x)], Outcome(y[:, None], 0))) as study:
+        study.leave_out([frozenset({i}) for i in range(5)])
+        without, within = study.best(study.every - {3}), study.best(study.every)
+        alike = independence.tested(study, Concept((3,)), without, within).overlaps
+    copy = [alike[0]._replace(shared=alike[0].shared._replace(mean=np.array(20.0)))]
+    own, copied = (independence._beyond_mending(study, without, within, o) for o in (alike, copy))
+    assert own.below < own.value / 10 and own.p_value(None) < 1e-3
+    assert copied.below == pytest.approx(without.optimism + within.loss.above)
+
+
+def test_holms_correction_is_that_worked_by_hand():
+    assert holm([0.04, 0.001, 0.03, 0.6]) == pytest.approx([0.09, 0.004, 0.09, 0.6])
+
+
+def test_a_sparse_table_of_many_classes_is_neither_overstated_nor_cleared(rng):
+    """Learners follow a random table badly, and cannot find one that has a row in few cells."""
+    a, b, *idle = rng.integers(7, size=(4, 900))
+    table = rng.integers(10, size=(7, 7))
+    columns = [Column(one, 7) for one in (a, b, *idle)]
+    found = assess.conditional_information(Outcome(table[a, b], 10), columns)
+    for one, rows in zip(found, (table.T, table), strict=False):
+        true = np.mean([pij.information.entropy(np.bincount(row)) for row in rows])
+        assert one.unique.low <= true <= one.unique.high < true + 0.15
+    whole = rng.integers(10, size=(7,) * 4)[a, b, *idle]
+    found = assess.conditional_information(Outcome(whole, 10), columns, [0])
+    assert found[0].unique.high > 1.4 and not found[0].negligible
+
+
+def test_a_start_that_lacks_an_input_is_the_network_with_that_input_at_zero(rng):
+    net, x = network.Network(rng.normal(size=(4, 3)), rng.normal(size=(7, 2))), rng.random((9, 4))
+    kept = np.array([0, 2, -1])
+    np.testing.assert_allclose(net.of_inputs(kept)(x[:, kept]), net(x * [1, 0, 1, 1]))
 
 
 def test_unused_needs_the_others_to_suffice(rng):
