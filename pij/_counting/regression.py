@@ -76,27 +76,25 @@ def gram_of(features: np.ndarray) -> np.ndarray:
     return sum((wide.T @ wide for wide in (b.astype(np.float64) for b in blocks)), np.zeros(()))
 
 
-def fit(
-    features: np.ndarray,
-    outcome: Outcome,
-    gram: np.ndarray | None = None,
-    near: Fit | None = None,
-) -> Fit:
+def fit(features: np.ndarray, outcome: Outcome, gram: np.ndarray, near: Fit | None = None) -> Fit:
     """Least squares for numbers. For classes, the likeliest weights under a wide Gaussian prior.
 
     Args:
         features: Shape [n, features].
         outcome: For the same rows.
-        gram: Of the features, if it is at hand.
+        gram: Of the features.
         near: A fit with other features, from whose predictions this one sets out.
     """
     rows = len(features)
-    to_white = whitening((gram_of(features) if gram is None else gram) / rows).astype(np.float32)
-    white = to_white.T @ features.T
+    to_white = whitening(gram / rows).astype(np.float32)
     if not outcome.classes:
-        weights = white @ outcome.values / rows
-        weights += white @ (outcome.values - white.T @ weights) / rows  # Takes up the rounding.
-        return Fit(to_white @ weights, weights.T @ white, 0.0, len(white))
+        y = outcome.values.astype(np.float32)
+        weights, predictions = np.zeros((len(to_white), y.shape[1]), np.float32), 0 * y
+        for _ in range(2):  # The second takes up the rounding.
+            weights += to_white @ (to_white.T @ (features.T @ (y - predictions))) / rows
+            predictions = features @ weights
+        return Fit(weights, predictions.T, 0.0, to_white.shape[1])
+    white = to_white.T @ features.T
     # The more rows there are for each weight, the sharper a border they can place.
     spread = max(4.0, rows / (25 * len(white) * (outcome.classes - 1)))
     decay = 1 / (rows * spread**2)
@@ -176,7 +174,10 @@ class Regression:
     def fit(
         cls, terms: Sequence[Term], levels: Sequence[np.ndarray], outcome: Outcome
     ) -> "Regression":
-        return cls.of(terms, fit(features_of(terms, levels), outcome), outcome)
+        """For terms of indicators, whose products are counts and so exact in single precision."""
+        features = features_of(terms, levels)
+        gram = (features.T @ features).astype(np.float64)
+        return cls.of(terms, fit(features, outcome, gram), outcome)
 
     @classmethod
     def of(cls, terms: Sequence[Term], found: Fit, outcome: Outcome) -> "Regression":
