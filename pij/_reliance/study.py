@@ -239,12 +239,13 @@ class Study:
         return self._bounded(fit)
 
     def _bounded(self, fit: Fit) -> Fit:
-        """The fit, with the loss of the codes' table if that is surely less.
+        """The fit, with the loss and the residuals of the codes' table if its loss is surely less.
 
         Merging values cannot lower an entropy. So that fuller table bounds both the bias of a
         sparse one, and the error of learners, which are poor at tables with no pattern.
         """
-        loss, coded = fit.loss, self._coded(fit.places).loss
+        table = self._coded(fit.places)
+        loss, coded = fit.loss, table.loss
         if coded.value + coded.above >= loss.value + loss.above:
             return fit
         if fit.counted:
@@ -255,7 +256,15 @@ class Study:
             loss=coded._replace(below=below),
             score=coded.value + coded.above,
             optimism=min(fit.optimism, below),
+            left=self._left_out(table),
         )
+
+    def _left_out(self, table: Fit) -> np.ndarray:
+        """Each row's residual from the other rows of its cell, or of all if it is alone there."""
+        assert isinstance(table.left, Cells)
+        vectors, counts = self.outcome.vectors, table.left.counts()[table.left.of_row]
+        within = self.residuals(table) * counts / np.maximum(counts - 1, 1)
+        return np.where(counts > 1, within, vectors - vectors.mean(axis=1, keepdims=True))
 
     def _learned(self, places: Places, effort: Effort) -> Fit:
         """The stack of cross-fitted learners, joined by neighbours if those show a miss."""

@@ -105,6 +105,17 @@ def test_a_sparse_table_of_many_classes_is_neither_overstated_nor_cleared(rng):
     assert found[0].unique.high > 1.4 and not found[0].negligible
 
 
+def test_where_a_table_is_exact_the_learners_errors_convict_nothing(rng):
+    """They miss the rare values, which a null column goes with."""
+    a, b = rng.integers(3, size=1200), np.minimum(rng.geometric(0.6, 1200), 6) - 1
+    near = np.minimum(b + rng.integers(2, size=1200), 6)
+    columns = [Column(a, 3), Column(b, 6), Column(near, 7), Column.of_numbers(rng.random(1200))]
+    with assess.studying(Grid(columns, Outcome(6 * a + b, 18))) as study:
+        found = assess.uniques(study, [Concept((i,)) for i in range(4)])
+        assert np.mean(np.abs(study.residuals(study.fit(study.every))) > 1e-9) < 0.01
+    assert [one.p_value < 0.01 for one in found] == [True, True, False, False]
+
+
 def test_a_start_that_lacks_an_input_is_the_network_with_that_input_at_zero(rng):
     net, x = network.Network(rng.normal(size=(4, 3)), rng.normal(size=(7, 2))), rng.random((9, 4))
     kept = np.array([0, 2, -1])
