@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pij._counting.cells import Cells
 from pij._counting.columns import Column
 from pij._counting.outcome import LEAST_VARIANCE, Outcome
 from pij._reliance import significance, vectors
@@ -142,7 +143,11 @@ def _of_residuals(
     # Both learners shrink the means of rare categories, so those are taken out as fixed effects.
     sizes = {i: study.columns[i].size for i in others if study.columns[i].ruler is None}
     largest = [i for i in sorted(sizes, key=sizes.__getitem__)[-1:] if sizes[i] > MANY_VALUES]
-    cells = study.cells(largest).take(rows)
+    cells = study.cells(largest)
+    if concept.fitted and isinstance(without.left, Cells):
+        # In half of a cell's rows neither residual averages zero, and their product would not.
+        cells = cells.cross(without.left)
+    cells = cells.take(rows)
     left, some = cells.centred(target[:, rows]), outcome.take(rows)
     tests, p_values = [], []
     for own in (trend, _joined(varied)):

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import pij
-from benchmarks.reliance import outputs, testbed
+from benchmarks.reliance import families, outputs, testbed
 from pij._counting.columns import Column
 from pij._counting.grid import Grid
 from pij._counting.outcome import Outcome
@@ -114,6 +114,15 @@ def test_where_a_table_is_exact_the_learners_errors_convict_nothing(rng):
         found = assess.uniques(study, [Concept((i,)) for i in range(4)])
         assert np.mean(np.abs(study.residuals(study.fit(study.every))) > 1e-9) < 0.01
     assert [one.p_value < 0.01 for one in found] == [True, True, False, False]
+
+
+def test_a_rare_class_in_a_cell_does_not_convict_a_null_vector():
+    """The test takes half of the rows, and that half of a cell may lack the class."""
+    problem = families.draw("vectors", 50_009)
+    (a, b, x), y = problem.concepts.values(), np.unique(problem.y, return_inverse=True)[1]
+    concepts = [Column(a, 2), Column(b, 2), x.astype(np.float32)]
+    (found,) = assess.conditional_information(Outcome(y, 5), concepts, [2])
+    assert not problem.truth["c"]["unique"] and found.p_value > 0.05
 
 
 def test_a_start_that_lacks_an_input_is_the_network_with_that_input_at_zero(rng):
