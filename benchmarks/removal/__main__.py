@@ -44,8 +44,8 @@ def _truth(problem: Problem, model: Any) -> dict[str, Any]:
 
 
 def _slowdown(problem: Problem, model: Any) -> float:
-    """The least of seven times of the fixed model over the original's, in turns."""
-    seconds = np.zeros((7, 2))
+    """The least of fifteen times of the fixed model over the original's, in turns."""
+    seconds = np.zeros((15, 2))
     for turn, which in np.ndindex(seconds.shape):
         began = time.process_time()
         peers.margins(problem, (problem.model, model)[which], problem.judging.x[:255])
@@ -57,13 +57,22 @@ def _case(kind: str, data: Path, cue: float, seed: int) -> dict[str, Any]:
     rng = np.random.default_rng([seed, round(100 * cue)])
     torch.manual_seed(seed)
     problem = shortcuts.KINDS[kind](data, cue, rng)
-    given, layers = problem.given, {}
-    found = {"kind": kind, "cue": cue, "seed": seed, "model": _truth(problem, problem.model)}
+    given, layers = problem.given, dict[Any, None]()
+    found: dict[str, Any] = {
+        "kind": kind,
+        "cue": cue,
+        "seed": seed,
+        "model": _truth(problem, problem.model),
+    }
     for name, edit in {"pij": None, "pij with edits": given.edit}.items():
         began = time.process_time()
         options = {"edit": edit, "tokenizer": problem.tokenizer, "groups": given.groups}
         fix = pij.remove(problem.model, given.x, {"cue": given.cue}, "cue", y=given.y, **options)
-        own = {"seconds": time.process_time() - began, "verdict": fix.verdict, "layer": fix.layer}
+        own: dict[str, Any] = {
+            "seconds": time.process_time() - began,
+            "verdict": fix.verdict,
+            "layer": fix.layer,
+        }
         own |= found["model"] if fix.layer is None else _truth(problem, fix.model)
         found[name] = own | {"slowdown": 1 if fix.folded else _slowdown(problem, fix.model)}
         layers |= dict.fromkeys(one.layer for one in fix.choices[1:])
@@ -98,7 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="has mnist, fashion-mnist, cebab")
     parser.add_argument("--out", type=Path, required=True, help="a run resumes from this folder")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(100, 105))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(200, 205))
     parser.add_argument("--kinds", nargs="+", default=[*shortcuts.KINDS], choices=shortcuts.KINDS)
     options, cases = parser.parse_args(), []
     for seed, kind in itertools.product(options.seeds, options.kinds):

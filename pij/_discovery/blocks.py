@@ -199,9 +199,13 @@ class Regions:
         return np.c_[colours, self.textures.apply(np.array([*map(regions.texture, data)]))]
 
     def terms(self) -> list[Term]:
-        each = [*zip(regions.labels(self.shape), *self.scaling, strict=True)]
+        sizes = regions.labels(self.shape)
+        each = [*zip(sizes, *self.scaling, strict=True)]
         each += zip(regions.TEXTURES, *self.textures, strict=True) if self.textures else []
-        return [Term(i, REGION, self.name, *one) for i, one in enumerate(each)]
+        return [
+            Term(i, REGION, self.name, label, centre, scale, None, sizes.get(label, 1))
+            for i, (label, centre, scale) in enumerate(each)
+        ]
 
 
 @dataclasses.dataclass(frozen=True)

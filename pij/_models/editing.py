@@ -50,6 +50,13 @@ class LayerEdit:
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.reader, self.writer, self.offset
 
+    def reduced(self) -> "LayerEdit":
+        """The same edit, with no more rank than the layer has channels."""
+        if len(self.writer) <= (width := len(self.reader)):
+            return self
+        whole = self.reader @ self.writer
+        return LayerEdit(self.place, whole, np.eye(width, dtype=whole.dtype), self.offset)
+
     def fold(self, weights: np.ndarray, axis: int, shifted: bool = False) -> np.ndarray:
         """The weights, with their outputs along `axis`, of a linear layer that includes the edit.
 
@@ -68,7 +75,8 @@ class Editable(abc.ABC):
 
     def place(self, layer: str) -> Place:
         traced = self.model.traced[layer]
-        return Place(layer, *traced.main, self._channel_axis(layer, len(traced.shape)))
+        array, rows = traced.main
+        return Place(layer, array, rows, self._channel_axis(layer, len(traced.shape)))
 
     def _channel_axis(self, layer: str, axes: int) -> int:
         return self.model.channel_axis(axes)

@@ -25,8 +25,8 @@ class Choice(NamedTuple):
     Attributes:
         layer: None for doing nothing.
         steps: Of training. With 0 it is conditional erasure alone.
-        loss: The Brier score on the validation rows with the groups balanced, plus how far an edit
-            of the concept moves the probabilities.
+        loss: The Brier score on the validation rows with the groups balanced, plus twice how far an
+            edit of the concept moves the probabilities.
     """
 
     layer: str | None
@@ -84,7 +84,7 @@ class Fix(Result):
     @property
     def layer(self) -> str | None:
         """The one that is edited, or None if the model was left as it is."""
-        return self.edit and self.edit.place.layer
+        return None if self.edit is None else self.edit.place.layer
 
     @property
     def test(self) -> np.ndarray:
@@ -190,7 +190,7 @@ class Fix(Result):
         return f"{note} The edit has rank {len(self.edit.writer)}, in layer '{self.layer}'."
 
     def _lines(self) -> list[str]:
-        return [self.finding, "", formatting.aligned(self._cells()), self._note()]
+        return [formatting.aligned(self._cells()), self._note()]
 
     def _page(self) -> dict[str, Any]:
         groups = [[n, f"{g.rows:,}", str(g.before), str(g.after)] for n, g in self.groups.items()]
