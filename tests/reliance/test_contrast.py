@@ -51,7 +51,10 @@ def test_it_prints_draws_and_is_saved_with_what_it_cannot_tell(rng, tmp_path):
     found = pij.contrast(pij.load(tmp_path / "first"), second)
     assert list(found) == ["a", "b", "<i>"] and np.isnan(found["a"]).all()
     assert {doubt.code for doubt in found.warnings} == {"cannot_tell"}
-    assert str(found).splitlines()[2].endswith("the first") and "<i>" not in found._repr_html_()
+    assert (
+        str(found).split("\nb ")[1].splitlines()[0].endswith("the first")
+        and "<i>" not in found._repr_html_()
+    )
     pij.save(found, tmp_path / "contrast")
     assert pij.load(tmp_path / "contrast").to_dict() == pij.contrast(first, second).to_dict()
 
