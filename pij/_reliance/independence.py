@@ -140,6 +140,13 @@ def _of_residuals(
     rows = vectors.testable(outcome) if concept.fitted else np.arange(outcome.rows)
     target = study.residuals(without)
     disagreement = 0 * target if without.disagreement is None else without.disagreement
+    if concept.fitted and without.counted and without.places == others and outcome.groups is None:
+        strata = study.cells(others).take(rows).compact()
+        exact = [
+            significance.within_strata(target[:, rows], own.left[:, rows], strata)
+            for own in (trend, _joined(varied))
+        ]
+        return exact, min(test.p_value for test in exact)
     # Both learners shrink the means of rare categories, so those are taken out as fixed effects.
     sizes = {i: study.columns[i].size for i in others if study.columns[i].ruler is None}
     largest = [i for i in sorted(sizes, key=sizes.__getitem__)[-1:] if sizes[i] > MANY_VALUES]

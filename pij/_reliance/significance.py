@@ -120,6 +120,23 @@ def _design_effect(levels: Cells, outcome: Outcome, strata: Cells) -> float:
     return max(outcome.clustering(products), float(apart))
 
 
+def within_strata(target: np.ndarray, concept: np.ndarray, strata: Cells) -> Test:
+    """The covariance of residuals [dims, n] and [features, n], against shuffles within strata.
+
+    The rows must be independent, and those of a stratum alike in all else. The variance is then
+    known (Mantel 1963), which makes this keener than `covariance` where a class is rare.
+    """
+    target, concept = strata.centred(target), strata.centred(concept)
+    variance = np.zeros((len(concept) * len(target),) * 2)
+    order = np.argsort(strata.of_row, kind="stable")
+    for rows in np.split(order, np.cumsum(strata.counts())[:-1]):
+        if len(rows) > 1:
+            x, y = concept[:, rows], target[:, rows]
+            variance += np.kron(x @ x.T, y @ y.T) / (len(rows) - 1)
+    white = (concept @ target.T).ravel() @ regression.whitening(variance)
+    return Test(float(white @ white), len(white), len(order))
+
+
 def covariance(target: np.ndarray, concept: np.ndarray, bias: np.ndarray, outcome: Outcome) -> Test:
     """The generalised covariance measure (Shah and Peters 2020), less an estimate of its bias.
 

@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 
 import pij
 from benchmarks.reliance import families, outputs, testbed
+from pij._counting.cells import Cells
 from pij._counting.columns import Column
 from pij._counting.grid import Grid
 from pij._counting.outcome import Outcome
@@ -123,6 +124,16 @@ def test_a_rare_class_in_a_cell_does_not_convict_a_null_vector():
     concepts = [Column(a, 2), Column(b, 2), x.astype(np.float32)]
     (found,) = assess.conditional_information(Outcome(y, 5), concepts, [2])
     assert not problem.truth["c"]["unique"] and found.p_value > 0.05
+
+
+def test_the_test_within_strata_keeps_its_level_for_a_rare_class(rng):
+    strata, p_values = Cells(np.arange(300) % 3, 3), []
+    for _ in range(400):
+        y = (rng.random((1, 300)) < 0.02 + 0.2 * (strata.of_row == 0)).astype(float)
+        x = rng.normal(size=(4, 300)) * (1 + strata.of_row) + 5 * strata.of_row
+        p_values.append(significance.within_strata(y, x, strata).p_value)
+    assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.08
+    assert significance.within_strata(y, x + 2 * y, strata).p_value < 1e-6
 
 
 def test_a_start_that_lacks_an_input_is_the_network_with_that_input_at_zero(rng):
