@@ -5,11 +5,12 @@ import contextlib
 import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pij._models.rows import Rows
+if TYPE_CHECKING:  # It would bring pandas into `import pij`.
+    from pij._models.rows import Rows
 
 # From a layer's output [rows, ..., channels] and some arrays to what is added to that output. It
 # uses only the operators that PyTorch and JAX share.
@@ -82,7 +83,7 @@ class Editable(abc.ABC):
         return self.model.channel_axis(axes)
 
     def recording(
-        self, x: Rows, rows: np.ndarray, layers: Sequence[str]
+        self, x: "Rows", rows: np.ndarray, layers: Sequence[str]
     ) -> contextlib.AbstractContextManager[Any]:
         """A block that runs those rows once. It gives what lets `run` start from any of the layers.
 
@@ -93,7 +94,7 @@ class Editable(abc.ABC):
     @abc.abstractmethod
     def run(
         self,
-        x: Rows,
+        x: "Rows",
         rows: np.ndarray,
         place: Place,
         change: Change,

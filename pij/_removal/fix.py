@@ -17,7 +17,22 @@ from pij._models.editing import LayerEdit, Place
 from pij._models.options import NUMBERS
 from pij._plots.result import Figures, Quantity, Result
 from pij._readings.reliance import CANNOT_TELL
-from pij._removal.proof import FAILED, REDUCED, REMOVED, WHEN, Group
+
+REMOVED, REDUCED, FAILED = "removed", "reduced", "failed"
+WHEN = "before", "after"
+
+
+class Group(NamedTuple):
+    """The held-out rows of one class that have one value of each removed concept.
+
+    Attributes:
+        rows: How many there are.
+        before, after: The accuracy on them.
+    """
+
+    rows: int
+    before: Estimate
+    after: Estimate
 
 
 class Choice(NamedTuple):

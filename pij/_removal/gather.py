@@ -24,9 +24,8 @@ from pij._models.outputs import CLASSES, DECIDED, SMALL, Head
 from pij._models.passes import Form, Passes
 from pij._readings.reliance import CANNOT_TELL
 from pij._removal import objective, search, tints, trial, truth
-from pij._removal.fix import Choice, Fix
+from pij._removal.fix import REMOVED, Choice, Fix
 from pij._removal.lessons import Known
-from pij._removal.proof import REMOVED
 
 _MOST_LAYERS = 4
 _NO_LAYERS = (

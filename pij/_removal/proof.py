@@ -1,7 +1,6 @@
 """What the held-out rows say of a fix: its accuracy, its worst group and its verdict."""
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,24 +9,9 @@ from pij._interventions import contrasting
 from pij._interventions.counterfactuals import FEW_FLIPS
 from pij._interventions.effects import LABELS, Effects
 from pij._readings.reliance import CANNOT_TELL, UNUSED, USED
+from pij._removal.fix import FAILED, REDUCED, REMOVED, WHEN, Group
 from pij._removal.truth import Cells
 from pij._stats import uncertainty
-
-REMOVED, REDUCED, FAILED = "removed", "reduced", "failed"
-WHEN = "before", "after"
-
-
-class Group(NamedTuple):
-    """The held-out rows of one class that have one value of each removed concept.
-
-    Attributes:
-        rows: How many there are.
-        before, after: The accuracy on them.
-    """
-
-    rows: int
-    before: Estimate
-    after: Estimate
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from pij.networks import MLP
 
 _INKS = {"green": (0, 1, 0), "red": (1, 0, 0)}
 _TAUGHT, _STUDIED = 0.95, 0.8  # How often a digit over 4 is red, and another green.
-_LESSONS, _STEPS, _BATCH, _SHOWN = 1500, 600, 128, 10
+_LESSONS, _STEPS, _BATCH = 1500, 600, 128
 
 
 def _paint(pictures: np.ndarray, name: str, inks: np.ndarray) -> np.ndarray | None:
@@ -117,8 +117,8 @@ def run(options: argparse.Namespace) -> None:
     for title, result in zip(titles, results.values(), strict=True):
         output.show(f"\n{title}\n\n{result}")
     output.say("Drawing the report...")
-    rows = np.flatnonzero(fix.test)[:_SHOWN]
-    inks = {ink: _paint(x[rows], "colour", np.full(_SHOWN, ink)) for ink in _INKS}
+    rows = np.flatnonzero(fix.test)[np.unique(digit[fix.test], return_index=True)[1]]
+    inks = {ink: _paint(x[rows], "colour", np.full(len(rows), ink)) for ink in _INKS}
     decisions = {
         when: charts.decided(
             {k: (v, np.asarray(one(v)).argmax(axis=1)) for k, v in inks.items()},
