@@ -63,7 +63,7 @@ def figures(name: str, sites: Mapping[str, Sequence[Site]]) -> Figures:
     labels = {p: "all" if p is None else "last" if p == -1 else str(p) for p in places}
     heads = [(f"block {s.block}", str(s.head), s) for s in every if s.head is not None]
     parts = [
-        (s.part if s.head is None else f"heads of block {s.block}", labels[s.position], s)
+        (s.part if s.head is None else f"block {s.block}'s heads", labels[s.position], s)
         for s in every
     ]
     grids: dict[str, Any] = {"heads": ("head", heads, [])} if heads else {}
