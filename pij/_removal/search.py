@@ -48,13 +48,13 @@ def search(
     """The edit, and what was tried: doing nothing, and then each layer."""
     x = passes.x
     effort = _LARGE if x.size >= _LARGE_ROW or editable.size() > _MANY_WEIGHTS else _SMALL
+    # A step holds the graphs of all its rows, so it takes at most four of the model's batches.
+    size = min(effort.batch, 4 * len(next(passes.batches(np.arange(x.count)))))
     steps = steps or effort.steps
 
     def prepared(known: Known, places: Sequence[Place]) -> tuple[Validation, Any, Any]:
         most = {truth.TRAINING: effort.training, truth.VALIDATION: effort.validation}
-        taught, chosen = (
-            lessons.batches(known, head, x, *one, effort.batch, rng) for one in most.items()
-        )
+        taught, chosen = (lessons.batches(known, head, x, *one, size, rng) for one in most.items())
         if not (taught and chosen):
             raise ValueError("Too few pairs lie within a group to train and choose on. Give more.")
         seen = lessons.record(editable, passes, taught, chosen, places, rng)
