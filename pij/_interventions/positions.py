@@ -50,15 +50,17 @@ def in_tokens(positions: Positions, x: Rows) -> Positions:
     offsets, found = x.offsets(), {}
     for name, spans in positions.items():
         check_rows(f"the position '{name}'", len(spans), "x", x.count)
+        if not spans.any():
+            raise ValueError(f"No row has the position '{name}'. Give its spans, or leave it out.")
         found[name] = np.zeros_like(spans)
         for row in np.flatnonzero(spans.any(axis=1)):
             (start, end), (starts, ends) = spans[row], offsets[row].T
             within = np.flatnonzero((starts < end) & (ends > start) & (ends > starts))
             if not (len(within) and 0 <= start < end <= len(x.x[row])):
                 raise ValueError(
-                    f"In row {row:,} the position '{name}' is ({start}, {end}), which is no part of "
-                    f"the {len(x.x[row]):,} characters that has a token. Give a start and an end, "
-                    "as in text[start:end], or None."
+                    f"In row {row:,} the position '{name}' is ({start}, {end}), which is no part "
+                    f"of the {len(x.x[row]):,} characters that has a token. Give a start and an "
+                    "end, as in text[start:end], or None."
                 )
             found[name][row] = within[0], within[-1] + 1
     return found
@@ -76,7 +78,7 @@ class Alignment:
 
     Attributes:
         tokens: Each side's rows of tokens.
-        spans: Name -> each side's spans of tokens [rows, 2]. An edit's are None if they are unknown.
+        spans: Name -> each side's spans of tokens [rows, 2]. An edit's may be unknown.
     """
 
     tokens: tuple[list[list[int]], list[list[int]]]
@@ -109,7 +111,7 @@ class Alignment:
         own, theirs = (side[row] for side in self.tokens)
         if len(own) == len(theirs):
             return [(i, i + 1, i, i + 1) for i in range(len(own))]
-        runs = []
+        runs: list[Any] = []
         for tag, *ends in difflib.SequenceMatcher(None, own, theirs, False).get_opcodes():
             start, end, first, _ = ends
             each = [

@@ -1,6 +1,7 @@
 """Sites and subspaces as sentences, tables and pictures."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from pij._base import formatting
 from pij._interventions.sites import Circuit, Site, Subspace
@@ -62,9 +63,10 @@ def figures(name: str, sites: Mapping[str, Sequence[Site]]) -> Figures:
     labels = {p: "all" if p is None else "last" if p == -1 else str(p) for p in places}
     heads = [(f"block {s.block}", str(s.head), s) for s in every if s.head is not None]
     parts = [
-        (s.part if s.head is None else f"heads {s.block}", labels[s.position], s) for s in every
+        (s.part if s.head is None else f"block {s.block}'s heads", labels[s.position], s)
+        for s in every
     ]
-    grids = {"heads": ("head", heads, [])} if heads else {}
+    grids: dict[str, Any] = {"heads": ("head", heads, [])} if heads else {}
     if every and (len(heads) < len(every) or places != [None]):
         grids["sites"] = "position", parts, [*labels.values()]
     for key, (columns, own, names) in grids.items():

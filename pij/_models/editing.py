@@ -5,11 +5,12 @@ import contextlib
 import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pij._models.rows import Rows
+if TYPE_CHECKING:  # It would bring pandas into `import pij`.
+    from pij._models.rows import Rows
 
 # From a layer's output [rows, ..., channels] and some arrays to what is added to that output. It
 # uses only the operators that PyTorch and JAX share.
@@ -50,6 +51,13 @@ class LayerEdit:
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.reader, self.writer, self.offset
 
+    def reduced(self) -> "LayerEdit":
+        """The same edit, with no more rank than the layer has channels."""
+        if len(self.writer) <= (width := len(self.reader)):
+            return self
+        whole = self.reader @ self.writer
+        return LayerEdit(self.place, whole, np.eye(width, dtype=whole.dtype), self.offset)
+
     def fold(self, weights: np.ndarray, axis: int, shifted: bool = False) -> np.ndarray:
         """The weights, with their outputs along `axis`, of a linear layer that includes the edit.
 
@@ -68,13 +76,14 @@ class Editable(abc.ABC):
 
     def place(self, layer: str) -> Place:
         traced = self.model.traced[layer]
-        return Place(layer, *traced.main, self._channel_axis(layer, len(traced.shape)))
+        array, rows = traced.main
+        return Place(layer, array, rows, self._channel_axis(layer, len(traced.shape)))
 
     def _channel_axis(self, layer: str, axes: int) -> int:
         return self.model.channel_axis(axes)
 
     def recording(
-        self, x: Rows, rows: np.ndarray, layers: Sequence[str]
+        self, x: "Rows", rows: np.ndarray, layers: Sequence[str]
     ) -> contextlib.AbstractContextManager[Any]:
         """A block that runs those rows once. It gives what lets `run` start from any of the layers.
 
@@ -85,7 +94,7 @@ class Editable(abc.ABC):
     @abc.abstractmethod
     def run(
         self,
-        x: Rows,
+        x: "Rows",
         rows: np.ndarray,
         place: Place,
         change: Change,

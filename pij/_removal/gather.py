@@ -1,7 +1,7 @@
 """From a model and its labels to a fix: divide the rows, train and choose an edit, and test it."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,32 +20,19 @@ from pij._models import adapt, checking, layers
 from pij._models.editing import Editable, Place
 from pij._models.model import Model
 from pij._models.options import NUMBERS
-from pij._models.outputs import SMALL, Head
+from pij._models.outputs import CLASSES, DECIDED, SMALL, Head
 from pij._models.passes import Form, Passes
-from pij._removal import lessons, objective, tints, training, trial, truth
-from pij._removal.fix import Choice, Fix
+from pij._readings.reliance import CANNOT_TELL
+from pij._removal import objective, search, tints, trial, truth
+from pij._removal.fix import REMOVED, Choice, Fix
 from pij._removal.lessons import Known
-from pij._removal.validation import Runner, Validation
 
 _MOST_LAYERS = 4
-_LARGE_ROW, _MANY_WEIGHTS = 2**13, 2_000_000  # A text counts as a large row.
 _NO_LAYERS = (
     "This model has no hidden layer that pij can edit. Retrain it without the concept's column, or "
     "with the rows weighted so that each class has the concept's values equally often, and check "
     "that with pij.intervene. If it is a network, pass the PyTorch or Flax module itself."
 )
-
-
-class Effort(NamedTuple):
-    """The steps of training, the rows in each, and the most rows to train and to choose on."""
-
-    steps: int
-    batch: int
-    training: int
-    validation: int
-
-
-_SMALL, _LARGE = Effort(300, 128, 16_384, 4096), Effort(160, 32, 768, 256)
 
 
 class Settings(NamedTuple):
@@ -98,30 +85,35 @@ def gather(
         for column, place in enumerate(removed, 1):
             if groups is not None and place not in editors and place not in paired:
                 groups.check_varies(column)
-        found = _filled(labels, head, y, parts, rows, raw, *summaries.values())
+        # With nothing else to hold fixed, the class would be erased too. The decisions stand in.
+        blind = y is None and len(removed) == len(labels.concepts) > len(editors) + len(paired)
+        found = _filled(labels, head, y, blind, parts, rows, raw, *summaries.values())
         known = Known(labels, removed, editors, paired, *found)
-        if known.labelled:
+        if known.labelled and not blind:
             held = labelling.read(
                 *trial.with_target(known, cells, head), edited=bool(editors or paired)
             )
             held = dataclasses.replace(held, groups=labels.groups, test=parts != truth.TRAINING)
             editors = editors | tints.editors(passes, held, known.labelled, rows, request)
         taught = dataclasses.replace(known, editors=editors)
-        tried = _search(editable, passes, head, taught, places, settings.steps, request)
-    best = min(tried, key=lambda one: one.loss)
-    folded = best.edit is None or editable.folds(best.edit.place.layer)
-    fixed, test = editable.edited(best.edit, folded), parts == truth.TEST
+        rng = request.random("training")
+        edit, tried = search.search(editable, passes, head, taught, places, settings.steps, rng)
+    folded = edit is None or editable.folds(edit.place.layer)
+    fixed, test = editable.edited(edit, folded), parts == truth.TEST
     tested = trial.tester(known, cells, head, test, request)
     before = tested(model, x)
-    after = before if best.edit is None else tested(read(fixed), x)
+    after = before if edit is None else tested(read(fixed), x)
     usual = rows, head.answers(raw)
     marks, verdicts, doubts = trial.judge(known, before, after, groups, test, *usual)
+    if blind:
+        unsure = [labels.concepts[place].name for place in known.labelled]
+        verdicts |= {name: CANNOT_TELL for name in unsure if edit or verdicts[name] != REMOVED}
     return Fix(
         verdicts=verdicts,
         before=before,
         after=after,
-        accuracy=marks and marks.accuracy(),
-        worst_group=marks and marks.worst_group(),
+        accuracy=marks.accuracy() if marks else None,
+        worst_group=marks.worst_group() if marks else None,
         groups=marks.by_group() if marks else {},
         changed=trial.changed(before, after, test, labels.groups),
         folded=folded,
@@ -129,7 +121,7 @@ def gather(
         rows=int(test.sum()),
         columns=labels.accounts,
         warnings=doubts,
-        edit=best.edit,
+        edit=edit,
         _test=test,
         _digest=editable.digest(),
         _model=fixed,
@@ -167,6 +159,8 @@ def _candidates(
         traced, output = model.trace(passes.x, rows[0], names), passes.raw(rows[:2]).shape
         names = [n for n, one in traced.items() if one.calls == 1 and len(one.shape) > 1]
         names = [*filter(editable.has_weights, names)]
+        stateful = layers.find(passes, rows, names[: layers.MAX_LAYERS]).stateful if names else ()
+        names = [name for name in names if name not in stateful]
         names = names[:-1] if names and traced[names[-1]].shape == output else names
         if not names:
             raise ValueError(_NO_LAYERS)
@@ -182,6 +176,7 @@ def _filled(
     labels: Labels,
     head: Head,
     y: np.ndarray | None,
+    blind: bool,
     parts: np.ndarray,
     rows: np.ndarray,
     raw: np.ndarray,
@@ -200,35 +195,10 @@ def _filled(
         concepts.append(Concept("y", head.names if knots is None else None, knots, {}))
         values = np.c_[values, y[rows]]
         wanted = concepts[-1].encode(y) if knots is None else y[:, None] * SMALL / head.negligible
+    elif blind and head.kind == CLASSES:
+        concepts.append(Concept("decision", head.names, None, {}))
+        values = np.c_[values, head.answers(raw)[:, DECIDED].argmax(axis=1)]
     known, fitting = encode(concepts, values), parts[rows] == truth.TRAINING
     imputer = Imputer.of(None, concepts, known, features, labels.groups[rows], fitting)
     blocks = [*map(spread, imputer(concepts, known, features))]
     return spread(parts[rows], -1), spread(objective.logits(head, raw)), blocks, wanted
-
-
-def _search(
-    editable: Editable,
-    passes: Passes,
-    head: Head,
-    known: Known,
-    places: Sequence[Place],
-    steps: int | None,
-    request: intervening.Request,
-) -> list[training.Tried]:
-    """Doing nothing, and then each candidate."""
-    rng, x = request.random("training"), passes.x
-    effort = _LARGE if x.size >= _LARGE_ROW or editable.size() > _MANY_WEIGHTS else _SMALL
-    steps = steps or effort.steps
-    taught = lessons.batches(known, head, x, truth.TRAINING, effort.training, effort.batch, rng)
-    chosen = lessons.batches(known, head, x, truth.VALIDATION, effort.validation, effort.batch, rng)
-    if not (taught and chosen):
-        raise ValueError(
-            "Too few pairs lie within a group to train on and to choose on. Give more."
-        )
-    seen = lessons.record(editable, passes, taught, chosen, places, rng)
-    lessons.set_targets(known, head, [*taught, *chosen])
-    validation = Validation(Runner(editable, passes.bar), head, known, chosen)
-    tried = [training.Tried(None, 0, validation.loss(validation.logits(None)))]
-    if lessons.is_negligible(known, head, [*taught, *chosen]):
-        return tried
-    return tried + training.search(validation, taught, seen, steps, rng)
