@@ -212,9 +212,6 @@ class Discovery(Result):
         table = [f"{a}  {line[-1]}".rstrip() for a, line in zip(figures, cells, strict=True)]
         return [*table, self._note(), *(one.sentence for one in self.slices[:1])]
 
-    def __repr__(self) -> str:
-        return f"{self.finding}\n\n{Result.__repr__(self)}"
-
     def _page(self) -> dict[str, Any]:
         page = {"template": "discovery.html", "title": "What else does it use?"}
         return page | {"answer": self._cells(), "note": self._note()}

@@ -75,9 +75,7 @@ def run(options: argparse.Namespace) -> None:
     found = dataclasses.replace(found, columns=accounts)
     values = {sheet.unit: sheet.places, "held out": found.held_out.astype(int), **found.concepts}
     table = pd.DataFrame(values).to_csv(index=False)
-    files: output.Files = {output.VALUES: table, output.FOUND: found}
-    below = repr(found).removeprefix(found.finding).lstrip("\n")
-    output.publish(options, found, files=files, printed=below, notes=notes)
+    output.publish(options, found, files={output.VALUES: table, output.FOUND: found}, notes=notes)
 
 
 def _parts(sheet: "Sheet", options: argparse.Namespace) -> dict[str, list[str]]:
