@@ -85,5 +85,5 @@ def run(options: argparse.Namespace) -> None:
     reading = dataclasses.replace(reading, columns=table.accounts, warnings=warnings)
     ends = extremes.find(table, reading)
     # The notes were printed before the work.
-    printed = "\n".join(dataclasses.replace(reading, notes=[])._lines())
+    printed = dataclasses.replace(reading, notes=[])
     output.publish(options, reading, {"ends": ends and ends.to_dict()}, printed=printed, ends=ends)

@@ -76,13 +76,13 @@ def publish(
 
     Args:
         keys: Further ones for the JSON.
-        printed: What to print below the finding, in place of the result.
+        printed: What to print in place of the result.
         libraries: Further ones whose versions to record.
         page: Further values for the report's template.
     """
     from pij._plots import html  # Late, as Matplotlib would slow `pij --help`.
 
-    show(str(result) if printed is None else f"{result.finding}\n\n{printed}")
+    show(str(result if printed is None else printed))
     say("Drawing the report...")
     versions = {"pij": pij.__version__} | {n: version(n) for n in (*_LIBRARIES, *libraries)}
     versions["Python"] = platform.python_version()
