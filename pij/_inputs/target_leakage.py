@@ -9,6 +9,7 @@ from pij._inputs.sheet import listed
 from pij._inputs.table import Table
 
 _ROWS = 10_000
+_UNLESS_INPUT = "If the target is a model's output, keep that model's inputs."
 _SHARE = 0.9
 _ROWS_A_BIN = 3
 _MOST_TRIED = 200
@@ -27,14 +28,14 @@ def doubts(table: Table) -> list[Doubt]:
             found.append(
                 f"'{column.name}' alone removes {share:.0%} of the error in guessing "
                 f"'{table.target.name}'. If it was recorded afterwards or derived from the target, "
-                f"{table.sheet.hints.to_leave_out(column.name)}."
+                f"{table.sheet.hints.to_leave_out(column.name)}. {_UNLESS_INPUT}"
             )
     numbers = [column for column in columns if column.labels is None]
     terms = _linear_terms(numbers, rows, y) if table.target.labels is None else []
     if len(terms) > 1:
         found.append(
             f"'{table.target.name}' is a weighted sum of {listed(terms)}. If they are its parts, "
-            f"{table.sheet.hints.to_leave_out(','.join(terms))}."
+            f"{table.sheet.hints.to_leave_out(','.join(terms))}. {_UNLESS_INPUT}"
         )
     return [Doubt("gives_away", message) for message in found]
 
