@@ -2,8 +2,10 @@
 
 The screen is attribution patching (Nanda 2023; Syed et al. 2023): a site's change times the
 gradient there. It needs one backward pass for all the sites, and fails where the model saturates.
-So sites are patched in its order until they stop entering the ten largest, and a few that it passed
-over are patched too. If those enter, or it was far off, every site is patched.
+So sites are patched in its order, with a bonus where the gradients at a pair's two ends disagree.
+Its errors differ by block, so those seen in a block make that block's other sites suspect too. A
+few sites that it passed over are also patched. If those are among the ten largest, or it was far
+off, every site is patched.
 """
 
 import itertools
@@ -55,7 +57,7 @@ class _Search:
             np.zeros((len(lengths), len(head.names))),
             np.zeros(len(lengths)),
         )
-        self._idle = np.ones(len(self.sites), bool)
+        self._idle, bend = np.ones(len(self.sites), bool), np.zeros(len(self.sites))
         for places in pairs.places():
             self._last = None
             self._last = batch = pairs.batch(places, parts, self.positions, self._tokens, True)
@@ -64,8 +66,12 @@ class _Search:
             outer = sites.for_outputs(weights, batch.reruns.outputs[0])
             there, back = batch.reruns.screen(outer, batch.sources)
             self.changes[:, places] = (there - back).reshape(len(places), -1).T / 2
+            bend += (there + back).sum(axis=0).ravel() / (2 * len(lengths))
             self._idle &= ~batch.reruns.differs(batch.sources).ravel()
         self.screened, self.exact = self.changes.mean(axis=1), self._idle.copy()
+        self._sizes = np.abs(self.changes).mean(axis=1, dtype=float) + 1e-12
+        self._odds = np.abs(self.screened) + np.abs(bend)
+        self._blocks = np.array([part.block for (part, _), _ in self.sites])
 
     def _batches(self) -> Iterator[Batch]:
         first = self._last
@@ -95,13 +101,24 @@ class _Search:
 
     def waiting(self) -> np.ndarray:
         """The sites that only the screen has judged, from the largest."""
-        order = np.argsort(-np.abs(self.screened), kind="stable")
+        order = np.argsort(-self._odds, kind="stable")
         return order[~self.exact[order]]
 
+    def _least_chief(self) -> float:
+        """The size that a site must pass to be among the largest, by the best figures so far."""
+        sizes = np.sort(np.abs(self.changes.mean(axis=1)))[::-1]
+        return sizes[: CHIEF + 1][-1] + 1e-4 * self.whole.mean()
+
     def is_chief(self, chosen: np.ndarray) -> np.ndarray:
-        """Whether each is among the largest, by the best figures so far."""
-        sizes = np.abs(self.changes.mean(axis=1))
-        return sizes[chosen] > np.sort(sizes)[::-1][: CHIEF + 1][-1] + 1e-4 * self.whole.mean()
+        return np.abs(self.changes[chosen].mean(axis=1)) > self._least_chief()
+
+    def suspects(self) -> np.ndarray:
+        """The waiting sites that could be chief, by the screen's worst error in their block."""
+        errors = np.abs(self.changes.mean(axis=1) - self.screened) / self._sizes
+        worst = np.zeros(self._blocks.max() + 1)
+        np.maximum.at(worst, self._blocks, errors)
+        reach, waiting = np.abs(self.screened) + worst[self._blocks] * self._sizes, self.waiting()
+        return waiting[reach[waiting] > self._least_chief()]
 
     def is_far_off(self) -> bool:
         real = self.changes[self.exact].mean(axis=1)
@@ -124,10 +141,13 @@ def add(
     audited = others[np.argsort(rng.exponential(size=len(others)) / odds)[:_AUDITED]]
     search.patch(np.r_[leaders, audited])
     wave, failed = leaders[CHIEF:], search.is_far_off() or search.is_chief(audited).any()
+    patched = 0
     while not failed and len(waiting := search.waiting()):
-        if not search.is_chief(np.r_[wave, waiting[0]]).any():
+        goes_on = search.is_chief(wave).any()
+        if not len(wave := (waiting if goes_on else search.suspects())[:_WAVE]):
             break
-        search.patch(wave := waiting[:_WAVE])
+        search.patch(wave)
+        failed = (patched := patched + len(wave)) > _MOST_EXACT
     if failed:
         pairs.study.passes.say(f"The screen failed, so patching every site of '{name}'")
         search.patch(search.waiting()[:_MOST_EXACT])
