@@ -22,7 +22,7 @@ from pij._models.parts import Part
 from pij._stats.splits import halves
 
 CHIEF = 10
-_WAVE, _AUDITED = 4, 3
+_WAVE, _AUDITED = 2, 3
 _MOST_EXACT = 2000
 _MOST_ERROR = 0.5  # Of the screen in the patched sites, over the size of their shares.
 _RESTORED, _LARGEST_CIRCUIT = 0.8, 32
@@ -168,7 +168,7 @@ def add(
 
 
 def _circuit(search: _Search, found: list[Site], groups: np.ndarray) -> Circuit | None:
-    """Doubles the count of leading sites until they are enough, and then bisects it."""
+    """Starts from as many leading sites as would do if shares added up, and bisects from there."""
     choosing = halves(groups)
     means = search.changes[:, choosing].mean(axis=1)
     order = np.argsort(-means, kind="stable")[: min(np.sum(means > 0), _LARGEST_CIRCUIT)].tolist()
@@ -181,12 +181,14 @@ def _circuit(search: _Search, found: list[Site], groups: np.ndarray) -> Circuit 
             tried[count] = search.joint([order[:count]])[0]
         return tried[count][choosing].sum() / search.whole[choosing].sum()
 
-    low, high = 0, 1
+    sums = np.cumsum(means[order]) / search.whole[choosing].mean()
+    low, high, stride = 0, min(int(np.searchsorted(sums, _RESTORED)) + 1, len(order)), 1
     while restored(high) < _RESTORED and high < len(order):
-        low, high = high, min(2 * high, len(order))
+        low, high, stride = high, min(high + stride, len(order)), 2 * stride
+    middle = high - 1
     while restored(high) >= _RESTORED and high - low > 1:
-        middle = (low + high) // 2
         low, high = (low, middle) if restored(middle) >= _RESTORED else (middle, high)
+        middle = (low + high) // 2
     high = high if restored(high) >= _RESTORED else max(tried, key=restored)
     (share,) = sites.shares(
         tried[high][None, ~choosing], search.whole[~choosing], groups[~choosing]
