@@ -72,8 +72,8 @@ def remove(
         >>> last.bias[...] -= 5
         >>> model = nnx.Sequential(hidden, last)
         >>> fix = pij.remove(model, inputs, {"light": light}, "light", y=round_)
-        >>> fix.verdict, round(fix.worst_group["after"].value, 2)
-        ('removed', 1.0)
+        >>> [round(fix.worst_group[when].value) for when in ("before", "after")]
+        [0, 1]
     """
     # Late, so that `import pij` loads no table code.
     from pij._inputs.intake import check_aligned

@@ -31,7 +31,7 @@ def test_a_short_demo_runs_the_whole_loop(tmp_path, capsys):
     assert min(nats[0] for nats in result["ink"]["nats"].values()) > 0.3
     assert result["ink again"]["nats"]["ink"][0] > result["ink again"]["nats"]["else"][0]
     assert pij.load(tmp_path / "checkpoint").names == ("digit", "ink", "else")
-    assert capsys.readouterr().out.count("nats drawn") == 3
+    assert capsys.readouterr().out.count("nats drawn  ") == 3
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count('src="') == page.count('src="data:image/svg') == 5
 

@@ -53,7 +53,7 @@ def test_scores_match_the_closed_form_and_the_exact_one_is_recommended(rng, tmp_
     assert {ranking.recommended, *ranking.recommended_ties} == {"true", "twice"}
     assert np.isnan(scores["concept"]).all() and "untested" in codes(ranking)
     assert ranking.order["tree"][0] == "even"  # Consistency prefers the fake.
-    assert repr(ranking).startswith("recommended: t") and "Faithfulness" in ranking._repr_html_()
+    assert repr(ranking).startswith("“t") and "Faithfulness" in ranking._repr_html_()
     pij.save(ranking, tmp_path)
     assert pij.load(tmp_path).to_dict() == ranking.to_dict()
     assert ranking.to_dict()["faithfulness"]["concept"]["value"] is None
