@@ -80,6 +80,8 @@ def search(
         parts = np.where(known.parts < 0, -1, np.where(aside, truth.VALIDATION, truth.TRAINING))
         validation, taught, seen = prepared(dataclasses.replace(known, parts=parts), [edit.place])
         candidates.append(Candidate(validation, taught, edit.place, seen[edit.place], rng))
+        if enough:  # Training has been chosen over erasure alone, which would spoil the mean.
+            candidates[0].promise = np.inf
         candidates[0].train(min(2 * enough, steps), steps)
         edits.append(candidates[0].finished().edit or edit)
     readers, writers, offsets = zip(*(one.arrays for one in edits), strict=True)
