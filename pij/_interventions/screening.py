@@ -140,7 +140,7 @@ def add(
     odds = np.abs(search.changes[others]).mean(axis=1, dtype=float) + 1e-12
     audited = others[np.argsort(rng.exponential(size=len(others)) / odds)[:_AUDITED]]
     search.patch(np.r_[leaders, audited])
-    wave, failed = leaders[CHIEF:], search.is_far_off() or search.is_chief(audited).any()
+    wave, failed = leaders[CHIEF:], search.is_far_off() or bool(search.is_chief(audited).any())
     patched = 0
     while not failed and len(waiting := search.waiting()):
         goes_on = search.is_chief(wave).any()
