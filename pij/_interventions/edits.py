@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -155,3 +155,9 @@ def join_groups(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     size = groups.max() + 1
     links = sparse.coo_array((np.ones(len(pairs)), groups[pairs].T), shape=(size, size))
     return csgraph.connected_components(links, directed=False)[1][groups]
+
+
+def groups_to_split(groups: np.ndarray, paired: Iterable[np.ndarray], least: int) -> np.ndarray:
+    """Joined by all the pairs, unless that leaves under `least`, as the pairs of templates do."""
+    joined = join_groups(groups, np.vstack([np.zeros((0, 2), int), *paired]))
+    return joined if joined.max() + 1 >= least else groups

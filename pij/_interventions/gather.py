@@ -126,10 +126,8 @@ def gather(model: Model, given: Any, concepts: Any, request: Request) -> Effects
     places, plan = range(len(labels.concepts)), request.plan(x)
     editors = editors_of(model, x, labels, request, {*places} - {*paired})
     left = [place for place in places if place not in paired and place not in editors]
-    # Where pairs link nearly every row, as those of templates do, only the user's groups part them.
-    joined = edits.join_groups(labels.groups, np.vstack([np.zeros((0, 2), int), *paired.values()]))
-    fitted = dataclasses.replace(labels, groups=joined)
-    fitted = fitted if joined.max() + 1 >= studying.MIN_GROUPS else labels
+    groups = edits.groups_to_split(labels.groups, paired.values(), studying.MIN_GROUPS)
+    fitted = dataclasses.replace(labels, groups=groups)
     sample = studying.sample(fitted, bool(left), request.random("rows"))
     if labels.test is not None and not (left or paired or request.layers):  # Nothing is fitted.
         sample, fitted = sample[labels.test[sample]], dataclasses.replace(fitted, test=None)

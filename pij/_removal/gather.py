@@ -64,7 +64,8 @@ def gather(
     cells = None if cells is None else truth.cells_of(cells, x.count)
     editors = intervening.editors_of(model, x, labels, request, {*removed} - {*paired})
     paired = {place: pairs for place, pairs in paired.items() if place in removed}
-    labels = dataclasses.replace(labels, groups=_groups(labels, paired))
+    joined = edits.groups_to_split(labels.groups, paired.values(), truth.LEAST_GROUPS)
+    labels = dataclasses.replace(labels, groups=joined)
     strata = [truth.codes_of(labels.concepts[p], labels.values[:, p])[0] for p in removed]
     if cells is not None and cells.nunique() * truth.LEAST_GROUPS < len(cells):
         strata.append(pd.factorize(cells)[0])
@@ -135,12 +136,6 @@ def _places(names: str | Iterable[str], labels: Labels) -> list[int]:
         raise ValueError(f"Name what to remove, among {first_few([*map(repr, every)], 8)}.")
     sheet = Sheet(dict.fromkeys(every), np.zeros(0))
     return [*dict.fromkeys(every.index(sheet.find(name)) for name in listed)]
-
-
-def _groups(labels: Labels, paired: dict[int, np.ndarray]) -> np.ndarray:
-    """Joined by the pairs, unless those link nearly every row, as the pairs of templates do."""
-    joined = edits.join_groups(labels.groups, np.vstack([np.zeros((0, 2), int), *paired.values()]))
-    return joined if joined.max() + 1 >= truth.LEAST_GROUPS else labels.groups
 
 
 def _candidates(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
 from pij._models.options import LABELS, NUMBERS, PROBABILITIES
 from pij._models.outputs import CLASSES, SMALL, Head
@@ -53,10 +54,7 @@ def _logits(head: Link, raw: Any, xp: Any) -> Any:
 
 def expected(head: Head, logits: np.ndarray) -> np.ndarray:
     """Probabilities, or the numbers."""
-    if head.kind != CLASSES:
-        return head.shown(logits)
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+    return special.softmax(logits, axis=-1) if head.kind == CLASSES else head.shown(logits)
 
 
 @functools.partial(jax.jit, static_argnums=0)

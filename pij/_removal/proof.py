@@ -1,6 +1,7 @@
 """What the held-out rows say of a fix: its accuracy, its worst group and its verdict."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -34,13 +35,14 @@ class Marks:
     def accuracy(self) -> dict[str, Estimate]:
         return dict(zip(WHEN, self._share(self.cells.codes[:, 0] >= 0), strict=True))
 
+    @functools.cached_property
     def _members(self) -> dict[tuple[int, ...], np.ndarray]:
         codes = self.cells.codes
         each = np.unique(codes[(codes >= 0).all(axis=1)], axis=0).tolist()
         return {tuple(one): np.flatnonzero((codes == one).all(axis=1)) for one in each}
 
     def by_group(self) -> dict[str, Group]:
-        each = self._members().items()
+        each = self._members.items()
         return {self.cells.say(cell): Group(len(rows), *self._share(rows)) for cell, rows in each}
 
     def worst_group(self) -> dict[str, Estimate]:
@@ -49,7 +51,7 @@ class Marks:
         That is an intersection-union test from below (Berger 1982). From above it takes the
         luckiest of several intervals, so those are widened for their count.
         """
-        found, members = dict.fromkeys(WHEN, UNKNOWN), self._members().values()
+        found, members = dict.fromkeys(WHEN, UNKNOWN), self._members.values()
         for side, when in enumerate(WHEN if members else ()):
             each = [uncertainty.estimate(self.right[side, r], self.groups[r]) for r in members]
             value = min(float(one.mean) for one in each)
@@ -61,7 +63,7 @@ class Marks:
     def change(self, weights: np.ndarray) -> uncertainty.Mean:
         """After less before, of the sum of the groups' accuracies with those weights."""
         gains, influence, total = self.right[1] - self.right[0], np.zeros(len(self.groups)), 0.0
-        for weight, rows in zip(weights, self._members().values(), strict=True):
+        for weight, rows in zip(weights, self._members.values(), strict=True):
             total += weight * gains[rows].mean()
             influence[rows] = weight * (gains[rows] - gains[rows].mean()) * len(gains) / len(rows)
         spread = uncertainty.estimate(influence, self.groups)
@@ -69,7 +71,7 @@ class Marks:
 
     def loses(self) -> bool:
         """Whether the mean of the groups' accuracies falls significantly, and by over a point."""
-        count = len(self._members())
+        count = len(self._members)
         return bool(count) and self.change(np.full(count, 1 / count)).interval()[1] < -0.01
 
     def narrows(self, column: int, usual: np.ndarray) -> bool:
@@ -78,19 +80,19 @@ class Marks:
         `usual` is the value of that concept with which the model did best in each class, on other
         rows.
         """
-        cells = np.array([*self._members()]).reshape(-1, self.cells.codes.shape[1])
+        cells = np.array([*self._members]).reshape(-1, self.cells.codes.shape[1])
         along = cells[:, column] == usual[cells[:, 0]]
         if along.all() or not along.any():
             return False
         # Each group counts by its rows, so that a tiny one adds no noise.
-        sizes = np.array([len(rows) for rows in self._members().values()])
+        sizes = np.array([len(rows) for rows in self._members.values()])
         against, others = (sizes * side / (sizes * side).sum() for side in (~along, along))
         return all(self.change(one).interval()[0] > 0 for one in (against, against - others))
 
     def bounds_flips(self) -> bool:
         """Whether few decisions can flip, as a row that flips is wrong on one of its two sides."""
         errors: dict[int, list[float]] = {}
-        for cell, rows in self._members().items():
+        for cell, rows in self._members.items():
             errors.setdefault(cell[0], []).append(1 - self._share(rows)[1].low)
         whole = np.prod([len(words) for _, words in self.cells.words[1:]])
         each = [sum(sorted(own)[-2:]) if len(own) == whole else 1.0 for own in errors.values()]
