@@ -12,23 +12,27 @@ from pij import clevr
 Pair = tuple[Any, np.ndarray]
 
 FIRST_TEST_SEED = 1_000_000
+FOLDS = 3
 DATA_HELP = "has clevr/CLEVR_v1.0 (default: rendered scenes alone)"
 
 
-def is_held_out(scene: Any) -> bool:
-    """No scene for which this holds has trained the shipped weights or set the lighting."""
+def is_held_out(scene: Any, fold: int = 0) -> bool:
+    """Each real scene is held out in one of `FOLDS`.
+
+    No scene of the first fold has trained the shipped weights or set the lighting.
+    """
     if scene["split"] == "rendered":
         return scene["image_index"] >= FIRST_TEST_SEED
-    return scene["split"] == "val" or scene["image_index"] % 5 == 0
+    return fold == (0 if scene["split"] == "val" else (scene["image_index"] % 5 + 1) // 2)
 
 
 def real_sources(data: Path | None) -> list[clevr.Source]:
     return [] if data is None else [clevr.load(data / "clevr", s) for s in ("train", "val")]
 
 
-def chosen(sources: Iterable[clevr.Source], held_out: bool) -> Iterator[Pair]:
+def chosen(sources: Iterable[clevr.Source], held_out: bool, fold: int = 0) -> Iterator[Pair]:
     pairs = itertools.chain.from_iterable(sources)
-    return (pair for pair in pairs if is_held_out(pair[0]) == held_out)
+    return (pair for pair in pairs if is_held_out(pair[0], fold) == held_out)
 
 
 def describe(sources: Iterable[clevr.Source]) -> dict[str, dict[str, int]]:

@@ -26,7 +26,7 @@ from pij import clevr
 _SCENES_AND_STEPS = {"quick": (2500, 20_000), "paper": (4000, 60_000)}
 _TEST_SCENES = 1000
 _HIDDEN_PIXELS = 500
-_MOST_REAL = 500
+MOST_REAL = 500
 
 
 def score(pairs: Iterable[Pair], weights: Path | None) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def score(pairs: Iterable[Pair], weights: Path | None) -> dict[str, Any]:
     }
 
 
-def _lessons(count: int) -> Iterator[Pair]:
+def lessons(count: int) -> Iterator[Pair]:
     """Rendered scenes, of which two in three have an object that is almost hidden."""
     plain = count // 3
     yield from clevr.rendered(plain)
@@ -59,7 +59,7 @@ def _run(options: argparse.Namespace) -> str:
     store = command.store(options, [np.array([len(source) for source in sources])])
 
     def real(held_out: bool) -> Iterator[Pair]:
-        return itertools.islice(chosen(sources, held_out), _MOST_REAL)
+        return itertools.islice(chosen(sources, held_out), MOST_REAL)
 
     def scores(weights: Path | None) -> dict[str, Any]:
         found = {"rendered": score(clevr.rendered(_TEST_SCENES, FIRST_TEST_SEED), weights)}
@@ -67,7 +67,7 @@ def _run(options: argparse.Namespace) -> str:
 
     def train(seed: int) -> dict[str, Any]:
         path = store.folder / f"segmenter-{seed}.npz"
-        clevr.train_segmenter(path, _lessons(scenes), real(False), steps=steps, seed=seed)
+        clevr.train_segmenter(path, lessons(scenes), real(False), steps=steps, seed=seed)
         return scores(path)
 
     jobs = {f"seed-{s}": functools.partial(train, s) for s in pij.start(options.seeds).seeds}

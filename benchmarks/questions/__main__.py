@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from benchmarks import measuring
-from benchmarks.questions import baseline, step, table1
+from benchmarks.questions import baseline, race, step, table1
 from experiments import clevr_scenes, command
 from experiments.clevr_partitions import data
 from experiments.clevr_questions.run import prepare
@@ -22,7 +21,8 @@ _OF_THE_EXPERIMENT = ("data", "preset", "seeds", "scenes", "steps", "labels")
 
 
 def _run(options: argparse.Namespace) -> str:
-    if min(*options.runs, options.timed_steps, options.repeats, options.race_steps) < 1:
+    counts = options.timed_steps, options.repeats, options.race_steps, options.turns
+    if min(*options.runs, *counts) < 1:
         raise ValueError("Counts of runs, steps and repeats must be 1 or more.")
     path = options.out / "result.json"
     result = read_json(path) if path.exists() else {}  # It may be the experiment's own.
@@ -43,8 +43,8 @@ def _run(options: argparse.Namespace) -> str:
         lines += _table1_lines(result)
         write_json(path, result)
     if "race" in options.parts:
-        result["baseline_to_target"] = table1.race(asker, known, options.race_steps)
-        lines += _race_lines(result)
+        result["race"] = race.race(asker, known, options.race_steps, options.turns)
+        lines += race.lines(result["race"])
         write_json(path, result)
     return "\n".join(lines)
 
@@ -63,29 +63,6 @@ def _table1_lines(result: dict[str, Any]) -> list[str]:
     ]
 
 
-def _race_lines(result: dict[str, Any]) -> list[str]:
-    found = result["baseline_to_target"]
-    lines = [
-        "\n| baseline | question | steps | validated at the target | % right |",
-        "---".join("|" * 6),
-    ]
-    totals = []
-    for who, workers in (("fair", found["workers"]), ("plain", 1)):
-        lines += [
-            f"| {who} | {words} | {' '.join(str(run['steps']) for run in runs)} | "
-            f"{sum(run['reached'] for run in runs)} of {len(runs)} | "
-            f"{' '.join(format(100 * run['accuracy'], '.2f') for run in runs)} |"
-            for words, runs in found[who].items()
-        ]
-        every = [run["seconds"] for runs in found[who].values() for run in runs]
-        count = sum(map(len, found["fair"].values()))
-        seconds = found["encoding_seconds"] + count * np.mean(every) / workers
-        totals.append(f"At that rate the {who} baseline takes {seconds:.0f} s for {count} runs.")
-        if "table1_seconds" in result:
-            totals[-1] += f" pij is {seconds / result['table1_seconds']:.2f} times as fast."
-    return [*lines, f"\nBoth count {found['encoding_seconds']:.0f} s of encoding.", *totals]
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = command.parser("questions", __doc__, clevr_scenes.DATA_HELP)
     parser.prog = "python -m benchmarks.questions"
@@ -101,7 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--runs", type=int, nargs="+", default=[1, 5, 240], help="to time a step with, beside 30")
     add("--timed-steps", type=int, default=300, help="steps in each timing")
     add("--repeats", type=int, default=5, help="timings with 30 runs")
-    add("--race-steps", type=int, default=2000, help="the most that the baseline may take")
+    add("--race-steps", type=int, default=2400, help="the most that a run may take")
+    add("--turns", type=int, default=3, help="of each side in the race")
     return command.execute(parser, _run, arguments)
 
 

@@ -4,6 +4,9 @@ It has Table 4's networks, Bernoulli codes with learned priors, and fused Adam. 
 the device, with no loader to wait for. The *plain* version is what one would write first. The
 *fair* one has the savings that pij takes: it skips padding, encodes each category once, and trains
 several runs at a time. On a GPU those share a `vmap`, and on a CPU each core has a process.
+
+Both train as pij does: relaxed bits with nested dropout, sorted scores, a warm-up, and a cosine
+decay. The fair one also validates a running average of its weights, and scores each picture once.
 """
 
 import itertools
@@ -17,10 +20,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-_LEARNING_RATE = 3e-3
-_GAMMA = 0.04
-_SCAN_STEPS = 1000  # The temperature falls once in so many.
+_SCANS = 4
+_AVERAGE_DECAY = 0.98
 _SPARE_DEVIATIONS = 2.0  # Of the objects in a batch, for which a `vmap` keeps room, as pij does.
+
+
+class Recipe(NamedTuple):
+    """How both sides train. `warm_up` is the share of the steps at γ = 0."""
+
+    steps: int = 2400
+    batch: int = 128
+    learning_rate: float = 8e-3
+    gamma: float = 0.08
+    warm_up: float = 0.2
 
 
 class Problem(NamedTuple):
@@ -66,6 +78,8 @@ class Model(nn.Module):
         )
         bits = sum(problem.encoders[name][1] for name in problem.partitions)
         self.prior = nn.Parameter(torch.zeros(bits))
+        places = [torch.arange(problem.encoders[name][1]) for name in problem.partitions]
+        self.places = torch.cat(places).to(DEVICE)  # Of each bit in its code.
         self.for_objects = _mlp(bits, problem.for_objects, 1)
         self.for_pictures = _mlp(problem.mask.shape[1], problem.for_pictures, 1)
 
@@ -76,7 +90,7 @@ class Model(nn.Module):
         return encoder(each).index_select(0, x) if self.fair else encoder(each.index_select(0, x))
 
     def forward(
-        self, partitions: list[Tensor], slots: Tensor, mask: Tensor, temperature: float
+        self, partitions: list[Tensor], slots: Tensor, mask: Tensor, progress: float | None
     ) -> tuple[Tensor, Tensor]:
         """The logits, and the rate plus the prior's entropy.
 
@@ -84,19 +98,25 @@ class Model(nn.Module):
             partitions: Each [objects, ...].
             slots: Where each object lies in the flattened mask.
             mask: Shape [batch, pictures, slots].
-            temperature: Of the bits' gradient.
+            progress: The share of training that is done, or None for exact bits.
         """
         logits = torch.cat(list(map(self._encoded, self.encoders, partitions)), dim=-1)
         noisy = logits + torch.logit(torch.rand_like(logits), 1e-6)
-        soft = torch.sigmoid(noisy / temperature)
-        bits = (noisy > 0).float() + soft - soft.detach()
+        if progress is None:
+            bits = (noisy > 0).float()
+        else:
+            goes_on = 1 - min(max(1 - 2 * progress, 0), 0.5)
+            kept = torch.rand_like(logits[:, :1]) < goes_on**self.places
+            bits = torch.sigmoid(noisy / math.exp(-2.5 * (_SCANS * progress % 1))) * kept
         real = mask.flatten()[slots]
         scores = self.for_objects(bits)[:, 0] * real
         scores = torch.zeros_like(mask.flatten()).scatter(0, slots, scores).view_as(mask)
-        on, prior = torch.sigmoid(logits), self.prior
+        order = scores.detach().masked_fill(mask == 0, -math.inf).argsort(descending=True)
+        scores = scores.gather(-1, order)
+        on, prior = torch.sigmoid(logits), 4 * self.prior - 1
         rate = on * (logits - prior) - functional.softplus(logits) + functional.softplus(prior)
         entropy = functional.softplus(prior) - torch.sigmoid(prior) * prior
-        penalty = rate.sum(-1) @ real / real.sum() + entropy.sum()
+        penalty = (rate.sum(-1) @ real / real.sum() + entropy.sum()) / 2
         return self.for_pictures(scores)[..., 0], penalty
 
 
@@ -122,11 +142,12 @@ class Trainer:
         self.model, self.runs = models[0], runs
         self.stacked = torch.func.stack_module_state(models)[0]
         weights = self.model.parameters() if runs == 1 else self.stacked.values()
-        self.optimiser = torch.optim.Adam(weights, _LEARNING_RATE, fused=True)
+        self.weights = list(weights)
+        self.average = [weight.detach().clone() for weight in self.weights]
+        self.optimiser = torch.optim.Adam(self.weights, betas=(0.9, 0.99), fused=True)
 
-    def _inputs(self, rows: Tensor, room: int | None) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _inputs(self, scenes: Tensor, room: int | None) -> tuple[list[Tensor], Tensor, Tensor]:
         """With room for a fixed count of objects, or if None for as many as there are."""
-        scenes = self.members[rows]
         mask, width = self.mask[scenes], self.mask.shape[1]
         if not self.model.fair:
             slots = torch.arange(mask.numel(), device=DEVICE)
@@ -137,41 +158,48 @@ class Trainer:
         objects = scenes.flatten()[slots // width] * width + slots % width
         return [x.index_select(0, objects) for x in self.partitions], slots, mask
 
-    def _answer(self, rows: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    def _answer(self, rows: Tensor, progress: float) -> tuple[Tensor, Tensor]:
         """Logits [runs, rows, pictures] and penalties [runs], for rows [runs, rows]."""
         mean, deviation = self.usual
         room = math.ceil(
             rows.shape[1] * mean + _SPARE_DEVIATIONS * deviation * rows.shape[1] ** 0.5
         )
         if self.runs == 1:  # To count the objects, a GPU would have to wait for the host.
-            inputs = self._inputs(rows[0], None if DEVICE == "cpu" else room)
-            logits, penalty = self.model(*inputs, temperature)
+            inputs = self._inputs(self.members[rows[0]], None if DEVICE == "cpu" else room)
+            logits, penalty = self.model(*inputs, progress)
             return logits[None], penalty[None]
 
         def one(weights: dict[str, Tensor], own: Tensor) -> tuple[Tensor, Tensor]:
-            inputs = *self._inputs(own, room), temperature
+            inputs = *self._inputs(self.members[own], room), progress
             return torch.func.functional_call(self.model, weights, inputs)
 
         return torch.vmap(one, randomness="different")(self.stacked, rows)
 
-    def steps(self, rows: np.ndarray, batch: int, warm_up: int) -> Iterator[Tensor]:
-        """Trains for ever, at first with γ = 0, and yields each sum of the runs' losses."""
+    def steps(self, rows: np.ndarray, recipe: Recipe) -> Iterator[Tensor]:
+        """Trains, and yields each sum of the runs' losses."""
         training = torch.tensor(rows, device=DEVICE)
-        for step in itertools.count():
-            some = training[torch.randint(len(rows), (self.runs, batch), device=DEVICE)]
-            logits, penalty = self._answer(some, math.exp(-5 * (step / _SCAN_STEPS % 1)))
+        for step in range(recipe.steps):
+            progress = step / recipe.steps
+            some = training[torch.randint(len(rows), (self.runs, recipe.batch), device=DEVICE)]
+            logits, penalty = self._answer(some, progress)
             error = functional.cross_entropy(logits.flatten(0, 1), self.answers[some].flatten())
-            loss = self.runs * error + _GAMMA * (step >= warm_up) * penalty.sum()
+            ramp = min(max(progress / recipe.warm_up - 1, 0), 1)
+            loss = self.runs * error + ramp * recipe.gamma * penalty.sum()
             self.optimiser.zero_grad()
             loss.backward()
+            decay = min((step + 1) / 20, 1) * (1 + math.cos(math.pi * progress)) / 2
+            self.optimiser.param_groups[0]["lr"] = decay * recipe.learning_rate
             self.optimiser.step()
+            with torch.no_grad():
+                share = max(1 - _AVERAGE_DECAY, 4 / (step + 4))
+                torch._foreach_lerp_(self.average, self.weights, share)
             yield loss.detach()
 
-    def accuracy(self, rows: np.ndarray) -> np.ndarray:
-        """Of each run."""
-        with torch.no_grad():
-            right = [
-                self._answer(some.expand(self.runs, -1), 1.0)[0].argmax(-1) == self.answers[some]
-                for some in torch.tensor(rows, device=DEVICE).split(512)
-            ]
-        return torch.cat(right, dim=1).float().mean(dim=1).numpy(force=True)
+    @torch.no_grad()
+    def accuracy(self, rows: np.ndarray) -> float:
+        """Of the running average of a lone run's weights."""
+        scenes, places = self.members[rows].unique(return_inverse=True)
+        weights = dict(zip(dict(self.model.named_parameters()), self.average, strict=True))
+        inputs = *self._inputs(scenes[:, None], None), None
+        logits = torch.func.functional_call(self.model, weights, inputs)[0][:, 0][places]
+        return (logits.argmax(-1) == self.answers[rows]).float().mean().item()

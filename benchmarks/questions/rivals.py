@@ -12,11 +12,9 @@ import joblib
 import numpy as np
 import torch
 
-from benchmarks.questions.baseline import DEVICE, Problem, Trainer
+from benchmarks.questions.baseline import DEVICE, Problem, Recipe, Trainer
 
-BATCH = 128
 _UNTIMED_STEPS = 10
-_WARM_UP = 400
 _CHECK_EVERY = 100
 
 Map = Callable[..., Iterator[Any]]
@@ -54,26 +52,20 @@ def _timed(losses: Iterator[torch.Tensor], steps: int) -> float:
 
 def step_seconds(problem: Problem, rows: np.ndarray, steps: int, fair: bool, runs: int) -> float:
     """For each step of some runs that train together."""
-    losses = Trainer(problem, fair, runs=runs).steps(rows, BATCH, warm_up=0)
+    losses = Trainer(problem, fair, runs=runs).steps(rows, Recipe(_UNTIMED_STEPS + steps))
     _timed(losses, _UNTIMED_STEPS)
     return _timed(losses, steps) / steps
 
 
 def to_target(
-    problem: Problem, rows: list[np.ndarray], target: float, seed: int, most: int, fair: bool
+    problem: Problem, rows: list[np.ndarray], target: float, seed: int, recipe: Recipe
 ) -> dict[str, Any]:
-    """Trains one run until it validates at the target. Its time is that of the steps alone.
+    """Trains one fair run until it validates at the target, or its steps run out.
 
-    Args:
-        rows: For training, validation and the test.
-        most: The steps after which it gives up.
+    `rows` are those for training, validation and the test.
     """
-    trainer = Trainer(problem, fair, seed)
-    losses = trainer.steps(rows[0], BATCH, _WARM_UP)
-    steps, seconds, reached = 0, 0.0, False
-    while steps < most and not reached:
-        some = min(_CHECK_EVERY, most - steps)
-        steps, seconds = steps + some, seconds + _timed(losses, some)
-        reached = steps > _WARM_UP and trainer.accuracy(rows[1]).item() >= target
-    accuracy = trainer.accuracy(rows[2]).item()
-    return {"steps": steps, "seconds": seconds, "reached": reached, "accuracy": accuracy}
+    trainer = Trainer(problem, seed=seed)
+    losses, reached = trainer.steps(rows[0], recipe), False
+    while not reached and list(itertools.islice(losses, _CHECK_EVERY)):
+        reached = trainer.accuracy(rows[1]) >= target
+    return {"reached": reached, "accuracy": trainer.accuracy(rows[2])}

@@ -22,8 +22,8 @@ from pij._partitions import code_samples as samples
 from pij._readings.task import Task
 from pij._solvers.network import ceiling
 from pij._solvers.network.batching import schedule_for
-from pij._solvers.network.ceiling import insert_bottlenecks
 from pij._solvers.network.model import BottleneckObjective, Params, TaskModel
+from pij._solvers.network.starts import insert_bottlenecks
 from pij._solvers.settings import Settings
 
 RUNS = 30

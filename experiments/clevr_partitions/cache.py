@@ -31,7 +31,9 @@ Table = dict[str, np.ndarray]
 Cut = Callable[[Any, np.ndarray], tuple[np.ndarray, clevr.Crops]]
 
 
-def fill(folder: Path, pairs: Iterable[Pair | int], count: int, cut: Cut) -> list[Path]:
+def fill(
+    folder: Path, pairs: Iterable[Pair | int], count: int, cut: Cut, fold: int = 0
+) -> list[Path]:
     """The files for the first `count` scenes. Those that are there already are kept.
 
     Args:
@@ -39,6 +41,7 @@ def fill(folder: Path, pairs: Iterable[Pair | int], count: int, cut: Cut) -> lis
         pairs: Each scene with its image, or the seed from which to render them.
         count: How many to take.
         cut: Gives the predicted label map of a scene and its image, and the crops from it.
+        fold: The fold of real scenes that is held out.
     """
     folder.mkdir(parents=True, exist_ok=True)
     firsts = range(0, count, _SCENES_A_FILE)
@@ -52,7 +55,7 @@ def fill(folder: Path, pairs: Iterable[Pair | int], count: int, cut: Cut) -> lis
         for path in paths:
             for pair in itertools.islice(stream, _SCENES_A_FILE):
                 if path in missing:
-                    yield joblib.delayed(_describe)(cut, pair)
+                    yield joblib.delayed(_describe)(cut, pair, fold)
 
     # Threads would wait for each other, since much of the work is Python's.
     processes = -1 if count > _SCENES_A_FILE * 2 and len(missing) > 1 else 1
@@ -97,7 +100,7 @@ def read(path: Path, keys: Iterable[str]) -> Table:
         return {key: file[key] for key in keys}
 
 
-def _describe(cut: Cut, pair: Pair | int) -> Table:
+def _describe(cut: Cut, pair: Pair | int, fold: int) -> Table:
     scene, image = next(iter(clevr.rendered(1, pair))) if isinstance(pair, int) else pair
     labels, crops = cut(scene, image)
     true = clevr.masks(scene)
@@ -115,7 +118,7 @@ def _describe(cut: Cut, pair: Pair | int) -> Table:
         "stray scene": np.full(stray.sum(), scene["image_index"]),
         "scene": np.full(count, scene["image_index"]),
         "real": np.full(count, scene["split"] != "rendered"),
-        "held out": np.full(count, is_held_out(scene)),
+        "held out": np.full(count, is_held_out(scene, fold)),
         "position": scenes.numbers(scene, "pixel_coords", (3,))[:, :2],
         "found": found,
     }

@@ -65,8 +65,12 @@ def identity(real: list[clevr.Source], labels: Path | None) -> Iterator[np.ndarr
         yield np.fromfile(path, np.uint8)
 
 
+def real_parts(real: list[clevr.Source], chosen: Preset) -> dict[str, tuple[clevr.Source, int]]:
+    return {source.name: (source, min(len(source), chosen.most_real)) for source in real}
+
+
 def parts(real: list[clevr.Source], chosen: Preset) -> Parts:
-    return {source.name: (source, min(len(source), chosen.most_real)) for source in real} | {
+    return real_parts(real, chosen) | {
         "rendered train": (range(chosen.scenes), chosen.scenes),
         "rendered test": (range(FIRST_TEST_SEED, 2 * FIRST_TEST_SEED), chosen.test_scenes),
     }
@@ -96,19 +100,28 @@ def describe(wanted: Parts, labels: Path | None) -> dict[str, Any]:
     }
 
 
-def cached(options: argparse.Namespace, folder: Path, wanted: Parts) -> list[Path]:
-    """The files of a folder's cache for these scenes, which it makes if they are not there yet."""
+def cached(
+    options: argparse.Namespace,
+    folder: Path,
+    wanted: Parts,
+    fold: int = 0,
+    weights: Path | None = None,
+) -> list[Path]:
+    """The files of a folder's cache for these scenes, which it makes if they are not there yet.
+
+    `weights` are the segmenter's, if they are not the shipped ones.
+    """
     sizes = preset(options).crops
 
     def cut(scene: Any, image: np.ndarray) -> tuple[np.ndarray, clevr.Crops]:
         given = options.labels and scene["split"] != RENDERED
-        labels = _label_map(options.labels, scene) if given else clevr.segment(image)
+        labels = _label_map(options.labels, scene) if given else clevr.segment(image, weights)
         return labels, clevr.crops(image, labels, **sizes)
 
     files = []
     for name, (source, count) in wanted.items():
         with timed(name):
-            files += cache.fill(folder / "crops" / name.replace(" ", "-"), source, count, cut)
+            files += cache.fill(folder / "crops" / name.replace(" ", "-"), source, count, cut, fold)
     return files
 
 

@@ -33,6 +33,20 @@ def learn(known: pij.Knowledge, name: str, objects: Objects, preset: Preset) -> 
     return pij.learn(known, name, objects.x, y, gamma=gamma, kinds=KINDS, **options)
 
 
+def learn_all(
+    store: Store, objects: Objects, preset: Preset, seeds: tuple[int, ...]
+) -> pij.Knowledge:
+    """The named partitions. None of them reads another, and they divide the rows alike."""
+
+    def learned(name: str) -> pij.Knowledge:
+        make = functools.partial(learn, pij.start(seeds), name, objects, preset)
+        return store.knowledge(name, make, preset.networks)
+
+    each = side_by_side(*(functools.partial(learned, name) for name in preset.learn))
+    partitions = [known.partitions[name] for known, name in zip(each, preset.learn, strict=True)]
+    return each[-1].replace(_partitions=tuple(partitions))
+
+
 def split(
     known: pij.Knowledge, objects: Objects, preset: Preset, gamma: float, **options: Any
 ) -> pij.Knowledge:
@@ -66,14 +80,7 @@ def _steps(
     shown: Iterator[Pair],
 ) -> str:
     keep = functools.partial(store.knowledge, networks=preset.networks)
-
-    def learned(name: str) -> pij.Knowledge:
-        return keep(name, lambda: learn(pij.start(seeds), name, objects, preset))
-
-    # None of them reads another, and they divide the rows alike.
-    each = side_by_side(*(functools.partial(learned, name) for name in preset.learn))
-    partitions = [known.partitions[name] for known, name in zip(each, preset.learn, strict=True)]
-    named = each[-1].replace(_partitions=tuple(partitions))
+    named = learn_all(store, objects, preset, seeds)
 
     def variant(name: str, gamma: float, **options: Any) -> pij.Knowledge:
         return keep(name, lambda: split(named, objects, preset, gamma, **options))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 import pij
-from experiments.clevr_questions import paper, scoring
+from experiments.clevr_questions import folds, paper, scoring
 from experiments.clevr_questions.pools import Pools
 from experiments.clevr_questions.presets import Preset
+from experiments.clevr_questions.scenes import Scenes
 from pij.clevr import Question
 
 
@@ -42,8 +43,9 @@ class Asker:
         readings: Mapping[str, pij.Reading],
         questions: Mapping[str, Question],
         parts: scoring.Parts = scoring.PARTS,
+        scenes: Scenes | None = None,
     ) -> dict[str, Any]:
-        scenes = self.pools.main
+        scenes = scenes or self.pools.main
         return {
             words: reading.to_dict()
             | {
@@ -55,15 +57,20 @@ class Asker:
 
     def on_real(self, readings: Mapping[str, pij.Reading]) -> dict[str, Any]:
         """Table 1 on the held-out real scenes, where there are enough of them to ask."""
-        scenes, found = self.pools.real, {}
+        scenes, again = self.pools.real, {}
         if scenes is None:
             return {}
+        matches = {words: scenes.holding(paper.AND[words]) for words in readings}
         for words, reading in readings.items():
-            choice = pij.MultipleChoice(scenes.holding(paper.AND[words]), **self.preset.draw)
+            choice = pij.MultipleChoice(matches[words], **self.preset.draw)
             if choice.matches.any() and np.sum(~choice.matches) >= choice.options - 1:
-                again = pij.retest(reading, scenes.x, choice, mask=scenes.mask)
-                found[words] = again.to_dict() | {
-                    "reference": scoring.references(again, paper.AND[words], scenes),
-                    "matching scenes": int(choice.matches.sum()),
-                }
-        return found
+                again[words] = pij.retest(reading, scenes.x, choice, mask=scenes.mask)
+        samples = folds.resampled(again, len(scenes.mask), seed=int(scenes.index.sum()))
+        return {
+            words: scored
+            | {
+                "matching scenes": int(matches[words].sum()),
+                "resampled": samples[words].round(5).tolist(),
+            }
+            for words, scored in self.scored(again, paper.AND, scenes=scenes).items()
+        }

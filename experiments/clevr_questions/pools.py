@@ -16,7 +16,7 @@ from experiments.clevr_scenes import FIRST_TEST_SEED
 from experiments.store import Store
 from pij import clevr
 
-_FIRST_FRESH_SEED = 4 * FIRST_TEST_SEED  # No setting was chosen with these scenes in view.
+_FIRST_FRESH_SEED = 5 * FIRST_TEST_SEED  # No setting was chosen with these scenes in view.
 _FEW = 100  # Scenes to find. For so few, other processes would take longer to start.
 
 
@@ -44,15 +44,12 @@ class Pools:
         return pij.MultipleChoice(self.main.holding(question), among=among, **self.draw)
 
 
-def gather(
-    options: argparse.Namespace, preset: Preset, real: list[clevr.Source], store: Store
-) -> Pools:
-    """Cuts whatever scenes are not yet in the cache, which it shares with the partitions."""
+def gather(options: argparse.Namespace, preset: Preset, real: list[Path], store: Store) -> Pools:
+    """Adds rendered scenes to the files of `real` ones, and cuts any that are not in the cache."""
     first_step = data.preset(options)
     first = FIRST_TEST_SEED if options.validation else _FIRST_FRESH_SEED
-    parts = dict(data.parts(real, first_step))
-    del parts["rendered test"]
-    files = data.cached(options, options.out, parts)
+    trained_on = {"rendered train": data.parts([], first_step)["rendered train"]}
+    files = real + data.cached(options, options.out, trained_on)
     tested = range(first, first + preset.test_scenes), preset.test_scenes
     files += data.cached(options, store.folder, {"more rendered test": tested})
 

@@ -73,10 +73,9 @@ PRESETS = {
             "channel": {name: Bernoulli(bits) for name, (_, bits) in paper.TABLE_4.items()}
             | {"size": Bernoulli(8)},
             "head": Head(),
-            "gamma": 0.04,
-            "learning_rate": 1e-4,
+            "gamma": 0.08,  # Its 0.04 weighs the rate and the prior's entropy, and ours their mean.
             "batch": 128,
-            "steps": 93_840,
+            "steps": 2400,
         },
         draw={"questions": 100_000, "test_questions": 20_000},
         promote={},

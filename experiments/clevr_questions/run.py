@@ -56,7 +56,8 @@ def prepare(options: argparse.Namespace) -> tuple[Store, Asker, pij.Knowledge, p
     digest = np.frombuffer(knowledge.fingerprint(known).encode(), np.uint8)
     own = argparse.Namespace(**vars(options) | {"out": options.out / "questions"})
     store = command.store(own, [digest, *data.identity(real, options.labels)])
-    return store, Asker(pools.gather(options, preset, real, store), preset, seeds), known, auto
+    files = data.cached(options, options.out, data.real_parts(real, data.preset(options)))
+    return store, Asker(pools.gather(options, preset, files, store), preset, seeds), known, auto
 
 
 def _partitions(options: argparse.Namespace, seeds: int) -> list[pij.Knowledge]:

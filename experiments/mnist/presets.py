@@ -53,14 +53,14 @@ PRESETS = {
     # At the default tolerance, digits of like ink share a symbol and have no order to compare.
     "quick": Preset(scan={"steps": 4000}, ink={"tolerance": 0.01}),
     "paper": Preset(
-        learn={"network": MLP(_LARGE), "learning_rate": 1e-4, "steps": 50_000},
+        learn={"network": MLP(_LARGE), "learning_rate": 1e-3, "steps": 1500},
         split={
             "network": MLP(_LARGE),
             "decoder": MLP(_LARGE, 28 * 28),
             "channel": Gaussian(64),
             "adversary": 0.0,
-            "learning_rate": 1e-4,
-            "steps": 50_000,
+            "learning_rate": 1e-3,
+            "steps": 3000,
         },
         split_gamma=4e-4,
         parity=_papers_reading(0.005, 1, outputs=2),

@@ -24,7 +24,7 @@ from pij._engine.devices import Effort, Program
 from pij._engine.parallel import Stop, cores, in_parallel, pipelined
 
 Work = Callable[[Tree, int, threading.Event], Tree]
-_Index = ArrayLike | Sequence[int] | slice | tuple[int | slice, ...] | None
+_Index = ArrayLike | Sequence[int] | slice | tuple[ArrayLike | slice, ...] | None
 
 BLOCK = 1024
 _LEAST_BLOCK, _VALUES_A_BLOCK = 64, 2**20
@@ -46,6 +46,11 @@ def concatenate(trees: Sequence[Tree]) -> Tree:
 def take(tree: Tree, index: _Index) -> Tree:
     """Indexes the leading axis of every leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def where(chosen: np.ndarray, these: Tree, others: Tree) -> Tree:
+    """The runs of `these` that a mask marks, and otherwise those of `others`, on the host."""
+    return jax.tree.map(lambda a, b: np.where(chosen, a.T, b.T).T, these, others)
 
 
 def repeat(tree: Tree, times: int) -> Tree:

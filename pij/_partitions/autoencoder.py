@@ -241,13 +241,13 @@ class Splitting(struct.PyTreeNode):
     stream: Tree = 0
     validation: Tree = None
 
-    def _context(self, side: Side, rows: Array, draw: Array | int = 0) -> Array:
+    def context(self, side: Side, rows: Array, draw: Array | int = 0) -> Array:
         codes = [code[draw % len(code), rows] for code in side.codes]
         context = join(self.context_widths, codes, slice(None))
         return context if self.conditional else jnp.zeros_like(context)
 
     def _batch(self, side: Side, rows: Array, draw: Array | int = 0) -> tuple[Frame, Array, Array]:
-        return side.frame, join(self.widths, self.x, rows), self._context(side, rows, draw)
+        return side.frame, join(self.widths, self.x, rows), self.context(side, rows, draw)
 
     def initial(self, run: Run) -> Tree:
         key = runs.key(run.seed, self.stream)
@@ -291,7 +291,7 @@ class Splitting(struct.PyTreeNode):
 
     def decode(self, run: tuple[Tree, Side, Array], rows: Array) -> Tree:
         params, side, code = run
-        context = self._context(side, rows)
+        context = self.context(side, rows)
         x: Tree = self.model.apply(
             {"params": params}, side.frame, code[rows], context, method="rebuild"
         )

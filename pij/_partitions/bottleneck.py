@@ -8,16 +8,21 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from pij import networks
 from pij._base.types import AnyArray, Tree
 from pij._engine import kernels
 from pij._inputs.fields import Field
-from pij.channels import Categorical, Channel
+from pij.channels import Bernoulli, Categorical, Channel, bernoulli
 
 FEATURES = 16  # From each partition. Users' heads are written for this width.
 _MAX_SYMBOLS = 256
+_DROPPED = 0.5  # The chance that nested dropout ends a code after each unit, at first.
+# Adam moves a weight by about its learning rate in a step. So scaled, a prior keeps up with its
+# bits, and it starts away from even odds, where its entropy has no slope.
+_PRIOR_SPEED, _FIRST_PRIOR = 4.0, -1.0
 
 
 class BottleneckParams(NamedTuple):
@@ -88,12 +93,11 @@ class Bottleneck(abc.ABC):
         """The channel's input."""
         return self.unmerged(params, x, key)
 
+    @abc.abstractmethod
     def sample(
         self, params: BottleneckParams, merged: Array, x: Array, key: Array, progress: Array
     ) -> tuple[Array, Array]:
         """A differentiable sample of the code for training, and its rate penalty [n]."""
-        stats = self.stats(params, merged, x, key)
-        return self.channel.sample(key, stats, progress), self.channel.penalty(stats, params.prior)
 
     def delivered(self, params: BottleneckParams, sampled: Array) -> Array:
         """Features for the head [n, FEATURES], from a code that `sample` drew."""
@@ -117,7 +121,28 @@ class Bottleneck(abc.ABC):
 
 
 class NoisyBottleneck(Bottleneck):
-    """A Gaussian or Bernoulli code [n, width] (He and Toyoizumi 2023, Sec. 8.3)."""
+    """A Gaussian code [n, width] (He and Toyoizumi 2023, Sec. 8.3.1).
+
+    Left alone, a code spreads one fact over several units, and tells equivalent values apart. The
+    head then needs every unit, and no small step can drop one. So in the first half of training,
+    nested dropout (Rippel et al. 2014) cuts the code short at random. The first units come to do
+    all that they can, and γ is free to switch off the others.
+    """
+
+    def _drawn(self, key: Array, stats: Array, progress: Array) -> Array:
+        return self.channel.sample(key, stats, progress)
+
+    def _penalty(self, params: BottleneckParams, stats: Array) -> Array:
+        return self.channel.penalty(stats, params.prior)
+
+    def sample(
+        self, params: BottleneckParams, merged: Array, x: Array, key: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        stats = self.stats(params, merged, x, key)
+        goes_on = 1 - _DROPPED * jnp.clip(2 - 4 * progress, 0, 1)
+        reached = goes_on ** np.arange(self.channel.width)[:, None]
+        kept = kernels.uniform(jax.random.fold_in(key, 1), (1, len(x))) < reached
+        return (self._drawn(key, stats, progress).T * kept).T, self._penalty(params, stats)
 
     def emit(
         self, params: BottleneckParams, merged: Array, x: Array, keys: Array
@@ -131,7 +156,27 @@ class NoisyBottleneck(Bottleneck):
     def rate(
         self, params: BottleneckParams, code: Array, stats: Array, mean: Callable[[Array], Array]
     ) -> Array | float:
-        return mean(self.channel.penalty(stats, params.prior))
+        return mean(self._penalty(params, stats))
+
+
+class BitsBottleneck(NoisyBottleneck):
+    """A Bernoulli code [n, width] (He and Toyoizumi 2023, Sec. 8.3.2).
+
+    In training the head gets relaxed bits. At exact ones its slope says little about what a flip
+    would cost, and with noisy labels nothing, so that an XOR is lost as soon as γ rises.
+    """
+
+    channel: Bernoulli
+
+    def _drawn(self, key: Array, stats: Array, progress: Array) -> Array:
+        # The scans end at 0.08 and not at 0.007, where almost no example has a gradient.
+        temperature = jnp.sqrt(bernoulli.temperature(progress, self.channel.scans))
+        return bernoulli.relaxed(key, stats, temperature)
+
+    def _penalty(self, params: BottleneckParams, stats: Array) -> Array:
+        """Scaled so that a sure bit costs its entropy once, and γ is the price of a nat."""
+        prior = _PRIOR_SPEED * params.prior + _FIRST_PRIOR
+        return self.channel.penalty(stats, prior) / (1 + self.channel.entropy_weight)
 
 
 class DiscreteBottleneck(Bottleneck):
@@ -142,6 +187,12 @@ class DiscreteBottleneck(Bottleneck):
     ) -> Array:
         shares = jax.nn.softmax(self.unmerged(params, x, key))
         return jnp.log(shares @ jax.nn.one_hot(merged, len(merged)) + 1e-20)
+
+    def sample(
+        self, params: BottleneckParams, merged: Array, x: Array, key: Array, progress: Array
+    ) -> tuple[Array, Array]:
+        stats = self.stats(params, merged, x, key)
+        return self.channel.sample(key, stats, progress), self.channel.penalty(stats, params.prior)
 
     def emit(
         self, params: BottleneckParams, merged: Array, x: Array, keys: Array
@@ -183,6 +234,8 @@ def build(
     categories: int, shape: tuple[int, ...], network: nn.Module | None, channel: Channel
 ) -> Bottleneck:
     """The kind of bottleneck that these fields call for."""
+    if isinstance(channel, Bernoulli):
+        return BitsBottleneck(categories, shape, network, channel)
     if not isinstance(channel, Categorical):
         return NoisyBottleneck(categories, shape, network, channel)
     if network is None and categories <= channel.width:

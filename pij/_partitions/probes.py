@@ -5,6 +5,7 @@ the test rows. So it can find dependence, and cannot prove that there is none. F
 partition both terms assume a Gaussian, so the figure is an estimate and not a bound.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import jax
@@ -119,23 +120,31 @@ def quick_schedule(known: Knowledge) -> Schedule:
 
 
 def dependence(
-    known: Knowledge, codes: dict[str, np.ndarray], rows: Rows, schedule: Schedule
+    known: Knowledge,
+    codes: dict[str, np.ndarray],
+    rows: Rows,
+    schedule: Schedule,
+    steering: Collection[str] = (),
 ) -> Dependence:
-    """Probes for every named partition, given standardised codes and each example's role."""
+    """Probes for every named partition, given standardised codes and each example's role.
+
+    With `steering`, only those partitions' leaks are probed, and on the validation rows.
+    """
     names = [name for name in known.names if name != ELSE]
     order = [*names, ELSE] if ELSE in known.names else names
     is_else = np.array([name == ELSE for name in order])
     wanted = {}
     for sought, name in enumerate(names):
-        if len(names) > 1:
+        if len(names) > 1 and not steering:
             wanted["overlap", name] = ~is_else & (np.arange(len(is_else)) != sought), sought
-        if is_else.any():
+        if is_else.any() and name in (steering or names):
             wanted["leak", name] = is_else, sought
     found = Dependence({}, {})
     if not wanted:
         return found
 
-    training, tested = rows.of(TRAIN), spread_over(rows.of(TEST), _MAX_SCORED)
+    training = rows.of(TRAIN)
+    tested = spread_over(rows.of(VALIDATION if steering else TEST), _MAX_SCORED)
     reduced = [_reduce(codes[name], training) for name in order]
     widths = [
         code.shape[3] if code.ndim == 4 else min(known.partitions[n].space.width, _MAX_CATEGORIES)

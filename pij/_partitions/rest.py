@@ -34,8 +34,9 @@ _DEFAULT_UNITS = 32  # More than the budget of nats can fill, so that γ sets th
 _VALIDATION_ROWS = 2048
 _REBUILT_VALUES = 20_000_000
 
-# From standardised x [n, width] and its rows to the directions [width, count] that a task needs.
-Needed = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# From a seed's place, standardised x [n, width] and its rows to the directions [width, count] that
+# a task needs.
+Needed = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,6 +163,15 @@ def extend(
     return Knowledge(known.seeds, partitions, tuple(examples.fields.values()), history)
 
 
+def split_again(
+    known: Knowledge, examples: Examples, rows: Rows, recipe: Recipe, needed: Needed | None = None
+) -> Rest:
+    """Another "else" that takes its inputs as this one does, so their seeds can be exchanged."""
+    each, rest = rows.per_example(examples), known.partitions[ELSE]
+    again = _train_rest(known.seeds, knowledge.named(known), examples, each, recipe, needed, rest)
+    return again.replace(recipe=rest.recipe)
+
+
 def _train_rest(
     seeds: tuple[int, ...],
     partitions: tuple[Partition, ...],
@@ -169,6 +179,7 @@ def _train_rest(
     rows: Rows,
     recipe: Recipe,
     needed: Needed | None,
+    like: Rest | None = None,
 ) -> Rest:
     given = {partition.space.name for partition in partitions if isinstance(partition, Given)}
     fields = [field for name, field in examples.fields.items() if name not in given]
@@ -183,18 +194,18 @@ def _train_rest(
         )
 
     training = rows.of(TRAIN)
-    view = View.fit(fields, examples.values, training)
+    view = runs.take(like.view, 0) if like else View.fit(fields, examples.values, training)
     x = view.placed(examples)
     codes = code_samples.draw(partitions, examples)
     sample = pca.rows_to_fit(training, sum(view.widths) + context_width)
     x_sample = view.matrix(examples.values, sample)
-    kept = needed(x_sample, sample) if needed else None
     contexts, frames = [], []
     for index in range(len(seeds)):
         first_draw = runs.take(knowledge.of_seed(codes, index), 0)
-        context = View.fit(spaces, first_draw, training)
+        context = runs.take(like.context, index) if like else View.fit(spaces, first_draw, training)
         contexts.append(context)
         shown = join(context.widths, context.standardise(first_draw), sample)
+        kept = needed(index, x_sample, sample) if needed else None
         frames.append(fit_frame(x_sample, shown if recipe.conditional else 0 * shown, kept))
 
     frame = runs.stack(frames)

@@ -185,7 +185,8 @@ class Reading(Result):
         if not self._measured:
             ceiling = f"the ceiling, with no bottleneck, is {self.ceiling.mean():.2f}"
             scored = f"The {metric} is {score}, {chance} and {ceiling}."
-            return [wording.on_nats(self.nats, self.target), scored]
+            point = [wording.POINT_ON_CURVE] if self.metric == "r2" else []
+            return [wording.on_nats(self.nats, self.target), scored, *point]
         sentences = [*wording.on_reliance(self.reliance, self.target)]
         if ELSE in self.reliance and self.named_score is not None:
             alone = self.named_score.mean()

@@ -69,9 +69,11 @@ class ConceptGrid(NamedTuple):
         return self._replace(grid=grid, codes=None), concept, directions
 
 
-def needed_directions(known: Knowledge, task: Task, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The directions [width, count] of x [rows, width] that add to the given partitions."""
-    values = {name: task.examples.values[name][rows] for name in known.names}
+def needed_directions(
+    known: Knowledge, task: Task, codes: Mapping[str, np.ndarray], x: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """The directions [width, count] of x [rows, width] that add to the named partitions' codes."""
+    values = {name: codes[name][rows] for name in known.names if name != ELSE}
     some, every = task.outcome.take(rows), np.arange(len(rows))
     wider, concept, directions = ConceptGrid.of(some, known, values, every, {}).beside(x, every)
     codes = wider.search(every)

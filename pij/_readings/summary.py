@@ -190,7 +190,8 @@ def _rate_intervals(
         exact = whole is not None and len(sent) == len(codes) and _is_exact(task.outcome, whole)
         for name, code in codes.items():
             low, high = _entropy_interval(task, sent[name]) if name in sent else code.bounds[seed]
-            used = name in reliance and reliance[name].verdict == USED
+            relied = name in reliance and reliance[name].verdict == USED
+            used = relied and task.target.categorical  # A number is always read to some precision.
             lost = used and code.nats[seed] < _NEGLIGIBLE_NATS and _is_missed(task, reliance[name])
             if name in sent and name in categories:
                 values = Cells.of(categories[name][seed % len(categories[name])])
@@ -198,20 +199,19 @@ def _rate_intervals(
                     high = max(high, _entropy_interval(task, values)[1])
                     lost = lost or (
                         used
-                        and task.target.categorical  # A number is always read to some precision.
                         and whole is not None
                         and _differ_significantly(task.outcome, values, whole, len(codes))
                     )
             elif name in sent and not exact:
                 high = max(high, np.log(MOST_INTERVALS))
-            intervals[name][seed] = low * (used or not reliance), high
+            intervals[name][seed] = low * (relied or not reliance), high
             lost_in[name][seed] = lost
     return intervals, lost_in
 
 
 def _is_missed(task: Task, one: Reliance) -> bool:
     """Whether an empty code misleads. A vector's is never whole, so it may leave out a little."""
-    most = min(_target_entropy(task), 1.0) if task.target.categorical else 1.0
+    most = min(_target_entropy(task), 1.0)
     return not one.lower_bound or one.unique.low > SMALL_SHARE * most
 
 

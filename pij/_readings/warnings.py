@@ -114,19 +114,25 @@ def _split_remedies(solution: Solution) -> tuple[str, str]:
     return "{auxiliary}" if solution.rest is None else "more {steps}", "a lower {split_gamma}"
 
 
-def _split_lost(task: Task, solution: Solution) -> Iterator[Doubt]:
-    answers = solution.answers
+def lost_in_split(task: Task, answers: Answers, rows: np.ndarray, share: float) -> np.ndarray:
+    """The seeds in which the partitions fall short of raw x by over a share of what it gains.
+
+    `rows` are the validation rows, or those followed by the test rows.
+    """
     if answers.raw is None:
-        return
-    rows = np.concatenate([task.validation, task.test])
+        return np.zeros(len(task.seeds), bool)
     raw, ceiling, closed = (
-        np.concatenate(predictions, axis=1)
+        np.concatenate(predictions, axis=1)[:, : len(rows)]
         for predictions in (answers.raw, answers.ceiling, answers.closed)
     )
     gain = task.loss_reduction(raw, closed, rows)
-    shortfall = task.loss_reduction(raw, ceiling, rows)
-    lost = gain.exceeds(0) & shortfall.exceeds(_LOST_SHARE * gain.mean)
-    if lost.any():
+    return gain.exceeds(0) & task.loss_reduction(raw, ceiling, rows).exceeds(share * gain.mean)
+
+
+def _split_lost(task: Task, solution: Solution) -> Iterator[Doubt]:
+    answers = solution.answers
+    lost = lost_in_split(task, answers, np.concatenate([task.validation, task.test]), _LOST_SHARE)
+    if answers.raw is not None and lost.any():
         yield with_remedies(
             "split_lost",
             f"In {_seeds(task, lost)} raw x predicts the target better than the partitions do "
@@ -312,8 +318,15 @@ def _missed_by_else(
         return
     found = task.nats_gained(answers.ceiling.test, answers.named.test)
     named = task.nats_gained(answers.named.test, answers.closed.test)
-    possible = named.mean + estimates.probed.value
-    missed = estimates.probed.low - found.mean - 2 * found.error > _LOST_SHARE * possible
+    levels = named.mean + np.stack(
+        np.broadcast_arrays(
+            found.mean + 2 * found.error, estimates.probed.low, estimates.probed.value
+        )
+    )
+    if not task.target.categorical:  # Its nats grow without end, so shares of variance compare.
+        levels = -np.expm1(-2 * levels / task.target.field.width)
+    reached, least, possible = levels
+    missed = least - reached > _LOST_SHARE * possible
     if missed.any():
         yield with_remedies(
             "split_lost",

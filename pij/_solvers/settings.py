@@ -16,9 +16,9 @@ from pij._partitions.knowledge import Knowledge
 from pij.channels import Bernoulli, Channel, bernoulli, check_channel
 
 MAX_PARTITIONS = 128
-MAX_GAMMAS = 100
+MAX_GAMMAS = MAX_RESTARTS = 100
 SOLVERS = ("auto", "counting", "network")
-_FOR_NETWORKS = ("steps", "batch", "learning_rate", "channel", "network", "head", "auxiliary")
+_FOR_NETWORKS = "steps batch learning_rate restarts channel network head auxiliary".split()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,10 +36,11 @@ class Settings:
     steps: int | None = None
     batch: int | None = None
     learning_rate: float | None = None
+    restarts: int | None = None
     channel: Channel | Mapping[str, Channel] | None = None
     network: nn.Module | Mapping[str, nn.Module] | None = None
     head: nn.Module | None = None
-    auxiliary: bool = False
+    auxiliary: bool | None = False
     raw_check: bool = True
     round_steps: int = 800
 
@@ -63,6 +64,8 @@ class Settings:
             for gamma in np.ravel(self.gamma).tolist():
                 checks.check_weight("gamma", gamma)
         checks.check_weight("tolerance", self.tolerance)
+        if self.restarts is not None:
+            checks.check_whole("restarts", self.restarts, 1, MAX_RESTARTS)
         checks.check_steps(self.steps)
         checks.check_batch(self.batch)
         checks.check_learning_rate(self.learning_rate)

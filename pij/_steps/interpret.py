@@ -36,10 +36,11 @@ def interpret(
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    restarts: int | None = None,
     channel: Channel | Mapping[str, Channel] | None = None,
     network: nn.Module | Mapping[str, nn.Module] | None = None,
     head: nn.Module | None = None,
-    auxiliary: bool = False,
+    auxiliary: bool | None = None,
     raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
     groups: ArrayLike | str | None = None,
@@ -67,18 +68,21 @@ def interpret(
         sharpen: Whether to merge symbols of a continuous partition that lead to the same class
             and differ only in how sure they are.
         steps: The most steps in each stage of training.
-        batch: Rows in each step. The default is 128 or 256 by stage, 1,024 through a Bernoulli
-            bottleneck, and fewer for large sets.
-        learning_rate: Its peak in every stage. The default is 0.002 or 0.005 by stage.
+        batch: Rows in each step. The default is 128 or 256 by stage, and fewer for large sets.
+        learning_rate: Its peak in every stage. The default is 0.002 to 0.008 by stage.
+        restarts: How many times each seed's bottlenecks are trained from another start. The one
+            with the least of the loss above on the validation rows is kept. The default is 3 with
+            a Gaussian or Bernoulli channel, and otherwise 1.
         channel: The bottleneck, for all partitions or by name. The default is categorical.
         network: A Flax module from a batch of a partition to features, for all the continuous
             partitions or by name. Categories reach it one-hot.
         head: A Flax module from features [batch, 16 × partitions] to one output for each class
             or number. With `mask` it gets [batch, objects, ..., 16 × partitions] and the mask.
         auxiliary: Whether to first train a copy of "else" on the task and on rebuilding x together,
-            which recovers what the split lost and the task needs.
-        raw_check: Whether to solve the task from x too, to see what the split has lost. For
-            images that can cost more than the reading. Without it, nothing warns `split_lost`.
+            which recovers what the split lost and the task needs. By default a seed does so if x
+            predicts the validation rows better than the partitions do.
+        raw_check: Whether to solve the task from x too, to see what the split has lost. For images
+            that can cost more than the reading. Without it, no loss is recovered or warned of.
         kinds: "categorical" or "continuous" for "target", or for a field new to `known`.
         groups: A label for each row, or the name of a column of `x`. Rows that share a label are
             all trained on or all held out.
@@ -104,6 +108,7 @@ def interpret(
         steps=steps,
         batch=batch,
         learning_rate=learning_rate,
+        restarts=restarts,
         channel=channel,
         network=network,
         head=head,
@@ -128,10 +133,11 @@ def interpret_each(
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    restarts: int | None = None,
     channel: Channel | Mapping[str, Channel] | None = None,
     network: nn.Module | Mapping[str, nn.Module] | None = None,
     head: nn.Module | None = None,
-    auxiliary: bool = False,
+    auxiliary: bool | None = None,
     raw_check: bool = True,
     kinds: Mapping[str, str] | None = None,
     groups: ArrayLike | str | None = None,
@@ -167,6 +173,7 @@ def interpret_each(
         steps=steps,
         batch=batch,
         learning_rate=learning_rate,
+        restarts=restarts,
         channel=channel,
         network=network,
         head=head,

@@ -1,7 +1,6 @@
 """The loop in one call, for concepts that are already columns."""
 
 import dataclasses
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +45,7 @@ def measure(
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    restarts: int | None = None,
     channel: Channel | Mapping[str, Channel] | None = None,
     network: nn.Module | Mapping[str, nn.Module] | None = None,
     head: nn.Module | None = None,
@@ -75,7 +75,7 @@ def measure(
             numbers, with no `rest`, sets or multiple choice, and for classes its default
             `tolerance` is 0.
             "network" takes anything. "auto" counts where it can, unless `steps`, `batch`,
-            `learning_rate`, `channel`, `network` or `head` is given.
+            `learning_rate`, `restarts`, `channel`, `network` or `head` is given.
 
     Returns:
         A `Reading`, as `interpret` defines it.
@@ -97,6 +97,7 @@ def measure(
         steps=steps,
         batch=batch,
         learning_rate=learning_rate,
+        restarts=restarts,
         channel=channel,
         network=network,
         head=head,
@@ -186,7 +187,14 @@ def _read(task: Task, names: list[str], known: Knowledge, settings: Settings) ->
     given = tuple(Given.of(examples.fields[name]) for name in names)
     known = Knowledge(known.seeds, given, tuple(examples.fields.values()))
     if has_rest:
-        needed = functools.partial(needed_directions, known, task) if task.layout.single else None
+        found: list[np.ndarray] = []
+
+        def find(seed: int, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            if not found:  # Given partitions are the same in every seed.
+                found.append(needed_directions(known, task, examples.values, x, rows))
+            return found[0]
+
+        needed = find if task.layout.single else None
         known = extend(known, None, examples, task.division, Recipe(steps=settings.steps), needed)
     if not counts and task.layout.single:
         settings = _for_columns(settings, task, names)

@@ -1,5 +1,6 @@
 """What every reading does, whichever solver it uses: draw the codes, solve, and score."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,8 +35,8 @@ def read(
             return None
         return retention(with_rest(known, rest, seeds), examples, first.example_rows.of(TEST))[0]
 
-    shared = None if settings.auxiliary else kept(None)
-    return [
+    shared = None if all(found.rest for found in solutions) else kept(None)
+    readings = [
         summarise(
             known,
             task,
@@ -48,3 +49,11 @@ def read(
         )
         for task, found in zip(tasks, solutions, strict=True)
     ]
+    for i, reading in enumerate(
+        readings if settings.auxiliary is None and settings.raw_check else ()
+    ):
+        # The probe behind the verdict on "else" reaches fainter directions than the solver's check.
+        if not reading.auxiliary and any(doubt.code == "split_lost" for doubt in reading.warnings):
+            alone = dataclasses.replace(tasks[i], index=0)
+            (readings[i],) = read(known, [alone], dataclasses.replace(settings, auxiliary=True))
+    return readings

@@ -5,18 +5,25 @@ import warnings
 from collections.abc import Mapping
 
 import flax.linen as nn
+import numpy as np
 from numpy.typing import ArrayLike
 
+from pij._base import constants
 from pij._base.seeds import place_of
 from pij._base.types import ELSE, Data
 from pij._engine import runs
 from pij._inputs import examples as example_inputs
 from pij._inputs import intake
-from pij._partitions import knowledge
+from pij._inputs.examples import Examples, Rows
+from pij._inputs.holdout import TRAIN
+from pij._partitions import code_samples, knowledge, probes
 from pij._partitions.knowledge import Knowledge
-from pij._partitions.rest import Promoted, Recipe, extend
+from pij._partitions.rest import Promoted, Recipe, extend, split_again, with_rest
 from pij._readings.reading import Reading, predictor_of
 from pij.channels import Channel
+
+_GONE = 0.05  # Nats: half of the leak that He and Toyoizumi accept.
+_MORE_SPLITS, _PRICE_RISE = 2, 4.0
 
 
 def split(
@@ -103,6 +110,10 @@ def promote(
 ) -> Knowledge:
     """Makes what `reading` drew from "else" a partition of its own, and splits again.
 
+    A probe then looks for the promoted concepts in the new "else". While it finds over 0.05 nats of
+    one, the split is repeated with four times the `adversary`, at most twice. If that fails, it
+    warns.
+
     The options are those of `split`, and default to what the last split was given. A reading with
     more seeds than its one-seed `known` gives knowledge with the reading's seeds.
 
@@ -153,4 +164,40 @@ def promote(
     source = reading._record.rest or known.partitions[ELSE]
     promoted = runs.take(Promoted(name, source, predictor_of(reading).concept(ELSE)), places)
     known = knowledge.select(known, places)
-    return extend(known.replace(_history=history), promoted, examples, rows, recipe)
+    known = extend(known.replace(_history=history), promoted, examples, rows, recipe)
+    return _confirmed(known, examples, rows) if recipe.conditional else known
+
+
+def _confirmed(known: Knowledge, examples: Examples, rows: Rows) -> Knowledge:
+    """Splits again, at a higher price for a leak, while "else" holds a promoted concept."""
+    rest = known.partitions[ELSE]
+    price = constants.ADVERSARY_WEIGHT if rest.recipe.adversary is None else rest.recipe.adversary
+    left = _left_in_else(known, examples, rows)
+    for _ in range(_MORE_SPLITS if price else 0):
+        if (left <= _GONE).all():
+            break
+        price *= _PRICE_RISE
+        again = split_again(
+            known, examples, rows, dataclasses.replace(rest.recipe, adversary=price)
+        )
+        now = _left_in_else(with_rest(known, again, known.seeds), examples, rows)
+        better = (left > _GONE) & (now < left)
+        rest = runs.where(better, again, rest)
+        left = np.where(better, now, left)
+    if (left > _GONE).any():
+        warnings.warn(
+            f"'else' still holds up to {left.max():.2f} nats of a promoted concept, in seeds "
+            f"{np.compress(left > _GONE, known.seeds).tolist()}, so a later task can draw it from "
+            "there. Try more steps= or a higher gamma=.",
+            stacklevel=3,
+        )
+    return with_rest(known, rest, known.seeds)
+
+
+def _left_in_else(known: Knowledge, examples: Examples, rows: Rows) -> np.ndarray:
+    """For each seed, the most nats of any promoted concept that a probe clearly finds in "else"."""
+    rows, codes = rows.per_example(examples), code_samples.draw(known._partitions, examples)
+    codes = code_samples.standardise(codes, code_samples.fit_views(known, codes, rows.of(TRAIN)))
+    promoted = [name for name, each in known.partitions.items() if isinstance(each, Promoted)]
+    found = probes.dependence(known, codes, rows, probes.quick_schedule(known), promoted).leak
+    return np.max([leak.mean * leak.exceeds(0) for leak in found.values()], axis=0)

@@ -20,19 +20,25 @@ def temperature(progress: Array | float, scans: int) -> Array:
     return jnp.exp(-5 * jnp.mod(scans * progress, 1.0))
 
 
-def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array:
-    """Exact bits, with the gradient of the Gumbel-softmax relaxation (Jang et al. 2017).
+def relaxed(key: Array, logits: Array, temperature: Array | float) -> Array:
+    """The Gumbel-softmax relaxation of bits (Jang et al. 2017), Eq. 9 of He and Toyoizumi."""
+    return (1 + jnp.tanh(_noisy(key, logits) * (0.5 / temperature))).T / 2
 
-    The relaxation is sigmoid((logits + logistic noise) / temperature), Eq. 9 of He and Toyoizumi.
+
+def _noisy(key: Array, logits: Array) -> Array:
+    """Transposed, the bits keep the layout of `kernels.project`."""
+    return logits.T + kernels.logistic(key, logits.T.shape)
+
+
+def sample(key: Array, logits: Array, temperature: Array | float = 1.0) -> Array:
+    """Exact bits, with the gradient of `relaxed`.
 
     Args:
         key: Random key.
         logits: Log-odds of each bit, shape [..., bits].
         temperature: The relaxation's temperature. It changes the gradient and not the bits.
     """
-    # Transposed, the bits keep the layout of `kernels.project`.
-    noisy = logits.T + kernels.logistic(key, logits.T.shape)
-    return _threshold(noisy, jnp.float32(temperature)).T
+    return _threshold(_noisy(key, logits), jnp.float32(temperature)).T
 
 
 @jax.custom_jvp

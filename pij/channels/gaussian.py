@@ -11,6 +11,7 @@ from jax import Array
 from pij.channels.base import BaseChannel
 from pij.information import Bounds, contrastive_bounds
 
+FIRST_LOG_VARIANCE = -2.0  # Starting quiet lets the signal through before the rate pushes back.
 _BOUND_ROWS = 2048  # The bounds compare every pair of rows.
 
 
@@ -60,8 +61,7 @@ class Gaussian(BaseChannel):
         return 2 * self.width
 
     def _moments(self, stats: Array | np.ndarray) -> tuple[Array, Array]:
-        # Starting quiet lets the signal through before the rate pushes back.
-        log_variance = jnp.clip(stats[..., self.width :] - 2.0, -16.0, 4.0)
+        log_variance = jnp.clip(stats[..., self.width :] + FIRST_LOG_VARIANCE, -16.0, 4.0)
         return jnp.asarray(stats[..., : self.width]), log_variance
 
     def sample(self, key: Array, stats: Array, progress: Array | float = 1.0) -> Array:

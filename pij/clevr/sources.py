@@ -202,7 +202,11 @@ def from_tfds(
 
     def read() -> Iterator[tuple[Scene, np.ndarray]]:
         features = builder.info.features["objects"]
-        for record in records.as_numpy_iterator():
+        with tfds.reading("clevr", _ADVICE):
+            stream = records.as_numpy_iterator()
+        for _ in range(len(records)):
+            with tfds.reading("clevr", _ADVICE):  # The guard must not stay on while this yields.
+                record = next(stream)
             columns = {
                 key: [features[key].names[i] for i in array]
                 if array.dtype.kind == "i"

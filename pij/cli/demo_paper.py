@@ -28,12 +28,10 @@ def run(options: argparse.Namespace) -> None:
     x, digit = digits()
     ink = x.sum(axis=(1, 2))
 
-    def interpret(
-        title: str, known: pij.Knowledge, y: ArrayLike, outputs: int = 1, **more: Any
-    ) -> pij.Reading:
+    def interpret(title: str, known: pij.Knowledge, y: ArrayLike, outputs: int = 1) -> pij.Reading:
         output.say(f"Interpreting {title}...")
         network, head = MLP(_HIDDEN[:1]), MLP(_HIDDEN, outputs)
-        return pij.interpret(known, x, y, steps=steps, network=network, head=head, **more)
+        return pij.interpret(known, x, y, steps=steps, network=network, head=head)
 
     output.say("Learning the digit...")
     known = pij.learn(known, "digit", x, digit, steps=steps or _LEARN_STEPS, **_LEARN)
@@ -41,22 +39,21 @@ def run(options: argparse.Namespace) -> None:
     before = pij.split(known, x, steps=steps or _SPLIT_STEPS, **_SPLIT)
 
     def loop() -> tuple[pij.Reading, pij.Knowledge, pij.Reading, Figure]:
-        # The split blurs the ink. A concept drawn through that blur would leave some in else.
-        recovered = interpret("ink", before, ink, auxiliary=True)
+        inked = interpret("ink", before, ink)
         output.say("Promoting ink, saving and loading...")
         with tempfile.TemporaryDirectory() as checkpoint:
-            pij.save(pij.promote(before, recovered, "ink", x), checkpoint)
+            pij.save(pij.promote(before, inked, "ink", x), checkpoint)
             after = pij.load(checkpoint)
         again, scan = side_by_side(
             lambda: interpret("ink again", after, ink), lambda: scan_figure(after, x)
         )
-        return recovered, after, again, scan
+        return inked, after, again, scan
 
-    (recovered, after, again, second), (parity, first) = side_by_side(
+    (inked, after, again, second), (parity, first) = side_by_side(
         loop,
         lambda: (interpret("parity", before, digit % 2, outputs=2), scan_figure(before, x)),
     )
-    readings = {"parity": parity, "ink": recovered, "ink again": again}
+    readings = {"parity": parity, "ink": inked, "ink again": again}
     for title, reading in readings.items():
         output.show(f"{title}\n{reading}\n")
 

@@ -8,6 +8,10 @@ The head first learns from the code as it is. That fixes how the task combines "
 codes, which the copy could otherwise do for it. From then on the head sees only the units that the
 split used least. What the task needs gathers there, and is far sharper for its cost than when it is
 spread over many units.
+
+The copy would save rate by sending a factor only where the named codes make it matter, which leaks
+them, and it outwits the split's adversary. So it also pays for any dependence of those units on the
+named codes, by a kernel measure that has no weights to outwit.
 """
 
 from collections.abc import Sequence
@@ -24,11 +28,13 @@ from pij._base.types import ELSE, Tree
 from pij._engine import devices, runs
 from pij._engine.train_loop import Run, Schedule
 from pij._inputs.fields import Field
+from pij._inputs.view import join
 from pij._partitions import code_samples, knowledge
 from pij._partitions.autoencoder import Side, Splitting, Terms
 from pij._partitions.bottleneck import Bottleneck, for_partition
 from pij._partitions.knowledge import Knowledge
-from pij._partitions.rest import Rest
+from pij._partitions.rest import Rest, split_again
+from pij._readings.reliance_estimation import needed_directions
 from pij._readings.task import Task
 from pij._solvers.network import ceiling
 from pij._solvers.network.batching import Batch, schedule_for, shown_in
@@ -51,6 +57,9 @@ _BOTTLENECK_GAMMA = 0.1
 _BOTTLENECK_RAMP = 0.3
 _FREE_NATS = 1.0  # Free bits. Without them the bottleneck closes before a lost factor gets through.
 _ROWS = 1024
+_COMPARED = 128  # Examples of a batch in which dependence is measured, pair by pair.
+# In nats. At full price from the start, its noise hides a faint factor.
+_DEPENDENCE_PRICE, _DEPENDENCE_RAMP = 50.0, 0.5
 
 
 class _JointParams(NamedTuple):
@@ -97,7 +106,13 @@ class _Joint(struct.PyTreeNode):
         error, rate = self._task(params.task, run.frozen.reading, code, key, batch, train)
         price = _BOTTLENECK_GAMMA * jnp.minimum(progress / _BOTTLENECK_RAMP, 1)
         task = error / run.frozen.scale + price * jnp.maximum(rate, _FREE_NATS)
-        return Terms(*map(batch.per_example, terms)), _NATS_FOR_THE_TASK * task
+        some, shown = batch.examples[:_COMPARED], batch.shown[:_COMPARED] > 0
+        stats = self.splitting.stats((params.autoencoder, side), some)
+        spare = jnp.tanh(stats / 2) * jnp.resize(run.frozen.spare, stats.shape[1])[None]
+        dependence = _dependence(spare, self.splitting.context(side, some), shown)
+        dependence *= jnp.minimum(progress / _DEPENDENCE_RAMP, 1)
+        cost = _NATS_FOR_THE_TASK * task + _DEPENDENCE_PRICE * dependence
+        return Terms(*map(batch.per_example, terms)), cost
 
     def _task(
         self, params: Params, reading: Run, code: Array, key: Array, batch: Batch, train: bool
@@ -134,6 +149,21 @@ def _capacity(features: Array) -> Array:
     return jnp.log(jnp.linalg.cholesky(covariance).diagonal()).sum()
 
 
+def _dependence(values: Array, context: Array, real: Array) -> Array:
+    """The Hilbert-Schmidt independence criterion (Gretton et al. 2005) of two arrays [n, width].
+
+    The kernel is Gaussian for `values`, and linear for the whitened `context`. No row is paired
+    with itself, so independence gives about 0.
+    """
+    context = (context - context.mean(axis=0, where=real[:, None], keepdims=True)) * real[:, None]
+    gram = context @ context.T
+    linear = jnp.linalg.solve(gram + jnp.eye(len(gram)), gram)
+    squares = jnp.sum(values**2, axis=1, keepdims=True)
+    gaussian = jnp.exp(4 * values @ values.T - 2 * squares - 2 * squares.T)
+    pairs = real[:, None] & real[None] & ~np.eye(len(real), dtype=bool)
+    return jnp.sum(linear * (gaussian - gaussian.mean(where=pairs)), where=pairs) / real.sum()
+
+
 def _spare_units(splitting: Splitting, params: Tree, side: Side, rows: np.ndarray) -> np.ndarray:
     """A mask [seeds, units] of the units that vary least. A categorical code is kept whole."""
     channel = splitting.model.channel
@@ -142,12 +172,40 @@ def _spare_units(splitting: Splitting, params: Tree, side: Side, rows: np.ndarra
     return ((rank < _SPARE_UNITS) | isinstance(channel, Categorical)).astype(np.float32)
 
 
+def _with_faint(
+    known: Knowledge, task: Task, codes: dict[str, np.ndarray], x: np.ndarray, rows: np.ndarray
+) -> Rest:
+    """The code "else", split again in any seed where it dropped a direction of `x` that the task needs.
+
+    Least squares finds such a direction where gradient descent can miss it. Magnified in a plain
+    split, it is then coded in every row, and not only in those where the task needs it.
+    """
+    rest = known.partitions[ELSE]
+    if not task.layout.single or rest.recipe.network or rest.recipe.decoder:
+        return rest
+    sides = rest.sides(code_samples.draw(knowledge.named(known), task.examples, enough=0), True)
+    dropped = []
+    for seed, gamma in enumerate(rest.gamma):
+        first_draw = runs.take(knowledge.of_seed(codes, seed), 0)
+        needed = needed_directions(known, task, first_draw, x, rows)
+        frame, shown = runs.take(sides, seed)
+        residual = x - join(rest.context.widths, runs.take(shown, 0), rows) @ frame.trend
+        level = gamma * frame.variance / 2  # Reverse water-filling codes nothing under this.
+        dropped.append(needed[:, np.var(residual @ needed, 0) < level * np.sum(needed**2, 0)])
+    lacking = np.array([each.size > 0 for each in dropped])
+    if not lacking.any():
+        return rest
+    again = split_again(known, task.examples, task.division, rest.recipe, lambda i, *_: dropped[i])
+    return runs.where(lacking, again, rest)
+
+
 def retrain(
     known: Knowledge,
     tasks: Sequence[Task],
     bottlenecks: Sequence[Bottleneck],
     codes: dict[str, np.ndarray],
     settings: Settings,
+    wanted: np.ndarray,
 ) -> list[Rest]:
     """Trains a copy of "else" beside each task, and returns the copies.
 
@@ -157,6 +215,7 @@ def retrain(
         bottlenecks: Those of the model that will be trained next.
         codes: From `code_samples.standardise`.
         settings: The user's task head and steps.
+        wanted: Which seeds [tasks, seeds] take their copy. The others keep "else" as it is.
     """
     first = tasks[0]
     count, examples = len(first.seeds), first.examples
@@ -178,22 +237,28 @@ def retrain(
     unused = np.zeros((1, 1, examples.size, rest.channel.width), np.float32)
     inputs = [unused if name == ELSE else codes[name] for name in known.names]
     objective = CeilingObjective(TaskModel.of(tasks, bottlenecks, inputs, settings.head))
-    side = rest.sides(code_samples.draw(knowledge.named(known), examples), with_draws=True)
+    named = code_samples.draw(knowledge.named(known), examples)
     correction = np.zeros((count, whitener.shape[1], rest.frame.unit.shape[1]), np.float32)
-    spare = _spare_units(splitting, rest.params, side, spread_over(first.training_examples, _ROWS))
+    some = spread_over(first.training_examples, _ROWS)
 
     starts = []
     for task in tasks:
+        own = _with_faint(known, task, codes, sample, fitted)
+        side = own.sides(named, with_draws=True)
+        spare = _spare_units(splitting, own.params, side, some)
         params, reading = ceiling.start(task, objective)
         scale = np.full(count, min(task.null_loss, 1.0))
-        run = Run(task.seeds, rest.gamma, _Frozen(side, reading, spare, scale))
-        starts.append((_JointParams(rest.params, correction, params), run))
+        run = Run(task.seeds, own.gamma, _Frozen(side, reading, spare, scale))
+        starts.append((_JointParams(own.params, correction, params), run))
     joint = devices.replicate(_Joint(place, shown_in(tasks, splitting), objective, whitener))
     rate = min(rest.recipe.learning_rate or _LEARNING_RATE, _LEARNING_RATE)
     schedule = schedule_for(Schedule(_STEPS, learning_rate=rate), first.layout, settings)
+    results = train_together(joint, tasks, starts, schedule, "auxiliary")
     retrained = []
-    for trained in train_together(joint, tasks, starts, schedule, "auxiliary"):
-        recovery = runs.repeat(whitener, count), trained.params.correction
-        frame = rest.frame._replace(recovery=recovery)
-        retrained.append(rest.replace(params=trained.params.autoencoder, frame=frame))
+    maps = runs.repeat(whitener, count)
+    unchanged = rest.replace(frame=rest.frame._replace(recovery=(maps, correction)))
+    for (_, run), trained, taken in zip(starts, results, wanted, strict=True):
+        frame = run.frozen.side.frame._replace(recovery=(maps, trained.params.correction))
+        copy = rest.replace(gamma=run.gamma, frame=frame, params=trained.params.autoencoder)
+        retrained.append(runs.where(taken, copy, unchanged))
     return retrained

@@ -20,6 +20,7 @@ from pij._partitions.probes import Dependence
 from pij._partitions.rest import ConceptEncoder, Rest, with_rest
 from pij._readings.solution import Answers, Curve, Predictions, Row, Solution, TaskRecord
 from pij._readings.task import Task
+from pij._readings.warnings import lost_in_split
 from pij._solvers.network import auxiliary, ceiling
 from pij._solvers.network.batching import Batch, schedule_for
 from pij._solvers.network.ceiling import CeilingFit
@@ -36,18 +37,43 @@ from pij._solvers.network.sweep import NetworkSweep, choose, sweep
 from pij._solvers.settings import Settings
 
 _Codes = dict[str, np.ndarray]
+_WORTH_RECOVERING = 0.05  # Of what raw x gains. Two fits of one task differ by a few percent.
 
 
 def solve(
     tasks: Sequence[Task], known: Knowledge, codes: dict[str, np.ndarray], settings: Settings
 ) -> list[Solution]:
-    """A `Solver`: fits the ceiling and its controls, sweeps γ, and chooses each seed's point."""
+    """A `Solver`. With `auxiliary=None`, it reads a task again where the split lost its needs."""
+    retrained = np.full((len(tasks), len(tasks[0].seeds)), bool(settings.auxiliary))
+    solutions = _solve(tasks, known, codes, settings, retrained)
+    if settings.auxiliary is None:
+        for i, (task, solution) in enumerate(zip(tasks, solutions, strict=True)):
+            retrained[i] = lost_in_split(task, solution.answers, task.validation, _WORTH_RECOVERING)
+        lacking = np.flatnonzero(retrained.any(axis=1))
+        again = [dataclasses.replace(tasks[i], index=place) for place, i in enumerate(lacking)]
+        recovered = _solve(again, known, codes, settings, retrained[lacking]) if again else []
+        for i, solution in zip(lacking, recovered, strict=True):
+            solutions[i] = solution
+    return solutions
+
+
+def _solve(
+    tasks: Sequence[Task],
+    known: Knowledge,
+    codes: _Codes,
+    settings: Settings,
+    retrained: np.ndarray,
+) -> list[Solution]:
+    """Fits the ceiling and its controls, sweeps γ, and chooses each seed's point.
+
+    `retrained` marks the tasks and seeds that read "else" through an auxiliary copy.
+    """
     first, names = tasks[0], known.names
     bottlenecks = settings.bottlenecks(known, classes=first.outputs * first.target.categorical)
     rests: Sequence[Rest | None] = [None] * len(tasks)
     sources = [(known, codes)]
-    if settings.auxiliary:
-        rests = auxiliary.retrain(known, tasks, bottlenecks, codes, settings)
+    if retrained.any():
+        rests = auxiliary.retrain(known, tasks, bottlenecks, codes, settings, retrained)
         codes, sources = _read_through(rests, first, known, codes)
     model = TaskModel.of(tasks, bottlenecks, [codes[name] for name in names], settings.head)
     objective = BottleneckObjective(model, np.array([stream_for("read", names, n) for n in names]))
@@ -68,7 +94,7 @@ def solve(
 
     def probed() -> list[Dependence]:
         found = [_probe(first, *source, settings) for source in sources]
-        return found if settings.auxiliary else found * len(tasks)
+        return found if retrained.any() else found * len(tasks)
 
     # In a small job most of the time goes to compiling, which keeps only one core busy.
     (ceilings, sweeps), raw, dependence, named = side_by_side(main, on_raw, probed, without_else)

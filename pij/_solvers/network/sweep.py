@@ -14,16 +14,16 @@ from pij._base.sampling import spread_over
 from pij._engine import runs
 from pij._engine.parallel import in_parallel
 from pij._engine.train_loop import Run, Schedule
-from pij._partitions.bottleneck import Bottleneck, DiscreteBottleneck
+from pij._partitions.bottleneck import DiscreteBottleneck
 from pij._readings.task import Task
 from pij._solvers.network import borders, ceiling
 from pij._solvers.network.batching import schedule_for, tuning_for
-from pij._solvers.network.ceiling import CeilingFit, insert_bottlenecks
+from pij._solvers.network.ceiling import CeilingFit
 from pij._solvers.network.coarsening import coarsen, evidence_rows
 from pij._solvers.network.fitting import calibrate, draw, train_together
 from pij._solvers.network.model import BottleneckObjective, Params
+from pij._solvers.network.starts import insert_bottlenecks
 from pij._solvers.settings import Settings
-from pij.channels import Bernoulli
 
 # These weights already solve the task, so the rate is gentler and nothing decays.
 _WARM_UP = dataclasses.replace(
@@ -35,8 +35,9 @@ _WARM_UP = dataclasses.replace(
     patience=400,
     stalled_patience=400,
 )
-# At a low temperature few rows give a Bernoulli code any gradient, so a small batch is too noisy.
-_BATCH_FOR_BITS = 1024
+# A Gaussian or Bernoulli code is compressed by gradient descent alone, after a warm-up at γ = 0.
+_VARIATIONAL = Schedule(2400, batch=256, learning_rate=8e-3, warm_up=0.2)
+_RESTARTS = 3  # Of such a code, which can settle in a poor local minimum.
 _ROUNDS = 2  # Training after a merge can make further symbols alike, so merging is done again.
 _CURVE_EXAMPLES = 16_384
 # Where borders are searched for, a run that has lost no more than this share of the ceiling's gain
@@ -71,11 +72,15 @@ def sweep(
     ceilings: Sequence[CeilingFit],
     settings: Settings,
 ) -> list[NetworkSweep]:
-    """Warms up once for each task and seed, then branches into a run for each γ."""
-    warm_up, settle = _schedules(tasks[0], objective.model.bottlenecks, settings)
+    """Warms up once for each task, seed and restart, then branches into a run for each γ."""
+    discrete = [isinstance(each, DiscreteBottleneck) for each in objective.model.bottlenecks]
+    warm_up, settle = _schedules(tasks[0], all(discrete), settings)
     gammas = None if settings.gamma is None else np.unique(np.asarray(settings.gamma, float))
+    restarts = settings.restarts or (1 if all(discrete) else _RESTARTS)
     branches = [
-        _Runs(task, objective, fit, gammas) for task, fit in zip(tasks, ceilings, strict=True)
+        _Runs(task, objective, fit, gammas, restart)
+        for task, fit in zip(tasks, ceilings, strict=True)
+        for restart in range(restarts)
     ]
     searches = tuning_for(tasks[0].layout).moves_borders
     most_runs = sum(len(each.parents) for each in branches)
@@ -91,7 +96,8 @@ def sweep(
             for each, trained in zip(due, results, strict=True):
                 each.keep(trained.params)
 
-    train_due(warm_up, "warm up", few=3)
+    if any(discrete):
+        train_due(warm_up, "warm up", few=3)
     for index in range(_ROUNDS):
         for each in branches:
             each.branch(settings.sharpen, first=index == 0)
@@ -99,7 +105,19 @@ def sweep(
     if searches:
         for each in branches:
             each.move_borders()
-    return [each.finish() for each in branches]
+    swept = [each.finish() for each in branches]
+    return [_best(task, swept[i * restarts : (i + 1) * restarts]) for i, task in enumerate(tasks)]
+
+
+def _best(task: Task, restarts: Sequence[NetworkSweep]) -> NetworkSweep:
+    """For each seed and γ, the restart with the least validation loss + γ × nats (Eq. 7)."""
+    gamma, every = restarts[0].gamma, runs.stack(restarts)
+    losses = task.target.losses(every.predictions, task.validation).mean(axis=-1)
+    best = np.argmin(losses + np.nan_to_num(gamma, posinf=0) * every.nats.sum(axis=-1), axis=0)
+    best[:, -1] = 0  # Only the first restart trains its closed run.
+    trained = runs.take((every.params, every.run), (best.ravel(), np.arange(best.size)))
+    results = runs.take((every.nats, every.predictions), (best, *np.indices(best.shape)))
+    return NetworkSweep(*trained, gamma, *results)
 
 
 class _Runs:
@@ -117,8 +135,9 @@ class _Runs:
         objective: BottleneckObjective,
         ceiling_fit: CeilingFit,
         gammas: np.ndarray | None,
+        restart: int,
     ) -> None:
-        self.task, self.objective = task, objective
+        self.task, self.objective, self.restart = task, objective, restart
         count = len(task.seeds)
         gain = task.loss_reduction(ceiling_fit.predictions.validation, task.guess, task.validation)
         self.gain = gain.mean
@@ -129,7 +148,7 @@ class _Runs:
         self.points = self.gammas.shape[1] + 1
         self.due = np.arange(count)
         self.parents = np.repeat(self.due, self.points)
-        params, run = insert_bottlenecks(task, objective.model, ceiling_fit.fitted)
+        params, run = insert_bottlenecks(task, objective.model, ceiling_fit.fitted, restart)
         if objective.model.any_category:
             least = self.gammas[:, 0]
             params, run = coarsen(task, objective, params, run, self.due, least, False)
@@ -150,7 +169,7 @@ class _Runs:
         recipes = np.column_stack([self.parents, is_open, gammas * gamma_trains, after])
         _, distinct, twin = np.unique(recipes, axis=0, return_index=True, return_inverse=True)
         # A closed head is trained only for sets, to count the objects. One that votes does already.
-        counts = tuning_for(self.task.layout).counts_objects
+        counts = tuning_for(self.task.layout).counts_objects and not self.restart
         trainable = is_open | (counts and not self.objective.model.head.votes)
         changed = first | (before != after).any(axis=1)
         self.due = distinct[(trainable & changed)[distinct]]
@@ -193,21 +212,14 @@ class _Runs:
         return NetworkSweep(*points, gamma, nats, predictions)
 
 
-def _schedules(
-    task: Task, bottlenecks: Sequence[Bottleneck], settings: Settings
-) -> tuple[Schedule, Schedule]:
+def _schedules(task: Task, discrete: bool, settings: Settings) -> tuple[Schedule, Schedule]:
     """The schedules of the warm-up, and of each round of the sweep."""
-    noisy = [each.channel for each in bottlenecks if not isinstance(each, DiscreteBottleneck)]
-    bits = any(isinstance(channel, Bernoulli) for channel in noisy)
-    usual = dataclasses.replace(_WARM_UP, batch=_BATCH_FOR_BITS) if bits else _WARM_UP
-    warm_up = schedule_for(usual, task.layout, settings)
-    if not noisy:  # Merging has done the compressing, and training only has to tidy up.
-        steps = min(settings.steps or settings.round_steps, settings.round_steps)
-        return warm_up, dataclasses.replace(
-            warm_up, steps=steps, patience=200, stalled_patience=200
-        )
-    rate = settings.learning_rate or 5e-3
-    return warm_up, dataclasses.replace(warm_up, learning_rate=rate, warm_up=0.1, patience=None)
+    warm_up = schedule_for(_WARM_UP, task.layout, settings)
+    if not discrete:
+        return warm_up, schedule_for(_VARIATIONAL, task.layout, settings)
+    # Merging has done the compressing, and training only has to tidy up.
+    steps = min(settings.steps or settings.round_steps, settings.round_steps)
+    return warm_up, dataclasses.replace(warm_up, steps=steps, patience=200, stalled_patience=200)
 
 
 def choose(
