@@ -5,7 +5,6 @@ It needs no data and no network. The exit status is 1 if an answer is wrong.
 
 import argparse
 import json
-import os
 import sys
 import time
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 import pij
 from benchmarks import known_answers, measuring, problems, round_trips
@@ -61,6 +61,34 @@ def _from_questions() -> float:
     return _worst(reading, truth)
 
 
+def _from_the_papers_method() -> tuple[float, bool]:
+    """The error of Bernoulli codes at one γ on a noisy XOR, and whether a seed repeats exactly."""
+    (problem,) = (each for each in problems.known_answers(rows=8000) if each.name == "noisy xor")
+    options: dict[str, Any] = {"channel": pij.channels.Bernoulli(4), "gamma": 0.1, "restarts": 1}
+    first, second = (pij.measure(problem.concepts, problem.y, seeds=2, **options) for _ in "12")
+    repeats = all(np.array_equal(first.nats[name], second.nats[name]) for name in first.nats)
+    return _worst(first, problem.truth), repeats
+
+
+def _beside_pytorch() -> float:
+    """The error in the share of decisions that an edit flips, in a PyTorch model on the device."""
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(6, 32), torch.nn.ReLU(), torch.nn.Linear(32, 2, bias=False)
+    model = torch.nn.Sequential(*layers).to(baseline.DEVICE)
+    x = 3 * np.random.default_rng(0).standard_normal((2000, 6), np.float32)
+    x[:, 0] = 3 * np.sign(x[:, 0])
+
+    def edit(x: np.ndarray, concept: str, value: bool) -> np.ndarray:
+        return np.column_stack([np.full(len(x), 3 if value else -3, np.float32), x[:, 1:]])
+
+    off, on = (
+        model(torch.tensor(edit(x, "first", value), device=baseline.DEVICE)).argmax(dim=1)
+        for value in (False, True)
+    )
+    effects = pij.intervene(model, x, {"first": x[:, 0] > 0}, edit=edit, layers=["1"])
+    return effects.flips["first"].value - (off != on).float().mean().item()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("out/accelerator"), help="for result.json")
@@ -70,7 +98,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if min(*options.runs, options.timed_steps, options.repeats) < 1:
         parser.error("Counts of runs, steps and repeats must be 1 or more.")
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the device.
     began, machine = time.perf_counter(), measuring.machine() | baseline.versions()
     result: dict[str, Any] = {"format": FORMAT, "machine": machine}
     print(json.dumps(machine), flush=True)
@@ -83,8 +110,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     readme = {"colour": float(entropy(np.array([1, 3]))), "metal": np.log(2)}
     errors = {"green and metal": _worst(reading, readme)} | _from_tables()
     errors |= {"the loop": _from_the_loop(), "questions": _from_questions()}
+    errors["the paper's method"], result["repeats_exactly"] = _from_the_papers_method()
+    errors["flips in a PyTorch model"] = _beside_pytorch()
+    if not result["repeats_exactly"]:
+        print("A seed does not repeat exactly. Set XLA_FLAGS=--xla_gpu_deterministic_ops=true.")
     wrong = [name for name, error in errors.items() if not abs(error) <= known_answers.TOLERANCE]
-    print("\n| known answer | worst error, nats |\n|---|---|")
+    print("\n| known answer | worst error |\n|---|---|")
     print(*(f"| {name} | {error:+.4f} |" for name, error in errors.items()), sep="\n")
     print(f"\nThat first problem made {result['round_trips']} round trips.", flush=True)
     result |= {"errors": errors, "wrong": wrong}
@@ -95,7 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     write_json(options.out / "result.json", result)
     print(*step.lines(result), f"That took {result['seconds']:.0f} s.", sep="\n")
     if wrong:
-        print(f"Wrong by over {known_answers.TOLERANCE} nats: {wrong}", file=sys.stderr)
+        print(f"Wrong by over {known_answers.TOLERANCE}: {wrong}", file=sys.stderr)
     return int(bool(wrong))
 
 

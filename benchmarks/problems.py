@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
+from scipy import stats
 
 ROWS = 20_000
 MIN_MERGE_COST = 0.03
@@ -81,6 +82,28 @@ def known_answers(seed: int = 0, rows: int = ROWS) -> list[Problem]:
             {"a": columns, "b": other},
             rng.integers(2, size=rows),
             {"a": 0.0, "b": 0.0},
+        ),
+    ]
+
+
+def further_answers(seed: int = 0, rows: int = ROWS) -> list[Problem]:
+    """Other kinds of problem, which played no part in developing the Bernoulli channel."""
+    rng = np.random.default_rng([seed, 2])
+    columns, coin = rng.normal(size=(rows, 3)), rng.integers(2, size=rows)
+    tables = {
+        "xor of three": _grid(lambda a, b, c: (a + b + c) % 2, 2, 4, 6),
+        "majority": _grid(lambda a, b, c: a + b + c > 1, 2, 2, 2),
+        "switch": _grid(lambda a, b, c: np.where(a, b % 2, c > 1), 2, 6, 3),
+        "sum mod 3": _grid(lambda a, b: (a + b) % 3, 9, 3),
+        "greater": _grid(lambda a, b: a // 2 > b, 6, 2),
+        "one of six": _grid(lambda a, b: a // 2, 12, 5),
+    }
+    band = np.abs(columns[:, 0]) < stats.norm.ppf(0.75)
+    return [
+        *(from_table(name, table, rng, rows=rows) for name, table in tables.items()),
+        from_table("noisy or", _grid(lambda a, b: (a < 2) | b, 5, 2), rng, noise=0.05, rows=rows),
+        Problem(
+            "band xor coin", {"a": columns, "b": coin}, band ^ coin, dict.fromkeys("ab", np.log(2))
         ),
     ]
 

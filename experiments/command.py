@@ -11,7 +11,8 @@ import numpy as np
 from experiments.needs import Needs
 from experiments.store import Store
 
-_PATHS = ("data", "out", "embeddings", "labels")  # What they hold counts, and not where they are.
+# Of a path only what it holds counts, and a later run may take other parts.
+_FREE = ("data", "out", "embeddings", "labels", "parts")
 
 
 def parser(
@@ -36,7 +37,7 @@ def store(
     digest = hashlib.sha256()
     for array in data:
         digest.update(np.ascontiguousarray(array).data)
-    settings = {k: v for k, v in vars(options).items() if k not in _PATHS}
+    settings = {k: v for k, v in vars(options).items() if k not in _FREE}
     return Store(options.out, settings | {"data": digest.hexdigest()})
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from experiments import clevr_scenes, command
 from experiments.clevr_partitions import data
-from experiments.clevr_questions.run import run
+from experiments.clevr_questions.run import PARTS, USUAL_PARTS, run
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         const=True,
         help="score on the scenes that are kept for choosing settings, and not on the fresh ones",
     )
+    usual = f"default: {' '.join(USUAL_PARTS)}"
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=USUAL_PARTS, help=usual)
     return command.execute(parser, run, arguments)
 
 

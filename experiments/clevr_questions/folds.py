@@ -5,6 +5,7 @@ fold's are those of the main run. All folds share the rendered scenes and their 
 """
 
 import argparse
+import collections
 import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -71,13 +72,17 @@ def pooled(folds: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
 
     A fold counts by its matching scenes, so that each of those is worth the same.
     """
-    values, samples, scenes = {}, {}, {}
+    values, samples, scenes, causes = {}, {}, {}, {}
     for words in dict.fromkeys(words for fold in folds for words in fold):
         each = [fold[words] for fold in folds if words in fold]
         weights = [one["matching scenes"] for one in each]
         values[words] = np.average([np.mean(one["score"]) for one in each], weights=weights)
         samples[words] = np.average([one["resampled"] for one in each], 0, weights)
         scenes[words] = sum(weights)
+        counts = collections.Counter[str]()
+        for of_seed in itertools.chain(*(one["causes"] for one in each)):
+            counts.update(of_seed)
+        causes[words] = {cause: count / counts.total() for cause, count in counts.most_common()}
     if values:
         values["mean"] = np.mean(list(values.values()))
         samples["mean"] = np.mean(list(samples.values()), axis=0)
@@ -86,6 +91,7 @@ def pooled(folds: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
             "accuracy": float(value),
             "interval": np.quantile(samples[words], [0.025, 0.975]).tolist(),
             "matching scenes": scenes.get(words),
+            "causes": causes.get(words, {}),
         }
         for words, value in values.items()
     }

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -45,7 +46,7 @@ class Pools:
 
 
 def gather(options: argparse.Namespace, preset: Preset, real: list[Path], store: Store) -> Pools:
-    """Adds rendered scenes to the files of `real` ones, and cuts any that are not in the cache."""
+    """Adds rendered scenes to the files of `real` ones, cutting any that are not in the cache."""
     first_step = data.preset(options)
     first = FIRST_TEST_SEED if options.validation else _FIRST_FRESH_SEED
     trained_on = {"rendered train": data.parts([], first_step)["rendered train"]}

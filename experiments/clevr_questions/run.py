@@ -1,6 +1,7 @@
 """The steps of the experiment, in order."""
 
 import argparse
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -11,15 +12,18 @@ import pij
 from experiments import command
 from experiments.clevr_partitions import data
 from experiments.clevr_partitions import run as first_step
-from experiments.clevr_questions import figures, paper, pools, scoring, table
+from experiments.clevr_questions import figures, folds, paper, pools, scoring, table
 from experiments.clevr_questions.asker import Asker
 from experiments.clevr_questions.presets import PRESETS
+from experiments.clevr_scenes import FOLDS
 from experiments.store import FORMAT, Store, read_json, write_json
 from pij._inputs.large import selected
 from pij._partitions import knowledge
 from pij.clevr import Question
 
 NAMED, ASKED_AGAIN = "small yellow", "large sphere"
+USUAL_PARTS = ("table1", "table6", "promote", "table5", "scan")
+PARTS = (*USUAL_PARTS, "paper", "real")
 _CHECKPOINTS = ("partitions", "auto-code")
 _PARTS_WITH_SIZE = scoring.PARTS | {"size": ("size",), scoring.ELSE: ("shape",)}
 
@@ -32,10 +36,11 @@ def run(options: argparse.Namespace) -> str:
     )
     text = table.markdown(result)
     (store.folder / "table.md").write_text(text, encoding="utf-8")
-    figures.scan(result["scan"]).savefig(store.folder / "gamma.png", dpi=110)
+    if "scan" in result:
+        figures.scan(result["scan"]).savefig(store.folder / "gamma.png", dpi=110)
     path = options.out / "result.json"
     earlier = read_json(path) if path.exists() else {}
-    result["partitions"] = earlier.get("partitions") if "table1" in earlier else earlier or None
+    result["partitions"] = earlier.get("partitions") if "scenes" in earlier else earlier or None
     write_json(path, result)
     return text
 
@@ -65,7 +70,8 @@ def _partitions(options: argparse.Namespace, seeds: int) -> list[pij.Knowledge]:
     networks = data.preset(options).networks
     paths = [options.out / "checkpoints" / name for name in _CHECKPOINTS]
     if not all((path / "pij.json").exists() for path in paths):
-        shared = {name: value for name, value in vars(options).items() if name != "validation"}
+        own = "validation", "parts"
+        shared = {name: value for name, value in vars(options).items() if name not in own}
         first_step.run(argparse.Namespace(**shared | {"seeds": seeds}))
     return [knowledge.select(pij.load(path, networks=networks), [0]) for path in paths]
 
@@ -77,7 +83,7 @@ def _steps(
     auto: pij.Knowledge,
     options: argparse.Namespace,
 ) -> dict[str, Any]:
-    scenes, real = asker.pools.main, asker.pools.real
+    scenes = asker.pools.main
     first_preset = data.preset(options)
 
     @functools.cache
@@ -120,23 +126,57 @@ def _steps(
             "training": int(np.sum(ordinary & ~held_out)),
             "real training": int(scenes.real.sum()),
             "rendered test": int(np.sum(ordinary & held_out)),
-            "real test": len(real.mask) if real else 0,
             "picked for XOR": int(np.sum(~ordinary)),
         }
     }
-    result["table1"] = store.result("table1", lambda: asker.scored(table1(), paper.AND))
-    result |= store.result("table1-in-detail", from_table1)
-    networks = [*first_preset.networks, *asker.preset.read["network"].values()]
-    promoted = store.knowledge("promoted", promote, networks)
+    parts = set(options.parts)
+    if parts & {"table1", "promote", "real"}:
+        result["table1"] = store.result("table1", lambda: asker.scored(table1(), paper.AND))
+        result |= store.result("table1-in-detail", from_table1)
+    if "promote" in parts:
+        networks = [*first_preset.networks, *asker.preset.read["network"].values()]
+        promoted = store.knowledge("promoted", promote, networks)
+        figures.concept(promoted, "size", scenes).savefig(store.folder / "size.png", dpi=110)
+        again = {ASKED_AGAIN: paper.AND[ASKED_AGAIN]}
+        result["promoted"] = store.result(
+            "asked-again", lambda: ask(promoted, again, parts=_PARTS_WITH_SIZE)
+        )
     table1.cache_clear()
-    figures.concept(promoted, "size", scenes).savefig(store.folder / "size.png", dpi=110)
-    again = {ASKED_AGAIN: paper.AND[ASKED_AGAIN]}
-    result["promoted"] = store.result(
-        "asked-again", lambda: ask(promoted, again, parts=_PARTS_WITH_SIZE)
-    )
-    result["table6"] = store.result("table6", lambda: ask(known, paper.XOR))
-    result["table5"] = store.result(
-        "table5", lambda: {words: r.to_dict() for words, r in asker.read(auto, paper.AND).items()}
-    )
-    result["scan"] = store.result("scan", scan)
+    papers = dataclasses.replace(asker.preset, read=PRESETS["paper"].read)
+    steps = {
+        "table6": lambda: ask(known, paper.XOR),
+        "table5": lambda: {w: r.to_dict() for w, r in asker.read(auto, paper.AND).items()},
+        "scan": scan,
+        "paper": lambda: asker.scored(
+            dataclasses.replace(asker, preset=papers.limited_to(options.steps, None)).read(
+                known, paper.AND
+            ),
+            paper.AND,
+        ),
+    }
+    result |= {name: store.result(name, step) for name, step in steps.items() if name in parts}
+    first = result.pop("table1_real", None)
+    if first:
+        others = range(1, FOLDS if "real" in parts else 1)
+        result["folds"] = [_fold(options, store, asker, fold) for fold in others]
+        real_folds = [first, *(fold.pop("table1_real") for fold in result["folds"])]
+        result["real"] = folds.pooled(real_folds)
     return result
+
+
+def _fold(options: argparse.Namespace, main: Store, asker: Asker, fold: int) -> dict[str, Any]:
+    """Table 1 on a fold's real scenes, and the chosen tables on the rendered ones again."""
+    store = Store(options.out / "folds" / str(fold), main.settings)
+    known, files = folds.retrain(options, store, fold)
+    own = dataclasses.replace(asker, pools=pools.gather(options, asker.preset, files, main))
+
+    def table1() -> dict[str, Any]:
+        readings = own.read(known, paper.AND)
+        return {"table1": own.scored(readings, paper.AND), "table1_real": own.on_real(readings)}
+
+    found = store.result("table1", table1)
+    if "table6" in options.parts:
+        found["table6"] = store.result(
+            "table6", lambda: own.scored(own.read(known, paper.XOR), paper.XOR)
+        )
+    return found

@@ -14,16 +14,28 @@ Readings = Mapping[str, Mapping[str, Any]]
 
 def markdown(result: Mapping[str, Any]) -> str:
     scenes = result["scenes"]
-    sections = {
-        "Table 1": _readings(result["table1"], paper.TABLE_1, result["table1_real"], scenes),
-        "Table 6, XOR": _readings(result["table6"], paper.TABLE_6),
-        "Table 5, with the auto-code as else, which has no reference": _readings(
-            result["table5"], paper.TABLE_5
-        ),
-        "The new concepts": _concepts(result["concepts"]),
-        "With size promoted": _readings(result["promoted"], {}),
-        "Causes of mistakes, in % of the test questions": _causes(result),
+    tables_of = {
+        "table1": ("Table 1", paper.TABLE_1),
+        "paper": ("Table 1, with the paper's networks and Bernoulli codes", paper.TABLE_1),
+        "table6": ("Table 6, XOR", paper.TABLE_6),
+        "table5": ("Table 5, with the auto-code as else, which has no reference", paper.TABLE_5),
+        "promoted": ("With size promoted", {}),
     }
+    trainings = {"": result} | {
+        f", on the partitions of fold {fold}": found
+        for fold, found in enumerate(result.get("folds", ()), 1)
+    }
+    sections = {
+        title + which: _readings(found[part], theirs)
+        for which, found in trainings.items()
+        for part, (title, theirs) in tables_of.items()
+        if part in found
+    }
+    if "real" in result:
+        sections["Table 1 on the held-out real scenes"] = _real(result["real"])
+    if "concepts" in result:
+        sections["The new concepts"] = _concepts(result["concepts"])
+        sections["Causes of mistakes, in % of the test questions"] = _causes(result)
     return (
         "A cell has the mean ± deviation over the seeds, and then (the reference entropy; the "
         "paper's figure). Nats are per object.\n"
@@ -42,16 +54,10 @@ def _accuracy(reading: Mapping[str, Any]) -> str:
     return f"{_mean(scores, 2)}, least {scores.min():.2f}"
 
 
-def _readings(
-    readings: Readings,
-    theirs: Mapping[str, tuple[float, ...]],
-    real: Readings | None = None,
-    scenes: Mapping[str, int] | None = None,
-) -> str:
+def _readings(readings: Readings, theirs: Mapping[str, tuple[float, ...]]) -> str:
     names = list(next(iter(readings.values()))["nats"])
     header = ["question", *names, "% right, rendered", "chance"]
     header += ["paper, % right on real"] * bool(theirs)
-    header += [f"% right, {scenes['real test']:,} real scenes"] if real and scenes else []
     rows = []
     for words, reading in readings.items():
         row = [words]
@@ -63,9 +69,27 @@ def _readings(
             row.append(f"{_mean(nats) if any(nats) else 0} ({notes})")
         row += [_accuracy(reading), f"{100 * reading['chance']:.0f}"]
         row += [f"{theirs[words][-1]:.1f}"] if theirs else []
-        row += [_accuracy(real[words]) if words in real else "too few"] if real else []
         rows.append(row)
     return tables.markdown(header, rows)
+
+
+def _real(real: Readings) -> str:
+    theirs = {words: figures[-1] for words, figures in paper.TABLE_1.items()}
+    theirs["mean"] = float(np.mean(list(theirs.values())))
+    return tables.markdown(
+        ["question", "% right", "95% interval", "paper", "scenes that match", "mistakes, by cause"],
+        (
+            [
+                words,
+                f"{100 * found['accuracy']:.1f}",
+                " to ".join(f"{100 * end:.1f}" for end in found["interval"]),
+                f"{theirs[words]:.1f}",
+                str(found["matching scenes"] or ""),
+                ", ".join(f"{cause} {share:.0%}" for cause, share in found["causes"].items()),
+            ]
+            for words, found in real.items()
+        ),
+    )
 
 
 def _concepts(concepts: Readings) -> str:
@@ -86,7 +110,8 @@ def _concepts(concepts: Readings) -> str:
 
 
 def _causes(result: Mapping[str, Any]) -> str:
-    readings = result["table1"] | {w.replace(" ", " XOR "): r for w, r in result["table6"].items()}
+    xor = {words.replace(" ", " XOR "): r for words, r in result.get("table6", {}).items()}
+    readings = result["table1"] | xor
     totals: dict[str, collections.Counter[str]] = {
         words: sum(map(collections.Counter, reading["causes"]), collections.Counter())
         for words, reading in readings.items()

@@ -12,13 +12,13 @@ _BLUE, _ORANGE, _GREEN = "#56b4e9", "#e69f00", "#007a5a"
 
 
 def draw(result: dict[str, Any]) -> dict[str, Figure]:
-    drawn = {
-        "leak": _leak(result),
-        "codes": _codes(result),
-        "ink-curve": _ink_curve(result["ink"]),
-        "ink-in-else": _ink_in_else(result),
-        "tasks": _tasks(result["tasks"]),
-    }
+    drawn = {"codes": _codes(result), "ink-curve": _ink_curve(result["ink"])}
+    if "leak_against_gamma" in result:
+        drawn["leak"] = _leak(result)
+    if "after" in result:
+        drawn["ink-in-else"] = _ink_in_else(result)
+    if "tasks" in result:
+        drawn["tasks"] = _tasks(result["tasks"])
     for figure in drawn.values():
         for axes in figure.axes:
             axes.spines[["top", "right"]].set_visible(False)

@@ -44,6 +44,8 @@ def _papers_reading(gamma: float, else_units: int, outputs: int) -> Options:
         "channel": {"digit": Gaussian(1), "else": Gaussian(else_units)},
         "network": MLP((128,) * 5),
         "head": MLP((128,) * 5, outputs),
+        "learning_rate": 2e-3,
+        "raw_check": False,
     }
 
 
@@ -51,7 +53,7 @@ _LARGE = (800,) * 5
 
 PRESETS = {
     # At the default tolerance, digits of like ink share a symbol and have no order to compare.
-    "quick": Preset(scan={"steps": 4000}, ink={"tolerance": 0.01}),
+    "quick": Preset(scan={"steps": 4000}, ink={"tolerance": 0.01, "auxiliary": False}),
     "paper": Preset(
         learn={"network": MLP(_LARGE), "learning_rate": 1e-3, "steps": 1500},
         split={

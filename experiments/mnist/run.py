@@ -1,6 +1,7 @@
 """The steps of the experiment, in order."""
 
 import functools
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -13,8 +14,12 @@ from experiments.store import FORMAT, Store, write_json
 from pij._steps.vary import scan_figure
 from pij.data import Mnist
 
+PARTS = ("promote", "tasks", "scan")
 
-def run(store: Store, data: Mnist, preset: Preset, seeds: tuple[int, ...]) -> str:
+
+def run(
+    store: Store, data: Mnist, preset: Preset, seeds: tuple[int, ...], parts: Collection[str]
+) -> str:
     """Takes the steps that are not yet stored, writes the results, and returns their table."""
     x, digits, test = data
     # The paper weighs the rate against a pixel's squared error, and pij against its share.
@@ -57,12 +62,16 @@ def run(store: Store, data: Mnist, preset: Preset, seeds: tuple[int, ...]) -> st
         "ink": store.result("ink", lambda: describe(read_ink())),
         "before": store.result("before", lambda: inspect(before)),
     }
-    after = store.knowledge("promote", lambda: pij.promote(before, read_ink(), "ink", x))
-    result["after"] = store.result("after", lambda: inspect(after))
+    stages = {"before": before}
+    if "promote" in parts:
+        after = store.knowledge("promote", lambda: pij.promote(before, read_ink(), "ink", x))
+        stages["after"], result["after"] = after, store.result("after", lambda: inspect(after))
     jax.clear_caches()  # The programs so far are not needed again, and take memory.
-    result["tasks"] = tasks.run(store, before, data, preset)
-    result["leak_against_gamma"] = [scan(gamma) for gamma in preset.scanned_gammas]
-    return _write(store, result, {"before": before, "after": after}, x[test])
+    if "tasks" in parts:
+        result["tasks"] = tasks.run(store, before, data, preset)
+    if "scan" in parts:
+        result["leak_against_gamma"] = [scan(gamma) for gamma in preset.scanned_gammas]
+    return _write(store, result, stages, x[test])
 
 
 def _write(

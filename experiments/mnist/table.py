@@ -14,7 +14,7 @@ _Row = tuple[str, str, str, str]
 
 def markdown(result: dict[str, Any]) -> str:
     header = "", "ours: mean (least to most)", "paper", "theory"
-    rows = [*_loop_rows(result), *_task_rows(result["tasks"])]
+    rows = [*_loop_rows(result), *(_task_rows(result["tasks"]) if "tasks" in result else ())]
     return "\n".join([tables.markdown(header, rows), *_warnings(result), ""])
 
 
@@ -27,7 +27,7 @@ def _order(values: Any) -> str:
 
 
 def _loop_rows(result: dict[str, Any]) -> Iterator[_Row]:
-    parity, ink, before, after = (result[key] for key in ("parity", "ink", "before", "after"))
+    parity, ink, before = (result[key] for key in ("parity", "ink", "before"))
     yield "digit accuracy", spread(result["digit_accuracy"], 4), "0.9815", ""
     yield "digit in else, nats", spread(before["audit"]["leak"]["digit"]), "under 0.1", "0"
     yield "pixel MSE", spread(before["audit"]["mse"], 4), "", ""
@@ -41,6 +41,8 @@ def _loop_rows(result: dict[str, Any]) -> Iterator[_Row]:
     yield "digits by ink code, first seed", first, "0 8 2 3 6 5 9 4 7 1", _order(result["mean_ink"])
     yield "its rank correlation with mean ink", spread(ink["rank_correlation"]), "", "1"
     for stage, paper, theory in (("before", "0.492", ""), ("after", "0.194", "0")):
+        if stage not in result:
+            return
         largest = np.max(result[stage]["correlations"], axis=1)
         yield (
             f"ink code and a unit of else, largest correlation, {stage}",
@@ -50,6 +52,7 @@ def _loop_rows(result: dict[str, Any]) -> Iterator[_Row]:
         )
         probe = spread(result[stage]["probe_r2"])
         yield f"within-digit ink that a probe finds in else, R², {stage}", probe, "", theory
+    after = result["after"]
     yield "digit in else, nats, after", spread(after["audit"]["leak"]["digit"]), "", "0"
     yield "pixel MSE, after", spread(after["audit"]["mse"], 4), "", ""
 
@@ -72,7 +75,7 @@ def _task_rows(tasks: dict[str, Any]) -> Iterator[_Row]:
 
 def _warnings(result: dict[str, Any]) -> Iterator[str]:
     readings = {name: result[name] for name in ("parity", "ink")}
-    for name, task in result["tasks"].items():
+    for name, task in result.get("tasks", {}).items():
         readings |= {name: task["plain"], f"{name} auxiliary": task["auxiliary"]}
     doubted: dict[str, list[str]] = {}
     for name, reading in readings.items():

@@ -13,6 +13,7 @@ Read the modules in this order:
     significance  tests of conditional independence
     vectors       a wide vector as a few columns
     independence  which of those tests a concept gets
+    ties          a check of those tests in rows that are equal in some columns
     assess        each concept's figures and p-value
     verdicts      used, unused or cannot tell
 

@@ -14,13 +14,13 @@ from pij._counting.grid import Codes, Grid
 from pij._counting.outcome import Outcome
 from pij._engine.feeding import Matrix
 from pij._engine.parallel import blas_threads
-from pij._reliance import independence, vectors
+from pij._reliance import independence, ties, vectors
 from pij._reliance.entropy import Loss, ranked
 from pij._reliance.gains import Gain, shapley
 from pij._reliance.independence import Evidence
 from pij._reliance.study import MOST_ROWS, Fit, Study, can_count
 from pij._reliance.vectors import Concept
-from pij._reliance.verdicts import LEVEL, SMALL_SHARE, SUFFICIENT, Finding, holm
+from pij._reliance.verdicts import FEW_ROWS_APART, LEVEL, SMALL_SHARE, SUFFICIENT, Finding, holm
 
 
 def conditional_information(
@@ -125,8 +125,13 @@ def most_possible(study: Study, left: Loss) -> float:
 
 def uniques(study: Study, concepts: Sequence[Concept]) -> list[Finding]:
     """What each concept adds to all the other columns. That also stands for `alone` and `share`."""
-    study.leave_out([frozenset(concept.places) for concept in concepts])
+    places = [frozenset(concept.places) for concept in concepts]
+    study.leave_out(places)
     evidence = [independence.tested(study, concept, *_fits(study, concept)) for concept in concepts]
+    best = study.best(study.every)
+    if not best.counted and unexplained(study, best).value > SUFFICIENT:
+        for i in np.flatnonzero(ties.refuted(study, places, best)):
+            evidence[i] = evidence[i]._replace(p_value=1.0)
     used = np.less_equal(holm([one.p_value for one in evidence]), LEVEL)
     level = LEVEL / min(np.sum(~used) + 1, len(used))  # That of the last step of Holm's method.
     return [
@@ -171,7 +176,15 @@ def _unique(
         negligible = suffice and max(found, keenest.nats(1 - LEVEL)) < small
     shared = max((one.shared for one in overlaps), key=lambda one: one.mean)
     rows = max(one.rows for one in overlaps)
+    undecided = not used and not (negligible and rows >= FEW_ROWS_APART)
+    if undecided and not outcome.classes and not within.counted and _is_exact(study, within):
+        unique = unique._replace(high=_own_entropy(study, concept))
     return Finding(unique, unique, unique, gain, p_value, negligible, rows, shared)
+
+
+def _is_exact(study: Study, fit: Fit) -> bool:
+    """Whether a number may be an exact function, so that any input, however slight, tells all."""
+    return unexplained(study, fit).value < SUFFICIENT
 
 
 def unexplained(study: Study, fit: Fit) -> Gain:

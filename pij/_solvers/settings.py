@@ -18,7 +18,8 @@ from pij.channels import Bernoulli, Channel, bernoulli, check_channel
 MAX_PARTITIONS = 128
 MAX_GAMMAS = MAX_RESTARTS = 100
 SOLVERS = ("auto", "counting", "network")
-_FOR_NETWORKS = "steps batch learning_rate restarts channel network head auxiliary".split()
+_OF_TRAINING = ("steps", "batch", "learning_rate", "restarts")
+_FOR_NETWORKS = (*_OF_TRAINING, "channel", "network", "head", "auxiliary")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -175,7 +175,7 @@ def _spare_units(splitting: Splitting, params: Tree, side: Side, rows: np.ndarra
 def _with_faint(
     known: Knowledge, task: Task, codes: dict[str, np.ndarray], x: np.ndarray, rows: np.ndarray
 ) -> Rest:
-    """The code "else", split again in any seed where it dropped a direction of `x` that the task needs.
+    """Splits again, in any seed whose "else" dropped a direction of `x` that the task needs.
 
     Least squares finds such a direction where gradient descent can miss it. Magnified in a plain
     split, it is then coded in every row, and not only in those where the task needs it.
