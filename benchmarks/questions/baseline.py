@@ -106,8 +106,9 @@ class Model(nn.Module):
             bits = (noisy > 0).float()
         else:
             goes_on = 1 - min(max(1 - 2 * progress, 0), 0.5)
-            kept = torch.rand_like(logits[:, :1]) < goes_on**self.places
-            bits = torch.sigmoid(noisy / math.exp(-2.5 * (_SCANS * progress % 1))) * kept
+            bits = torch.sigmoid(noisy / math.exp(-2.5 * (_SCANS * progress % 1)))
+            if goes_on < 1:
+                bits = bits * (torch.rand_like(logits[:, :1]) < goes_on**self.places)
         real = mask.flatten()[slots]
         scores = self.for_objects(bits)[:, 0] * real
         scores = torch.zeros_like(mask.flatten()).scatter(0, slots, scores).view_as(mask)
@@ -125,6 +126,7 @@ class Trainer:
 
     def __init__(self, problem: Problem, fair: bool = True, seed: int = 0, runs: int = 1) -> None:
         torch.manual_seed(seed)
+        torch.set_flush_denormal(True)  # As XLA does. Relaxed bits come very close to 0.
         self.partitions = [
             torch.tensor(x, dtype=torch.long if x.ndim == 2 else torch.float32)
             .flatten(0, 1)
@@ -141,10 +143,10 @@ class Trainer:
         models = [Model(problem, fair).to(DEVICE) for _ in range(runs)]
         self.model, self.runs = models[0], runs
         self.stacked = torch.func.stack_module_state(models)[0]
-        weights = self.model.parameters() if runs == 1 else self.stacked.values()
-        self.weights = list(weights)
-        self.average = [weight.detach().clone() for weight in self.weights]
-        self.optimiser = torch.optim.Adam(self.weights, betas=(0.9, 0.99), fused=True)
+        weights = list(self.model.parameters() if runs == 1 else self.stacked.values())
+        self.current = [weight.detach() for weight in weights]
+        self.average = [weight.clone() for weight in self.current]
+        self.optimiser = torch.optim.Adam(weights, betas=(0.9, 0.99), fused=True)
 
     def _inputs(self, scenes: Tensor, room: int | None) -> tuple[list[Tensor], Tensor, Tensor]:
         """With room for a fixed count of objects, or if None for as many as there are."""
@@ -190,16 +192,16 @@ class Trainer:
             decay = min((step + 1) / 20, 1) * (1 + math.cos(math.pi * progress)) / 2
             self.optimiser.param_groups[0]["lr"] = decay * recipe.learning_rate
             self.optimiser.step()
-            with torch.no_grad():
+            if self.model.fair:
                 share = max(1 - _AVERAGE_DECAY, 4 / (step + 4))
-                torch._foreach_lerp_(self.average, self.weights, share)
+                torch._foreach_lerp_(self.average, self.current, share)
             yield loss.detach()
 
     @torch.no_grad()
-    def accuracy(self, rows: np.ndarray) -> float:
-        """Of the running average of a lone run's weights."""
+    def accuracy(self, rows: np.ndarray, weights: list[Tensor]) -> float:
+        """Of a lone run with those weights."""
         scenes, places = self.members[rows].unique(return_inverse=True)
-        weights = dict(zip(dict(self.model.named_parameters()), self.average, strict=True))
+        named = dict(zip(dict(self.model.named_parameters()), weights, strict=True))
         inputs = *self._inputs(scenes[:, None], None), None
-        logits = torch.func.functional_call(self.model, weights, inputs)[0][:, 0][places]
+        logits = torch.func.functional_call(self.model, named, inputs)[0][:, 0][places]
         return (logits.argmax(-1) == self.answers[rows]).float().mean().item()

@@ -1,8 +1,8 @@
 """The time to the paper's accuracy in Table 1's runs, for pij's engine and the fair baseline.
 
 Both sides get the same codes and questions, and train Table 4's networks from random weights by one
-recipe. Each validates every 100 steps, stops a run once it is at the paper's accuracy, and then
-scores it on the test questions. pij's time includes compiling, and the baseline's leaves out the
+recipe. Each validates every 100 steps, stops a run once it is past its warm-up and at the paper's
+accuracy, and scores its best weights on the test questions. pij's time includes compiling, and the baseline's leaves out the
 start of its processes. Neither fits a ceiling or a control, as `interpret` would.
 """
 
@@ -90,10 +90,10 @@ class _Racing(BottleneckObjective):
     def initial(self, run: Run) -> Params:
         params = CeilingObjective(self.model).initial(run)
         made = []
-        for i, (path, own) in enumerate(zip(self.model.bottlenecks, params[0], strict=True)):
-            width = path.channel.width
-            first, second = jax.random.normal(runs.key(run.seed, i), (2, width, FEATURES)) / 4
-            made.append(BottleneckParams(own, first.T, jnp.zeros(width), jnp.zeros(width), second))
+        for path, own in zip(self.model.bottlenecks, params.bottlenecks, strict=True):
+            # The baseline has no layers on either side of a code, so these start by doing nothing.
+            same, zeros = jnp.eye(FEATURES, path.channel.width), jnp.zeros(path.channel.width)
+            made.append(BottleneckParams(own, same, zeros, zeros, same.T))
         return params._replace(bottlenecks=tuple(made))
 
     def validate(self, params: Params, run: Run) -> jax.Array:
@@ -110,7 +110,7 @@ def _ours(
     codes: dict[str, np.ndarray],
     recipe: baseline.Recipe,
 ) -> list[dict[str, Any]]:
-    first, settings = tasks[0], Settings(**PRESETS["paper"].read)
+    first, settings = tasks[0], Settings(**PRESETS["paper"].read_for(known.names))
     bottlenecks = settings.bottlenecks(known, first.outputs)
     model = TaskModel.of(tasks, bottlenecks, list(codes.values()), settings.head)
     objective = _Racing(model, np.arange(len(bottlenecks), dtype=np.uint32))
@@ -120,8 +120,9 @@ def _ours(
         seeds, np.full(len(seeds), recipe.gamma), inputs._replace(merged=(None,) * len(codes))
     )
     allowed = 1 - np.repeat([target(words) for words in paper.AND], len(first.seeds))
-    # A run that is not above its allowed error has no patience left, and so stops.
-    stop = {"patience": 0, "stalled_above": 1.0, "stalled_patience": recipe.steps + 1}
+    # Nothing counts as progress, so a run within its allowed error stops once it has warmed up.
+    stop = {"patience": recipe.warm_up * recipe.steps, "min_progress": np.inf}
+    stop |= {"stalled_above": 1.0, "stalled_patience": recipe.steps + 1}
     schedule = Schedule(*recipe[:3], warm_up=recipe.warm_up, **stop)  # type: ignore[arg-type]
     params = runs.map_runs(_Racing.initial, objective, run)
     params, wrong, _ = train(objective, params, run, first.training, schedule, "race", allowed)

@@ -60,12 +60,15 @@ def step_seconds(problem: Problem, rows: np.ndarray, steps: int, fair: bool, run
 def to_target(
     problem: Problem, rows: list[np.ndarray], target: float, seed: int, recipe: Recipe
 ) -> dict[str, Any]:
-    """Trains one fair run until it validates at the target, or its steps run out.
+    """Trains one fair run past its warm-up, until it has validated at the target or its steps end.
 
     `rows` are those for training, validation and the test.
     """
     trainer = Trainer(problem, seed=seed)
-    losses, reached = trainer.steps(rows[0], recipe), False
-    while not reached and list(itertools.islice(losses, _CHECK_EVERY)):
-        reached = trainer.accuracy(rows[1]) >= target
-    return {"reached": reached, "accuracy": trainer.accuracy(rows[2])}
+    losses, best, kept = trainer.steps(rows[0], recipe), -1.0, trainer.average
+    steps = 0
+    while steps < recipe.steps and (best < target or steps < recipe.warm_up * recipe.steps):
+        steps += len(list(itertools.islice(losses, _CHECK_EVERY)))
+        if (accuracy := trainer.accuracy(rows[1], trainer.average)) >= best:
+            best, kept = accuracy, [weight.clone() for weight in trainer.average]
+    return {"reached": best >= target, "accuracy": trainer.accuracy(rows[2], kept)}

@@ -25,8 +25,7 @@ class Asker:
     def read(
         self, known: pij.Knowledge, questions: Mapping[str, Question], **changes: Any
     ) -> dict[str, pij.Reading]:
-        scenes, options = self.pools.main, self.preset.read | changes
-        options["channel"] = {n: c for n, c in options["channel"].items() if n in known.names}
+        scenes, options = self.pools.main, self.preset.read_for(known.names) | changes
         return pij.interpret_each(
             known,
             scenes.x,

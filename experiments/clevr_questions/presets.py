@@ -1,6 +1,7 @@
 """The sizes, networks and options of the questions. One setting serves them all."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 from experiments.clevr_questions import paper
@@ -31,6 +32,10 @@ class Preset:
     test_scenes: int
     scarce: tuple[int, int]
 
+    def read_for(self, names: Collection[str]) -> Options:
+        """The options of `interpret` for these partitions. Size has one only once it is promoted."""
+        return self.read | {"channel": {n: c for n, c in self.read["channel"].items() if n in names}}
+
     def limited_to(self, steps: int | None, scenes: int | None) -> "Preset":
         """For a quick trial."""
         chosen = self
@@ -57,7 +62,8 @@ PRESETS = {
             # code free to fall anywhere among the doubtful ones.
             "network": {"position": MLP((16,)), "else": MLP((48,), dropout=0.4)},
             "channel": dict.fromkeys(["position", "else"], Categorical(12)),
-            "gamma": 0.3,
+            "gamma": 0.4,
+            "restarts": 2,
             "learning_rate": 0.01,
             "batch": 32,
         },
