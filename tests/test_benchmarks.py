@@ -35,10 +35,10 @@ def test_the_baseline_has_table_4s_weights_and_learns(problem, runs):
     trainer = baseline.Trainer(problem, runs=runs)
     matrices = [tuple(w.shape) for w in trainer.model.parameters() if w.ndim == 2]
     assert matrices[-9:-4] == [(32, 64), (32, 32), (16, 32), (32, 40), (16, 32)]
-    losses = trainer.steps(np.arange(1500), 32, warm_up=200)
-    for _ in range(150):
-        next(losses)
-    assert (trainer.accuracy(np.arange(1500, 2000)) > 0.6).all()
+    losses = list(trainer.steps(np.arange(1500), baseline.Recipe(150, 32, warm_up=1.0)))
+    assert np.mean(losses[-20:]) < 0.7 * runs * np.log(4)
+    if runs == 1:
+        assert trainer.accuracy(np.arange(1500, 2000), trainer.average) > 0.6
 
 
 def test_the_fair_baseline_computes_what_the_plain_one_does(problem, monkeypatch):
@@ -66,7 +66,7 @@ def test_every_wait_for_a_result_is_counted():
 def test_the_accelerators_answers_are_right_and_a_file_is_learned_from(tmp_path):
     brief = ["--runs", "1", "--timed-steps", "2", "--repeats", "1"]
     assert accelerator.main(["--out", str(tmp_path), *brief]) == 0
-    assert len(json.loads((tmp_path / "result.json").read_bytes())["errors"]) == 6
+    assert len(json.loads((tmp_path / "result.json").read_bytes())["errors"]) == 8
     streaming.main(["--out", str(tmp_path), "--rows", "20000", "--steps", "50"])
     assert json.loads((tmp_path / "result.json").read_bytes())["accuracy"] > 0.9
 

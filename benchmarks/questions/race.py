@@ -2,8 +2,9 @@
 
 Both sides get the same codes and questions, and train Table 4's networks from random weights by one
 recipe. Each validates every 100 steps, stops a run once it is past its warm-up and at the paper's
-accuracy, and scores its best weights on the test questions. pij's time includes compiling, and the baseline's leaves out the
-start of its processes. Neither fits a ceiling or a control, as `interpret` would.
+accuracy, and scores its best weights on the test questions. pij's time includes compiling, and the
+baseline's leaves out the start of its processes. Neither fits a ceiling or a control, as
+`interpret` would.
 """
 
 import dataclasses

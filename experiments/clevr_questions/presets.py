@@ -33,8 +33,10 @@ class Preset:
     scarce: tuple[int, int]
 
     def read_for(self, names: Collection[str]) -> Options:
-        """The options of `interpret` for these partitions. Size has one only once it is promoted."""
-        return self.read | {"channel": {n: c for n, c in self.read["channel"].items() if n in names}}
+        """The options of `interpret` for these partitions. Size is one only once promoted."""
+        return self.read | {
+            "channel": {n: c for n, c in self.read["channel"].items() if n in names}
+        }
 
     def limited_to(self, steps: int | None, scenes: int | None) -> "Preset":
         """For a quick trial."""

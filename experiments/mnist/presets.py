@@ -38,9 +38,9 @@ class Preset:
         return dataclasses.replace(self, **limited)
 
 
-def _papers_reading(gamma: float, else_units: int, outputs: int) -> Options:
+def _papers_reading(gammas: list[float], else_units: int, outputs: int) -> Options:
     return {
-        "gamma": gamma / 2,  # Eq. 7 shares its γ between the two partitions.
+        "gamma": [gamma / 2 for gamma in gammas],  # Eq. 7 shares its γ between two partitions.
         "channel": {"digit": Gaussian(1), "else": Gaussian(else_units)},
         "network": MLP((128,) * 5),
         "head": MLP((128,) * 5, outputs),
@@ -65,8 +65,9 @@ PRESETS = {
             "steps": 3000,
         },
         split_gamma=4e-4,
-        parity=_papers_reading(0.005, 1, outputs=2),
-        ink=_papers_reading(0.002, 1, outputs=1),
-        tasks=_papers_reading(0.05, 4, outputs=40),
+        # In so few steps the paper's 0.005 compresses too little, so its largest γ is tried too.
+        parity=_papers_reading([0.005, 0.05], 1, outputs=2),
+        ink=_papers_reading([0.002], 1, outputs=1),
+        tasks=_papers_reading([0.05], 4, outputs=40),
     ),
 }

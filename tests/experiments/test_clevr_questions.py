@@ -5,8 +5,9 @@ import types
 import numpy as np
 import pytest
 
+from experiments import clevr_scenes
 from experiments.clevr_partitions import cache
-from experiments.clevr_questions import paper, scenes, scoring
+from experiments.clevr_questions import folds, paper, scenes, scoring
 from experiments.clevr_questions.__main__ import main
 from pij import clevr
 from pij.information import entropy
@@ -73,6 +74,26 @@ def test_scores_of_a_perfect_code_and_the_blame_for_a_wrong_one(flawed):
     assert concept["shuffled"][0] < 0.05 < concept["nats"][1] < concept["nats"][0]
 
 
+def test_each_real_scene_is_held_out_in_one_fold():
+    for split, index in [("val", 1), *(("train", index) for index in range(10))]:
+        scene = {"split": split, "image_index": index}
+        assert sum(clevr_scenes.is_held_out(scene, k) for k in range(clevr_scenes.FOLDS)) == 1
+
+
+def test_the_interval_of_an_accuracy_is_over_scenes_and_not_over_questions(rng):
+    """Two of 20 matching scenes are always missed, so the error is that of a share of 20."""
+    members = np.column_stack([rng.integers(20, size=4000), rng.integers(20, 60, (4000, 3))])
+    missed = np.flatnonzero(members[:, 0] < 2)
+    reading = types.SimpleNamespace(seeds=(0,), questions=members, mistakes=lambda seed: missed)
+    (samples,) = folds.resampled({"q": reading}, 60, seed=0).values()
+    assert samples.std() == pytest.approx(np.sqrt(0.9 * 0.1 / 20), rel=0.15)
+    first = {"matching scenes": 20, "score": [0.9], "resampled": samples, "causes": [{"else": 3}]}
+    second = {"matching scenes": 60, "score": [1.0], "resampled": 0 * samples + 1, "causes": []}
+    both = folds.pooled([{"q": first}, {"q": second}])["q"]
+    assert both["accuracy"] == pytest.approx(78 / 80) and both["causes"] == {"else": 1}
+    assert 0.92 < both["interval"][0] < 0.96
+
+
 @pytest.mark.long
 def test_one_command_runs_both_steps_and_resumes(real_data, tmp_path, capsys):
     arguments = ["--data", str(real_data), "--out", str(tmp_path), "--seeds", "2"]
@@ -80,8 +101,8 @@ def test_one_command_runs_both_steps_and_resumes(real_data, tmp_path, capsys):
     assert main(arguments) == 0
     written = (tmp_path / "result.json").read_bytes()
     result = json.loads(written)
-    assert list(result["table1"]) == list(result["table1_real"]) == list(paper.AND)
-    assert result["partitions"]["scores"]["real"]["scenes"] == result["scenes"]["real test"]
+    assert list(result["table1"]) == list(result["real"])[:-1] == list(paper.AND)
+    assert result["partitions"]["scores"]["real"]["scenes"] == 52
     green = result["table1"]["green metal"]
     assert list(green["nats"]) == ["position", "colour", "material", "else"]
     assert min(green["score"]) > green["chance"] + 0.2

@@ -9,8 +9,8 @@ from pij._engine.train_loop import Run
 from pij._inputs import examples as example_inputs
 from pij._inputs import intake
 from pij._partitions.bottleneck import (
+    BitsBottleneck,
     BottleneckParams,
-    NoisyBottleneck,
 )
 from pij._readings.task import Task
 from pij._solvers.network.model import BottleneckObjective, Params, RunInputs, TaskModel
@@ -44,7 +44,7 @@ def test_folding_the_tables_into_the_papers_head_changes_no_gradient():
     task = Task.of(examples, rows, choice, (0,))
     codes = [np.float32(values)[None, None] for values in examples.values.values()]
     bottlenecks = [
-        NoisyBottleneck(0, code.shape[-1:], Layers(()), Bernoulli(code.shape[-1])) for code in codes
+        BitsBottleneck(0, code.shape[-1:], Layers(()), Bernoulli(code.shape[-1])) for code in codes
     ]
 
     def drawn(*shape):

@@ -66,7 +66,7 @@ def test_leak():
 def test_split_lost():
     x = {"a": A, "x": NUMBERS}
     empty = pij.split(pij.give(pij.start(1), "a", x), x, gamma=10.0, steps=300)
-    reading = pij.interpret(empty, x, A & (NUMBERS[:, 0] > -0.1), gamma=0.02)
+    reading = pij.interpret(empty, x, A & (NUMBERS[:, 0] > -0.1), gamma=0.02, auxiliary=False)
     assert codes(reading) == {"split_lost", "lost_distinction", "at_chance"}
     assert reading.reliance["else"].verdict == "used" and reading.missing > 0.3
     assert reading.nats["else"] == 0
@@ -78,7 +78,7 @@ def test_seeds_disagree():
     # With two copies of a bit, and a γ that makes a second one dear, each seed keeps its own.
     copies = {"a": A, "b": A}
     channel = pij.channels.Bernoulli(1)
-    reading = measure(copies, A, seeds=8, gamma=0.2, batch=256, channel=channel)
+    reading = measure(copies, A, seeds=8, gamma=0.4, steps=600, restarts=1, channel=channel)
     assert np.ptp(reading.nats["a"]) > 0.5
     assert "seeds_disagree" in codes(reading)
 

@@ -1,3 +1,5 @@
+import functools
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -5,6 +7,7 @@ import pytest
 
 import pij
 from pij.channels import Bernoulli, Gaussian
+from pij.networks import MLP
 
 BIT = np.log(2)
 _rng = np.random.default_rng(4)
@@ -78,22 +81,27 @@ def test_chance_for_sets_includes_what_counting_the_objects_gives(rng):
     assert reading.chance == 1 and reading.nats["a"] == 0
 
 
-@pytest.mark.parametrize(("channel", "excess"), [(Bernoulli(4), 0.1), (Gaussian(2), 0.2)], ids=str)
+@pytest.mark.parametrize("channel", [Bernoulli(4), Gaussian(2)], ids=str)
 @pytest.mark.long
-def test_the_papers_channels_read_parity(channel, excess):
+def test_the_papers_channels_read_parity(channel):
     reading = pij.measure(
-        {"digit": DIGIT, "other": OTHER}, DIGIT % 2, seeds=1, channel=channel, gamma=0.1
+        {"digit": DIGIT, "other": OTHER}, DIGIT % 2, seeds=2, channel=channel, gamma=0.1
     )
-    assert BIT - 0.03 < reading.nats["digit"] < BIT + excess
-    assert reading.nats["other"] < 0.03 and reading.score > 0.99
+    np.testing.assert_allclose(reading.nats["digit"], BIT, atol=0.03)
+    assert (reading.nats["other"] < 0.03).all() and (reading.score > 0.99).all()
 
 
-@pytest.mark.long
-def test_the_noise_in_a_bernoulli_gradient_does_not_move_the_usual_seed(rng):
-    digit, other = rng.integers(12, size=(2, 3000))
-    concepts = {"digit": digit, "other": other}
-    reading = pij.measure(concepts, digit % 2, seeds=7, channel=Bernoulli(4), gamma=0.1)
-    assert np.median(np.abs(reading.nats["digit"] - BIT)) < 0.01
+def test_bits_keep_a_noisy_xor_and_a_concept_that_matters_in_few_rows(rng):
+    a, b = rng.integers(2, size=(2, 6000))
+    colour, flipped = rng.integers(8, size=6000), rng.random(6000) < 0.1
+    x = {"a": a, "b": b, "colour": colour}
+    known = functools.reduce(lambda known, name: pij.give(known, name, x), x, pij.start(1))
+    tasks = {"xor": a ^ b ^ flipped, "and": a & (colour == 0)}
+    options = {"channel": Bernoulli(3), "gamma": 0.1, "restarts": 2, "head": MLP((32,), 2)}
+    found = [
+        [*one.nats.values()] for one in pij.interpret_each(known, x, tasks, **options).values()
+    ]
+    np.testing.assert_allclose(np.squeeze(found), [[BIT, BIT, 0], [BIT, 0, 0.377]], atol=0.03)
 
 
 def test_a_continuous_target_is_a_point_on_a_rate_distortion_curve(rng):

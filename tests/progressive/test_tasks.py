@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pij
+from pij._steps import split
 
 BIT = np.log(2)
 _rng = np.random.default_rng(5)
@@ -40,20 +41,54 @@ def test_bad_tasks_are_named(tasks, options, message):
         pij.interpret_each(GIVEN, X, tasks, **options)
 
 
-def test_auxiliary_auto_encoding_recovers_a_faint_factor_in_a_copy(rng, tmp_path):
+def test_a_faint_factor_that_the_split_lost_is_recovered_in_a_copy(rng, tmp_path):
     a, faint = rng.integers(2, size=(2, 3000))
     rest = np.column_stack([rng.normal(size=(3000, 20)), 0.02 * faint]) @ rng.normal(size=(21, 40))
     x = {"a": a, "rest": rest}
     known = pij.split(pij.give(pij.start(1), "a", x), x, steps=600)
     before = [leaf.tobytes() for leaf in jax.tree.leaves(known)]
 
-    plain = pij.interpret(known, x, 2 * a + faint, steps=300, gamma=0.02)
+    plain = pij.interpret(known, x, 2 * a + faint, steps=300, gamma=0.02, auxiliary=False)
     assert "split_lost" in [doubt.code for doubt in plain.warnings] and plain.score < 0.6
-    reading = pij.interpret(known, x, 2 * a + faint, auxiliary=True, gamma=[0.02, 0.1])
+    reading = pij.interpret(known, x, a & faint, gamma=[0.02, 0.1])
     np.testing.assert_allclose([reading.nats["a"], reading.nats["else"]], BIT, atol=0.03)
     assert reading.score > 0.99 and reading.auxiliary and reading.warnings == []
+    # The factor is coded in the rows where the task has no use for it too, so nothing leaks.
+    assert np.mean(reading.codes["else"][0] == faint) > 0.97 and reading.leak["a"] < 0.05
     assert [leaf.tobytes() for leaf in jax.tree.leaves(known)] == before
 
     pij.save(pij.promote(known, reading, "faint", x, steps=10), tmp_path)
     code = pij.encode(pij.load(tmp_path), x)["faint"].argmax(axis=-1)
     np.testing.assert_array_equal(code, reading.codes["else"])
+
+
+def test_promote_splits_again_until_the_concept_is_gone_or_warns(
+    known, reading, world, monkeypatch
+):
+    """The probe's findings are scripted: the first seed is clean at once, and the others never."""
+    count, prices, again = len(reading.seeds), [], split.split_again
+    found = iter(np.where(np.arange(count), left, 0.0) for left in (0.4, 0.2, 0.3))
+
+    def recorded(known, examples, rows, recipe):
+        prices.append((recipe.adversary, again(known, examples, rows, recipe)))
+        return prices[-1][1]
+
+    monkeypatch.setattr(split, "_left_in_else", lambda *_: next(found))
+    monkeypatch.setattr(split, "split_again", recorded)
+    with pytest.warns(UserWarning, match=r"still holds up to 0\.20 nats"):
+        rest = pij.promote(known, reading, "bright", world.x, steps=10).partitions["else"]
+    assert [price for price, _ in prices] == [24, 96]
+    same = jax.tree.map(np.equal, rest.params, prices[0][1].params)
+    by_seed = np.all([leaf.reshape(count, -1).all(axis=1) for leaf in jax.tree.leaves(same)], 0)
+    assert by_seed.tolist() == [False] + [True] * (count - 1)
+
+
+def test_promote_warns_of_a_concept_that_a_probe_still_finds(rng):
+    """The concept scales a factor, so no linear map takes it out, and nothing pays to."""
+    a, wide = rng.integers(2, size=(2, 3000))
+    noise = rng.normal(size=(3000, 3)) * np.where(wide, 1, 0.05)[:, None]
+    x = {"a": a, "rest": np.column_stack([wide, noise])}
+    known = pij.split(pij.give(pij.start(1), "a", x), x, steps=300)
+    reading = pij.interpret(known, x, wide, steps=300, gamma=0.02, raw_check=False)
+    with pytest.warns(UserWarning, match="still holds up to"):
+        pij.promote(known, reading, "wide", x, gamma=0.0, adversary=0)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -265,3 +265,21 @@ def test_the_covariance_test_has_its_level_and_takes_off_only_a_bias_that_helps(
     )
     assert plain == hindered == pytest.approx(total.item() ** 2 / np.sum(target**4))
     assert helped == pytest.approx(plain / 4)
+
+
+@pytest.mark.parametrize("output", ["predict", "predict_proba"])
+def test_what_predicts_a_forests_training_labels_is_not_called_used(output, rng):
+    x, unseen = rng.integers(70, size=(1500, 2)) / 7, rng.normal(size=1500)
+    forest = RandomForestClassifier(30, random_state=0).fit(x, unseen + x[:, 0] / 5 > 1)
+    y = getattr(forest, output)(x).reshape(1500, -1)[:, -1]
+    assert np.corrcoef(y, unseen)[0, 1] > 0.5
+    concepts = {"a": x[:, 0], "b": x[:, 1], "unseen": unseen}
+    assert pij.measure(concepts, y).verdicts["unseen"] == "cannot tell"
+    noisy = unseen + x[:, 0] / 5 + rng.normal(size=1500) > 1
+    assert pij.measure(concepts, noisy).verdicts["unseen"] == "used"
+
+
+def test_an_input_of_an_exact_score_that_cannot_be_told_from_its_twin_has_no_upper_end(rng):
+    a, b, noise = rng.normal(size=(3, 500))
+    found = pij.measure({"a": a, "b": b, "twin": b + 0.01 * noise}, a + b).reliance["b"]
+    assert found.verdict != "unused" and (found.verdict == "used" or found.unique.high == np.inf)

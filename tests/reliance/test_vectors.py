@@ -77,7 +77,7 @@ def test_measure_keeps_a_faint_factor_that_a_plain_split_loses(rng):
     assert np.mean((rebuilt - x["else"]) ** 2) < np.var(x["else"])
 
     plain = pij.split(pij.give(pij.start(1), "a", x), x, steps=500)
-    lossy = pij.interpret(plain, x, a & hidden, **options)
+    lossy = pij.interpret(plain, x, a & hidden, auxiliary=False, **options)
     assert lossy.nats["else"] < 0.1 and "split_lost" in {doubt.code for doubt in lossy.warnings}
     for each in (reading, lossy):
         assert each.missing == pytest.approx(BIT / 2, abs=0.05)
