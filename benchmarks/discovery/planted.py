@@ -66,7 +66,7 @@ def _table(runs: list[dict[str, Any]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="folder for result.json")
-    parser.add_argument("--first", type=int, default=6000, help="the seed of the first problem")
+    parser.add_argument("--first", type=int, default=7000, help="the seed of the first problem")
     parser.add_argument("--problems", type=int, default=40, help="with factors, and again without")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.problems)

@@ -31,6 +31,7 @@ from pij.information import entropy
 GAMMA, BETA = 0.005, 0.05
 _MOST_CODES, _ROUNDS, _FINALISTS, _SCREENED = 12, 10, 4, 12
 _BRIEF, _FULL = 8, 24  # Steps of EM, for every start and then for the finalists.
+_MOOT = 0.25  # Of a blend's mean doubt. With less in some rows, its doubt lies in the others.
 SAME = 0.98  # A correlation.
 _COLUMNS = (CATEGORY, NUMBER)
 _NAMED, _CUT = (WORD, *_COLUMNS), (WORD, REGION, *_COLUMNS)
@@ -83,7 +84,25 @@ class Search:
             if turn and best.score < before.score + 1:
                 break
             offers = [*self._moves(best)]
-        return best
+        return self._completed(best)
+
+    def _completed(self, model: Model) -> Model:
+        """Turns a blend into a cluster, if it is unsure only where another code makes it moot.
+
+        The third value of a concept shows so: the tasks say nothing of its code where the second
+        value's holds. It is then started again as 0 there.
+        """
+        for blend, other in itertools.permutations(model.codes, 2):
+            doubt = blend.p * (1 - blend.p)
+            for kept in (1 - other.p, other.p) if other.has_gap and not blend.has_gap else ():
+                if doubt @ kept < _MOOT * doubt.sum() * kept.mean():
+                    start = Code(blend.p * kept, blend.posterior * kept)
+                    codes = [start if code is blend else code for code in model.codes]
+                    (tried,) = self._trained([self._model(codes)], _FULL)
+                    gaps = [sum(code.has_gap for code in one.codes) for one in (tried, model)]
+                    if gaps[0] > gaps[1] and tried.score > model.score - self.margin:
+                        return self._completed(tried)
+        return model
 
     def _cost(self, codes: list[Code]) -> float:
         """In nats: their rate, and what their choice may gain by chance.

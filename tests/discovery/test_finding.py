@@ -236,3 +236,10 @@ def test_a_number_is_explained_where_no_column_is_named(case, plant):
 def test_a_number_that_is_noise_gives_nothing_where_no_column_is_named(plant):
     noise = plant.rng.normal(size=plant.rows)
     assert not pij.discover({}, noise, rest=plant.embedded(plant.flag())).concepts
+
+
+def test_all_three_values_of_a_concept_are_found_from_one_noisy_task():
+    problem = problems.draw(6018)
+    assert problem.kinds == ["three values"] and len(problem.tasks) == 1
+    (found,) = pij.discover(problem.concepts, problem.tasks, rest=problem.rest).concepts.values()
+    assert len(np.unique(found)) == 3 and peers.best_match(problem.factors[0], [found]) > 0.95
