@@ -103,7 +103,10 @@ def further_answers(seed: int = 0, rows: int = ROWS) -> list[Problem]:
         *(from_table(name, table, rng, rows=rows) for name, table in tables.items()),
         from_table("noisy or", _grid(lambda a, b: (a < 2) | b, 5, 2), rng, noise=0.05, rows=rows),
         Problem(
-            "band xor coin", {"a": columns, "b": coin}, band ^ coin, dict.fromkeys("ab", np.log(2))
+            "band xor coin",
+            {"a": columns, "b": coin},
+            band ^ coin,
+            dict.fromkeys("ab", float(np.log(2))),
         ),
     ]
 

@@ -77,8 +77,8 @@ def _fair(
     each = []
     for task, words in zip(tasks, paper.AND, strict=True):
         assert examples.mask is not None and task.layout.questions is not None
-        asked = task.layout.questions, task.target.values
-        problem = baseline.Problem(partitions, examples.mask, *asked, *step.SIZES)
+        questions, answers = task.layout.questions, task.target.values
+        problem = baseline.Problem(partitions, examples.mask, questions, answers, *step.SIZES)
         rows = [task.training, task.validation, task.test]
         one = functools.partial(rivals.to_target, problem, rows, target(words), recipe=recipe)
         each.append(spread(one, task.seeds.tolist()))

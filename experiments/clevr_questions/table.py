@@ -14,7 +14,7 @@ Readings = Mapping[str, Mapping[str, Any]]
 
 def markdown(result: Mapping[str, Any]) -> str:
     scenes = result["scenes"]
-    tables_of = {
+    tables_of: dict[str, tuple[str, Mapping[str, tuple[float, ...]]]] = {
         "table1": ("Table 1", paper.TABLE_1),
         "paper": ("Table 1, with the paper's networks and Bernoulli codes", paper.TABLE_1),
         "table6": ("Table 6, XOR", paper.TABLE_6),

@@ -76,8 +76,8 @@ def needed_directions(
     values = {name: codes[name][rows] for name in known.names if name != ELSE}
     some, every = task.outcome.take(rows), np.arange(len(rows))
     wider, concept, directions = ConceptGrid.of(some, known, values, every, {}).beside(x, every)
-    codes = wider.search(every)
-    return directions[:, [place in codes for place in concept.places]]
+    used = wider.search(every)
+    return directions[:, [place in used for place in concept.places]]
 
 
 class RelianceEstimates(NamedTuple):

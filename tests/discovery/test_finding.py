@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import normalized_mutual_info_score
 
 import pij
+from benchmarks.discovery import peers, problems
 
 
 def assert_found(found, *factors):

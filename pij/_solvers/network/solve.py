@@ -49,7 +49,7 @@ def solve(
     if settings.auxiliary is None:
         for i, (task, solution) in enumerate(zip(tasks, solutions, strict=True)):
             retrained[i] = lost_in_split(task, solution.answers, task.validation, _WORTH_RECOVERING)
-        lacking = np.flatnonzero(retrained.any(axis=1))
+        lacking = np.flatnonzero(retrained.any(axis=1)).tolist()
         again = [dataclasses.replace(tasks[i], index=place) for place, i in enumerate(lacking)]
         recovered = _solve(again, known, codes, settings, retrained[lacking]) if again else []
         for i, solution in zip(lacking, recovered, strict=True):

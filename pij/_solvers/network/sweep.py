@@ -115,9 +115,9 @@ def _best(task: Task, restarts: Sequence[NetworkSweep]) -> NetworkSweep:
     losses = task.target.losses(every.predictions, task.validation).mean(axis=-1)
     best = np.argmin(losses + np.nan_to_num(gamma, posinf=0) * every.nats.sum(axis=-1), axis=0)
     best[:, -1] = 0  # Only the first restart trains its closed run.
-    trained = runs.take((every.params, every.run), (best.ravel(), np.arange(best.size)))
-    results = runs.take((every.nats, every.predictions), (best, *np.indices(best.shape)))
-    return NetworkSweep(*trained, gamma, *results)
+    params, run = runs.take((every.params, every.run), (best.ravel(), np.arange(best.size)))
+    nats, predictions = runs.take((every.nats, every.predictions), (best, *np.indices(best.shape)))
+    return NetworkSweep(params, run, gamma, nats, predictions)
 
 
 class _Runs:
