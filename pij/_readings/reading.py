@@ -186,7 +186,8 @@ class Reading(Result):
             ceiling = f"the ceiling, with no bottleneck, is {self.ceiling.mean():.2f}"
             scored = f"The {metric} is {score}, {chance} and {ceiling}."
             point = [wording.POINT_ON_CURVE] if self.metric == "r2" else []
-            return [wording.on_nats(self.nats, self.target), scored, *point]
+            copy = [wording.RETRAINED] if self.auxiliary else []
+            return [wording.on_nats(self.nats, self.target), scored, *point, *copy]
         sentences = [*wording.on_reliance(self.reliance, self.target)]
         if ELSE in self.reliance and self.named_score is not None:
             alone = self.named_score.mean()

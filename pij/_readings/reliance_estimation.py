@@ -26,7 +26,7 @@ from pij._reliance.entropy import ranked
 from pij._reliance.gains import Gain
 from pij._reliance.study import FEW_COLUMNS, MOST_ROWS, as_classes_if_few, can_count
 from pij._reliance.vectors import Concept, with_vector
-from pij._reliance.verdicts import Finding, holm, verdict
+from pij._reliance.verdicts import LEVEL, SMALL_SHARE, Finding, holm, verdict
 from pij._stats.uncertainty import Mean
 
 
@@ -145,6 +145,10 @@ def estimate_reliance(
         found = _residual_information(known, task, named, codes[ELSE][0], rows, probe_x)
         probed = found.unique
         findings[ELSE], missing = _with_networks(found, task, named, solution.answers)
+        for name in names if findings[ELSE].p_value <= LEVEL else ():
+            # It may act only together with "else", as in an XOR, which the named ones cannot show.
+            if solution.answers.codes[name].nats.max() > SMALL_SHARE:
+                findings[name] = findings[name]._replace(negligible=False)
     p_values = holm([found.p_value for found in findings.values()])
     reliance = {
         name: _reliance(found, p_value, partial.get(name, True))

@@ -183,19 +183,23 @@ def _rate_intervals(
             for array in [*intervals.values(), *lost_in.values()]:
                 array[seed] = array[0]  # One array stands for every seed.
             continue
-        sent = {
-            n: Cells.of(code.values[seed]) for n, code in codes.items() if code.values.ndim == 2
-        }
+        each = {name: _symbols(code.values[seed]) for name, code in codes.items()}
+        sent = {name: symbols for name, symbols in each.items() if symbols is not None}
         whole = crossed(sent.values(), task.examples.size) if reliance else None
         exact = whole is not None and len(sent) == len(codes) and _is_exact(task.outcome, whole)
         for name, code in codes.items():
             low, high = _entropy_interval(task, sent[name]) if name in sent else code.bounds[seed]
+            noisy = code.values.ndim > 2
+            if noisy and name in sent:  # Its entropy is its information plus that of its noise.
+                noise = entropy(np.bincount(sent[name].of_row, task.layout.shown)) - code.nats[seed]
+                low, high = max(low - noise, 0.0), high - noise
             relied = name in reliance and reliance[name].verdict == USED
             used = relied and task.target.categorical  # A number is always read to some precision.
             lost = used and code.nats[seed] < _NEGLIGIBLE_NATS and _is_missed(task, reliance[name])
             if name in sent and name in categories:
                 values = Cells.of(categories[name][seed % len(categories[name])])
-                if values.size > sent[name].size and not (exact and _all_seen(values, sent, name)):
+                merges = noisy or values.size > sent[name].size
+                if merges and not (exact and _all_seen(values, sent, name)):
                     high = max(high, _entropy_interval(task, values)[1])
                     lost = lost or (
                         used
@@ -207,6 +211,14 @@ def _rate_intervals(
             intervals[name][seed] = low * (relied or not reliance), high
             lost_in[name][seed] = lost
     return intervals, lost_in
+
+
+def _symbols(code: np.ndarray) -> Cells | None:
+    """The examples by their symbols [n] or their words of bits [n, bits]; None for numbers."""
+    if code.ndim == 1:
+        return Cells.of(code)
+    are_bits = np.all((code == 0) | (code == 1))
+    return Cells.of(code.astype(np.intp) @ 2 ** np.arange(code.shape[1])) if are_bits else None
 
 
 def _is_missed(task: Task, one: Reliance) -> bool:

@@ -18,6 +18,7 @@ ABOUT_NATS |= {"seeds_disagree", "split_lost", "unsettled"}
 
 NATS_NOTE = "These nats are how much of each the target must know, and not how much each matters."
 POINT_ON_CURVE = "This is one point on a curve: a higher R² would take more nats."
+RETRAINED = "It was read through a copy of “else” that was retrained for this task."
 _NEARLY_ALL = 0.99
 _NO_NATS = 0.005  # Less would be printed as 0.00.
 

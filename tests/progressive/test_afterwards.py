@@ -64,3 +64,7 @@ def test_one_seed_can_be_promoted_alone(known, reading, promoted, world):
     assert alone.seeds == (3,)
     for name, code in pij.encode(promoted, world.x).items():
         np.testing.assert_allclose(pij.encode(alone, world.x)[name][0], code[1], atol=1e-4)
+
+
+def test_a_concept_that_acts_only_together_with_else_is_not_cleared(reading):
+    assert reading.verdicts == {"shape": "cannot tell", "else": "used"}
