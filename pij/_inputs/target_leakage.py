@@ -9,7 +9,7 @@ from pij._inputs.sheet import listed
 from pij._inputs.table import Table
 
 _ROWS = 10_000
-_UNLESS_INPUT = "If the target is a model's output, keep that model's inputs."
+_UNLESS_INPUT = "If the target is a model's output, keep its inputs, and use unseen rows."
 _SHARE = 0.9
 _ROWS_A_BIN = 3
 _MOST_TRIED = 200

@@ -174,7 +174,7 @@ def test_the_width_of_a_split_is_kept_by_a_checkpoint_and_by_a_later_split(world
 def test_bits_that_give_up_part_of_a_concept_say_so(rng):
     a, b = rng.integers(2, size=(2, 4000))
     y = rng.random(4000) < 0.15 + 0.5 * a + 0.2 * b
-    options = {"channel": Bernoulli(2), "gamma": 0.07, "restarts": 1, "steps": 800}
+    options = {"channel": Bernoulli(2), "gamma": 0.12, "restarts": 1, "steps": 800}
     reading = pij.measure({"a": a, "b": b}, y, seeds=1, **options)
     assert reading.nats["b"] < 0.5 and "lost_distinction" in [w.code for w in reading.warnings]
     for low, high in (reading.nats_interval[name][0] for name in "ab"):

@@ -50,7 +50,7 @@ def test_a_faint_factor_that_the_split_lost_is_recovered_in_a_copy(rng, tmp_path
 
     plain = pij.interpret(known, x, 2 * a + faint, steps=300, gamma=0.02, auxiliary=False)
     assert "split_lost" in [doubt.code for doubt in plain.warnings] and plain.score < 0.6
-    reading = pij.interpret(known, x, a & faint, gamma=[0.02, 0.1])
+    reading = pij.interpret(known, x, a & faint, steps=500, gamma=0.02)
     np.testing.assert_allclose([reading.nats["a"], reading.nats["else"]], BIT, atol=0.03)
     assert reading.score > 0.99 and reading.auxiliary and reading.warnings == []
     # The factor is coded in the rows where the task has no use for it too, so nothing leaks.

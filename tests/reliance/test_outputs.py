@@ -279,7 +279,7 @@ def test_what_predicts_a_forests_training_labels_is_not_called_used(output, rng)
     assert pij.measure(concepts, noisy).verdicts["unseen"] == "used"
 
 
-def test_an_input_of_an_exact_score_that_cannot_be_told_from_its_twin_has_no_upper_end(rng):
+def test_a_concept_in_doubt_has_no_upper_end_where_the_score_may_be_exact(rng):
     a, b, noise = rng.normal(size=(3, 500))
-    found = pij.measure({"a": a, "b": b, "twin": b + 0.01 * noise}, a + b).reliance["b"]
-    assert found.verdict != "unused" and (found.verdict == "used" or found.unique.high == np.inf)
+    found = pij.measure({"a": a, "b": b, "twin": b + 0.15 * noise}, a + b).reliance["twin"]
+    assert found.verdict == "cannot tell" and found.unique.high == np.inf
