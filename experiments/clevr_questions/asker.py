@@ -64,12 +64,7 @@ class Asker:
             choice = pij.MultipleChoice(matches[words], **self.preset.draw)
             if choice.matches.any() and np.sum(~choice.matches) >= choice.options - 1:
                 again[words] = pij.retest(reading, scenes.x, choice, mask=scenes.mask)
-        samples = folds.resampled(again, len(scenes.mask), seed=int(scenes.index.sum()))
         return {
-            words: scored
-            | {
-                "matching scenes": int(matches[words].sum()),
-                "resampled": samples[words].round(5).tolist(),
-            }
+            words: scored | {"pools": folds.by_pool(again[words], matches[words])}
             for words, scored in self.scored(again, paper.AND, scenes=scenes).items()
         }

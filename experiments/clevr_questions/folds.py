@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import pij
 from experiments import clevr_scenes, clevr_segmenter
 from experiments.clevr_partitions import data, objects
 from experiments.clevr_partitions import run as first_step
 from experiments.store import Store
+from pij._stats.uncertainty import estimate
 
 _SEGMENTER_SCENES, _SEGMENTER_STEPS = 1500, 8000
-_RESAMPLES = 2000
 
 
 def retrain(
@@ -45,53 +46,41 @@ def retrain(
     return store.knowledge("partitions", train, preset.networks), files
 
 
-def resampled(readings: Mapping[str, pij.Reading], scenes: int, seed: int) -> dict[str, np.ndarray]:
-    """Each question's accuracy over the seeds, in bootstrap samples of one fold's scenes.
+def by_pool(reading: pij.Reading, matches: np.ndarray) -> list[tuple[float, int]]:
+    """The accuracy over the seeds, and the count of matching scenes, in each pool of questions.
 
-    A question counts once for each way to pick its pictures from the sample. The scenes that match
-    and those that do not are drawn together, and every reading gets the same samples.
+    Pools share no scene, so they are independent, which questions are not.
     """
-    counts = np.random.default_rng(seed).multinomial(
-        scenes, np.full(scenes, 1 / scenes), _RESAMPLES
-    )
-    found = {}
-    for words, reading in readings.items():
-        members = np.asarray(reading.questions)
-        wrong = np.concatenate([reading.mistakes(seed) for seed in reading.seeds])
-        errors = np.bincount(wrong, minlength=len(members)) / len(reading.seeds)
-        shares = []
-        for count in counts:
-            weights = count[members].prod(axis=1)
-            shares.append(weights @ errors / weights.sum() if weights.any() else errors.mean())
-        found[words] = 1 - np.array(shares)
-    return found
+    members = np.asarray(reading.questions)
+    pairs = np.repeat(members[:, 0], members.shape[1]), members.ravel()
+    links = sparse.coo_array((np.ones(members.size), pairs), shape=(len(matches),) * 2)
+    pool = sparse.csgraph.connected_components(links, directed=False)[1]
+    wrong = np.concatenate([reading.mistakes(seed) for seed in reading.seeds])
+    right = 1 - np.bincount(wrong, minlength=len(members)) / len(reading.seeds)
+    asked = pool[members[:, 0]]
+    return [(right[asked == i].mean(), int(matches[pool == i].sum())) for i in np.unique(asked)]
 
 
 def pooled(folds: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Each question's accuracy and their mean, with 95% intervals over scenes.
+    """Each question's accuracy over all the folds, and their mean, with Wilson's 95% intervals.
 
-    A fold counts by its matching scenes, so that each of those is worth the same.
+    Each matching scene counts equally. The mean takes the questions to be independent.
     """
-    values, samples, scenes, causes = {}, {}, {}, {}
+    found, every = {}, []
     for words in dict.fromkeys(words for fold in folds for words in fold):
         each = [fold[words] for fold in folds if words in fold]
-        weights = [one["matching scenes"] for one in each]
-        values[words] = np.average([np.mean(one["score"]) for one in each], weights=weights)
-        samples[words] = np.average([one["resampled"] for one in each], 0, weights)
-        scenes[words] = sum(weights)
-        counts = collections.Counter[str]()
+        right, scenes = np.concatenate([one["pools"] for one in each]).T
+        causes = collections.Counter[str]()
         for of_seed in itertools.chain(*(one["causes"] for one in each)):
-            counts.update(of_seed)
-        causes[words] = {cause: count / counts.total() for cause, count in counts.most_common()}
-    if values:
-        values["mean"] = np.mean(list(values.values()))
-        samples["mean"] = np.mean(list(samples.values()), axis=0)
-    return {
-        words: {
-            "accuracy": float(value),
-            "interval": np.quantile(samples[words], [0.025, 0.975]).tolist(),
-            "matching scenes": scenes.get(words),
-            "causes": causes.get(words, {}),
+            causes.update(of_seed)
+        found[words] = _accuracy(right, scenes) | {
+            "matching scenes": int(scenes.sum()),
+            "causes": {cause: count / causes.total() for cause, count in causes.most_common()},
         }
-        for words, value in values.items()
-    }
+        every.append([right, scenes / scenes.sum()])
+    return found | {"mean": _accuracy(*np.hstack(every))}
+
+
+def _accuracy(right: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    mean = estimate(right, np.arange(len(right)), weights)
+    return {"accuracy": float(mean.mean), "interval": mean.proportion_interval().tolist()}

@@ -84,8 +84,10 @@ def _real(real: Readings) -> str:
                 f"{100 * found['accuracy']:.1f}",
                 " to ".join(f"{100 * end:.1f}" for end in found["interval"]),
                 f"{theirs[words]:.1f}",
-                str(found["matching scenes"] or ""),
-                ", ".join(f"{cause} {share:.0%}" for cause, share in found["causes"].items()),
+                str(found.get("matching scenes", "")),
+                ", ".join(
+                    f"{cause} {share:.0%}" for cause, share in found.get("causes", {}).items()
+                ),
             ]
             for words, found in real.items()
         ),

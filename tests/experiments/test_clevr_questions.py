@@ -4,6 +4,7 @@ import types
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from experiments import clevr_scenes
 from experiments.clevr_partitions import cache
@@ -80,18 +81,21 @@ def test_each_real_scene_is_held_out_in_one_fold():
         assert sum(clevr_scenes.is_held_out(scene, k) for k in range(clevr_scenes.FOLDS)) == 1
 
 
-def test_the_interval_of_an_accuracy_is_over_scenes_and_not_over_questions(rng):
-    """Two of 20 matching scenes are always missed, so the error is that of a share of 20."""
-    members = np.column_stack([rng.integers(20, size=4000), rng.integers(20, 60, (4000, 3))])
-    missed = np.flatnonzero(members[:, 0] < 2)
+def test_the_interval_of_an_accuracy_is_over_scenes_and_not_over_questions():
+    """Of 20 pools of four scenes, each asked 100 times, two are always answered wrongly."""
+    members = np.tile(np.arange(80).reshape(20, 4), (100, 1))
+    missed = np.flatnonzero(members[:, 0] < 8)
     reading = types.SimpleNamespace(seeds=(0,), questions=members, mistakes=lambda seed: missed)
-    (samples,) = folds.resampled({"q": reading}, 60, seed=0).values()
-    assert samples.std() == pytest.approx(np.sqrt(0.9 * 0.1 / 20), rel=0.15)
-    first = {"matching scenes": 20, "score": [0.9], "resampled": samples, "causes": [{"else": 3}]}
-    second = {"matching scenes": 60, "score": [1.0], "resampled": 0 * samples + 1, "causes": []}
+    pools = folds.by_pool(reading, np.arange(80) % 4 == 0)
+    assert pools == [(0, 1)] * 2 + [(1, 1)] * 18
+    first, second = (
+        {"pools": pools, "causes": [{"else": 3}]},
+        {"pools": [(1, 1)] * 60, "causes": []},
+    )
     both = folds.pooled([{"q": first}, {"q": second}])["q"]
     assert both["accuracy"] == pytest.approx(78 / 80) and both["causes"] == {"else": 1}
-    assert 0.92 < both["interval"][0] < 0.96
+    wilson = stats.binomtest(78, 80).proportion_ci(method="wilson")
+    np.testing.assert_allclose(both["interval"], wilson, atol=0.005)
 
 
 @pytest.mark.long
