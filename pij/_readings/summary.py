@@ -204,6 +204,7 @@ def _rate_intervals(
                     lost = lost or (
                         used
                         and whole is not None
+                        and not (noisy and _passes_nearly_all(task.outcome, values, sent, name))
                         and _differ_significantly(task.outcome, values, whole, len(codes))
                     )
             elif name in sent and not exact:
@@ -261,6 +262,16 @@ def _all_seen(values: Cells, sent: dict[str, Cells], name: str) -> bool:
     """Whether each value has met every combination of the other codes."""
     others = crossed([c for n, c in sent.items() if n != name], len(values.of_row)).compact()
     return others.cross(values).compact().size == others.size * values.size
+
+
+def _passes_nearly_all(outcome: Outcome, values: Cells, sent: dict[str, Cells], name: str) -> bool:
+    """Whether a code keeps most of what its values explain. Even sure bits flip now and then."""
+    others = crossed([c for n, c in sent.items() if n != name], outcome.rows)
+    without, coded, whole = (
+        np.mean(cells.centred(outcome.vectors) ** 2)
+        for cells in (others, others.cross(sent[name]), others.cross(values))
+    )
+    return bool(coded - whole < SMALL_SHARE * (without - whole))
 
 
 def _differ_significantly(outcome: Outcome, values: Cells, sent: Cells, concepts: int) -> bool:

@@ -98,9 +98,9 @@ def test_bits_keep_a_noisy_xor_and_a_concept_that_matters_in_few_rows(rng):
     known = functools.reduce(lambda known, name: pij.give(known, name, x), x, pij.start(1))
     tasks = {"xor": a ^ b ^ flipped, "and": a & (colour == 0)}
     options = {"channel": Bernoulli(3), "gamma": 0.1, "restarts": 2, "head": MLP((32,), 2)}
-    found = [
-        [*one.nats.values()] for one in pij.interpret_each(known, x, tasks, **options).values()
-    ]
+    readings = pij.interpret_each(known, x, tasks, **options).values()
+    assert not any(one.warnings for one in readings)
+    found = [[*one.nats.values()] for one in readings]
     np.testing.assert_allclose(np.squeeze(found), [[BIT, BIT, 0], [BIT, 0, 0.377]], atol=0.03)
 
 
