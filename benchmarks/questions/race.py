@@ -16,6 +16,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 
 import pij
 from benchmarks.questions import baseline, rivals, step
@@ -23,7 +24,8 @@ from benchmarks.questions.table1 import target
 from experiments.clevr_questions import paper
 from experiments.clevr_questions.asker import Asker
 from experiments.clevr_questions.presets import PRESETS
-from pij._engine import runs
+from pij._base.types import Tree
+from pij._engine import kernels, runs
 from pij._engine.train_loop import Run, Schedule, train
 from pij._inputs import examples as example_inputs
 from pij._inputs import intake
@@ -85,20 +87,54 @@ def _fair(
     return [run for some in each for run in some]
 
 
+def _as_in_pytorch(weights: Tree, key: jax.Array) -> Tree:
+    """The weights, with each layer's drawn again from within ±1 / √inputs."""
+    flat = traverse_util.flatten_dict(weights, sep="/")
+    draws = kernels.uniform(key, (sum(weight.size for weight in flat.values()),)) * 2 - 1
+    parts = jnp.split(draws, np.cumsum([weight.size for weight in flat.values()])[:-1])
+    for (name, weight), part in zip(list(flat.items()), parts, strict=True):
+        if "kernel" in name or "bias" in name:
+            inputs = len(flat[name.replace("bias", "kernel")])
+            flat[name] = part.reshape(weight.shape) / inputs**0.5
+    return traverse_util.unflatten_dict(flat, sep="/")
+
+
 class _Racing(BottleneckObjective):
-    """It validates by the share of wrong answers."""
+    """The baseline's model, which starts as it does and validates by the share of wrong answers."""
 
     def initial(self, run: Run) -> Params:
-        params = CeilingObjective(self.model).initial(run)
+        start = CeilingObjective(self.model).initial(run)
+        encoders, head = _as_in_pytorch(
+            {
+                "encoders": dict(zip(paper.TABLE_4, start.bottlenecks, strict=True)),
+                "head": start.head,
+            },
+            jax.random.key(run.seed),
+        ).values()
+        made = [
+            BottleneckParams(own, None, None, jnp.zeros(path.channel.width), None)
+            for path, own in zip(self.model.bottlenecks, encoders.values(), strict=True)
+        ]
+        return Params(tuple(made), head)
+
+    def _whole(self, params: Params) -> Params:
+        """The baseline has no layers on either side of a code, so here those do nothing."""
         made = []
-        for path, own in zip(self.model.bottlenecks, params.bottlenecks, strict=True):
-            # The baseline has no layers on either side of a code, so these start by doing nothing.
-            same, zeros = jnp.eye(FEATURES, path.channel.width), jnp.zeros(path.channel.width)
-            made.append(BottleneckParams(own, same, zeros, zeros, same.T))
+        for own in params.bottlenecks:
+            same = np.eye(FEATURES, len(own.prior), dtype=np.float32)
+            made.append(own._replace(kernel=same, bias=0 * same[0], table=same.T))
         return params._replace(bottlenecks=tuple(made))
 
+    def loss(
+        self, params: Params, run: Run, key: jax.Array, rows: jax.Array, progress: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        return super().loss(self._whole(params), run, key, rows, progress)
+
+    def outputs(self, trained: tuple[Params, Run], rows: jax.Array) -> jax.Array:
+        return super().outputs((self._whole(trained[0]), trained[1]), rows)
+
     def validate(self, params: Params, run: Run) -> jax.Array:
-        model = self.model
+        model, params = self.model, self._whole(params)
         batch = model.batcher.validating(run.frozen.task)
         gathered = self.gathered(params, run, self.emit((params, run), batch.examples).codes)
         chosen = model.answer(params.head, gathered, batch).argmax(axis=-1)
