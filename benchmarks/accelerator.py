@@ -74,7 +74,7 @@ def _beside_pytorch() -> float:
     """The error in the share of decisions that an edit flips, in a PyTorch model on the device."""
     torch.manual_seed(0)
     layers = torch.nn.Linear(6, 32), torch.nn.ReLU(), torch.nn.Linear(32, 2, bias=False)
-    model = torch.nn.Sequential(*layers).to(baseline.DEVICE)
+    model = torch.nn.Sequential(*layers).to(baseline.DEVICE).eval()
     x = 3 * np.random.default_rng(0).standard_normal((2000, 6), np.float32)
     x[:, 0] = 3 * np.sign(x[:, 0])
 

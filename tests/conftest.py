@@ -29,6 +29,7 @@ NOT_QUICK = (  # They compile, or take seconds. Each is the start of a test's ID
     "cli/test_tutorials.py",
     "cli/test_cache.py::test_a_second_command",
     "cli/test_tables.py::test_a_withheld_concept",
+    "discovery/test_bad_input.py::test_a_rest_with_next_to_nothing",
     "discovery/test_bottleneck.py",
     "discovery/test_command.py::test_embeddings",
     "discovery/test_command.py::test_the_command",

@@ -1,3 +1,4 @@
+import re
 import threading
 
 import chex
@@ -162,7 +163,8 @@ def test_an_error_in_one_step_stops_the_training_beside_it_with_no_result():
 @pytest.mark.parametrize(("allowed", "each"), [(4, 2), (1, 1)])
 def test_jobs_side_by_side_share_numpys_threads_and_give_them_back(allowed, each):
     def threads():
-        return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+        pools = [one for one in threadpool_info() if one["user_api"] == "blas"]
+        return {one["num_threads"] for one in pools if re.search("numpy|scipy", one["filepath"])}
 
     if not threads():
         pytest.skip("this BLAS has no threads to set")

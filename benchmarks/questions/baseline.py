@@ -126,7 +126,6 @@ class Trainer:
 
     def __init__(self, problem: Problem, fair: bool = True, seed: int = 0, runs: int = 1) -> None:
         torch.manual_seed(seed)
-        torch.set_flush_denormal(True)  # As XLA does. Relaxed bits come very close to 0.
         self.partitions = [
             torch.tensor(x, dtype=torch.long if x.ndim == 2 else torch.float32)
             .flatten(0, 1)

@@ -43,6 +43,16 @@ def _settle(started: Any) -> None:
     started.wait()
 
 
+@contextlib.contextmanager
+def _without_denormals() -> Iterator[None]:
+    """XLA flushes them too, and relaxed bits come very close to 0. NumPy shares the setting."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def _timed(losses: Iterator[torch.Tensor], steps: int) -> float:
     began = time.perf_counter()
     *_, last = itertools.islice(losses, steps)
@@ -50,6 +60,7 @@ def _timed(losses: Iterator[torch.Tensor], steps: int) -> float:
     return time.perf_counter() - began
 
 
+@_without_denormals()
 def step_seconds(problem: Problem, rows: np.ndarray, steps: int, fair: bool, runs: int) -> float:
     """For each step of some runs that train together."""
     losses = Trainer(problem, fair, runs=runs).steps(rows, Recipe(_UNTIMED_STEPS + steps))
@@ -57,6 +68,7 @@ def step_seconds(problem: Problem, rows: np.ndarray, steps: int, fair: bool, run
     return _timed(losses, steps) / steps
 
 
+@_without_denormals()
 def to_target(
     problem: Problem, rows: list[np.ndarray], target: float, seed: int, recipe: Recipe
 ) -> dict[str, Any]:
