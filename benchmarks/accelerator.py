@@ -78,12 +78,12 @@ def _beside_pytorch() -> float:
     x = 3 * np.random.default_rng(0).standard_normal((2000, 6), np.float32)
     x[:, 0] = 3 * np.sign(x[:, 0])
 
-    def edit(x: np.ndarray, concept: str, value: bool) -> np.ndarray:
-        return np.column_stack([np.full(len(x), 3 if value else -3, np.float32), x[:, 1:]])
+    def edit(x: np.ndarray, concept: str, values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.where(values, 3, -3), x[:, 1:]]).astype(np.float32)
 
     off, on = (
-        model(torch.tensor(edit(x, "first", value), device=baseline.DEVICE)).argmax(dim=1)
-        for value in (False, True)
+        model(torch.tensor(edit(x, "first", values), device=baseline.DEVICE)).argmax(dim=1)
+        for values in (np.full(len(x), False), np.full(len(x), True))
     )
     effects = pij.intervene(model, x, {"first": x[:, 0] > 0}, edit=edit, layers=["1"])
     return effects.flips["first"].value - (off != on).float().mean().item()
