@@ -45,7 +45,7 @@ def untrained():
 
 @pytest.fixture
 def data(tmp_path, write_idx, monkeypatch):
-    """Small folders, and a stand-in for TFDS's downloads. `make test-all` runs its builders."""
+    """Small folders, and a stand-in for TFDS. `make test-all` runs its builders."""
     images, digits = np.zeros((20, 28, 28, 1), np.uint8), np.arange(20) % 10
     write_idx(tmp_path / "data/mnist", images[..., 0], digits)
     scene, image = pij.clevr.sample_scene(0), np.zeros((320, 480, 3), np.uint8)
@@ -73,6 +73,7 @@ def data(tmp_path, write_idx, monkeypatch):
         return contextlib.nullcontext(SimpleNamespace(as_dataset=lambda **_: rows, info=info))
 
     monkeypatch.setattr(tfds, "prepared", prepared)
+    monkeypatch.setattr(tfds, "reading", lambda *_: contextlib.nullcontext())
 
 
 @pytest.mark.parametrize("function", [*functions(pij)])
