@@ -39,8 +39,12 @@ def planted(table: pd.DataFrame, conditions: int, rng: np.random.Generator) -> n
 
 
 def _worst_leaf(table: pd.DataFrame, wrong: np.ndarray, searched: np.ndarray) -> np.ndarray:
+    """A split needs about the z-score that a condition of pij's does."""
     x = pd.get_dummies(table).to_numpy(float)
-    tree = DecisionTreeClassifier(max_depth=3, min_samples_leaf=10, random_state=0)
+    least = 4 * np.log(40 * table.shape[1]) * wrong[searched].var() / searched.sum()
+    tree = DecisionTreeClassifier(
+        max_depth=3, min_samples_leaf=10, min_impurity_decrease=least, random_state=0
+    )
     leaves = tree.fit(x[searched], wrong[searched]).apply(x)
     rates = pd.Series(wrong[searched]).groupby(leaves[searched])
     return leaves == (rates.mean() - rates.size() ** -0.5).idxmax()

@@ -75,7 +75,7 @@ def gather(
     every[:, rows] = np.reshape([*values.values()], (-1, len(rows)))
     every[:, others] = assigner.read(readings, others)
     searched, held = (np.isin(np.arange(count), rows[side]) for side in (study.search, study.held))
-    failing = slices.find(study, slices.conditions(kept, named))
+    failing = slices.find(study, kept, features, named, words)
     figures = dict(zip(kept, every, strict=True)), sentences, details, missing, left, searched, held
     return Discovery(*figures, given.accounts, [*doubts, *given.doubts], assigner, failing)
 

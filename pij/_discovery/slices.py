@@ -1,79 +1,121 @@
 """Groups of rows in which a target such as the error is high: subgroup discovery (Klösgen 1996)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from pij._base.constants import STANDARD_ERRORS
 from pij._base.estimate import Estimate
+from pij._base.sampling import spread_over
 from pij._discovery import concepts
 from pij._discovery.concepts import BLEND, Concept
 from pij._discovery.confirm import Study
 from pij._discovery.describing import Attempt
-from pij._discovery.features import NUMBER, Features
+from pij._discovery.features import CATEGORY, NUMBER, Features, correlations
 from pij._discovery.result import Slice
 from pij._stats.uncertainty import estimate
 
+Flags = dict[str, np.ndarray]  # Words, and the rows of which they are exactly true.
+
 _MOST_SLICES, _MOST_CONDITIONS = 5, 3
 _LEAST_ROWS = 10  # Searched ones, for each condition of a slice.
+_PARTS, _MOST_CATEGORIES, _MOST_STARTS = 20, 200, 200
 
 
-def conditions(
-    found: Mapping[str, tuple[Concept, Attempt]], named: Features
-) -> dict[str, np.ndarray]:
-    """What a slice may be made of: words, and the rows of which they are exactly true."""
-    flags: dict[str, np.ndarray] = {}
+def _of_concepts(found: Mapping[str, tuple[Concept, Attempt]], rest: Features) -> Flags:
+    """A concept's own values are offered only if no columns can say what it reads."""
+    columns = {term.place for term in rest.terms if term.kind in (CATEGORY, NUMBER)}
+    flags: Flags = {}
     for name, (concept, described) in found.items():
         flags |= described.conditions()
-        for value in () if described.is_plain else np.unique(concept.values).tolist():
+        if described.is_plain or columns.issuperset(concept.reader.places.tolist()):
+            continue
+        for value in np.unique(concept.values).tolist():
             flags[f"“{name}” is {value}"] = own = concept.values == value
             if concept.kind == BLEND:
                 clear = concept.margins > np.median(concept.margins[own])
                 flags[f"“{name}” is clearly {value}"] = own & clear
-    for one in concepts.conditions(named, 5):
-        sides = [one, one.opposite([])] if one.term.kind == NUMBER else [one]
-        flags |= {str(side): side.holds(named.values) for side in sides}
     return flags
 
 
-def _best(flags: np.ndarray, y: np.ndarray, usual: float) -> list[int]:
-    """Of flags [conditions, rows], those that together give the highest lower bound on the mean."""
+def _of_columns(table: Features, parts: int, search: np.ndarray, y: np.ndarray) -> Flags:
+    """Both sides of cuts of its numbers, and of the categories that go most with y."""
+    terms = [term for term in table.terms if term.kind == CATEGORY]
+    alike = correlations(table.values[np.ix_(search, [term.place for term in terms])], y[search])
+    terms = [terms[i] for i in np.sort(np.argsort(-alike, kind="stable")[:_MOST_CATEGORIES])]
+    terms += [term for term in table.terms if term.kind == NUMBER]
+    each = concepts.conditions(table._replace(terms=terms), parts)
+    sides = (side for one in each for side in (one, one.opposite(table.terms)))
+    return {str(side): side.holds(table.values) for side in sides}
 
-    def rise(chosen: list[int]) -> np.ndarray:
-        """[conditions]: the z-score of each one's mean among the chosen ones' rows."""
-        inside = flags[chosen].all(axis=0)
-        own, counts = y[inside] - y[inside].mean(), flags[:, inside].sum(axis=1)
-        error = max(own.std(), y.std()) * np.sqrt(counts * (1 - counts / len(own))) + 1e-9
-        return np.where(
-            counts >= _LEAST_ROWS * (len(chosen) + 1), flags[:, inside] @ own / error, 0
-        )
+
+def _rises(flags: np.ndarray, y: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The z-score of each condition's mean in each set of rows, and how many of them it holds in.
+
+    Args:
+        flags, inside: [conditions, rows] and [sets, rows], as floats.
+        y: Standardised.
+    """
+    rows = inside.sum(axis=1, keepdims=True).clip(1)
+    own = inside * (y - inside @ y[:, None] / rows)
+    variance, counts = np.sum(own**2, axis=1, keepdims=True) / rows, inside @ flags.T
+    spread = variance.clip(1) * counts * (1 - counts / rows)
+    return own @ flags.T / np.sqrt(np.where(spread > 0, spread, np.inf)), counts
+
+
+def _best(flags: np.ndarray, y: np.ndarray, starts: Iterable[int], usual: float) -> list[int]:
+    """Of flags [conditions, rows], those that together give the highest lower bound on the mean.
+
+    From each start, every condition in turn becomes the best one given the others. There are many
+    starts, since two sides of a disagreement tell nothing one at a time.
+    """
+    if len(y) < 2 * _LEAST_ROWS or not y.std():
+        return []
+    # The largest z-score that so many conditions reach by chance (Foster and George 1994).
+    needed = max(np.sqrt(2 * np.log(len(flags))), STANDARD_ERRORS)
+    flags = np.vstack([flags, np.ones(len(y), bool)])  # So -1 stands for no condition.
+    numbers, scaled = flags.astype("f"), ((y - y.mean()) / y.std()).astype("f")
+    sets = np.array([[first] + [-1] * (_MOST_CONDITIONS - 1) for first in starts])
+    for place in 2 * [1, 0, *range(2, _MOST_CONDITIONS)]:
+        sets[:, place] = -1
+        sets = np.unique(sets, axis=0)
+        z, counts = _rises(numbers, scaled, flags[sets].all(axis=1).astype("f"))
+        z[counts < _LEAST_ROWS * (1 + np.sum(sets >= 0, axis=1, keepdims=True))] = 0
+        sets[:, place] = np.where(z.max(axis=1) > needed, z.argmax(axis=1), -1)
 
     def bound(chosen: list[int]) -> float:
         own = y[flags[chosen].all(axis=0)]
         return own.mean() - (1 + len(chosen)) * max(own.std(), y.std()) / len(own) ** 0.5
 
-    # Each one is a start, since two sides of a disagreement tell nothing one at a time.
-    found = []
-    for first in np.flatnonzero(flags.sum(axis=1) >= _LEAST_ROWS).tolist():
-        chosen = [first]
-        while len(chosen) < _MOST_CONDITIONS and (z := rise(chosen)).max() > STANDARD_ERRORS:
-            chosen.append(int(z.argmax()))
-        needed = (rise([j for j in chosen if j != i])[i] > STANDARD_ERRORS for i in chosen)
-        if all(needed) and bound(chosen) > usual:
-            found.append(sorted(chosen))
-    return max(found, key=bound, default=[])
+    found = (sorted(one[one >= 0].tolist()) for one in sets if one.max() >= 0)
+    return max((one for one in found if bound(one) > usual), key=bound, default=[])
 
 
-def find(study: Study, offered: Mapping[str, np.ndarray]) -> list[Slice]:
+def find(
+    study: Study,
+    kept: Mapping[str, tuple[Concept, Attempt]],
+    rest: Features,
+    named: Features,
+    shown: Features,
+) -> list[Slice]:
     """Each is chosen among the searched rows that no earlier one has, and confirmed likewise.
 
-    It is confirmed if the held-out intervals of the means inside and outside do not overlap.
+    It is confirmed if the held-out intervals of the means inside and outside do not overlap. Its
+    conditions are on the `kept` concepts of the `rest`, the `named` ones, and any `shown` columns.
     """
     task, *others = study.given.targets
-    if others or task.data.ndim > 1 or (task.labels and len(task.labels) != 2) or not offered:
+    if others or task.data.ndim > 1 or (task.labels and len(task.labels) != 2):
         return []
-    y, words = task.data[study.rows] + (0.0 if task.labels else task.origin), [*offered]
-    flags, free, found = np.array([*offered.values()]), np.ones(len(y), bool), []
+    y = task.data[study.rows] + (0.0 if task.labels else task.origin)
+    first = _of_concepts(kept, rest) | _of_columns(named, 5, study.search, y)
+    offered = first.copy()
+    for table in (named, shown):
+        offered |= _of_columns(table, _PARTS, study.search, y)
+    if not offered:
+        return []
+    starts = [*range(len(first)), *spread_over(np.arange(len(first), len(offered)), _MOST_STARTS)]
+    words, flags = [*offered], np.array([*offered.values()])
+    free, found = np.ones(len(y), bool), []
 
     def mean(rows: np.ndarray) -> Estimate:
         fit = estimate(y[rows], study.groups[rows])
@@ -82,7 +124,7 @@ def find(study: Study, offered: Mapping[str, np.ndarray]) -> list[Slice]:
 
     for _ in range(_MOST_SLICES):
         search, held = (rows[free[rows]] for rows in (study.search, study.held))
-        if not (chosen := _best(flags[:, search], y[search], y[study.search].mean())):
+        if not (chosen := _best(flags[:, search], y[search], starts, y[study.search].mean())):
             break
         inside = np.logical_and.reduce(flags[chosen])
         free, own = free & ~inside, inside[study.held]

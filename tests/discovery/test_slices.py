@@ -54,3 +54,21 @@ def test_errors_at_random_give_no_slice(plant):
     }
     rest = plant.embedded(plant.flag())
     assert not any(pij.discover(named, plant.flag(0.2), rest=rest).slices for _ in range(5))
+
+
+def test_a_slice_of_a_table_is_said_in_its_columns(plant):
+    table = pd.DataFrame({"hour": plant.rng.integers(48, size=plant.rows) / 2})
+    table["day"] = plant.rng.choice(["work", "rest", "feast"], plant.rows)
+    table["wind"] = plant.rng.normal(size=plant.rows)
+    rush = table.hour.between(15, 20) & (table.day == "work")
+    wrong = plant.rng.random(plant.rows) < np.where(rush, 0.7, 0.1)
+    first = pij.discover({}, wrong, rest=table).slices[0]
+    assert first.sentence.count("hour is") == 2 and "day is “work”" in first.sentence
+    assert rush[first.rows].mean() > 0.85 and len(first.rows) > 0.8 * rush.sum()
+
+
+def test_a_table_describes_the_slices_of_an_embedding(plant):
+    age, hard = plant.rng.uniform(20, 80, plant.rows), plant.flag()
+    wrong = plant.rng.random(plant.rows) < np.where(age > 65, 0.7, 0.1)
+    found = pij.discover({}, wrong, rest=plant.embedded(hard), describe=pd.DataFrame({"age": age}))
+    assert found.slices[0].sentence.startswith("Where age is over 6")
