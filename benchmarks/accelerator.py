@@ -106,9 +106,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if (machine["device"] == "cpu") != (baseline.DEVICE == "cpu"):
         print("JAX and PyTorch are on different devices, so their times do not compare.")
 
-    reading, result["round_trips"] = round_trips.of_the_readme()
-    readme = {"colour": float(entropy(np.array([1, 3]))), "metal": np.log(2)}
-    errors = {"green and metal": _worst(reading, readme)} | _from_tables()
+    reading, result["round_trips"] = round_trips.of_green_and_metal()
+    truth = {"colour": float(entropy(np.array([1, 3]))), "metal": np.log(2)}
+    errors = {"green and metal": _worst(reading, truth)} | _from_tables()
     errors |= {"the loop": _from_the_loop(), "questions": _from_questions()}
     errors["the paper's method"], result["repeats_exactly"] = _from_the_papers_method()
     errors["flips in a PyTorch model"] = _beside_pytorch()

@@ -65,7 +65,7 @@ def counted() -> Iterator[Count]:
         yield count
 
 
-def of_the_readme() -> tuple[pij.Reading, int]:
+def of_green_and_metal() -> tuple[pij.Reading, int]:
     """“Green and metal” with the network solver, and its round trips."""
     rng = np.random.default_rng(0)
     colour = rng.choice(["red", "green", "blue", "grey"], 5000)

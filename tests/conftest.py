@@ -24,7 +24,6 @@ TESTS = Path(__file__).parent
 QUICK_FOLDERS = {"inputs", "tables", "stats", "reliance", "discovery", "cli"}
 SLOW_FIXTURES = {"learned", "tiny", "real_data"}
 NOT_QUICK = (  # They compile, or take seconds. Each is the start of a test's ID.
-    "cli/test_demo.py::test_a_short_demo",
     "cli/test_demo.py::test_the_demo",
     "cli/test_tutorials.py",
     "cli/test_cache.py::test_a_second_command",

@@ -48,8 +48,9 @@ def test_the_fair_baseline_computes_what_the_plain_one_does(problem, monkeypatch
     torch.testing.assert_close(fair, plain)
 
 
-def test_the_readmes_example_makes_few_round_trips():
-    reading, trips = round_trips.of_the_readme()
+@pytest.mark.long
+def test_a_reading_by_networks_makes_few_round_trips():
+    reading, trips = round_trips.of_green_and_metal()
     np.testing.assert_allclose(reading.nats["metal"], np.log(2), atol=0.001)
     assert trips <= 40
 

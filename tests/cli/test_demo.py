@@ -20,6 +20,7 @@ def test_the_demo_tells_its_story(tmp_path, capsys):
     assert pij.load(tmp_path / "checkpoint").names == ("digit", "else")
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("digits")
 def test_a_short_demo_runs_the_whole_loop(tmp_path, capsys):
     assert main(["demo", "--paper", "--out", str(tmp_path), "--seeds", "1", "--steps", "200"]) == 0

@@ -47,6 +47,7 @@ def test_what_survival_draws_on(run, capsys):
     }
 
 
+@pytest.mark.long
 def test_what_class_and_age_miss(run):
     result = run("concepts", "--steps", "300", "--gamma", "0.03")
     assert "not enough" in result["finding"] and result["missing"][0] > 0.05
