@@ -1,6 +1,6 @@
 """Groups of rows in which a target such as the error is high: subgroup discovery (Klösgen 1996)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -63,29 +63,35 @@ def _rises(flags: np.ndarray, y: np.ndarray, inside: np.ndarray) -> tuple[np.nda
     return own @ flags.T / np.sqrt(np.where(spread > 0, spread, np.inf)), counts
 
 
-def _best(flags: np.ndarray, y: np.ndarray, starts: Iterable[int], usual: float) -> list[int]:
+def _best(flags: np.ndarray, y: np.ndarray, own: int, usual: float) -> list[int]:
     """Of flags [conditions, rows], those that together give the highest lower bound on the mean.
 
-    From each start, every condition in turn becomes the best one given the others. There are many
-    starts, since two sides of a disagreement tell nothing one at a time.
+    The first `own` are on concepts, and the others are fine cuts of columns. Each costs the log of
+    the count of its kind (Foster and George 1994), as the best of many gains that much by chance.
+    There are many starts, since two sides of a disagreement tell nothing one at a time. From each,
+    every place in turn takes the best condition given the others, but a concept's stays if it pays.
     """
     if len(y) < 2 * _LEAST_ROWS or not y.std():
         return []
-    # The largest z-score that so many conditions reach by chance (Foster and George 1994).
-    needed = max(np.sqrt(2 * np.log(len(flags))), STANDARD_ERRORS)
-    flags = np.vstack([flags, np.ones(len(y), bool)])  # So -1 stands for no condition.
+    count = len(flags)
+    costs = np.log(np.where(np.arange(count) < own, own, count))
+    flags, costs = np.vstack([flags, np.ones(len(y), bool)]), np.r_[costs, 0]  # So -1 is none.
     numbers, scaled = flags.astype("f"), ((y - y.mean()) / y.std()).astype("f")
+    starts = [*range(own), *spread_over(np.arange(own, count), _MOST_STARTS)]
     sets = np.array([[first] + [-1] * (_MOST_CONDITIONS - 1) for first in starts])
-    for place in 2 * [1, 0, *range(2, _MOST_CONDITIONS)]:
-        sets[:, place] = -1
+    for place in 2 * [*range(1, _MOST_CONDITIONS), 0]:
         sets = np.unique(sets, axis=0)
+        held, sets[:, place] = sets[:, place].copy(), -1
         z, counts = _rises(numbers, scaled, flags[sets].all(axis=1).astype("f"))
         z[counts < _LEAST_ROWS * (1 + np.sum(sets >= 0, axis=1, keepdims=True))] = 0
-        sets[:, place] = np.where(z.max(axis=1) > needed, z.argmax(axis=1), -1)
+        gains = np.where(z > STANDARD_ERRORS, z**2 / 2, 0) - costs[None]
+        stays = (held < own) & (gains[np.arange(len(sets)), held] > 0)
+        sets[:, place] = np.where(stays, held, np.where(gains.max(1) > 0, gains.argmax(1), -1))
 
     def bound(chosen: list[int]) -> float:
-        own = y[flags[chosen].all(axis=0)]
-        return own.mean() - (1 + len(chosen)) * max(own.std(), y.std()) / len(own) ** 0.5
+        inside = y[flags[chosen].all(axis=0)]
+        error = max(inside.std(), y.std()) / len(inside) ** 0.5
+        return inside.mean() - np.sqrt(2 * costs[chosen].sum()) * error
 
     found = (sorted(one[one >= 0].tolist()) for one in sets if one.max() >= 0)
     return max((one for one in found if bound(one) > usual), key=bound, default=[])
@@ -113,7 +119,6 @@ def find(
         offered |= _of_columns(table, _PARTS, study.search, y)
     if not offered:
         return []
-    starts = [*range(len(first)), *spread_over(np.arange(len(first), len(offered)), _MOST_STARTS)]
     words, flags = [*offered], np.array([*offered.values()])
     free, found = np.ones(len(y), bool), []
 
@@ -124,7 +129,7 @@ def find(
 
     for _ in range(_MOST_SLICES):
         search, held = (rows[free[rows]] for rows in (study.search, study.held))
-        if not (chosen := _best(flags[:, search], y[search], starts, y[study.search].mean())):
+        if not (chosen := _best(flags[:, search], y[search], len(first), y[study.search].mean())):
             break
         inside = np.logical_and.reduce(flags[chosen])
         free, own = free & ~inside, inside[study.held]
