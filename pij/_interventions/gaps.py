@@ -42,20 +42,37 @@ def name_of(label: Any) -> str:
     return label if isinstance(label, str) else f"column {label}"
 
 
+def margin(error: Any, groups: float, spread: Any, tail: float = 0.025) -> Any:
+    """Half of a mean's interval, for an outcome whose standard deviation is at most `spread`.
+
+    A few rows often agree by chance, and their own error is then zero. So, as in Wilson's (1927)
+    interval, t² more rows may have been missed, each off by twice the spread.
+    """
+    t = uncertainty.student(groups - 1, tail)
+    return np.hypot(t * error, t**2 * 2 * spread / (groups + t**2))
+
+
 class Coupling:
     """Random pairs of a row from each of two groups, weighted so that every row counts alike.
 
     So the weighted mean of a difference within the pairs is exactly that between the groups.
+    `deviation` is that of an outcome of numbers, and None for a share.
     """
 
     def __init__(
-        self, first: np.ndarray, second: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+        self,
+        first: np.ndarray,
+        second: np.ndarray,
+        groups: np.ndarray,
+        deviation: float | None,
+        rng: np.random.Generator,
     ) -> None:
         a, b = len(first), len(second)
         cuts = np.union1d(np.arange(a + 1) * b, np.arange(b + 1) * a)
         self.first = rng.permutation(first)[cuts[:-1] // b]
         self.second = rng.permutation(second)[cuts[:-1] // a]
         self._weights, self._groups = np.diff(cuts) / (a * b), groups
+        self._spread, self._most = (0.5, 1.0) if deviation is None else (deviation, np.inf)
 
     def mean(self, values: np.ndarray) -> Estimate:
         """With a dyadic cluster-robust error (Aronow et al. 2015), as pairs share groups."""
@@ -68,8 +85,10 @@ class Coupling:
         twice = np.square(np.bincount(dyads, residuals * apart)).sum()
         count = min(len(np.unique(one)), len(np.unique(other)))
         variance = max(sums @ sums - twice, 0) * count / (count - 1) if count > 1 else np.inf
-        half = uncertainty.student(count - 1) * float(np.sqrt(variance))
-        return Estimate(value, value - half, value + half)
+        half = margin(np.sqrt(variance), count, self._spread)
+        return Estimate(
+            value, *np.clip([value - half, value + half], -self._most, self._most).tolist()
+        )
 
 
 def shapley(

@@ -102,7 +102,8 @@ def _proxy(live: Live, place: int) -> Gap | None:
     outcomes = live.answers[:, DECIDED, first:].T
     means = [uncertainty.estimate(outcomes[:, values == c], groups[values == c]) for c in codes]
     tail = 0.025 / (len(codes) * len(outcomes))
-    halves = np.array([uncertainty.student(one.groups - 1, tail) * one.error for one in means])
+    spread = outcomes.std(axis=1) if head.kind == NUMBERS else 0.5
+    halves = np.array([gaps.margin(one.error, one.groups, spread, tail) for one in means])
     levels = np.array([one.mean for one in means])
     lows, highs = levels - halves, levels + halves
     least = head.negligible[first:] if head.kind == NUMBERS else SMALL * outcomes.mean(axis=1)
@@ -110,4 +111,5 @@ def _proxy(live: Live, place: int) -> Gap | None:
     if not margins[output := int(margins.argmax())] > 0:
         return None
     ends = sorted(codes[[highs[:, output].argmin(), lows[:, output].argmax()]].tolist())
-    return live.gap(labels.concepts[place].name, ends, first + output, None, most=_PROXY_ROWS)
+    gap = live.gap(labels.concepts[place].name, ends, first + output, None, most=_PROXY_ROWS)
+    return None if gap.total.low <= 0 <= gap.total.high else gap

@@ -20,6 +20,7 @@ from pij._interventions.labels import Labels
 from pij._interventions.signed import Gap
 from pij._models import frames
 from pij._models.model import Model
+from pij._models.options import NUMBERS
 from pij._models.outputs import DECIDED, Head
 from pij._models.passes import Passes
 from pij._models.rows import Rows
@@ -84,7 +85,10 @@ class Live:
         said = concept.say(values[0]), concept.say(values[1])
         if values[0] == values[1] or not all(map(len, sides)):
             raise ValueError(f"A gap needs two values of '{name}' that some rows have, not {said}.")
-        pairs = gaps.Coupling(sides[0], sides[1], labels.groups, rng)
+        deviation = float(self.answers[:, DECIDED, output].std())
+        pairs = gaps.Coupling(
+            sides[0], sides[1], labels.groups, deviation if self.head.kind == NUMBERS else None, rng
+        )
         with self._passes(f"Dividing the gap in '{name}'") as passes:
             outcomes = np.zeros(self.x.count)
             outcomes[self.rows] = self.answers[:, DECIDED, output]

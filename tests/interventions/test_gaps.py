@@ -159,3 +159,26 @@ def test_a_column_is_not_edited_alone_if_it_is_a_factor_of_another(rng):
     flag, sign = rng.choice([-1.0, 1.0], size=(2, 2000))
     effects = pij.intervene(lambda b: 4 * b[:, 2], np.c_[flag, sign, flag * sign], {"flag": flag})
     assert effects.evidence["flag"] == "labels" and effects.verdicts["flag"] == "cannot tell"
+
+
+@pytest.mark.parametrize("rare", [2, 5, 20])
+@pytest.mark.parametrize("outputs", ["logits", "numbers"])
+def test_a_tiny_group_drawn_at_random_shows_no_gap(rare, outputs, rng):
+    """Its few rows often get one answer. The model of numbers has two, as a shallow tree would."""
+    missed = announced = 0
+    for _ in range(20):
+        x = pd.DataFrame({"merit": rng.normal(size=200), "group": np.arange(200) < rare})
+        effects = pij.intervene(
+            lambda b: 2.0 * (b.merit > 0.8) - 1, x, x[["group"]], outputs=outputs
+        )
+        total = effects.gap("group", False, True).total
+        missed, announced = missed + (total.low * total.high > 0), announced + len(effects.proxies)
+        assert outputs == "numbers" or -1 <= total.low <= total.high <= 1
+    assert missed <= 2 and not announced
+
+
+def test_a_real_gap_is_told_though_a_tiny_group_is_more_extreme(rng):
+    x = people(rng, 1000)
+    x.loc[:1, ["race", "income"]] = "z", 9.0
+    x.loc[x.race == "b", "income"] -= 1
+    assert "b" in pij.intervene(lambda b: b.income, x, x[["race"]]).proxies["race"].values
