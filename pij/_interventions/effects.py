@@ -419,10 +419,13 @@ class Effects(Signed, Result):
         return lines
 
     def _lines(self) -> list[str]:
-        return [
-            formatting.aligned(self._answer_cells()),
-            sentences.note(self.outputs, self.classes),
-        ]
+        return [formatting.aligned(self._answer_cells()), self._note()]
+
+    def _note(self) -> str:
+        """As `signed.direction` chooses, a number's ends are left out unless they are in pairs."""
+        numbers = {one.name for one in self._predictor.concepts if one.labels is None}
+        trimmed = any(self.evidence[name] != PAIRS for name in numbers & {*self.directions})
+        return sentences.note(self.outputs, self.classes, trimmed)
 
     def details(self) -> str:
         """Every table as text: the methods, subgroups, layers, sites and subspaces."""
@@ -444,7 +447,7 @@ class Effects(Signed, Result):
             "title": "What does the model do when a concept changes?",
             "answer": self._answer_cells(),
             "table": self._cells(),
-            "note": sentences.note(self.outputs, self.classes),
+            "note": self._note(),
             "sites": {name: where.cells(name, sites) for name, sites in self.sites.items()},
             "subspaces": {name: self._subspace_cells(name) for name in self.flips},
             "signs": self._sign_cells(),

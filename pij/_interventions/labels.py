@@ -153,8 +153,10 @@ def _checked(column: Column, hints: Hints) -> Column:
         raise ValueError(f"The concept '{name}' has several values in a row. Give one label each.")
     count = len(np.unique(column.values[~column.missing]))
     if count < 2:
-        has = "only one value" if count else "no label"
-        raise ValueError(f"The concept '{name}' has {has}, so it cannot be changed. Leave it out.")
+        raise ValueError(
+            f"The concept '{name}' has {'only one value' if count else 'no label'}, and is changed "
+            "only to values that some row has. Add rows with another, or leave it out."
+        )
     if column.labels and count > MAX_VALUES:
         raise ValueError(
             f"The concept '{name}' has {count} values; the limit is {MAX_VALUES}. Merge some, or "

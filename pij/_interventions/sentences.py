@@ -5,6 +5,7 @@ from typing import Protocol
 
 from pij._base import formatting
 from pij._base.estimate import Estimate
+from pij._interventions.counterfactuals import FEW_FLIPS
 from pij._interventions.signed import Direction, Gap, Worst
 from pij._models.options import NUMBERS
 from pij._models.outputs import CLASSES
@@ -46,15 +47,16 @@ def outcome(kind: str, label: str, names: Sequence[str]) -> str:
     return f"share of decisions for “{label}”"
 
 
-def note(kind: str, names: Sequence[str]) -> str:
+def note(kind: str, names: Sequence[str], has_numbers: bool) -> str:
     if kind == NUMBERS:
         flips, of = "outputs that move by over 0.1 deviations", "mean output"
     else:
         flips, of = "decisions that change with the concept", "share of those decisions"
         of = outcome(kind, names[1], names) if kind == CLASSES and len(names) == 2 else of
+    trimmed = ", leaving out a number's extremes" if has_numbers else ""
     return (
         f"Flips is the share of {flips}, and brackets are 95% intervals.\n"
-        f"The difference is the largest change in the {of}."
+        f"The difference is the largest change in the {of}{trimmed}."
     )
 
 
@@ -68,12 +70,19 @@ def finding(effects: _Told) -> str:
         sentences.append(f"Under 5% of the model's {what} with {formatting.quoted(unused)}.")
     sentences += for_whom(effects, 1)
     if unsure:
-        sentences.append(
-            f"The rows cannot tell whether the model uses {formatting.quoted(unsure)}."
-        )
+        sentences += _of_unsure(effects, unsure)
     if "labels" in effects.evidence.values():
         sentences.append("Where there were no edits, that is estimated from labels.")
     return " ".join(sentences)
+
+
+def _of_unsure(effects: _Told, names: Sequence[str]) -> list[str]:
+    said = [f"The rows cannot tell whether the model uses {formatting.quoted(names)}."]
+    if all(effects.flips[name].high < FEW_FLIPS for name in names):
+        said.append("Under 5% flip, but a shift in a score or in a class's rate is not ruled out.")
+    if any(effects.evidence[name] == "labels" for name in names):
+        return [*said, "Give edits, or more rows."]
+    return [*said, "Give more rows."]
 
 
 def _of_used(effects: _Told, name: str) -> str:

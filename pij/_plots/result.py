@@ -95,7 +95,11 @@ class Result(abc.ABC):
 
     def __repr__(self) -> str:
         sentences = re.sub(r"(?<=[\w)”%]\.) (?=[A-Z“])", "\n", self.finding)
-        return "\n".join([sentences, "", *self._lines(), *map(str, self.warnings)]).strip("\n")
+        return "\n".join([sentences, "", *self._lines(), *map(str, self._printed())]).strip("\n")
+
+    def _printed(self) -> Sequence[Doubt]:
+        """The warnings that bear on the printed table."""
+        return self.warnings
 
     def _repr_html_(self) -> str:
         return render("notebook.html", self)

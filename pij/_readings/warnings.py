@@ -344,5 +344,5 @@ def _many_concepts(estimates: RelianceEstimates) -> Iterator[Doubt]:
             "With so many concepts, the rows cannot rule out every way in which they might act "
             f"together. They leave {min(estimates.unchecked, 1):.0%} of the target's variance "
             "unexplained, so none is called unused, and the intervals take most of that for noise. "
-            "Add the concepts that are missing, or measure a model's output and not noisy labels.",
+            "Add more rows, or any concept that is missing. If you have the model, use intervene.",
         )

@@ -112,12 +112,12 @@ def on_sufficiency(rest: Reliance, metric: str, alone: float) -> str:
     if rest.verdict == USED:
         return (
             f"The concepts are not enough: {reach}, and they miss about {value:.2g} nats that the "
-            f"other columns hold, and at least {low:.2g}."
+            f"rest holds, and at least {low:.2g}."
         )
     if rest.verdict == UNUSED:
         return f"The concepts are enough: {reach}, and at most {high:.2g} nats can be missing."
     left = f"{1 - alone:.0%} of its variance" if np.isinf(high) else f"up to {high:.2g} nats"
     return (
         f"The concepts may or may not be enough: {reach}. Nothing significant was found in the "
-        f"other columns, but what is unexplained, {left}, could be hidden there or be noise."
+        f"rest, but what is unexplained, {left}, could be hidden there or be noise."
     )

@@ -163,6 +163,8 @@ def _unique(
     least, most = keenest.nats(level / 3), keenest.nats(0.975)
     high = max(high, min(most, limit))
     low = min(max(low, least), high) if used else 0.0
+    if used and not outcome.classes:
+        least = max(least, _by_pinsker(study, without, within))
     unique = _within(Estimate(max(value, low), low, high), _own_entropy(study, concept), least)
 
     entropy = study.loss(frozenset()).value if outcome.classes else 1.0
@@ -180,6 +182,13 @@ def _unique(
     if undecided and not outcome.classes and not within.counted and _is_exact(study, within):
         unique = unique._replace(high=_own_entropy(study, concept))
     return Finding(unique, unique, unique, gain, p_value, negligible, rows, shared)
+
+
+def _by_pinsker(study: Study, without: Fit, within: Fit) -> float:
+    """A loose bound that assumes no shape: twice the variance gained, over the squared range."""
+    target = study.outcome.vectors
+    gained = unexplained(study, without).value - unexplained(study, within).value
+    return float(2 * gained * target.var(axis=1).sum() / np.sum(np.ptp(target, axis=1) ** 2))
 
 
 def _is_exact(study: Study, fit: Fit) -> bool:

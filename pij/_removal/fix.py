@@ -129,9 +129,14 @@ class Fix(Result):
     @property
     def finding(self) -> str:
         said = [self._sentence(name) for name in self.verdicts]
-        if self.worst_group and self.edit and not math.isnan(self.worst_group["after"].value):
-            old, new = (self.worst_group[when].value for when in WHEN)
-            said.append(f"The worst group's accuracy goes from {old:.0%} to {new:.0%}.")
+        worst, overall = self.worst_group, self.accuracy
+        if worst and overall and self.edit and not math.isnan(worst["after"].value):
+            least, mean = (
+                " to ".join(f"{of[w].value:.0%}" for w in WHEN) for of in (worst, overall)
+            )
+            said.append(
+                f"The worst group's accuracy goes from {least}, and the overall from {mean}."
+            )
         elif self.edit:
             said.append(f"The edit changes {self.changed.value:.0%} of the model's answers.")
         return " ".join(said)

@@ -114,6 +114,11 @@ def run(options: argparse.Namespace) -> None:
     reading, (found, effects, fix) = side_by_side(split, search)
     results = {"reading": reading, "discovery": found, "effects": effects, "fix": fix}
     titles = "1. Is the digit enough?", "2. What else is there?", "3. Which way?", "4. Is it gone?"
+    output.show(
+        f"A small network learned whether a digit is over 4. In {_TAUGHT:.0%} of its training "
+        "pictures,\nsuch digits were red and the others green. pij is not told of the colour.\n"
+        "The target is the network's decision, and the rest is its hidden layer."
+    )
     for title, result in zip(titles, results.values(), strict=True):
         output.show(f"\n{title}\n\n{result}")
     output.say("Drawing the report...")

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pij._base import formatting
 from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ABILITY = "ability"
+_ABOUT_CONSISTENCY = "leak", "untrained_model", "at_chance", "overfit", "tie"  # Of the warnings.
 
 Scores = dict[str, dict[str, Score]]
 
@@ -152,7 +155,13 @@ class Ranking(Result):
     def _lines(self) -> list[str]:
         if self.faithfulness:
             cells = [line[:2] for line in self._faithfulness_cells()]
-            return [formatting.aligned(cells), "With 95% intervals. Controls are in brackets."]
+            own, controls = len(self.faithfulness) + 1, [*self.faithfulness_controls.values()]
+            best = np.argsort([-one.value for one in controls], kind="stable")[:1]
+            cells = cells[:own] + [cells[own + place] for place in best]
+            note = (
+                "With 95% intervals. The best control, which explains nothing, is in parentheses."
+            )
+            return [formatting.aligned(cells), note]
         decoder = next(iter(self.order))
         cells = [["", "consistency", "95% interval"]]
         for name in self.order[decoder]:
@@ -160,6 +169,10 @@ class Ranking(Result):
             cells.append([name, f"{score.mean:.3f}", "{:.3f} to {:.3f}".format(*score.interval)])
         note = f"Consistency is the share of decisions that the decoder “{decoder}” recovers."
         return [formatting.aligned(cells), note]
+
+    def _printed(self) -> list[Doubt]:
+        aside = _ABOUT_CONSISTENCY if self.faithfulness else ()
+        return [doubt for doubt in self.warnings if doubt.code not in aside]
 
     def details(self) -> str:
         """Every table as text: each way of replacing features, each decoder, and the controls."""
