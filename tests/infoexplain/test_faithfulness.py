@@ -283,3 +283,15 @@ def test_no_unit_of_a_column_or_of_an_explanation_matters(seed, width, power):
         sample=20,
     )
     assert one.faithfulness["a"] == pytest.approx(other.faithfulness["a"], abs=1e-4)
+
+
+def test_the_print_has_the_best_control_and_no_warning_about_consistency(rng):
+    x = rng.normal(size=(600, 4))
+    weights = np.array([3.0, -2, 1, 0])
+    maps = {"exact": x * weights[None], "twice": 2 * x * weights[None]}
+    ranking = compare(maps, x @ weights > 0, x=x, model=lambda rows: rows @ weights)
+    controls = ranking.faithfulness_controls
+    (line,) = (line for line in str(ranking).splitlines() if line.startswith("("))
+    assert line.startswith(f"({max(controls, key=lambda name: controls[name].value)})")
+    assert "leak" in [doubt.code for doubt in ranking.warnings] and "[leak]" not in str(ranking)
+    assert "[leak]" in str(compare(maps, x @ weights > 0))

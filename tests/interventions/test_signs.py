@@ -282,3 +282,10 @@ def test_contrast_is_paired_and_require_gates(effects, tmp_path):
     turned = X[::-1].reset_index(drop=True)
     with pytest.raises(ValueError, match="same rows"):
         pij.contrast(effects, pij.intervene(hiring, turned, turned[["sex"]]))
+
+
+def test_the_print_says_what_a_doubt_needs_and_what_the_largest_change_leaves_out(rng):
+    x = pd.DataFrame({"age": rng.uniform(18, 70, 20), "flag": np.arange(20) % 2 == 0})
+    flag, age = (str(pij.intervene(lambda b: b.age - 40, x, x[[name]])) for name in ("flag", "age"))
+    assert "cannot tell whether the model uses “flag”.\nGive more rows." in flag
+    assert "extremes" in age and "extremes" not in flag

@@ -283,3 +283,11 @@ def test_a_concept_in_doubt_has_no_upper_end_where_the_score_may_be_exact(rng):
     a, b, noise = rng.normal(size=(3, 500))
     found = pij.measure({"a": a, "b": b, "twin": b + 0.15 * noise}, a + b).reliance["twin"]
     assert found.verdict == "cannot tell" and found.unique.high == np.inf
+
+
+def test_a_category_that_a_score_gives_away_has_an_interval_above_zero(rng):
+    """The truth is its entropy. A Gaussian's gain overshoots that, and so bounds nothing."""
+    flag, other = rng.random(2000) < 0.5, rng.normal(size=2000)
+    score = np.tanh(other) + 3 * flag
+    found = pij.measure({"flag": flag, "other": other}, score).reliance["flag"]
+    assert found.verdict == "used" and 0.01 < found.unique.low <= np.log(2) <= found.unique.high
