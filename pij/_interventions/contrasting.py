@@ -96,8 +96,11 @@ def _difference(
         np.bincount(t.groups, t.distances[0] - t.distances[0].mean(), size) / len(t.rows)
         for t in (first, second)
     ]
-    count = min(len(np.unique(table.groups)) for table in (first, second))
-    error = np.linalg.norm(influences[0] - influences[1]) * math.sqrt(count / max(count - 1, 1))
+    sizes = min(
+        (np.bincount(t.groups, None, size) for t in (first, second)), key=uncertainty.effective
+    )
+    count = uncertainty.effective(sizes)
+    error = float(uncertainty.jackknife(influences[0] - influences[1], sizes))
     t = uncertainty.student(count - 1)
     half = math.hypot(t * error, t**2 / (2 * count)) + t**2 / (2 * count)
     a, b = ((0, 0) if table.reach is None else table.reach[0] for table in (first, second))

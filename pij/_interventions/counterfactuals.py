@@ -136,7 +136,8 @@ class Counterfactuals:
     def difference(self, compared: Compared, field: int, output: int, tries: int = 1) -> Estimate:
         """The mean paired difference. The interval holds even for the largest of `tries`.
 
-        A difference of shares gets the margin of Wilson's interval, which has a width at 0.
+        A difference of shares gets the margin of Wilson's interval, which has a width at 0. One of
+        scores likewise allows for an effect that is too rare to be among these rows.
         """
         before, after, groups = compared
         if not len(groups):
@@ -147,6 +148,9 @@ class Counterfactuals:
         if field == DECIDED and self.head.kind != NUMBERS:
             unseen, most = t**2 / (2 * mean.groups), 1.0
             half = math.hypot(half, unseen) + unseen
+        else:
+            spread = self.head.negligible[output] / SMALL
+            half = float(uncertainty.margin(mean.error, mean.groups, spread, 0.025 / tries))
         half += 0 if self.slack is None else float(self.slack[field, output])
         return Estimate(*np.clip([value, value - half, value + half], -most, most).tolist())
 

@@ -42,16 +42,6 @@ def name_of(label: Any) -> str:
     return label if isinstance(label, str) else f"column {label}"
 
 
-def margin(error: Any, groups: float, spread: Any, tail: float = 0.025) -> Any:
-    """Half of a mean's interval, for an outcome whose standard deviation is at most `spread`.
-
-    A few rows often agree by chance, and their own error is then zero. So, as in Wilson's (1927)
-    interval, t² more rows may have been missed, each off by twice the spread.
-    """
-    t = uncertainty.student(groups - 1, tail)
-    return np.hypot(t * error, t**2 * 2 * spread / (groups + t**2))
-
-
 class Coupling:
     """Random pairs of a row from each of two groups, weighted so that every row counts alike.
 
@@ -83,9 +73,9 @@ class Coupling:
         sums = np.bincount(one, residuals, size) + np.bincount(other, residuals * apart, size)
         dyads = pd.factorize(np.minimum(one, other) * size + np.maximum(one, other))[0]
         twice = np.square(np.bincount(dyads, residuals * apart)).sum()
-        count = min(len(np.unique(one)), len(np.unique(other)))
-        variance = max(sums @ sums - twice, 0) * count / (count - 1) if count > 1 else np.inf
-        half = margin(np.sqrt(variance), count, self._spread)
+        count = min(uncertainty.effective(np.bincount(own, self._weights)) for own in (one, other))
+        variance = max(sums @ sums - twice, 0) * count / (count - 1) if count > 1 + 1e-9 else np.inf
+        half = uncertainty.margin(np.sqrt(variance), count, self._spread)
         return Estimate(
             value, *np.clip([value - half, value + half], -self._most, self._most).tolist()
         )

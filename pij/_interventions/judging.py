@@ -103,7 +103,7 @@ def _proxy(live: Live, place: int) -> Gap | None:
     means = [uncertainty.estimate(outcomes[:, values == c], groups[values == c]) for c in codes]
     tail = 0.025 / (len(codes) * len(outcomes))
     spread = outcomes.std(axis=1) if head.kind == NUMBERS else 0.5
-    halves = np.array([gaps.margin(one.error, one.groups, spread, tail) for one in means])
+    halves = np.array([uncertainty.margin(one.error, one.groups, spread, tail) for one in means])
     levels = np.array([one.mean for one in means])
     lows, highs = levels - halves, levels + halves
     least = head.negligible[first:] if head.kind == NUMBERS else SMALL * outcomes.mean(axis=1)

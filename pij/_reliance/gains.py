@@ -12,7 +12,7 @@ from scipy import special
 from pij._base.estimate import Estimate
 from pij._counting.cells import Cells
 from pij._reliance.entropy import Loss
-from pij._stats.uncertainty import student
+from pij._stats.uncertainty import effective, jackknife, student
 
 Coalition = frozenset[int]
 
@@ -50,19 +50,22 @@ class Gain(NamedTuple):
         value, influence, below, above = (np.mean(one, axis=0) for one in zip(*gains, strict=True))
         return cls(float(value), influence, float(below), float(above))
 
+    def _draws(self, groups: Cells | None) -> float:
+        return len(self.influence) if groups is None else effective(groups.counts())
+
     def reach(self, groups: Cells | None, tail: float = 0.025) -> tuple[float, float]:
         """How far the interval goes down and up: Student's t, with the bias as a second error.
 
-        The variance is cluster-robust (Liang and Zeger 1986). A further t² / n allows for what is
-        too rare to have been drawn, as in Wilson's interval.
+        The variance is cluster-robust. A further t² / n allows for what is too rare
+        to have been drawn, as in Wilson's interval.
         """
         rows = len(self.influence)
-        count = rows if groups is None else groups.size
-        if count < 2:
+        if (rows if groups is None else groups.size) < 2:
             return math.inf, math.inf
         variance = apart = float(np.einsum("i,i", self.influence, self.influence))
         if groups is not None:
-            variance = float(np.sum(groups.sums(self.influence[None]) ** 2)) * count / (count - 1)
+            variance = float(jackknife(groups.sums(self.influence[None])[0], groups.counts())) ** 2
+        count = self._draws(groups)
         t = student(count - 1, tail)
         unseen = t**2 / count if apart < 1e-20 else t**2 / rows * max(variance / apart, 1.0)
         down, up = (math.sqrt(t**2 * variance + side**2) for side in (self.below, self.above))
@@ -77,7 +80,7 @@ class Gain(NamedTuple):
 
     def p_value(self, groups: Cells | None) -> float:
         """Of a one-sided t test that it is no more than its bias could make it."""
-        count = len(self.influence) if groups is None else groups.size
+        count = self._draws(groups)
         if self.value <= self.below or count < 2:
             return 1.0
         t = self.value / self._replace(below=0.0).reach(groups)[0] * student(count - 1)

@@ -3,7 +3,7 @@
 Each assumes that the groups are independent draws, and nothing about the rows within a group.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,8 +17,35 @@ def student(freedom: float, tail: float = 0.025) -> float:
     return float(-special.stdtrit(max(freedom, 1), tail))
 
 
+def effective(sizes: np.ndarray) -> float:
+    """How many equal groups would tell as much as some of these sizes (Kish 1965)."""
+    return float(sizes.sum()) ** 2 / float(np.square(sizes, dtype=float).sum())
+
+
+def jackknife(sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A mean's standard error, from each group's part [..., groups] in its residuals.
+
+    A large group draws the mean towards itself, which hides its residual. So each is left out in
+    turn. For equal groups that is Liang and Zeger's (1986) error.
+    """
+    if (count := np.count_nonzero(sizes)) < 2:
+        return np.full(sums.shape[:-1], np.inf)
+    squares = np.square(sums) @ (1 - sizes / sizes.sum()) ** -2.0
+    return np.sqrt(squares * (count - 1) / count)
+
+
+def margin(error: Any, groups: float, spread: Any, tail: float = 0.025) -> Any:
+    """Half of a mean's interval, for an outcome whose standard deviation is at most `spread`.
+
+    A few rows often agree by chance, and their own error is then zero. So, as in Wilson's (1927)
+    interval, t² more rows may have been missed, each off by twice the spread.
+    """
+    t = student(groups - 1, tail)
+    return np.hypot(t * error, t**2 * 2 * spread / (groups + t**2))
+
+
 class Mean(NamedTuple):
-    """Means and their standard errors, of one shape. `groups` counts the independent draws."""
+    """Means and their standard errors, of one shape. `groups` is as in `effective`."""
 
     mean: np.ndarray
     error: np.ndarray
@@ -50,18 +77,14 @@ class Mean(NamedTuple):
 
 
 def estimate(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> Mean:
-    """The mean of [..., rows], with a cluster-robust standard error (Liang and Zeger 1986).
-
-    For n rows in G groups, numbered from 0, error² = G / (G - 1) × Σ (a group's residuals)² / n².
-    """
-    count = int(np.count_nonzero(np.bincount(groups)))
+    """The mean of [..., rows], with a cluster-robust error. Groups are numbered from 0."""
+    sizes = np.bincount(groups)
     mean = np.asarray(np.average(values, axis=-1, weights=weights))
     centred = (values - mean[..., None]).reshape(-1, len(groups))
     if weights is not None:
         centred *= weights / weights.mean()
-    squares = np.array([np.sum(np.bincount(groups, row) ** 2) for row in centred])
-    error = np.sqrt(squares * count / (count - 1)) if count > 1 else np.full_like(squares, np.inf)
-    return Mean(mean, error.reshape(mean.shape) / len(groups), count)
+    error = np.array([jackknife(np.bincount(groups, row), sizes) for row in centred])
+    return Mean(mean, error.reshape(mean.shape) / len(groups), effective(sizes))
 
 
 def bootstrap_counts(groups: np.ndarray, resamples: int, rng: np.random.Generator) -> np.ndarray:

@@ -27,6 +27,19 @@ def test_a_mean_of_ten_groups_is_covered_19_times_in_20(rng):
     assert coverage(estimate(values, TEN).interval(), 0) == pytest.approx(0.95, abs=0.01)
 
 
+def test_the_error_of_unequal_groups_is_that_of_leaving_each_out(rng):
+    groups = np.repeat(np.arange(5), [1, 2, 3, 10, 40])
+    values = rng.normal(size=len(groups))
+    moves = [values[groups != group].mean() - values.mean() for group in range(5)]
+    assert estimate(values, groups).error == pytest.approx(np.linalg.norm(moves) * 0.8**0.5)
+
+
+def test_a_mean_is_covered_where_a_few_groups_hold_most_rows(rng):
+    groups = np.repeat(np.arange(30), 200 // np.arange(1, 31) ** 2 + 1)
+    ends = estimate(rng.normal(size=(4000, 30))[:, groups], groups).interval()
+    assert coverage(ends, 0) > 0.94
+
+
 @pytest.mark.parametrize(("hits", "rows"), [(0, 12), (3, 12), (12, 12), (1, 2000), (700, 2000)])
 def test_a_proportions_interval_is_wilsons_at_students_critical_value(hits, rows):
     level = 2 * stats.norm.cdf(stats.t.ppf(0.975, rows - 1)) - 1
