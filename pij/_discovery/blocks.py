@@ -34,6 +34,7 @@ class Numbers:
     fill: float
     gaps: bool
     scaling: Scaling
+    dates: bool = False
 
     dense = 1
 
@@ -41,7 +42,8 @@ class Numbers:
     def fit(cls, column: Column) -> "Numbers":
         present = column.data[~column.missing] + column.origin
         fitted = scaling.fit(present[:, None])
-        return cls(column.name, float(np.median(present)), bool(column.missing.any()), fitted)
+        fill, gaps = float(np.median(present)), bool(column.missing.any())
+        return cls(column.name, fill, gaps, fitted, bool(column.origin))
 
     def parse(self, columns: Columns) -> np.ndarray:
         return schema.numbers(columns, columns.sheet.find(self.name))
@@ -54,7 +56,8 @@ class Numbers:
     def terms(self) -> list[Term]:
         centre, scale = (one.item() for one in self.scaling)
         gaps = self.values(np.array([np.nan]))[0].tolist() if self.gaps else [None]
-        return [Term(i, NUMBER, self.name, self.name, centre, scale, g) for i, g in enumerate(gaps)]
+        term = Term(0, NUMBER, self.name, self.name, centre, scale, dates=self.dates)
+        return [term._replace(place=i, gap=gap) for i, gap in enumerate(gaps)]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Term(NamedTuple):
         centre, scale: Take any other back to the user's units.
         gap: The value that it has where a number is missing.
         pixels: Of a region.
+        dates: Whether a number counts the days since 1970.
     """
 
     place: int
@@ -31,6 +32,7 @@ class Term(NamedTuple):
     scale: float = 1.0
     gap: float | None = None
     pixels: int = 1
+    dates: bool = False
 
 
 def correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -124,6 +126,9 @@ class Condition(NamedTuple):
         gap = (
             "missing or " if term.gap is not None and (term.gap > self.border) == self.above else ""
         )
+        if term.dates:
+            time = np.datetime_as_string(np.datetime64(round(self.threshold * 86_400), "s"), "auto")
+            return f"{term.label} is {gap}{'after' if self.above else 'not after'} {time}"
         return f"{term.label} is {gap}{side} {self.threshold:.15g}"
 
 

@@ -142,7 +142,7 @@ TAGS = {
     "Assigner": Stored(Assigner, "source readers"),
     "Reader": Stored(Reader, "places weights offsets edges symbols"),
     "Source": Stored(Source, "blocks embedded missing decimal"),
-    "Numbers": Stored(Numbers, "name fill gaps scaling"),
+    "Numbers": Stored(Numbers, "name fill gaps scaling dates"),
     "Categories": Stored(Categories, "name labels"),
     "Words": Stored(Words, "name phrases dense marks"),
     "Regions": Stored(Regions, "name shape peak scaling dense textures"),

@@ -14,13 +14,13 @@ from pij._base.doubt import Doubt
 from pij._base.estimate import Estimate
 from pij._base.types import Json
 from pij._interventions import sentences, where
-from pij._interventions.counterfactuals import Counterfactuals
+from pij._interventions.counterfactuals import FEW_FLIPS, Counterfactuals
 from pij._interventions.signed import Direction, Fitted, Gap, Signed, Subgroup, Worst
 from pij._interventions.sites import Circuit, Site, Subspace
 from pij._models.options import NUMBERS
 from pij._models.outputs import CLASSES, DECIDED
 from pij._plots.result import Figures, Quantity, Result
-from pij._readings.reliance import CANNOT_TELL
+from pij._readings.reliance import CANNOT_TELL, USED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -248,9 +248,21 @@ class Effects(Signed, Result):
     @property
     def finding(self) -> str:
         subspaces = {layer: one.subspaces for layer, one in self.layers.items()}
-        return " ".join(
-            [sentences.finding(self), *where.said(self.sites, self.circuits, subspaces)]
-        )
+        sites = where.said(self.sites, self.circuits, subspaces)
+        return " ".join([sentences.finding(self), *self._wronged(), *sites])
+
+    def _wronged(self) -> Iterator[str]:
+        """A named subgroup in which a concept flips many decisions, if no other figure shows it."""
+        parts = {f"{n} is {key}": one for n, each in self.by.items() for key, one in each.items()}
+        for name, flips in self.flips.items():
+            if self.verdicts[name] == USED and flips.value < FEW_FLIPS and not self.worst.get(name):
+                lows = {
+                    w: p.flips[name].low for w, p in parts.items() if p.flips[name].low > FEW_FLIPS
+                }
+                if lows:
+                    part = parts[words := max(lows, key=lows.__getitem__)]
+                    figures = part.rows, part.flips[name], self.outputs
+                    yield sentences.of_subgroup(name, words, *figures) + "."
 
     def _parts(self) -> Iterator[tuple[str, Subgroup]]:
         for name, each in self.by.items():

@@ -102,11 +102,10 @@ def _of_used(effects: _Told, name: str) -> str:
 
 def for_whom(effects: _Told, most: int | None = None) -> list[str]:
     """A sentence for each worst subgroup, from the worst, and for each proxy."""
-    what = "outputs move" if effects.outputs == NUMBERS else "decisions flip"
     found = [(name, one) for name, one in effects.worst.items() if one is not None]
     worst = [
-        f"Where {one.rule} ({len(one.rows):,} rows), {_share(one.flips)} of the {what} with "
-        f"“{name}”, against {one.others.value:.0%} elsewhere."
+        of_subgroup(name, one.rule, len(one.rows), one.flips, effects.outputs)
+        + f", against {one.others.value:.0%} elsewhere."
         for name, one in sorted(found, key=lambda each: -each[1].flips.low)
     ]
     proxies = []
@@ -120,6 +119,11 @@ def for_whom(effects: _Told, most: int | None = None) -> list[str]:
             f"largest part of that goes through “{column}”."
         )
     return worst[:most] + proxies[:most]
+
+
+def of_subgroup(name: str, where: str, rows: int, flips: Estimate, kind: str) -> str:
+    what = "outputs move" if kind == NUMBERS else "decisions flip"
+    return f"Where {where} ({rows:,} rows), {_share(flips)} of the {what} with “{name}”"
 
 
 def _way(estimate: Estimate) -> str:

@@ -72,3 +72,14 @@ def test_a_table_describes_the_slices_of_an_embedding(plant):
     wrong = plant.rng.random(plant.rows) < np.where(age > 65, 0.7, 0.1)
     found = pij.discover({}, wrong, rest=plant.embedded(hard), describe=pd.DataFrame({"age": age}))
     assert found.slices[0].sentence.startswith("Where age is over 6")
+
+
+def test_a_slice_of_dates_is_said_in_dates(plant):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(
+        plant.rng.integers(90, size=plant.rows), "D"
+    )
+    wrong = plant.rng.random(plant.rows) < np.where(days.month == 3, 0.9, 0.02)
+    found = pij.discover({}, wrong, rest=pd.DataFrame({"day": days}), kinds={"day": "continuous"})
+    said = found.slices[0].sentence.removeprefix("Where day is after ").partition(",")[0]
+    np.testing.assert_equal(found.slices[0].rows, np.flatnonzero(days > pd.Timestamp(said)))
+    assert said.startswith("2024-02-29")

@@ -289,3 +289,24 @@ def test_the_print_says_what_a_doubt_needs_and_what_the_largest_change_leaves_ou
     flag, age = (str(pij.intervene(lambda b: b.age - 40, x, x[[name]])) for name in ("flag", "age"))
     assert "cannot tell whether the model uses “flag”.\nGive more rows." in flag
     assert "extremes" in age and "extremes" not in flag
+
+
+def test_a_few_rows_without_an_effect_do_not_rule_out_one_that_is_rare(rng):
+    x = pd.DataFrame({"male": rng.random(500) < 0.5, "merit": rng.normal(size=500)})
+    x.loc[:7, "merit"] = 0.0
+    effects = pij.intervene(
+        lambda b: b.merit + 10 * (b.male & (b.merit > 1)),
+        x,
+        x[["male"]],
+        by={"few": x.index < 8},
+        outputs="numbers",
+    )
+    found = effects.by["few"][True].difference("male", False, True)
+    assert found.value == 0 and found.high > 10 * 0.159
+
+
+def test_the_finding_names_a_subgroup_that_alone_convicts(rng):
+    x = pd.DataFrame({"male": rng.random(2000) < 0.5, "site": np.arange(2000) < 4})
+    effects = pij.intervene(lambda b: 1.0 - 9 * (b.site & ~b.male), x, x[["male"]], by="site")
+    assert effects.worst["male"] is None and effects.verdicts["male"] == "used"
+    assert "Where site is True (4 rows), 100%" in effects.finding
