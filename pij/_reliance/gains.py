@@ -56,8 +56,8 @@ class Gain(NamedTuple):
     def reach(self, groups: Cells | None, tail: float = 0.025) -> tuple[float, float]:
         """How far the interval goes down and up: Student's t, with the bias as a second error.
 
-        The variance is cluster-robust. A further t² / n allows for what is too rare
-        to have been drawn, as in Wilson's interval.
+        The variance is cluster-robust. A further t² / n allows for what is too rare to have been
+        drawn, as in Wilson's interval.
         """
         rows = len(self.influence)
         if (rows if groups is None else groups.size) < 2:
