@@ -55,7 +55,8 @@ def _run(name: str, data: Path, seed: int) -> dict[str, Any]:
     failing = planted(table, 1 + seed % 3, rng)
     wrong = rng.random(len(table)) < np.where(failing, *_RATES)
     found = pij.discover({}, wrong, rest=table)
-    said, rows = (found.slices[0].sentence, found.slices[0].rows) if found.slices else ("", [])
+    said = found.slices[0].sentence if found.slices else ""
+    rows = found.slices[0].rows if found.slices else np.arange(0)
     run: dict[str, Any] = {"table": name, "seed": seed, "said": said}
     run["in columns"] = bool(said) and "“found" not in said
     run["false"] = bool(pij.discover({}, rng.permutation(wrong), rest=table).slices)

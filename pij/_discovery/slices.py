@@ -41,7 +41,8 @@ def _of_concepts(found: Mapping[str, tuple[Concept, Attempt]], rest: Features) -
 def _of_columns(table: Features, parts: int, search: np.ndarray, y: np.ndarray) -> Flags:
     """Both sides of cuts of its numbers, and of the categories that go most with y."""
     terms = [term for term in table.terms if term.kind == CATEGORY]
-    alike = correlations(table.values[np.ix_(search, [term.place for term in terms])], y[search])
+    places = np.array([term.place for term in terms], int)
+    alike = correlations(table.values[np.ix_(search, places)], y[search])
     terms = [terms[i] for i in np.sort(np.argsort(-alike, kind="stable")[:_MOST_CATEGORIES])]
     terms += [term for term in table.terms if term.kind == NUMBER]
     each = concepts.conditions(table._replace(terms=terms), parts)
