@@ -42,7 +42,8 @@ def _row(store: Store, known: pij.Knowledge, data: Mnist, preset: Preset, d: int
         for s, name in names.items()
         if d * s > 1
     }
-    options = dict(preset.tasks)
+    # Neighbouring classes are equally common, so 30 or 40 of them would be taken for an amount.
+    options = {**preset.tasks, "kinds": dict.fromkeys(targets, "categorical")}
     if "head" in options:
         options["head"] = options["head"].clone(outputs=d * max(preset.ink_groups))
 
